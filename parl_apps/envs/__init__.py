@@ -1,0 +1,1 @@
+"""Games behind one batched contract. Nothing here imports Paddle or PARL."""

@@ -1,0 +1,139 @@
+"""The batched environment and the policy that plays it.
+
+Axis letters end array names: `E` environment slots, `N` agents, `A` actions, `O` observation,
+`S` global state, `M` policy memory, `T` time, `B` batch.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+Flags = NDArray[np.bool_]
+Seeds = NDArray[np.uint64]
+Snapshot = dict[str, Array]
+"""Plain numeric arrays, so that it can be stored without pickling."""
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """What a learner needs to know of a game before playing it."""
+
+    name: str
+    """The `--env` value."""
+    title: str
+    """Labels every score, so it says plainly whether this is a simulator or the real game."""
+    n_agents: int
+    obs_shape: tuple[int, ...]
+    n_actions: int
+    """The number of choices, or of dimensions where actions are continuous."""
+    max_steps: int
+    """No episode is longer."""
+    action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    """Lowest and highest value per dimension; None where actions are discrete."""
+    state_size: int = 0
+    pixels: bool = False
+    """Observations are uint8 frames stacked on their first axis, oldest first, and an episode opens
+    with its first frame repeated. All other observations are flat float32 vectors."""
+    headline: str = "mean_return"
+    """The measure that ranks policies: `mean_return` or a key of `Step.measures`."""
+    return_range: tuple[float, float] | None = None
+    """Bounds that the rules put on one agent's episode return, whatever the policy."""
+    reward_range: tuple[float, float] | None = None
+    """Bounds that the rules put on one agent's reward in one step."""
+    random_steps: bool = True
+    """False only if all chance lies in the reset, so that actions alone decide what follows."""
+    external: bool = False
+    """Each slot is another program: slow to start, and worth having few of."""
+    steps_per_second: float = 10.0
+    """Playback speed of a video."""
+    hint: str = ""
+    """Shown when training starts: for a simulator, how to play the real game instead."""
+
+    @property
+    def discrete(self) -> bool:
+        return self.action_bounds is None
+
+
+@dataclass(frozen=True)
+class Step:
+    """Every slot, just now. The arrays are valid until the environment's next call."""
+
+    obs_ENO: Array
+    state_ES: Floats
+    mask_ENA: Flags
+    """Which actions are available; all true where the game has no masks."""
+    reward_EN: Floats
+    """Paid by the latest step; a team's reward is repeated for each member. Zero in a slot that stood still."""
+    terminated_E: Flags
+    """The game ended: nothing follows, so never bootstrap."""
+    truncated_E: Flags
+    """A time limit cut the game short, and `obs_ENO` is its true last observation."""
+    crashed_E: Flags
+    """The game failed: the episode is over and counts for nothing."""
+    measures: Mapping[str, Array] = field(default_factory=dict)
+    """The game's own measures of each finished episode, `[E]`, named as their mean is: `win_rate`."""
+
+    @property
+    def done_E(self) -> Flags:
+        return self.terminated_E | self.truncated_E | self.crashed_E
+
+
+class BatchEnv(Protocol):
+    """A fixed number of slots, each its own game. Slots count as finished until their first reset."""
+
+    @property
+    def spec(self) -> EnvSpec: ...
+
+    def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
+        """Restart the chosen slots and leave the others untouched. An episode depends on its seed alone."""
+
+    def step(self, action_EN: Array) -> Step:
+        """Advance live slots; continuous actions are `[E, N, A]`.
+
+        Finished slots ignore their action and hold their last observation, flags and measures until reset.
+        """
+
+    def close(self) -> None: ...
+
+
+class Policy(Protocol):
+    """Trained agents, scripted baselines and smoothed agents alike."""
+
+    @property
+    def memory_size(self) -> int:
+        """Floats that each agent carries from step to step. The caller zeroes them when an episode starts."""
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        """Actions for all slots and the next memory. `rng` is the only source of chance."""
+
+
+@runtime_checkable
+class Restorable(Protocol):
+    """An environment whose whole state can be saved, also into another process."""
+
+    def snapshot(self) -> Snapshot:
+        """Copies of all that decides the future of every slot, random streams and step counts included."""
+
+    def restore(self, snapshot: Snapshot) -> Step: ...
+
+
+@runtime_checkable
+class Drawable(Protocol):
+    def draw(self, slot: int) -> NDArray[np.uint8]:
+        """An RGB picture of one slot, `[height, width, 3]`."""
+
+
+@runtime_checkable
+class Scripted(Protocol):
+    def heuristic(self) -> Policy:
+        """The scripted baseline for this environment's slots."""
+
+
+def network_input(obs: Array) -> Floats:
+    """Pixels scaled to [0, 1]. Floats pass through, so noise may be added after this."""
+    return obs.astype(np.float32) / np.float32(255) if obs.dtype == np.uint8 else obs

@@ -1,0 +1,71 @@
+"""From an `--env` name to a batched environment."""
+
+import importlib
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from parl_apps.envs.contract import BatchEnv, EnvSpec
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError, unknown_name
+
+
+@dataclass(frozen=True)
+class _Family:
+    module: str
+    """Offers `make(argument, n_envs, game, training) -> BatchEnv`; imported only when used."""
+    example: str
+    options: tuple[str, ...] = ()
+
+
+_FAMILIES = {
+    "battle": _Family("battle.env", "battle:3m"),
+    "smac": _Family("adapters.smac", "smac:3m", ("difficulty", "sc2_replay_dir")),
+    "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", ("difficulty", "sc2_replay_dir")),
+    "tennis": _Family("tennis.env", "tennis"),
+    "unity": _Family("adapters.unity.env", "unity:PATH", ("no_graphics",)),
+    "paddle": _Family("paddle_game.env", "paddle", ("fixed_start",)),
+    "gym": _Family("adapters.gym", "gym:CartPole-v1"),
+    "atari": _Family("adapters.atari", "atari:PongNoFrameskip-v4", ("restrict_actions",)),
+}
+_FAMILY_OPTIONS = {option for family in _FAMILIES.values() for option in family.options}
+
+
+def _split(name: str) -> tuple[str, str]:
+    prefix, _, argument = (part.strip() for part in name.partition(":"))
+    family = _FAMILIES.get(prefix.lower())
+    if family is None:
+        raise unknown_name("game", name, [family.example for family in _FAMILIES.values()])
+    if bool(argument) != (":" in family.example):
+        raise UserError(f"--env {name!r} is not a game's name; write it like {family.example}")
+    return prefix.lower(), argument
+
+
+def canonical_name(name: str) -> str:
+    """One spelling per game, with paths made absolute so that it holds in any working directory."""
+    prefix, argument = _split(name)
+    if prefix == "unity" or (prefix == "battle" and argument.lower().endswith((".yaml", ".yml"))):
+        argument = str(Path(argument).expanduser().absolute())
+    return f"{prefix}:{argument}" if argument else prefix
+
+
+def options_of(name: str) -> tuple[str, ...]:
+    """The fields of `GameSettings` that only this game's family reads."""
+    return _FAMILIES[_split(name)[0]].options
+
+
+def make_env(game: GameSettings, n_envs: int, *, training: bool = False) -> BatchEnv:
+    """`training` allows what only helps learning, such as ending an Atari episode with each life."""
+    prefix, argument = _split(game.env)
+    for option in _FAMILY_OPTIONS.difference(options_of(game.env)):
+        if getattr(game, option) != GameSettings.model_fields[option].default:
+            games = " and ".join(family.example for family in _FAMILIES.values() if option in family.options)
+            raise UserError(f"--{option.replace('_', '-')} has no effect on {game.env}; it is for {games}")
+    module = importlib.import_module(f"parl_apps.envs.{_FAMILIES[prefix].module}")
+    env: BatchEnv = module.make(argument, n_envs, game, training)
+    return env
+
+
+def describe(game: GameSettings) -> EnvSpec:
+    with closing(make_env(game, 1)) as env:
+        return env.spec

@@ -1,0 +1,1 @@
+"""Replay buffers: whole episodes for recurrent agents, transitions for the rest."""

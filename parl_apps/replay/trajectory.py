@@ -1,0 +1,29 @@
+"""What an actor hands to the learner."""
+
+from dataclasses import dataclass
+
+from parl_apps.envs.contract import Array, Flags, Floats
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """`T` consecutive rows of each of `E` slots; the next trajectory goes on where this one stops.
+
+    A row holds what the agents saw, what they did and what that paid. An episode of L steps takes L + 1
+    rows: its closing row holds the last observation alone, and the row after that opens a new episode.
+    """
+
+    obs_TENO: Array
+    """For pixel games only the newest frame of each stack, `[T, E, N, 1, height, width]`."""
+    state_TES: Floats
+    mask_TENA: Flags
+    action_TEN: Array
+    """Integers, or `[T, E, N, A]` floats within the game's bounds."""
+    reward_TEN: Floats
+    opening_TE: Flags
+    """The first row of an episode. If the row before is no closing row, that episode was lost to a crash
+    and its last action has no known outcome."""
+    closing_TE: Flags
+    """The row after an episode's last action; its own action and reward mean nothing."""
+    terminated_TE: Flags
+    """A closing row at which the game really ended, as against one cut short by a time limit."""

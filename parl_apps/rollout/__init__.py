@@ -1,0 +1,1 @@
+"""Actors that play batches of environments, and pools of them."""

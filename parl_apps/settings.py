@@ -1,0 +1,119 @@
+"""Frozen settings, and how the text of flags and YAML files becomes them."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import field_validator as validates
+
+from parl_apps.errors import UserError, unknown_name
+
+MAX_YAML_BYTES = 64 * 1024
+S = TypeVar("S", bound="Settings")
+
+
+def _allow_exponent(value: object) -> object:
+    """People write a million steps as `1e6`, which pydantic takes for a float only."""
+    return float(value) if isinstance(value, str) and "e" in value.lower() and value[0].isdigit() else value
+
+
+Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_allow_exponent)]
+PositiveCount = Annotated[int, Field(gt=0, lt=2**63), BeforeValidator(_allow_exponent)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """Each field is a flat flag and a YAML key; its docstring is its help."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
+    )
+
+    aliases: ClassVar[dict[str, str]] = {}
+    """Other names for a field: alias -> field. A one-letter alias is a short flag."""
+    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {}
+    """Names that set a field by way of a conversion: name -> (field, conversion, help)."""
+
+    @validates("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, str):
+            return value
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if type(None) in get_args(annotation) and value.lower() in ("", "~", "null", "none"):
+            return None
+        if get_origin(annotation) is tuple:
+            return value.replace(",", " ").split()
+        if get_origin(annotation) is Literal:
+            return next((choice for choice in get_args(annotation) if str(choice).lower() == value.lower()), value)
+        return value
+
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Spell every key as its field: letter case, hyphens, aliases and shorthands are resolved."""
+        named: dict[str, Any] = {}
+        spelling: dict[str, str] = {}
+        for key, value in values.items():
+            name = key.strip().lower().replace("-", "_")
+            name = cls.aliases.get(name, name)
+            if name in cls.shorthands:
+                name, convert, _ = cls.shorthands[name]
+                value = convert(value)
+            if name not in cls.model_fields:
+                raise unknown_name("setting", key, [*cls.model_fields, *cls.aliases, *cls.shorthands])
+            if name in named:
+                raise UserError(f"{spelling[name]!r} and {key!r} both set {name}; keep one")
+            named[name], spelling[name] = value, key
+        return named
+
+    @classmethod
+    def parse(cls: type[S], values: Mapping[str, Any]) -> S:
+        """Check values as a user gave them; the first mistake becomes a one-line `UserError`."""
+        try:
+            return cls(**cls.by_field_name(values))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = problem["msg"].removeprefix("Value error, ")
+            where = ".".join(str(part) for part in problem["loc"])
+            if problem["type"] == "missing":
+                raise UserError(f"{where} is missing") from None
+            raise UserError(f"{where}: {reason} (got {problem['input']!r})" if where else reason) from None
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Keeps scalars as text, so a file's values are read exactly as flags are."""
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        # Nested aliases let a small file stand for an enormous one.
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases (*name) are not supported; write the value out")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1}: {key.value!r} is given twice; keep one")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A user's YAML mapping, with every scalar left as text for `Settings.parse`."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_YAML_BYTES + 1)
+        if len(content) > MAX_YAML_BYTES:
+            raise UserError(f"{path} is over the limit of {MAX_YAML_BYTES // 1024} KiB")
+        values = yaml.load(content, _TextLoader) or {}
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.reader.ReaderError:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise UserError(f"{path} must hold one `name: value` pair a line")
+    return values

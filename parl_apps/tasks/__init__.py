@@ -1,0 +1,1 @@
+"""One folder per algorithm, each with its settings, Model, Algorithm and Agent."""

@@ -1,0 +1,1 @@
+"""Deep Q-learning, for games with discrete actions."""

@@ -1,0 +1,60 @@
+"""The Q network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
+
+NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+"""Filters, kernel size and stride (Mnih et al. 2015)."""
+
+
+class QNetwork(parl.Model):
+    """An MLP over vectors, or the Nature CNN and an MLP over `[frames, height, width]` stacks.
+
+    Input is float, as `network_input` scales it. A duelling network's last layer has one more column,
+    the state's value, after the actions' advantages.
+    """
+
+    def __init__(
+        self,
+        obs_shape: Sequence[int],
+        n_actions: int,
+        hidden_sizes: Sequence[int],
+        *,
+        dueling: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__()
+        self.dueling = dueling
+        self.convs = paddle.nn.LayerList()
+        channels, *picture = obs_shape
+        for filters, kernel, stride in NATURE_CONVOLUTIONS if picture else ():
+            conv = paddle.nn.Conv2D(channels, filters, kernel, stride)
+            draw_weights(conv, (channels * kernel**2) ** -0.5, rng)
+            self.convs.append(conv)
+            channels, picture = filters, [(side - kernel) // stride + 1 for side in picture]
+        n_features = channels * int(np.prod(picture))
+        self.layers = linear_layers([n_features, *hidden_sizes, n_actions + dueling], rng)
+
+    @property
+    def first_layer(self) -> paddle.nn.Layer:
+        """Affine, so `first_layer(obs + noise) = first_layer(obs) + first_layer(noise) - first_layer(0)`."""
+        return self.convs[0] if len(self.convs) else self.layers[0]
+
+    def after_first_layer(self, preactivation: paddle.Tensor) -> paddle.Tensor:
+        """Q values `[B, A]` from what `first_layer` returned."""
+        hidden = paddle.nn.functional.relu(preactivation)
+        for conv in list(self.convs)[1:]:
+            hidden = paddle.nn.functional.relu(conv(hidden))
+        remaining = list(self.layers)[0 if len(self.convs) else 1 :]
+        out = through_layers(remaining, hidden.flatten(1))
+        if not self.dueling:
+            return out
+        advantage_BA, value_B1 = out[:, :-1], out[:, -1:]
+        return value_B1 + advantage_BA - advantage_BA.mean(axis=1, keepdim=True)
+
+    def forward(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
+        return self.after_first_layer(self.first_layer(obs_BO))

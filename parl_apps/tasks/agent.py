@@ -36,6 +36,10 @@ class TaskAgent(parl.Agent, ABC):
     def acting_model(self) -> paddle.nn.Layer:
         """The part of the model that actors need."""
 
+    @abstractmethod
+    def adopt_weights(self) -> None:
+        """Weights were just loaded into the model from outside: learn on from them, targets included."""
+
     @property
     @abstractmethod
     def target_update_count(self) -> int: ...

@@ -1,0 +1,135 @@
+"""Whole episodes under any policy, and the policies that fit every game."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from parl_apps.envs.contract import Array, BatchEnv, EnvSpec, Floats, Policy, Step, network_input
+from parl_apps.errors import RunError
+from parl_apps.runtime.watchdog import tick
+
+MAX_CRASHES_IN_A_ROW = 5
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Episode:
+    return_N: Array
+    length: int
+    measures: dict[str, float]
+
+    @classmethod
+    def ending_at(cls, step: Step, slot: int, return_N: Array, length: int) -> "Episode":
+        measures = {name: float(value_E[slot]) for name, value_E in step.measures.items()}
+        return cls(return_N.copy(), int(length), measures)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Everything that is averaged over episodes, under the name of its mean."""
+        return {"mean_return": float(self.return_N.mean()), "mean_length": self.length, **self.measures}
+
+
+class CrashGuard:
+    """Lets a game crash now and then, but not for ever."""
+
+    def __init__(self, spec: EnvSpec, n_envs: int) -> None:
+        self._name = spec.name
+        self._in_a_row_E = np.zeros(n_envs, int)
+
+    def finished(self, slot: int) -> None:
+        self._in_a_row_E[slot] = 0
+
+    def crashed(self, slot: int) -> None:
+        self._in_a_row_E[slot] += 1
+        if self._in_a_row_E[slot] >= MAX_CRASHES_IN_A_ROW:
+            raise RunError(f"{self._name} crashed in {MAX_CRASHES_IN_A_ROW} episodes in a row")
+
+
+def play_episodes(
+    env: BatchEnv,
+    policy: Policy,
+    seeds: Sequence[int] | Array,
+    rng: np.random.Generator,
+    *,
+    n_envs: int,
+    watch: Callable[[Step], None] | None = None,
+) -> list[Episode]:
+    """One episode per seed, in the seeds' order, so that quick episodes are never over-counted.
+
+    An episode lost to a crash is played again. `watch` sees every step, first and last included.
+    """
+    waiting = deque(range(len(seeds)))
+    episodes: dict[int, Episode] = {}
+    index_E = np.full(n_envs, -1)
+    seed_E = np.zeros(n_envs, np.uint64)
+    memory_ENM = np.zeros((n_envs, env.spec.n_agents, policy.memory_size), np.float32)
+    return_EN = np.zeros((n_envs, env.spec.n_agents))
+    length_E = np.zeros(n_envs, int)
+    guard = CrashGuard(env.spec, n_envs)
+    while len(episodes) < len(seeds):
+        tick()
+        if waiting and (index_E < 0).any():
+            starting_E = np.zeros(n_envs, bool)
+            for slot in np.flatnonzero(index_E < 0)[: len(waiting)]:
+                index_E[slot] = waiting.popleft()
+                starting_E[slot], seed_E[slot] = True, seeds[index_E[slot]]
+            step = env.reset(starting_E, seed_E)
+            memory_ENM[starting_E] = return_EN[starting_E] = length_E[starting_E] = 0
+        else:
+            action_EN, memory_ENM = policy.act(step, memory_ENM, rng)
+            step = env.step(action_EN)
+            return_EN += step.reward_EN
+            length_E += 1
+        if watch:
+            watch(step)
+        for slot in np.flatnonzero(step.done_E & (index_E >= 0)):
+            if step.crashed_E[slot]:
+                _log.warning("%s crashed; that episode is played again", env.spec.name)
+                guard.crashed(slot)
+                waiting.append(index_E[slot])
+            else:
+                guard.finished(slot)
+                episodes[index_E[slot]] = Episode.ending_at(step, slot, return_EN[slot], length_E[slot])
+            index_E[slot] = -1
+    return [episodes[index] for index in range(len(seeds))]
+
+
+def with_noise(step: Step, sigma: float, rng: np.random.Generator) -> Step:
+    """Fresh Gaussian noise on the observations, after pixels are scaled and never clipped."""
+    if sigma == 0:
+        return step
+    noise_ENO = rng.standard_normal(step.obs_ENO.shape, np.float32)
+    return replace(step, obs_ENO=network_input(step.obs_ENO) + np.float32(sigma) * noise_ENO)
+
+
+@dataclass(frozen=True)
+class NoisyPolicy:
+    """A policy that sees its observations through noise. Action masks stay true."""
+
+    policy: Policy
+    sigma: float
+
+    @property
+    def memory_size(self) -> int:
+        return self.policy.memory_size
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        return self.policy.act(with_noise(step, self.sigma, rng), memory_ENM, rng)
+
+
+@dataclass(frozen=True)
+class RandomPolicy:
+    """Uniform over the available actions, or within the bounds."""
+
+    spec: EnvSpec
+    memory_size: int = 0
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        if self.spec.action_bounds is None:
+            return (rng.random(step.mask_ENA.shape) + step.mask_ENA).argmax(-1), memory_ENM
+        low_A, high_A = self.spec.action_bounds
+        shape = (*memory_ENM.shape[:2], self.spec.n_actions)
+        return rng.uniform(low_A, high_A, shape).astype(np.float32), memory_ENM

@@ -1,0 +1,50 @@
+"""Child processes that end with their parent, however the parent ends."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+# Reads a pipe that only the parent holds, so it wakes when the parent closes it or dies. Unlike
+# PR_SET_PDEATHSIG, this reaches grandchildren and does not depend on the thread that started the child.
+_GUARD = 'read -r _; kill -TERM "-$0" && sleep 1 && kill -KILL "-$0"'
+
+
+class Child(subprocess.Popen):
+    """A `Popen` in a session of its own, so the terminal's Ctrl-C does not reach it.
+
+    It and all that it starts end when `stop` is called, a `with` block is left, or this process dies.
+    """
+
+    def __init__(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> None:
+        options.setdefault("stdin", subprocess.DEVNULL)
+        super().__init__(command, start_new_session=True, **options)
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, str(self.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def stop(self, grace_seconds: float = 1.0) -> None:
+        """Ask the child's process group to end, and kill what is left after `grace_seconds`."""
+        if self._guard.returncode is not None:
+            return
+        self._signal_group(signal.SIGTERM)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.wait(grace_seconds)
+        self._signal_group(signal.SIGKILL)
+        self.wait()
+        self._guard.kill()
+        self._guard.communicate()
+
+    def _signal_group(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+    def __exit__(self, *exception: Any) -> None:
+        self.stop()
+        super().__exit__(*exception)

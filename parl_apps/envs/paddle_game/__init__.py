@@ -1,0 +1,1 @@
+"""A paddle that keeps a ball off the floor."""

@@ -1,0 +1,1 @@
+"""The Tennis of the Udacity Unity build, simulated."""

@@ -1,0 +1,84 @@
+"""Games whose values are known on paper."""
+
+import numpy as np
+import pytest
+
+
+def last_step_pays(state, actions):
+    return (1.0, None) if state == 2 else (0.0, state + 1)
+
+
+def two_step_game(state, actions):
+    """Section 5 of the QMIX paper: a safe 7, or an 8 that needs both agents and risks 0 or 1."""
+    if state == 0:
+        return 0.0, 1 + actions[0]
+    return (7.0 if state == 1 else [0.0, 1.0, 8.0][actions.sum()]), None
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("max_steps", [3, 10], ids=["as long as the limit", "shorter"])
+def test_final_reward_reaches_the_first_step(learner, seed, max_steps):
+    team = learner(last_step_pays, 3, max_steps, gamma=0.5, seed=seed)
+    team.learn(200)
+    assert team.first_value() == pytest.approx(0.5**2, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_step_game_reaches_eight(learner, seed):
+    team = learner(two_step_game, 3, 2, td_lambda=0, seed=seed)
+    team.learn(600)
+    assert team.greedy_return() == 8
+    assert team.first_value() == pytest.approx(0.99 * 8, abs=0.2)
+
+
+def test_a_time_limit_bootstraps(learner):
+    team = learner(lambda state, actions: (1.0, 0), 1, 2, gamma=0.5)
+    team.learn(400)
+    assert team.first_value() == pytest.approx(1 / (1 - 0.5), abs=0.1)  # 1.5 if the limit were an ending
+
+
+def test_one_step_episodes_are_learned(learner):
+    team = learner(lambda state, actions: (float(actions.sum()), None), 1, 1)
+    metrics = team.learn(300)
+    assert metrics["train_loss"] < 0.01
+    assert team.first_value() == pytest.approx(2, abs=0.1)
+
+
+def test_a_restored_learner_repeats_every_bit(learner):
+    first, second = (learner(two_step_game, 3, 2, obs_noise=0.1, seed=seed) for seed in (0, 1))
+    first.learn(27)
+    second.agent.restore(first.agent.snapshot())
+    second.replay.restore(first.replay.snapshot())
+    second.rng.bit_generator.state = first.rng.bit_generator.state
+    assert first.learn(30) == second.learn(30)
+    np.testing.assert_equal(first.agent.snapshot(), second.agent.snapshot())
+
+
+def test_targets_are_refreshed_on_schedule(learner):
+    team = learner(two_step_game, 3, 2, update_target_interval=5)
+    start = team.agent.snapshot()["weights"]
+    team.learn(4)
+    assert np.array_equal(team.agent.snapshot()["target"], start)
+    team.learn(1)
+    now = team.agent.snapshot()
+    assert np.array_equal(now["target"], now["weights"]) and not np.array_equal(now["weights"], start)
+    assert team.agent.target_update_count == 1
+
+
+def test_rmsprop_takes_pytorchs_first_step(learner):
+    team = learner(two_step_game, 3, 2, optimizer="rmsprop", clip_grad_norm=0)
+    before = team.agent.snapshot()["weights"]
+    team.learn(1)
+    gradient = team.agent.alg.optimizer.grad
+    expected = team.settings.lr * gradient / (0.1 * np.abs(gradient) + 1e-5)
+    np.testing.assert_allclose(before - team.agent.snapshot()["weights"], expected, atol=1e-6)
+
+
+def test_observation_noise_is_fresh_and_leaves_the_batch_alone(learner):
+    losses = []
+    for noise_seed in (0, 0, 1):
+        team = learner(two_step_game, 3, 2, obs_noise=0.5)
+        batch = team.replay.sample(8, team.rng)
+        losses.append(team.agent.learn(batch, np.random.default_rng(noise_seed))["train_loss"])
+        assert set(np.unique(batch.obs_RNO)) == {0, 1}
+    assert losses[0] == losses[1] != losses[2]

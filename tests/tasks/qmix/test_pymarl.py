@@ -1,0 +1,60 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from parl_apps.envs.contract import EnvSpec, Step
+from parl_apps.errors import UserError
+from parl_apps.tasks.qmix.pymarl import export_arrays
+from parl_apps.tasks.qmix.task import TASK
+from parl_apps.tasks.weights import load_weights, weights_of
+
+SPEC = EnvSpec("battle:3m", "3m", n_agents=3, obs_shape=(30,), n_actions=9, max_steps=60, state_size=48)
+
+
+@pytest.fixture
+def exported():
+    return export_arrays(weights_of(TASK.make_agent(TASK.settings(rnn_hidden_dim=24), SPEC).alg.model))
+
+
+def test_pytorch_plays_an_exported_agent_as_we_play_it_imported(exported):
+    torch = pytest.importorskip("torch")
+    theirs = torch.nn.ModuleDict(
+        {"fc1": torch.nn.Linear(42, 24), "rnn": torch.nn.GRUCell(24, 24), "fc2": torch.nn.Linear(24, 9)}
+    )
+    theirs.load_state_dict({key: torch.tensor(array) for key, array in exported.items()})
+    imported = TASK.import_weights(exported, SPEC, None)
+    ours = TASK.make_agent(TASK.settings(seed=1, **imported.settings), SPEC)
+    load_weights(ours.acting_model, imported.weights)
+
+    rng = np.random.default_rng(0)
+    hidden, last_action = torch.zeros(3, 24), torch.zeros(3, 9)
+    memory = np.zeros((1, 3, ours.memory_size), np.float32)
+    for _ in range(6):
+        obs = 3 * rng.standard_normal((1, 3, 30), np.float32)
+        step = Step(obs, None, np.ones((1, 3, 9), bool), None, None, None, None)
+        inputs = torch.cat([torch.tensor(obs[0]), last_action, torch.eye(3)], dim=1)
+        hidden = theirs.rnn(theirs.fc1(inputs).relu(), hidden)
+        q = theirs.fc2(hidden).detach()
+        np.testing.assert_allclose(ours.q_values(step, memory)[0], q.numpy(), atol=1e-5)
+        _, memory = ours.predict(step, memory)
+        last_action = torch.eye(9)[q.argmax(dim=1)]
+
+
+def test_a_real_agent_survives_the_round_trip(shared):
+    arrays = dict(np.load(shared / "real-sc2/policies/3m__qmix__zzq-bot_1.npz"))
+    np.testing.assert_equal(export_arrays(TASK.import_weights(arrays, SPEC, None).weights), arrays)
+
+
+def test_other_networks_are_left_to_other_tasks():
+    assert TASK.import_weights({"fc1.weight": np.zeros((4, 4))}, SPEC, None) is None
+
+
+def test_misfits_are_named(exported):
+    with pytest.raises(UserError, match=r"fc1.weight is \[24, 42\] but must be \[24, 92\]"):
+        TASK.import_weights(exported, dataclasses.replace(SPEC, obs_shape=(80,)), None)
+    with pytest.raises(UserError, match=r"also has layer_norm\.weight"):
+        TASK.import_weights({**exported, "layer_norm.weight": np.ones(24)}, SPEC, None)
+    del exported["fc2.bias"]
+    with pytest.raises(UserError, match=r"lacks fc2\.bias"):
+        TASK.import_weights(exported, SPEC, None)

@@ -47,7 +47,9 @@ class Settings(BaseModel):
         if get_origin(annotation) is tuple:
             return value.replace(",", " ").split()
         if get_origin(annotation) is Literal:
-            return next((choice for choice in get_args(annotation) if str(choice).lower() == value.lower()), value)
+            return next(
+                (choice for choice in get_args(annotation) if str(choice).lower() == value.lower()), value
+            )
         return value
 
     @classmethod
@@ -95,7 +97,9 @@ class _TextLoader(yaml.BaseLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.YAMLError(f"line {key.start_mark.line + 1}: {key.value!r} is given twice; keep one")
+                raise yaml.YAMLError(
+                    f"line {key.start_mark.line + 1}: {key.value!r} is given twice; keep one"
+                )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 

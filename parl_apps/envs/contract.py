@@ -68,7 +68,7 @@ class Step:
     mask_ENA: Flags
     """Which actions are available; all true where the game has no masks."""
     reward_EN: Floats
-    """Paid by the latest step; a team's reward is repeated for each member. Zero in a slot that stood still."""
+    """Paid by the latest step, a team's reward repeated for each member; zero in a slot that stood still."""
     terminated_E: Flags
     """The game ended: nothing follows, so never bootstrap."""
     truncated_E: Flags

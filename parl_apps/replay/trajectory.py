@@ -1,6 +1,9 @@
 """What an actor hands to the learner."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
 
 from parl_apps.envs.contract import Array, Flags, Floats
 
@@ -27,3 +30,10 @@ class Trajectory:
     """The row after an episode's last action; its own action and reward mean nothing."""
     terminated_TE: Flags
     """A closing row at which the game really ended, as against one cut short by a time limit."""
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Trajectory"]) -> "Trajectory":
+        """Several actors' slots as one batch."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*(np.concatenate([getattr(part, f.name) for part in parts], axis=1) for f in fields(cls)))

@@ -38,14 +38,21 @@ class CrashGuard:
     def __init__(self, spec: EnvSpec, n_envs: int) -> None:
         self._name = spec.name
         self._in_a_row_E = np.zeros(n_envs, int)
+        self.crashes = 0
 
     def finished(self, slot: int) -> None:
         self._in_a_row_E[slot] = 0
 
     def crashed(self, slot: int) -> None:
+        self.crashes += 1
         self._in_a_row_E[slot] += 1
         if self._in_a_row_E[slot] >= MAX_CRASHES_IN_A_ROW:
             raise RunError(f"{self._name} crashed in {MAX_CRASHES_IN_A_ROW} episodes in a row")
+
+
+def slots_for(spec: EnvSpec, n_episodes: int) -> int:
+    """How many games to open for scoring: one of an outside program, few emulators, many of the rest."""
+    return min(n_episodes, 1 if spec.external else 8 if spec.pixels else 128)
 
 
 def play_episodes(

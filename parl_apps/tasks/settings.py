@@ -10,6 +10,8 @@ from parl_apps.settings import Count, Fraction, PositiveCount
 
 class TrainSettings(GameSettings):
     aliases: ClassVar[dict[str, str]] = {"training_steps": "steps"}
+    architecture: ClassVar[tuple[str, ...]] = ()
+    """The fields that decide what a model's weights mean, which `init_from` therefore brings along."""
 
     seed: Count = 0
     """Decides the whole run: first weights, games, exploration and replay."""

@@ -1,0 +1,5 @@
+import sys
+
+from parl_apps.cli.main import main
+
+sys.exit(main())

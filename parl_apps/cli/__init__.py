@@ -1,0 +1,1 @@
+"""Flags in, one library call, text out."""

@@ -1,0 +1,111 @@
+"""Flags made from settings classes. Values stay text, so a flag is read exactly as a YAML key is."""
+
+import argparse
+import inspect
+from collections.abc import Sequence
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from parl_apps.errors import UserError, unknown_name
+from parl_apps.settings import Settings
+
+_SETTING = "setting:"
+
+
+def _flag(name: str) -> str:
+    return f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
+
+
+def _hyphenated(argument: str) -> str:
+    """`--batch_size=8` and `--batch-size=8` are one flag."""
+    name, equals, value = argument.partition("=")
+    return name.lower().replace("_", "-") + equals + value if name.startswith("--") else argument
+
+
+class Parser(argparse.ArgumentParser):
+    """Answers a mistake with one line, and a mistyped flag with the nearest valid one."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"allow_abbrev": False, **options})
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see `{self.prog} --help`")
+
+    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
+        parsed, left_over = self.parse_known_args([_hyphenated(argument) for argument in arguments])
+        if flags := [argument for argument in left_over if argument.startswith("-")]:
+            raise unknown_name("flag", flags[0].partition("=")[0], self._flags())
+        if left_over:
+            self.error(f"unexpected argument {left_over[0]!r}")
+        return parsed
+
+    def _flags(self) -> list[str]:
+        subcommands = [
+            parser
+            for action in self._actions
+            if isinstance(action, argparse._SubParsersAction)
+            for parser in action.choices.values()
+        ]
+        return [*self._option_string_actions, *(flag for parser in subcommands for flag in parser._flags())]
+
+
+def _help(settings: type[Settings], name: str) -> str:
+    """A subclass that only changes a default keeps its parent's words."""
+    fields: list[FieldInfo] = [
+        ancestor.model_fields[name]
+        for ancestor in inspect.getmro(settings)
+        if issubclass(ancestor, Settings) and name in ancestor.model_fields
+    ]
+    text = next((field.description for field in fields if field.description), "")
+    default = fields[0].default
+    if default is not None and default is not False and not fields[0].is_required():
+        shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
+        text += f" [{shown}]"
+    return text.replace("%", "%%")
+
+
+def add_settings(
+    parser: argparse.ArgumentParser, settings: type[Settings], *, hide: Sequence[str] = ()
+) -> None:
+    """A flag for every field, alias and shorthand. Hidden flags still work, but stay out of `--help`."""
+    group = parser.add_argument_group("settings, with their defaults")
+    for name, field in settings.model_fields.items():
+        flags = [_flag(name), *(_flag(alias) for alias, meant in settings.aliases.items() if meant == name)]
+        options: dict[str, Any] = {"dest": _SETTING + name, "default": argparse.SUPPRESS, "metavar": "X"}
+        if field.annotation is bool:
+            group.add_argument(
+                f"--no-{flags[0][2:]}", **options, action="store_const", const=False, help=argparse.SUPPRESS
+            )
+            options |= {"nargs": "?", "const": True, "metavar": "true|false"}
+        elif get_origin(field.annotation) is tuple:
+            options["nargs"] = "+"
+        elif get_origin(field.annotation) is Literal:
+            options["metavar"] = "|".join(map(str, get_args(field.annotation)))
+        group.add_argument(
+            *flags, **options, help=argparse.SUPPRESS if name in hide else _help(settings, name)
+        )
+    for name, (_, _, text) in settings.shorthands.items():
+        group.add_argument(
+            _flag(name), dest=_SETTING + name, default=argparse.SUPPRESS, metavar="X", help=text
+        )
+
+
+def given(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the user typed."""
+    return {
+        name.removeprefix(_SETTING): " ".join(value) if isinstance(value, list) else value
+        for name, value in vars(args).items()
+        if name.startswith(_SETTING)
+    }
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="Print one JSON object and nothing else.")
+
+
+def add_policy(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s POLICY [FLAGS]"
+    parser.add_argument(
+        "policy", metavar="POLICY", help="A run folder, a weights file, `random` or `heuristic`."
+    )

@@ -1,0 +1,62 @@
+"""The `parl-apps` command."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from parl_apps import __version__
+from parl_apps.errors import RunError, UserError, unknown_name
+
+# Command -> the module with its `add_arguments` and `run`, and what it does.
+COMMANDS = {
+    "qmix": ("train", "Train QMIX on a team battle"),
+    "ddpg": ("train", "Train DDPG on Tennis, or another game with continuous actions"),
+    "dqn": ("train", "Train DQN on the paddle game, or another game with discrete actions"),
+    "resume": ("resume", "Go on with a run from its last checkpoint"),
+    "eval": ("evaluate", "Score a policy on fresh episodes"),
+    "replay": ("replay", "Write an episode as a GIF or an MP4"),
+    "certify": ("certify", "Prove how much return a policy keeps when its observations are attacked"),
+    "export": ("export", "Write a run's weights for use elsewhere"),
+    "board": ("board", "Show the curves of all runs in VisualDL"),
+    "cluster": ("cluster", "Run a lasting xparl cluster across machines"),
+    "doctor": ("doctor", "Report what is installed and found, and what to do about each gap"),
+}
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:9}{summary}" for name, (_, summary) in COMMANDS.items())
+    return f"usage: parl-apps COMMAND [FLAGS]\n\n{commands}\n\n`parl-apps COMMAND --help` lists its flags."
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help", "--version"):
+        print(f"parl-apps {__version__}" if "--version" in arguments else _usage())
+        return 0
+    command = arguments[0].lower()
+    if command not in COMMANDS:
+        raise unknown_name("command", arguments[0], COMMANDS)
+
+    from parl_apps.runtime.tuning import tune_process
+
+    tune_process()  # before NumPy loads, so that it starts no idle threads
+    from parl_apps.cli.display import show_notes
+    from parl_apps.cli.flags import Parser
+
+    module = importlib.import_module(f"parl_apps.cli.{COMMANDS[command][0]}")
+    parser = Parser(prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")
+    parser.set_defaults(command=command)
+    module.add_arguments(parser)
+    args = parser.read(arguments[1:])
+    show_notes(keep_stdout_clear=getattr(args, "json", False))
+    return module.run(args) or 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except (UserError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except KeyboardInterrupt as stop:
+        return 128 + getattr(stop, "signal_number", signal.SIGINT)

@@ -1,0 +1,71 @@
+"""`qmix`, `dqn` and `ddpg`."""
+
+import argparse
+import json
+from typing import Any
+
+from parl_apps.cli.display import progress_display, say
+from parl_apps.cli.flags import add_json, add_settings, given
+from parl_apps.cli.scores import score_table
+from parl_apps.envs.lookup import options_of
+from parl_apps.tasks.lookup import find_task
+
+# Whose options each command's --help lists.
+_GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}
+
+
+def add_session_arguments(parser: argparse.ArgumentParser) -> None:
+    """How a run is carried out, which `resume` may choose anew."""
+    parser.add_argument("--cluster", metavar="HOST:PORT", help="Take the actors from this xparl cluster.")
+    parser.add_argument("--key-file", metavar="FILE", help="That cluster's key.")
+    parser.add_argument(
+        "--no-board", action="store_true", help="Do not serve VisualDL; its log is still written."
+    )
+    add_json(parser)
+
+
+def session(args: argparse.Namespace) -> dict[str, Any]:
+    return {"cluster": args.cluster, "key_file": args.key_file, "board": not args.no_board}
+
+
+def print_summary(summary: dict[str, Any], args: argparse.Namespace) -> None:
+    if args.json:
+        print(json.dumps(summary))
+        return
+    say(
+        f"Trained for {summary['env_steps']:,} steps, {summary['episodes']:,} episodes and "
+        f"{summary['updates']:,} updates in {summary['wall_seconds']:.0f} s. "
+        f"The best policy is from step {summary['best_env_steps']:,}."
+    )
+    say(score_table(summary["final"]))
+    say(f"Saved in {summary['run']}")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    command = parser.get_default("command")
+    parser.usage = "%(prog)s [FLAGS]"
+    parser.epilog = "A game's preset overrides these defaults, --config the preset, and flags all of them."
+    parser.add_argument(
+        "--config", metavar="FILE", help="A YAML file of settings, or a shipped preset's name."
+    )
+    parser.add_argument(
+        "--output", metavar="DIR", help="A new folder for the run; by default one under logs/."
+    )
+    add_session_arguments(parser)
+    others = [game for name, games in _GAMES.items() if name != command for game in games.split()]
+    add_settings(parser, find_task(command).settings, hide=[o for game in others for o in options_of(game)])
+
+
+def run(args: argparse.Namespace) -> None:
+    from parl_apps import api
+
+    with progress_display(args.command, "steps") as progress:
+        summary = api.train(
+            args.command,
+            config=args.config,
+            output=args.output,
+            progress=progress,
+            **session(args),
+            **given(args),
+        )
+    print_summary(summary, args)

@@ -1,0 +1,77 @@
+"""`curves.png`: a run's learning curve, drawn from its folder alone."""
+
+import json
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+from scipy.ndimage import median_filter
+
+from parl_apps.runs.episode_log import read_episodes
+from parl_apps.runs.files import whole_file
+from parl_apps.runs.folder import RunFolder, read_config
+from parl_apps.runs.metrics import read_metrics
+from parl_apps.tasks.lookup import find_task
+from parl_apps.training.scoreboard import WINDOW, metric_name, solving_measure
+
+_BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"
+
+
+def _label(measure: str) -> str:
+    return measure.removeprefix("mean_").replace("_", " ")
+
+
+def _mark_goal(axes: Axes, threshold: float | None, solved_x: float | None, unit: str) -> None:
+    if threshold is None:
+        return
+    axes.axhline(threshold, color=_RED, linestyle="--", linewidth=1, label=f"threshold {threshold:g}")
+    if solved_x is not None:
+        axes.plot(solved_x, threshold, "o", color=_RED, zorder=5, label=f"solved at {unit} {solved_x:,.0f}")
+
+
+def _draw_evaluations(axes: Axes, rows: list[dict[str, float]], measure: str) -> None:
+    values = [row[metric_name("eval", measure)] for row in rows]
+    axes.plot([row["env_steps"] for row in rows], values, ".-", color=_BLUE, label="greedy policy")
+    axes.set(title="Evaluation", xlabel="environment steps", ylabel=_label(measure))
+    if measure.endswith("_rate"):
+        axes.set_ylim(-0.03, 1.03)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_episodes(axes: Axes, scores: np.ndarray, measure: str) -> None:
+    episode = np.arange(1, len(scores) + 1)
+    axes.plot(episode, scores, ".", color=_GREY, markersize=2, alpha=0.5, label="each episode")
+    if len(scores) >= WINDOW:
+        mean = np.convolve(scores, np.full(WINDOW, 1 / WINDOW), "valid")
+        median = median_filter(scores, WINDOW, origin=(WINDOW - 1) // 2)[WINDOW - 1 :]
+        axes.plot(episode[WINDOW - 1 :], median, color=_ORANGE, linewidth=1, label=f"median of last {WINDOW}")
+        axes.plot(episode[WINDOW - 1 :], mean, color=_BLUE, linewidth=1.5, label=f"mean of last {WINDOW}")
+    axes.set(title="Training, with exploration", xlabel="episode", ylabel=_label(measure))
+
+
+def draw_curves(run: RunFolder) -> None:
+    summary: dict[str, Any] = json.loads(run.summary.read_bytes())
+    settings = find_task(summary["task"]).settings.parse(read_config(run.config)[1])
+    episodes, solved_at = read_episodes(run.path), summary["solved_at"] or {}
+    measure = solving_measure(settings, summary["headline"], list(summary["final"]))
+
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    title = f"{summary['task'].upper()} on {summary['final']['game']}, seed {summary['seed']}"
+    figure.suptitle(title, parse_math=False)
+    evaluation, training = figure.subplots(1, 2)
+    _draw_evaluations(evaluation, read_metrics(run.path), summary["headline"])
+    if settings.solved_by[0] == "training":
+        _draw_episodes(training, episodes.get(measure, np.empty(0)), measure)
+        _mark_goal(training, settings.success_threshold, solved_at.get("episode"), "episode")
+    else:
+        _draw_episodes(training, episodes.get("mean_return", np.empty(0)), "mean_return")
+        _mark_goal(evaluation, settings.success_threshold, solved_at.get("env_steps"), "step")
+    for axes in (evaluation, training):
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, fontsize=9, frameon=False)
+    with whole_file(run.curves) as file:
+        figure.savefig(file, format="png", dpi=110)

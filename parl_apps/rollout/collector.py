@@ -1,0 +1,93 @@
+"""Plays a batch of games a fixed number of rows at a time, restarting each game as it ends."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.contract import Array, BatchEnv, Flags, Floats, Restorable, Step
+from parl_apps.replay.trajectory import Trajectory
+from parl_apps.rollout.episodes import CrashGuard, Episode
+from parl_apps.rollout.seeds import Purpose, draw_seeds
+from parl_apps.runtime.watchdog import tick
+
+Games = dict[str, Any]
+"""Games in progress, as plain arrays: enough for another process to play on from there."""
+
+
+class Collector:
+    def __init__(self, env: BatchEnv, n_envs: int, memory_size: int) -> None:
+        self._env = env
+        self._guard = CrashGuard(env.spec, n_envs)
+        self._step: Step | None = None
+        self._memory_ENM = np.zeros((n_envs, env.spec.n_agents, memory_size), np.float32)
+        self._return_EN = np.zeros((n_envs, env.spec.n_agents))
+        self._length_E = np.zeros(n_envs, np.int64)
+
+    def snapshot(self) -> Games | None:
+        """None where the game cannot be saved: a fresh collector then starts new episodes."""
+        if not isinstance(self._env, Restorable):
+            return None
+        return {
+            "env": self._env.snapshot(),
+            "memory": self._memory_ENM.copy(),
+            "return": self._return_EN.copy(),
+            "length": self._length_E.copy(),
+        }
+
+    def restore(self, games: Games) -> None:
+        assert isinstance(self._env, Restorable)
+        self._step = self._env.restore(games["env"])
+        self._memory_ENM = games["memory"].copy()
+        self._return_EN, self._length_E = games["return"].copy(), games["length"].copy()
+
+    def collect(
+        self, explore: Callable[[Step, Floats], tuple[Array, Floats]], n_rows: int, rng: np.random.Generator
+    ) -> tuple[Trajectory, list[Episode]]:
+        """The next rows of every slot, and the episodes that ended in them, earliest first."""
+        step = self._step or self._restart(np.ones(len(self._length_E), bool), rng)
+        columns: dict[str, list[Array]] = defaultdict(list)
+        episodes = []
+        for _ in range(n_rows):
+            tick()
+            closing_E = step.done_E
+            columns["obs_TENO"].append(
+                (step.obs_ENO[:, :, -1:] if self._env.spec.pixels else step.obs_ENO).copy()
+            )
+            columns["state_TES"].append(step.state_ES.copy())
+            columns["mask_TENA"].append(step.mask_ENA.copy())
+            columns["opening_TE"].append(self._length_E == 0)
+            columns["closing_TE"].append(closing_E)
+            columns["terminated_TE"].append(step.terminated_E.copy())
+
+            action_EN, self._memory_ENM = explore(step, self._memory_ENM)
+            step = self._env.step(action_EN)
+            columns["action_TEN"].append(action_EN.copy())
+            columns["reward_TEN"].append(step.reward_EN.copy())
+            self._return_EN += step.reward_EN
+            self._length_E += ~closing_E
+
+            for slot in np.flatnonzero(step.done_E & ~closing_E & ~step.crashed_E):
+                self._guard.finished(slot)
+                episodes.append(Episode.ending_at(step, slot, self._return_EN[slot], self._length_E[slot]))
+            restarting_E = closing_E | self._note_crashes(step)
+            if restarting_E.any():
+                step = self._restart(restarting_E, rng)
+        self._step = step
+        return Trajectory(**{name: np.stack(rows) for name, rows in columns.items()}), episodes
+
+    def _restart(self, which_E: Flags, rng: np.random.Generator) -> Step:
+        self._memory_ENM[which_E] = self._return_EN[which_E] = self._length_E[which_E] = 0
+        step = self._env.reset(which_E, draw_seeds(Purpose.TRAINING, len(which_E), rng))
+        crashed_E = self._note_crashes(step)
+        return self._restart(crashed_E, rng) if crashed_E.any() else step
+
+    def _note_crashes(self, step: Step) -> Flags:
+        for slot in np.flatnonzero(step.crashed_E):
+            self._guard.crashed(slot)
+        return step.crashed_E.copy()
+
+    @property
+    def crashes(self) -> int:
+        return self._guard.crashes

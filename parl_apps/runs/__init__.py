@@ -1,0 +1,1 @@
+"""The run folder: settings, metrics, checkpoints and the VisualDL board."""

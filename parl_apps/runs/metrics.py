@@ -1,0 +1,81 @@
+"""`metrics.jsonl`, the record of a run, and the VisualDL file that mirrors it."""
+
+import json
+import struct
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from parl_apps.runs.files import whole_file
+
+METRICS_FILE = "metrics.jsonl"
+# The board shows only a folder's newest log, so a run keeps to one name.
+BOARD_FILE = "vdlrecords.log"
+RECORD_LENGTH = struct.Struct("<Q")
+
+
+def read_metrics(folder: Path) -> list[dict[str, float]]:
+    """Every whole line; a kill may have torn the last."""
+    path = folder / METRICS_FILE
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines if line.strip()]
+
+
+class MetricsLog:
+    """Starts both files afresh from `rows`, so a resumed run's curves have no gap and never double back.
+
+    Records are appended directly: VisualDL's own writer works in a thread that loses its tail at exit and
+    hides a full disk.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        hyperparameters: Mapping[str, Any],
+        *,
+        compared: Sequence[str] = (),
+        axis: str = "env_steps",
+        rows: Sequence[Mapping[str, float]] = (),
+    ) -> None:
+        """`axis` names a row's whole-number x value; `compared` the scalars of the hyperparameter tab."""
+        from visualdl.component import base_component
+
+        self._records, self._folder, self._axis = base_component, folder, axis
+        shown = {
+            name: value if type(value) in (int, float) else str(value)
+            for name, value in hyperparameters.items()
+            if value is not None
+        }
+        now_ms = round(time.time() * 1000)
+        opening = [
+            base_component.meta_data(walltime=now_ms),
+            base_component.hparam("", shown, compared, now_ms),
+        ]
+        with whole_file(folder / METRICS_FILE) as file:
+            file.writelines(self._line(row) for row in rows)
+        with whole_file(folder / BOARD_FILE) as file:
+            file.write(self._framed(opening))
+            file.writelines(self._scalars(row) for row in rows)
+
+    def write(self, row: Mapping[str, float]) -> dict[str, float]:
+        """Returns the row as stored, with its time."""
+        stored = {**row, "unix_time": round(time.time(), 3)}
+        for name, content in ((METRICS_FILE, self._line(stored)), (BOARD_FILE, self._scalars(stored))):
+            with (self._folder / name).open("ab") as file:
+                file.write(content)
+        return stored
+
+    @staticmethod
+    def _line(row: Mapping[str, float]) -> bytes:
+        return json.dumps(row).encode() + b"\n"
+
+    def _scalars(self, row: Mapping[str, float]) -> bytes:
+        x, time_ms = int(row[self._axis]), round(row["unix_time"] * 1000)
+        tags = [tag for tag in row if tag not in (self._axis, "unix_time")]
+        return self._framed([self._records.scalar(tag, row[tag], x, time_ms) for tag in tags])
+
+    @staticmethod
+    def _framed(records: Sequence[Any]) -> bytes:
+        payloads = (record.SerializeToString() for record in records)
+        return b"".join(RECORD_LENGTH.pack(len(payload)) + payload for payload in payloads)

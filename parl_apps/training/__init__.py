@@ -1,0 +1,1 @@
+"""The one loop that trains every task, and the scoring of what it makes."""

@@ -1,0 +1,95 @@
+"""Scoring a policy on fresh episodes."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.contract import Array, Step
+from parl_apps.envs.lookup import make_env
+from parl_apps.envs.settings import GameSettings
+from parl_apps.rollout.episodes import Episode, play_episodes, slots_for
+from parl_apps.rollout.seeds import Purpose, draw_seeds
+from parl_apps.settings import Count, PositiveCount
+from parl_apps.training.policies import PolicyRecipe, open_policy
+
+Progress = Callable[[float, float, str], None]
+"""Told how much is done, of how much, with a few words on how it is going."""
+
+
+class PlaySettings(GameSettings):
+    env: str | None = None  # type: ignore[assignment]
+    """The game; by default the one that a run was trained on."""
+    seed: Count = 0
+    """Decides the episodes, which are never ones that a run trained on."""
+    dqn_type: str | None = None
+    """The layout of a PyTorch Q network, where its keys leave a doubt."""
+
+    def open(self, policy: str | Path) -> PolicyRecipe:
+        game_options = self.model_dump(include=set(GameSettings.model_fields), exclude_unset=True)
+        return open_policy(policy, game_options, self.dqn_type)
+
+
+class EvalSettings(PlaySettings):
+    episodes: PositiveCount = 100
+    """Episodes to play."""
+
+
+def mean_scores(episodes: Sequence[Episode]) -> dict[str, float]:
+    scores = [episode.scores for episode in episodes]
+    return {name: float(np.mean([score[name] for score in scores])) for name in scores[0]} if scores else {}
+
+
+def interval_95(values: Array, *, is_rate: bool = False) -> list[float] | None:
+    """Wilson's interval for a share of wins, which stays honest at 0% and 100%; Student's for other means."""
+    from scipy.special import ndtri, stdtrit
+
+    n, centre = len(values), float(values.mean())
+    if is_rate and np.isin(values, (0, 1)).all():
+        z = float(ndtri(0.975))
+        half = z * math.sqrt(centre * (1 - centre) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+        centre = (centre + z**2 / (2 * n)) / (1 + z**2 / n)
+    elif n > 1:
+        half = float(stdtrit(n - 1, 0.975) * values.std(ddof=1)) / math.sqrt(n)
+    else:
+        return None
+    low, high = centre - half, centre + half
+    return [max(low, 0.0), min(high, 1.0)] if is_rate else [low, high]
+
+
+def score(
+    recipe: PolicyRecipe, n_episodes: int, seed: int, progress: Progress | None = None
+) -> dict[str, Any]:
+    rng = np.random.default_rng(seed)
+    n_envs = slots_for(recipe.spec, n_episodes)
+    was_done_E, finished = np.ones(n_envs, bool), 0
+
+    def count_endings(step: Step) -> None:
+        nonlocal was_done_E, finished
+        finished += int((step.done_E & ~was_done_E & ~step.crashed_E).sum())
+        was_done_E = step.done_E
+        if progress:
+            progress(finished, n_episodes, "episodes")
+
+    with closing(make_env(recipe.game, n_envs)) as env:
+        seeds = draw_seeds(Purpose.SCORING, n_episodes, rng)
+        episodes = play_episodes(env, recipe.build(env), seeds, rng, n_envs=n_envs, watch=count_endings)
+    result: dict[str, Any] = {
+        "env": recipe.spec.name,
+        "game": recipe.spec.title,
+        "episodes": n_episodes,
+        "seed": seed,
+    }
+    for name, mean in mean_scores(episodes).items():
+        values = np.array([episode.scores[name] for episode in episodes], float)
+        result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=name.endswith("_rate"))
+    return result
+
+
+def evaluate(policy: str | Path, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
+    """Score a run folder, a weights file, `random` or `heuristic`. Settings are the flags of `eval`."""
+    options = EvalSettings.parse(settings)
+    return score(options.open(policy), options.episodes, options.seed, progress)

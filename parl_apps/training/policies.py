@@ -1,0 +1,124 @@
+"""From what a user names as a policy to something that plays."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
+from parl_apps.envs.lookup import canonical_name, describe, make_env, options_of
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError
+from parl_apps.rollout.episodes import RandomPolicy
+from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.policy_file import PolicyFile
+from parl_apps.runs.weights_files import read_arrays
+from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
+from parl_apps.tasks.weights import load_weights, shape_differences
+from parl_apps.training.presets import resolve
+
+if TYPE_CHECKING:
+    from parl_apps.tasks.agent import TaskAgent
+
+BASELINES = ("random", "heuristic")
+
+
+@dataclass(frozen=True)
+class PolicyRecipe:
+    """A policy and its game as plain data, so that any process can build them."""
+
+    source: str
+    game: GameSettings
+    spec: EnvSpec
+    task: str | None = None
+    """None for a baseline."""
+    settings: Any = None
+    weights: Snapshot = field(default_factory=dict)
+    acting_only: bool = False
+    """Other projects' files hold no critic or mixer."""
+
+    @property
+    def sha256(self) -> str:
+        """Of the weights alone, whatever file they came in."""
+        digest = hashlib.sha256(b"" if self.task else self.source.encode())
+        for name, array in sorted(self.weights.items()):
+            digest.update(f"{name}{array.shape}".encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def build(self, env: BatchEnv | None = None) -> Policy:
+        """A heuristic is made for the `env` that it will play."""
+        if self.task is not None:
+            agent = find_task(self.task).make_agent(self.settings, self.spec)
+            self.load_into(agent)
+            return agent
+        if self.source == "random":
+            return RandomPolicy(self.spec)
+        if env is None:
+            with closing(make_env(self.game, 1)) as own_env:
+                return self.build(own_env)
+        if not isinstance(env, Scripted):
+            raise UserError(f"{self.spec.name} has no scripted heuristic; `random` plays any game")
+        return env.heuristic()
+
+    def load_into(self, agent: TaskAgent) -> None:
+        layer = agent.acting_model if self.acting_only else agent.alg.model
+        if differences := shape_differences(layer, self.weights):
+            raise UserError(f"{self.source} does not fit {self.spec.name}: {'; '.join(differences[:3])}")
+        load_weights(layer, self.weights)
+        agent.adopt_weights()
+
+
+def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSettings:
+    """The game as it was in training, but for what `options` change."""
+    options = GameSettings.by_field_name(options)
+    env = canonical_name(options.get("env") or trained_with["env"])
+    inherited = options_of(env) + (("max_episode_steps",) if env == trained_with.get("env") else ())
+    kept = {name: trained_with[name] for name in inherited if name in trained_with}
+    return GameSettings.parse({**kept, **options, "env": env})
+
+
+def _weights_path(source: str) -> Path:
+    path = Path(source).expanduser()
+    if path.is_dir():
+        path = RunFolder.existing(path).best_policy
+        if not path.exists():
+            raise UserError(f"{source} has not saved a policy yet; `resume` trains it further")
+    if not path.exists():
+        raise UserError(
+            f"{source} does not exist; a policy is a run folder, a weights file, random or heuristic"
+        )
+    return path
+
+
+def open_policy(
+    source: str | Path, game_options: Mapping[str, Any], dqn_type: str | None = None
+) -> PolicyRecipe:
+    """`source` is a run folder (its best policy), a weights file, `random` or `heuristic`."""
+    source = str(source)
+    path = None if source.lower() in BASELINES else _weights_path(source)
+    ours = PolicyFile.read(path) if path else None
+    if ours is None and not game_options.get("env"):
+        raise UserError(f"{source} does not say which game it plays; add --env, such as --env battle:3m")
+    game = _game(game_options, ours.settings if ours else {})
+    spec = describe(game)
+    if path is None:
+        return PolicyRecipe(source.lower(), game, spec)
+    if ours is not None:
+        task = find_task(ours.task)
+        check_fit(task, spec)
+        settings = task.settings.parse({**ours.settings, **game.model_dump()})
+        return PolicyRecipe(source, game, spec, task.name, settings, ours.weights)
+    arrays = read_arrays(path)
+    for task in map(find_task, TASK_NAMES):
+        if task.import_weights and (imported := task.import_weights(arrays, spec, dqn_type)):
+            check_fit(task, spec)
+            settings = resolve(task, {**imported.settings, **game.model_dump()})
+            return PolicyRecipe(source, game, spec, task.name, settings, imported.weights, acting_only=True)
+    raise UserError(
+        f"{source} is neither a PyMARL agent nor a DQN network that is known here; "
+        f"its first keys are {', '.join(list(arrays)[:4])}"
+    )

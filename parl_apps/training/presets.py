@@ -1,0 +1,48 @@
+"""A task's settings: its defaults, then the game's presets, then `--config`, then flags."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from parl_apps.envs.lookup import canonical_name
+from parl_apps.errors import UserError
+from parl_apps.runs.folder import read_config
+from parl_apps.tasks.contract import Task
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds the presets inside the package; a checkout holds them beside it.
+_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def shipped_presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
+
+
+def _read(task: Task[Any], path: Path) -> dict[str, Any]:
+    written_for, values = read_config(path)
+    if written_for not in (None, task.name):
+        raise UserError(f"{path} holds settings for {written_for}, not for {task.name}")
+    try:
+        return dict(task.settings.by_field_name(values))
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def chosen_values(task: Task[Any], config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user asked for. `config` is a file, or the name of a shipped preset."""
+    from_file = {}
+    if config is not None:
+        path = Path(config).expanduser()
+        from_file = _read(task, path if path.exists() else shipped_presets().get(str(config), path))
+    return {**from_file, **task.settings.by_field_name(flags)}
+
+
+def resolve(task: Task[Any], chosen: Mapping[str, Any]) -> Any:
+    """The task's settings, with the presets of the chosen game's family and of the game itself beneath."""
+    env = canonical_name(str(chosen.get("env", task.settings.model_fields["env"].default)))
+    presets = shipped_presets()
+    values: dict[str, Any] = {}
+    for game in (env.partition(":")[0], env.replace(":", "-")):
+        if path := presets.get(f"{task.name}-{game.lower()}"):
+            values |= _read(task, path)
+    return task.settings.parse({**values, **chosen, "env": env})

@@ -1,0 +1,40 @@
+"""Where a run stands. With the agent, the buffer and the learner's random stream, this is a checkpoint."""
+
+from dataclasses import dataclass, field
+
+from parl_apps.envs.contract import Snapshot
+from parl_apps.rollout.collector import Games
+
+
+@dataclass
+class RunState:
+    """Field names are part of the checkpoint format."""
+
+    games: list[Games | None]
+    """Each actor's games at the start of this round."""
+    round: int = 0
+    env_steps: int = 0
+    episodes: int = 0
+    updates: int = 0
+    replayed_transitions: int = 0
+    wall_seconds: float = 0.0
+    save_seconds: float = 0.0
+
+    # What this round's actors were sent. Keeping it lets a checkpoint fall between any two updates.
+    acting_weights: Snapshot = field(default_factory=dict)
+    exploration: float = 0.0
+    tested_weights: Snapshot | None = None
+    """The whole model as it was when this round began, if the round includes an evaluation."""
+    next_test_at: int = 0
+
+    best_weights: Snapshot | None = None
+    best_rank: list[float] = field(default_factory=list)
+    best_env_steps: int = 0
+    solved_at: dict[str, float] | None = None
+    recent_scores: list[dict[str, float]] = field(default_factory=list)
+    """Of the last 100 training episodes."""
+
+    update_sums: dict[str, list[float]] = field(default_factory=dict)
+    """Sum and count of each update metric since the last row."""
+    rows: list[dict[str, float]] = field(default_factory=list)
+    episode_log_bytes: int = 0

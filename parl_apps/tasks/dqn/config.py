@@ -1,21 +1,18 @@
 """DQN's settings. The defaults suit a small vector game; presets tune them per game."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 
 from parl_apps.settings import Fraction, PositiveCount
-from parl_apps.tasks.settings import TrainSettings
+from parl_apps.tasks.off_policy import OffPolicySettings
 
 
-class DQNSettings(TrainSettings):
+class DQNSettings(OffPolicySettings):
     aliases: ClassVar[dict[str, str]] = {
-        **TrainSettings.aliases,
-        "b": "batch_size",
+        **OffPolicySettings.aliases,
         "learn_freq": "env_steps_per_update",
         "memory_size": "replay_buffer_size",
-        "learning_rate": "lr",
-        "max_episodes": "episodes",
         "duelling": "dueling",
     }
 
@@ -32,20 +29,14 @@ class DQNSettings(TrainSettings):
     test_steps: PositiveCount = 10_000
     test_episodes: PositiveCount = 20
 
-    hidden_sizes: Annotated[tuple[PositiveCount, ...], Field(min_length=1)] = (128, 128)
-    """Widths of the hidden ReLU layers; in pixel games they follow the Nature CNN's convolutions."""
     dueling: bool = False
     """Learn a state's value and each action's advantage apart."""
     double_q: bool = True
     """Choose the next action with the online network and value it with the target network."""
-    n_step: Annotated[PositiveCount, Field(le=1000)] = 1
-    """Rewards summed before bootstrapping."""
     update_target_interval: PositiveCount = 200
     """Updates between copies to the target network."""
     loss: Literal["mse", "huber"] = "huber"
     """Penalty on the TD error: its square, or Huber's, which grows linearly beyond 1."""
-    grad_clip: PositiveFloat | None = 10.0
-    """Largest norm of the gradient; none turns clipping off."""
     exploration_start: Fraction = 1.0
     """Chance of a random action when training starts."""
     min_exploration: Fraction = 0.02

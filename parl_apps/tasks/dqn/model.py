@@ -50,10 +50,12 @@ class QNetwork(parl.Model):
         for conv in list(self.convs)[1:]:
             hidden = paddle.nn.functional.relu(conv(hidden))
         remaining = list(self.layers)[0 if len(self.convs) else 1 :]
-        out = through_layers(remaining, hidden.flatten(1))
+        return self.head(through_layers(remaining, hidden.flatten(1)))
+
+    def head(self, last_layer_output: paddle.Tensor) -> paddle.Tensor:
         if not self.dueling:
-            return out
-        advantage_BA, value_B1 = out[:, :-1], out[:, -1:]
+            return last_layer_output
+        advantage_BA, value_B1 = last_layer_output[:, :-1], last_layer_output[:, -1:]
         return value_B1 + advantage_BA - advantage_BA.mean(axis=1, keepdim=True)
 
     def forward(self, obs_BO: paddle.Tensor) -> paddle.Tensor:

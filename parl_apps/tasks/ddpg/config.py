@@ -1,0 +1,111 @@
+"""DDPG's settings. The defaults suit a small vector game; presets tune them per game."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from parl_apps.errors import UserError
+from parl_apps.settings import Fraction, PositiveCount
+from parl_apps.tasks.off_policy import OffPolicySettings
+
+_UPDATE_RHYTHM = {"update_freq": 20.0, "nb_updates": 10.0}
+"""What each stands at when only the other is given."""
+
+
+def _steps_per_update(**given: Any) -> float:
+    rhythm = dict(_UPDATE_RHYTHM)
+    for name, value in given.items():
+        try:
+            rhythm[name] = float(value)
+        except (TypeError, ValueError):
+            rhythm[name] = math.nan
+        if not 0 < rhythm[name] < math.inf:
+            raise UserError(f"{name}: must be a number above 0 (got {value!r})")
+    return rhythm["update_freq"] / rhythm["nb_updates"]
+
+
+class DDPGSettings(OffPolicySettings):
+    aliases: ClassVar[dict[str, str]] = {**OffPolicySettings.aliases, "buffer_size": "replay_buffer_size"}
+    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
+        **OffPolicySettings.shorthands,
+        "env_path": ("env", "unity:{}".format, "A Unity build's executable; short for --env unity:PATH."),
+        "update_freq": (
+            "env_steps_per_update",
+            lambda steps: _steps_per_update(update_freq=steps),
+            "Make --nb-updates updates (10 unless given) for every so many environment steps.",
+        ),
+        "nb_updates": (
+            "env_steps_per_update",
+            lambda updates: _steps_per_update(nb_updates=updates),
+            "Make so many updates for every --update-freq environment steps (20 unless given).",
+        ),
+    }
+
+    env: str = "tennis"
+    steps: PositiveCount = 200_000
+    envs_per_actor: PositiveCount = 8
+    round_steps: PositiveCount = 32
+    env_steps_per_update: PositiveFloat = 2.0
+    batch_size: PositiveCount = 128
+    replay_buffer_size: PositiveCount = 1_000_000
+    memory_warmup_size: PositiveCount = 2_000
+    lr: PositiveFloat = 1e-3
+    gamma: Fraction = 0.99
+    test_steps: PositiveCount = 10_000
+    test_episodes: PositiveCount = 20
+
+    actor_lr: PositiveFloat | None = None
+    """The actor's learning rate, where it should differ from the critic's --lr."""
+    tau: Annotated[Fraction, Field(gt=0)] = 0.005
+    """Share of the way that the target networks move towards the learned ones after each actor update."""
+    action_penalty: NonNegativeFloat = 1e-3
+    """Weight on the square of the actor's output before tanh, which keeps tanh from saturating for good."""
+    noise_mean: float = 0.0
+    """Mean of the Ornstein-Uhlenbeck exploration noise. Noise counts in half ranges of the action."""
+    noise_theta: Fraction = 0.15
+    """Share of its distance from the mean that the noise loses each step; 1 gives independent noise."""
+    noise_sigma: NonNegativeFloat = 0.2
+    """Standard deviation of the noise's Gaussian kick each step."""
+    eps: NonNegativeFloat = 1.0
+    """Scale of the noise when training starts."""
+    eps_decay: NonNegativeFloat = 1e-5
+    """Taken off that scale with each update."""
+    min_eps: NonNegativeFloat = 0.1
+    """The scale stops falling here."""
+    td3: bool = False
+    """Use TD3: twin critics, delayed actor updates and noise on the target's action."""
+    policy_delay: PositiveCount = 2
+    """Critic updates for each actor update (with --td3)."""
+    target_noise: NonNegativeFloat = 0.2
+    """Standard deviation of the noise on the target's action, cut off at 2.5 times that (with --td3)."""
+    score: Literal["max", "mean"] = "max"
+    """What --success-threshold judges in a game of several agents: their best return or their mean."""
+    deterministic: bool = False
+    """Learn on the CPU even where there is a GPU: only there does a seed repeat a run bit for bit."""
+
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """`update_freq` and `nb_updates` set one field between them."""
+        keys = {key.strip().lower().replace("-", "_"): key for key in values}
+        if _UPDATE_RHYTHM.keys() <= keys.keys():
+            values = dict(values)
+            ratio = _steps_per_update(**{name: values.pop(keys[name]) for name in _UPDATE_RHYTHM})
+            values[keys["update_freq"]] = ratio * _UPDATE_RHYTHM["nb_updates"]
+        return super().by_field_name(values)
+
+    @model_validator(mode="after")
+    def _keep_deterministic_runs_on_the_cpu(self) -> "DDPGSettings":
+        if self.deterministic:
+            if self.device == "gpu":
+                raise ValueError("--deterministic learns on the CPU; drop it or --device gpu")
+            object.__setattr__(self, "device", "cpu")
+        return self
+
+    def exploration(self, env_steps: int, updates: int) -> float:
+        return max(self.eps - self.eps_decay * updates, min(self.eps, self.min_eps))
+
+    @property
+    def solved_by(self) -> tuple[Literal["evaluation", "training"], str | None]:
+        return "training", "mean_score" if self.score == "max" else "mean_return"

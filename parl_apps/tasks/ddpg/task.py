@@ -1,0 +1,49 @@
+"""DDPG as the training loop sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.tasks.contract import Task
+from parl_apps.tasks.ddpg.config import DDPGSettings
+from parl_apps.tasks.off_policy import make_replay
+
+if TYPE_CHECKING:
+    from parl_apps.tasks.ddpg.agent import DDPGAgent
+
+
+def misfit(spec: EnvSpec) -> str | None:
+    if spec.action_bounds is None:
+        return "its actions are discrete, and DDPG needs continuous ones"
+    if spec.pixels:
+        return "its observations are pictures, and DDPG's networks read vectors"
+    if not np.isfinite(spec.action_bounds).all():
+        return "its actions are unbounded, and DDPG's actor needs a lowest and a highest value for each"
+    return None
+
+
+def make_agent(settings: DDPGSettings, spec: EnvSpec) -> DDPGAgent:
+    from parl_apps.tasks.ddpg.agent import DDPGAgent
+    from parl_apps.tasks.ddpg.model import ActorCritic
+
+    model = ActorCritic(
+        spec.obs_shape[0],
+        spec.n_actions,
+        settings.hidden_sizes,
+        n_critics=2 if settings.td3 else 1,
+        rng=np.random.default_rng(settings.seed),
+    )
+    return DDPGAgent(model, settings, spec)
+
+
+TASK = Task(
+    name="ddpg",
+    summary="Train DDPG or TD3 on Tennis, a Unity build or a Gymnasium game with continuous actions.",
+    settings=DDPGSettings,
+    misfit=misfit,
+    make_agent=make_agent,
+    make_replay=make_replay,
+)

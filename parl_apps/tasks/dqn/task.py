@@ -1,0 +1,52 @@
+"""DQN as the training loop sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from parl_apps.envs.contract import EnvSpec, Snapshot
+from parl_apps.tasks.contract import ImportedWeights, Task
+from parl_apps.tasks.dqn.config import DQNSettings
+from parl_apps.tasks.off_policy import make_replay
+
+if TYPE_CHECKING:
+    from parl_apps.tasks.dqn.agent import DQNAgent
+
+SMALLEST_PICTURE = 36
+"""Below this many pixels a side, the Nature CNN's convolutions leave nothing."""
+
+
+def misfit(spec: EnvSpec) -> str | None:
+    if not spec.discrete:
+        return "its actions are continuous, and DQN chooses among discrete ones"
+    if spec.pixels and min(spec.obs_shape[1:]) < SMALLEST_PICTURE:
+        return f"its pictures are under the {SMALLEST_PICTURE} pixels a side that DQN's convolutions need"
+    return None
+
+
+def make_agent(settings: DQNSettings, spec: EnvSpec) -> DQNAgent:
+    from parl_apps.tasks.dqn.agent import DQNAgent
+    from parl_apps.tasks.dqn.model import QNetwork
+
+    rng = np.random.default_rng(settings.seed)
+    model = QNetwork(spec.obs_shape, spec.n_actions, settings.hidden_sizes, dueling=settings.dueling, rng=rng)
+    return DQNAgent(model, settings)
+
+
+def import_weights(arrays: Snapshot, spec: EnvSpec, layout: str | None) -> ImportedWeights | None:
+    from parl_apps.tasks.dqn import foreign
+
+    return foreign.import_weights(arrays, spec, layout)
+
+
+TASK = Task(
+    name="dqn",
+    summary="Train DQN on the paddle game, Atari or a Gymnasium game with discrete actions.",
+    settings=DQNSettings,
+    misfit=misfit,
+    make_agent=make_agent,
+    make_replay=make_replay,
+    import_weights=import_weights,
+)

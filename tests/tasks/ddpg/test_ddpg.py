@@ -1,0 +1,174 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from parl_apps.errors import UserError
+from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.ddpg.algorithm import DDPG, DenseDDPG, actor_loss, critic_loss, make_algorithm
+from parl_apps.tasks.ddpg.config import DDPGSettings
+from parl_apps.tasks.ddpg.model import ActorCritic
+from parl_apps.tasks.ddpg.task import TASK
+from tests.tasks.probes import Clock, build, last_step_pays, random_batch, trained
+
+UNIT = ((-1.0, -1.0), (1.0, 1.0))
+SPEC = Clock(last_step_pays, bounds=UNIT).spec
+
+
+def networks(hidden_sizes=(16, 8), n_critics=1, kind=ActorCritic):
+    return kind(3, 2, hidden_sizes, n_critics=n_critics, rng=np.random.default_rng(0))
+
+
+def test_the_losses_on_paper():
+    q_BK, target_B = paddle.to_tensor([[1.0, 2.0], [0.0, 3.0]]), paddle.to_tensor([0.0, 1.0])
+    assert float(critic_loss(q_BK, target_B)) == (1 + 1) / 2 + (4 + 4) / 2
+    assert float(actor_loss(target_B, q_BK, action_penalty=2)) == 2 * 14 / 4 - 0.5
+    with pytest.raises(ValueError, match="shapes"):
+        critic_loss(q_BK, target_B.unsqueeze(1))
+
+
+@pytest.mark.parametrize("hidden_sizes", [(7,), (16, 8, 5)])
+@pytest.mark.parametrize("td3", [False, True])
+def test_the_hand_written_update_matches_autograd(hidden_sizes, td3):
+    settings = DDPGSettings(td3=td3, lr=0.03, tau=0.3, action_penalty=0.1, grad_clip=0.5)
+    fast, plain = (kind(networks(hidden_sizes, 1 + td3), settings) for kind in (DenseDDPG, DDPG))
+    for seed in range(6):
+        batch = random_batch(SPEC, np.random.default_rng(seed))
+        metrics, expected = (alg.learn(batch, np.random.default_rng(seed)) for alg in (fast, plain))
+        assert metrics == pytest.approx(expected, rel=1e-4, abs=1e-6)
+        np.testing.assert_allclose(fast.critic_optimizer.grad, plain.critic_optimizer.grad, atol=1e-5)
+        np.testing.assert_allclose(
+            fast.actor_optimizer.grad, plain.actor_optimizer.grad, rtol=1e-3, atol=1e-7
+        )
+        np.testing.assert_allclose(fast.actions(batch.obs_BO), plain.actions(batch.obs_BO), atol=1e-5)
+
+
+def test_without_its_extras_it_learns_what_parl_does():
+    theirs = parl.algorithms.DDPG(networks(), gamma=0.9, tau=0.3, actor_lr=0.01, critic_lr=0.03)
+    ours = DenseDDPG(
+        networks(), DDPGSettings(tau=0.3, actor_lr=0.01, lr=0.03, action_penalty=0, grad_clip=None)
+    )
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        batch = random_batch(SPEC, rng)
+        terminal_B = (batch.discount_B == 0).astype("f")
+        fed = batch.obs_BO, batch.action_B, batch.reward_B[:, None], batch.next_obs_BO, terminal_B[:, None]
+        losses, metrics = theirs.learn(*map(paddle.to_tensor, fed)), ours.learn(batch, rng)
+        assert (metrics["train_loss"], metrics["train_actor_loss"]) == pytest.approx(
+            tuple(map(float, losses)), abs=1e-4
+        )
+
+
+def test_only_the_stock_model_takes_the_hand_written_path():
+    class Own(ActorCritic):
+        pass
+
+    assert type(make_algorithm(networks(), DDPGSettings())) is DenseDDPG
+    assert type(make_algorithm(networks(kind=Own), DDPGSettings())) is DDPG
+
+
+def test_td3_bootstraps_from_the_lower_critic_and_delays_the_actor():
+    agent, rng = build(TASK, SPEC, td3=True, policy_delay=3), np.random.default_rng(0)
+    target = agent.alg.critic.target
+    target.values[:] = 0
+    target.named["networks.0.2.bias"][:], target.named["networks.1.2.bias"][:] = 5, 2
+    batch = random_batch(SPEC, rng)
+    np.testing.assert_allclose(agent.alg.td_target(batch, rng), batch.reward_B + 2 * batch.discount_B)
+    assert ["train_actor_loss" in agent.learn(batch, rng) for _ in range(6)] == [False, False, True] * 2
+    assert agent.target_update_count == 2
+
+
+@pytest.mark.parametrize("td3", [False, True])
+def test_only_td3_puts_noise_on_the_targets_action(td3):
+    alg, rng = build(TASK, SPEC, td3=td3).alg, np.random.default_rng(0)
+    batch = random_batch(SPEC, rng)
+    assert np.array_equal(alg.td_target(batch, rng), alg.td_target(batch, rng)) != td3
+
+
+@pytest.mark.parametrize(("mean", "theta", "sigma", "scale"), [(0, 0.15, 0.05, 1), (0.2, 0.5, 0.1, 0.5)])
+def test_the_noise_is_an_ornstein_uhlenbeck_process_of_each_agents_own(mean, theta, sigma, scale):
+    env = Clock(last_step_pays, bounds=((0.0, 0.0), (20.0, 20.0)), n_agents=500)
+    agent = build(TASK, env.spec, noise_mean=mean, noise_theta=theta, noise_sigma=sigma)
+    step, rng = env.first_step(), np.random.default_rng(0)
+    memory_ENM, noises = np.zeros((8, 500, agent.memory_size), "f"), []
+    for _ in range(40):
+        action_ENA, memory_ENM = agent.sample(step, memory_ENM, rng, scale)
+        noises.append((action_ENA - agent.predict(step, memory_ENM)[0]) / 10)
+        agent.learn(random_batch(env.spec, rng), rng)  # an update must not restart the noise
+    before, last = noises[-2:]
+    assert last.mean() == pytest.approx(scale * mean, abs=0.004)
+    assert last.std(axis=1).mean() == pytest.approx(scale * sigma / np.sqrt(1 - (1 - theta) ** 2), rel=0.05)
+    assert np.corrcoef(before.ravel(), last.ravel())[0, 1] == pytest.approx(1 - theta, abs=0.04)
+
+
+def test_actions_stay_within_any_bounds():
+    env = Clock(last_step_pays, bounds=((0.1, -7.0, 2.0), (0.7, -3.0, 2.0)), n_agents=50)
+    agent, rng = build(TASK, env.spec, noise_sigma=5), np.random.default_rng(0)
+    action_ENA, _ = agent.sample(env.first_step(), np.zeros((8, 50, 3), "f"), rng, 1.0)
+    reached = action_ENA.min(axis=(0, 1)), action_ENA.max(axis=(0, 1))
+    np.testing.assert_array_equal(reached, np.float32(env.spec.action_bounds))
+    assert np.isfinite(agent.learn(random_batch(env.spec, rng), rng)["train_loss"])
+
+
+def test_the_noise_scale_falls_with_each_update_to_its_floor():
+    settings = DDPGSettings(eps=2, eps_decay=0.01, min_eps=0.5)
+    assert [settings.exploration(0, updates) for updates in (0, 100, 1000)] == [2, 1, 0.5]
+    assert DDPGSettings(eps=0, min_eps=0.5).exploration(0, 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "field", "value"),
+    [
+        ({"env-path": "Tennis.x86_64"}, "env", "unity:Tennis.x86_64"),
+        ({"b": "64"}, "batch_size", 64),
+        ({"buffer-size": "1e5"}, "replay_buffer_size", 100_000),
+        ({"update-freq": "30", "NB_UPDATES": "4"}, "env_steps_per_update", 7.5),
+        ({"update_freq": "30"}, "env_steps_per_update", 3),
+        ({"nb_updates": "40"}, "env_steps_per_update", 0.5),
+        ({"deterministic": "true"}, "device", "cpu"),
+        ({}, "solved_by", ("training", "mean_score")),
+        ({"score": "Mean"}, "solved_by", ("training", "mean_return")),
+    ],
+)
+def test_the_customary_flags_take_effect(given, field, value):
+    assert getattr(DDPGSettings.parse(given), field) == value
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"nb_updates": "0"}, "nb_updates: must be a number above 0"),
+        ({"update_freq": "often", "nb_updates": "1"}, "update_freq: must be a number"),
+        ({"update_freq": "1", "nb_updates": "1", "env_steps_per_update": "1"}, "keep one"),
+        ({"deterministic": "true", "device": "gpu"}, "learns on the CPU"),
+        ({"tau": "0"}, "tau"),
+    ],
+)
+def test_mistaken_flags_are_named(given, message):
+    with pytest.raises(UserError, match=message):
+        DDPGSettings.parse(given)
+
+
+def test_games_that_do_not_fit_are_told_why():
+    assert TASK.misfit(SPEC) is None
+    assert "discrete" in TASK.misfit(replace(SPEC, action_bounds=None))
+    assert "pictures" in TASK.misfit(replace(SPEC, pixels=True))
+    assert "unbounded" in TASK.misfit(replace(SPEC, action_bounds=((0, 0), (1, np.inf))))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("td3", [False, True])
+def test_the_final_reward_reaches_the_first_step(seed, td3):
+    env = Clock(last_step_pays, bounds=UNIT)
+    model = trained(TASK, env, seed=seed, td3=td3, tau=0.1).alg.model
+    obs_BO = paddle.to_tensor(env.first_step().obs_ENO[0])
+    assert model.value(obs_BO, model.policy(obs_BO)).numpy() == pytest.approx(0.5**2, abs=0.03)
+
+
+@pytest.mark.parametrize("td3", [False, True])
+def test_the_actor_finds_the_best_action_within_lopsided_bounds(td3):
+    env = Clock(
+        lambda clock, action: -abs(action[..., 0] - 4.5), length=1, bounds=((3.0,), (5.0,)), n_agents=2
+    )
+    agent = trained(TASK, env, td3=td3, noise_sigma=0.5)
+    assert agent.predict(env.first_step(), None)[0] == pytest.approx(4.5, abs=0.1)

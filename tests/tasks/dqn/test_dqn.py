@@ -1,0 +1,164 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from parl_apps.replay.transitions import TransitionBatch
+from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.dqn.agent import DQNAgent
+from parl_apps.tasks.dqn.algorithm import DQN, DenseDQN, td_loss, td_target
+from parl_apps.tasks.dqn.config import DQNSettings
+from parl_apps.tasks.dqn.model import QNetwork
+from parl_apps.tasks.dqn.task import TASK
+from parl_apps.tasks.weights import weights_of
+from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch, trained
+
+SPEC = Clock(last_step_pays).spec
+
+
+def network(hidden_sizes=(16, 8), dueling=False):
+    return QNetwork(
+        SPEC.obs_shape, SPEC.n_actions, hidden_sizes, dueling=dueling, rng=np.random.default_rng(0)
+    )
+
+
+def first_values(agent, env):
+    return agent.q_values(env.first_step().obs_ENO[0])[0]
+
+
+def test_the_target_takes_the_best_available_action_of_the_choosing_network():
+    mask_BA = np.array([[True, True, False], [False, False, False]])
+    batch = TransitionBatch(None, None, np.array([1.0, 2.0]), np.array([0.5, 0.0]), None, mask_BA)
+    next_q_BA = np.array([[10.0, 20, 30]] * 2)
+    assert td_target(batch, next_q_BA, next_q_BA).tolist() == [11, 2]
+    assert td_target(batch, next_q_BA, np.array([[2.0, 1, 3]] * 2)).tolist() == [6, 2]
+
+
+def test_the_losses_on_paper():
+    q_B, target_B = paddle.to_tensor([0.5, -3.0]), paddle.zeros([2])
+    assert float(td_loss(q_B, target_B, huber=False)) == (0.25 + 9) / 2
+    assert float(td_loss(q_B, target_B, huber=True)) == (0.125 + 2.5) / 2
+    with pytest.raises(ValueError, match="shape"):
+        td_loss(q_B.unsqueeze(1), target_B, huber=False)
+
+
+def test_the_duelling_head_adds_the_value_to_centred_advantages():
+    assert network(dueling=True).head(paddle.to_tensor([[1.0, 2, 6, 10]])).tolist() == [[8, 9, 13]]
+
+
+def test_pixel_games_get_the_nature_network():
+    model = build(TASK, replace(PICTURES, obs_shape=(4, 84, 84)), hidden_sizes=(512,)).acting_model
+    shapes = [array.shape for name, array in weights_of(model).items() if name.endswith("weight")]
+    assert shapes == [(32, 4, 8, 8), (64, 32, 4, 4), (64, 64, 3, 3), (3136, 512), (512, 3)]
+
+
+@pytest.mark.parametrize("spec", [SPEC, PICTURES], ids=["vectors", "pixels"])
+def test_noise_can_pass_through_the_first_layer_on_its_own(spec):
+    model = build(TASK, spec).acting_model
+    obs, noise = paddle.to_tensor(np.random.default_rng(0).random((2, 4, *spec.obs_shape), "f"))
+    first = model.first_layer
+    apart = model.after_first_layer(first(obs) + first(noise) - first(0 * noise))
+    np.testing.assert_allclose(apart.numpy(), model(obs + noise).numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("hidden_sizes", [(7,), (16, 8, 5)])
+@pytest.mark.parametrize("loss", ["mse", "huber"])
+@pytest.mark.parametrize("dueling", [False, True])
+def test_the_hand_written_update_matches_autograd(hidden_sizes, loss, dueling):
+    settings = DQNSettings(loss=loss, lr=0.01, grad_clip=0.5)
+    fast, plain = (kind(network(hidden_sizes, dueling), settings) for kind in (DenseDQN, DQN))
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        batch = random_batch(SPEC, rng)
+        assert fast.learn(batch) == pytest.approx(plain.learn(batch), rel=1e-4, abs=1e-6)
+        np.testing.assert_allclose(fast.optimizer.grad, plain.optimizer.grad, atol=1e-5)
+        np.testing.assert_allclose(fast.q_values(batch.obs_BO), plain.q_values(batch.obs_BO), atol=1e-5)
+
+
+@pytest.mark.parametrize("stock", ["DQN", "DDQN"])
+def test_without_its_extras_it_learns_what_parl_does(stock):
+    theirs = getattr(parl.algorithms, stock)(network(), gamma=0.9, lr=0.01)
+    ours = DenseDQN(network(), DQNSettings(lr=0.01, loss="mse", grad_clip=None, double_q=stock == "DDQN"))
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        batch = random_batch(SPEC, rng)
+        terminal_B = (batch.discount_B == 0).astype("f")
+        fed = (
+            batch.obs_BO,
+            batch.action_B[:, None],
+            batch.reward_B[:, None],
+            batch.next_obs_BO,
+            terminal_B[:, None],
+        )
+        loss = theirs.learn(*map(paddle.to_tensor, fed))
+        assert ours.learn(batch)["train_loss"] == pytest.approx(float(loss), rel=1e-4)
+
+
+def test_a_model_of_the_users_own_is_differentiated_as_written():
+    class Negated(QNetwork):
+        def forward(self, obs_BO):
+            return -super().forward(obs_BO)
+
+    model = Negated(SPEC.obs_shape, SPEC.n_actions, (8,), dueling=False, rng=np.random.default_rng(0))
+    agent, rng = DQNAgent(model, DQNSettings(lr=0.01)), np.random.default_rng(0)
+    batch = random_batch(SPEC, rng)
+    losses = [agent.learn(batch, rng)["train_loss"] for _ in range(20)]
+    assert losses[-1] < losses[0]
+    np.testing.assert_array_equal(agent.q_values(batch.obs_BO), model(paddle.to_tensor(batch.obs_BO)).numpy())
+    assert type(build(TASK, SPEC).alg) is DenseDQN
+
+
+def test_the_target_network_is_copied_on_schedule_and_only_then():
+    agent, rng = build(TASK, SPEC, update_target_interval=3), np.random.default_rng(0)
+    copied = []
+    for _ in range(6):
+        agent.learn(random_batch(SPEC, rng), rng)
+        copied.append(np.array_equal(agent.alg.network.target.values, agent.alg.network.online.values))
+    assert copied == [False, False, True] * 2
+
+
+@pytest.mark.parametrize("exploration", [0.0, 0.4, 1.0])
+def test_exploration_is_uniform_over_the_available_actions(exploration):
+    env = Clock(last_step_pays, n_agents=500, forbidden=1)
+    agent, step = build(TASK, env.spec), env.first_step()
+    greedy_EN, _ = agent.predict(step, None)
+    action_EN, _ = agent.sample(step, None, np.random.default_rng(0), exploration)
+    assert action_EN.shape == greedy_EN.shape == (8, 500) and 1 not in action_EN
+    assert (action_EN != greedy_EN).mean() == pytest.approx(exploration / 2, abs=0.03)
+
+
+def test_exploration_falls_in_a_line_to_its_floor():
+    settings = DQNSettings(exploration_start=0.9, min_exploration=0.1, exploration_steps=100)
+    assert [settings.exploration(steps, 0) for steps in (0, 50, 100, 999)] == pytest.approx(
+        [0.9, 0.5, 0.1, 0.1]
+    )
+
+
+def test_the_customary_names_are_settings():
+    settings = DQNSettings.parse(
+        {"LEARN_FREQ": "5", "MEMORY_SIZE": "2e4", "LEARNING_RATE": "1e-3", "b": "32"}
+    )
+    assert (settings.env_steps_per_update, settings.replay_buffer_size) == (5, 20_000)
+    assert (settings.lr, settings.batch_size) == (1e-3, 32)
+
+
+def test_games_that_do_not_fit_are_told_why():
+    assert TASK.misfit(SPEC) is None and TASK.misfit(PICTURES) is None
+    assert "continuous" in TASK.misfit(replace(SPEC, action_bounds=((0,) * 3, (1,) * 3)))
+    assert "36 pixels" in TASK.misfit(replace(PICTURES, obs_shape=(4, 35, 84)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("values", [{"double_q": False}, {"dueling": True, "n_step": 2}], ids=str)
+def test_the_final_reward_reaches_the_first_step(seed, values):
+    env = Clock(last_step_pays)
+    agent = trained(TASK, env, seed=seed, update_target_interval=25, **values)
+    assert first_values(agent, env) == pytest.approx([0.5**2] * 3, abs=0.03)
+
+
+@pytest.mark.parametrize(("cut_short", "best"), [(False, 1.0), (True, 2.0)])
+def test_values_pass_through_time_limits_and_never_through_forbidden_actions(cut_short, best):
+    env = Clock(lambda clock, action: action, length=1, cut_short=cut_short, forbidden=2)
+    agent = trained(TASK, env, update_target_interval=25)
+    assert first_values(agent, env)[:2] == pytest.approx([best - 1, best], abs=0.03)
+    assert (agent.predict(env.first_step(), None)[0] == 1).all()

@@ -54,7 +54,7 @@ _STAND_INS: dict[str, dict[str, Any]] = {
     # A PARL_BACKEND meant for another project would select PyTorch's algorithms.
     "parl.algorithms": {"os": Overlay(os, environ={})},
     # The logger prints argv on import, and writes parl_debug.log if DEBUG is set.
-    "parl.utils.logger": {"os": Overlay(os, environ={"XPARL": "True"})},
+    "parl.utils.logger": dict.fromkeys(("os", "os.path"), Overlay(os, environ={"XPARL": "True"})),
     # A probe forks a process to import Paddle and PyTorch: it takes seconds and fixes the start method.
     "parl.utils.utils": {"multiprocessing": _ANSWERED_PROBE},
     # scipy.signal takes seconds to import, for one helper.
@@ -65,7 +65,12 @@ _STAND_INS: dict[str, dict[str, Any]] = {
     "parl.remote.utils": {"pkg_resources": SimpleNamespace(), "pyarrow": None},
     # Only xparl's GPU workers need NVIDIA's library, and actors play on the CPU.
     "parl.remote.worker": {"pynvml": _ImportedOnUse("pynvml")},
-    # The job script is written to be run from its own folder, and rewrites the environment on import.
+    # Its generated gRPC code fails on current protobuf; `cluster.heartbeat` takes its place.
+    "parl.remote.grpc_heartbeat": dict.fromkeys(
+        ("parl.remote.grpc_heartbeat.heartbeat_client", "parl.remote.grpc_heartbeat.heartbeat_server"),
+        SimpleNamespace(HeartbeatClientThread=None, HeartbeatServerThread=None, HeartbeatServerProcess=None),
+    ),
+    # The job script expects to be run from its own folder, where this empty workaround lies.
     "parl.remote.job": {"compatible_trick": SimpleNamespace()},
 }
 

@@ -18,10 +18,16 @@ def tune_process() -> None:
     _keep_freed_memory()
 
 
+def one_thread_variables() -> dict[str, str]:
+    """What to add to the environment for one compute thread; nothing if the user chose a number."""
+    chosen = any(name in os.environ for name in THREAD_VARIABLES)
+    return {} if chosen else dict.fromkeys(THREAD_VARIABLES, "1")
+
+
 def _use_one_thread() -> None:
     """Our matrices are small and the other cores run actors, so more threads only contend."""
-    if not any(name in os.environ for name in THREAD_VARIABLES):
-        os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    if variables := one_thread_variables():
+        os.environ.update(variables)
         threadpool_limits(1)  # libraries that are already loaded no longer read the variables
 
 

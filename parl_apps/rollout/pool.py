@@ -1,0 +1,90 @@
+"""A pool of actors that serve requests, in this process or on xparl. See `open_pool`."""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from traceback import format_exc
+from typing import Any, Protocol
+
+import cloudpickle
+
+from parl_apps.errors import UserError
+from parl_apps.rollout.pool_faults import Faults
+
+Factory = Callable[[], Callable[[Any], Any]]
+"""Builds a worker: `worker(request) -> result`, with an optional `close()`. It must be picklable."""
+
+
+class Pool(Protocol):
+    size: int
+
+    def submit(self, requests: Sequence[Any]) -> None:
+        """Give request `i` to actor `i`, and return at once. The requests are copied."""
+
+    def gather(self) -> list[Any]:
+        """Wait for the results of the oldest `submit` not yet gathered, in the order of its requests."""
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def open_pool(
+    factory: Factory, actors: int, cluster: str | None = None, key_file: str | Path | None = None
+) -> Iterator[Pool]:
+    """`actors` workers on xparl, or one in this process if that is 0. They are built in the background.
+
+    Without `cluster` (HOST:PORT) the pool starts a cluster of its own. A request must carry all that its
+    result depends on, because after a fault it is done again by another worker. `gather` raises a worker's
+    `UserError` as it is, and a `RunError` when a fault repeats or the cluster is lost.
+    """
+    pool: Pool
+    if actors:
+        from parl_apps.rollout.pool_xparl import XparlPool  # imports PARL
+
+        pool = XparlPool(factory, actors, cluster, key_file)
+    elif cluster:
+        raise UserError("--actors 0 plays in this process, so --cluster would go unused; drop one of them")
+    else:
+        pool = _InProcessPool(factory)
+    with closing(pool):
+        yield pool
+
+
+class _InProcessPool:
+    """Copies requests and results as the network would, so that both kinds of pool give the same run."""
+
+    size = 1
+
+    def __init__(self, factory: Factory) -> None:
+        self._factory = factory
+        self._worker: Any = None
+        self._rounds: deque[list[bytes]] = deque()
+
+    def submit(self, requests: Sequence[Any]) -> None:
+        self._rounds.append([cloudpickle.dumps(request) for request in requests])
+
+    def gather(self) -> list[Any]:
+        results = [self._serve(request) for request in self._rounds[0]]
+        self._rounds.popleft()
+        return results
+
+    def _serve(self, request: bytes) -> Any:
+        faults = Faults()
+        while True:
+            try:
+                if self._worker is None:
+                    self._worker = self._factory()
+                return pickle.loads(cloudpickle.dumps(self._worker(pickle.loads(request))))
+            except UserError:
+                raise
+            except Exception:
+                traceback = format_exc().rstrip()
+            self.close()
+            faults.raised(0, traceback)
+
+    def close(self) -> None:
+        worker, self._worker = self._worker, None
+        with suppress(Exception):  # a game that has crashed often cannot be closed either
+            worker.close()

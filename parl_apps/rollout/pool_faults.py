@@ -1,0 +1,31 @@
+"""When a fault is worth another try, and when it stops the run."""
+
+import logging
+from collections.abc import Callable
+
+from parl_apps.errors import RunError
+
+MAX_ERRORS = 3
+MAX_LOSSES = 5
+"""More than for errors: a loss is usually the machine's doing, and says less about the request."""
+
+_log = logging.getLogger("parl_apps.rollout.pool")
+
+
+class Faults:
+    """Counts one actor's faults since it last gave a result. Each is a warning; too many, a `RunError`."""
+
+    def __init__(self) -> None:
+        self._errors = self._losses = 0
+
+    def raised(self, actor: int, traceback: str) -> None:
+        self._errors += 1
+        if self._errors >= MAX_ERRORS:
+            raise RunError(f"actor {actor} failed {MAX_ERRORS} times in a row. Its last error:\n{traceback}")
+        _log.warning("actor %d failed (%s); its work is done again", actor, traceback.splitlines()[-1])
+
+    def lost(self, actor: int, last_words: Callable[[], str]) -> None:
+        self._losses += 1
+        if self._losses >= MAX_LOSSES:
+            raise RunError(f"actor {actor} was lost {MAX_LOSSES} times in a row. {last_words()}")
+        _log.warning("actor %d was lost (killed, hung or cut off); its work is done again", actor)

@@ -1,0 +1,1 @@
+"""xparl, made private and fault-tolerant. docs/cluster.md describes its processes."""

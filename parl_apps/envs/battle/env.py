@@ -1,0 +1,152 @@
+"""The battle simulator as a batched environment."""
+
+from pathlib import Path
+
+import numpy as np
+
+from parl_apps.envs.battle.combat import HEAL_RATE, SHIELD_REGEN
+from parl_apps.envs.battle.engine import SLOT, advance
+from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup, chance
+from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
+from parl_apps.envs.battle.observation import FULL_RETURN, KILL_REWARD, WIN_REWARD
+from parl_apps.envs.battle.terrain import load_terrain, terrain_rows
+from parl_apps.envs.battle.units import HEAL, LOOPS_PER_STEP, UNIT
+from parl_apps.envs.contract import Array, EnvSpec, Flags, Seeds, Snapshot, Step
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError
+
+_OPENING_LOOPS = 1
+"""The enemies are already on their way when the agents first look."""
+
+
+def _highest_return(enemies: Array, limit: int) -> float:
+    """Whatever the enemies regain is paid twice: as they regain it, and as they lose it again."""
+    regain = (
+        enemies["health_regen"]
+        + SHIELD_REGEN * (enemies["max_shield"] > 0)
+        + HEAL_RATE * (enemies["weapon"] == HEAL)
+    )
+    clean_win = (enemies["max_health"] + enemies["max_shield"] + KILL_REWARD).sum() + WIN_REWARD
+    return FULL_RETURN * (1 + 2 * float(regain.sum()) * LOOPS_PER_STEP * limit / float(clean_win))
+
+
+class BattleEnv:
+    """`units_EU` holds each slot's allies, then its enemies."""
+
+    def __init__(self, map_name: str, n_envs: int, max_steps: int | None = None) -> None:
+        name, scenario = load_map(map_name)
+        self._rows = terrain_rows(scenario.terrain)
+        self._terrain = load_terrain(self._rows)
+        self._lineup = (
+            FixedLineup(scenario, self._terrain)
+            if isinstance(scenario, BattleMap)
+            else RandomLineup(scenario, self._terrain)
+        )
+        self.layout = layout = self._lineup.layout._replace(
+            limit=min(max_steps or scenario.limit, scenario.limit)
+        )
+        self.spec = self._describe(name)
+
+        n_agents, n_units = layout.n_allies, layout.n_allies + layout.n_enemies
+        self.units_EU = np.zeros((n_envs, n_units), UNIT)
+        self._slots_E = np.zeros(n_envs, SLOT)
+        self._slots_E["terminated"] = True
+        self._turn_EU = np.zeros((n_envs, n_units), np.int64)
+        self._stream_E1 = np.zeros((n_envs, 1), np.uint64)
+        self._no_action_EN = np.full((n_envs, n_agents), -1, np.int64)
+        self._step = step = Step(
+            obs_ENO=np.zeros((n_envs, n_agents, layout.obs_size), np.float32),
+            state_ES=np.zeros((n_envs, layout.state_size), np.float32),
+            mask_ENA=np.zeros((n_envs, n_agents, layout.n_actions), bool),
+            reward_EN=np.zeros((n_envs, n_agents), np.float32),
+            terminated_E=self._slots_E["terminated"],
+            truncated_E=self._slots_E["truncated"],
+            crashed_E=np.zeros(n_envs, bool),
+            measures={
+                "win_rate": self._slots_E["won"],
+                "dead_allies": self._slots_E["dead_allies"],
+                "dead_enemies": self._slots_E["dead_enemies"],
+            },
+        )
+        step.mask_ENA[..., 0] = True
+        battles = (self.units_EU, self._slots_E, self._turn_EU, self._stream_E1)
+        scratch = (np.zeros(n_units, np.int64), np.zeros((n_units, 4)))
+        outputs = (step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN)
+        self._arguments = (*battles, layout, self._terrain, *scratch, *outputs)
+
+    def _describe(self, name: str) -> EnvSpec:
+        layout = self.layout
+        real = f"{'smacv2' if layout.smacv2 else 'smac'}:{name if name in map_names() else 'MAP'}"
+        return_range = None
+        if isinstance(self._lineup, FixedLineup):
+            return_range = (0.0, _highest_return(self._lineup.units[layout.n_allies :], layout.limit))
+        return EnvSpec(
+            name=f"battle:{name}",
+            title=f"{Path(name).name} in the built-in battle simulator (not StarCraft II)",
+            n_agents=layout.n_allies,
+            obs_shape=(layout.obs_size,),
+            n_actions=layout.n_actions,
+            max_steps=layout.limit,
+            state_size=layout.state_size,
+            headline="win_rate",
+            return_range=return_range,
+            steps_per_second=6.0,
+            hint=f"For the real StarCraft II, use --env {real}.",
+        )
+
+    def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
+        which_E = np.array(which_E, bool)
+        seeds = np.asarray(seed_E, np.uint64)[which_E]
+        if len(seeds):
+            self.units_EU[which_E] = self._lineup.draw(seeds)
+            self._turn_EU[which_E] = chance(seeds, self.units_EU.shape[1], salt=1).argsort(1)
+            self._stream_E1[which_E, 0] = seeds
+            self._slots_E["steps"][which_E] = 0
+            advance(which_E, _OPENING_LOOPS, self._no_action_EN, *self._arguments)
+        return self._step
+
+    def step(self, action_EN: Array) -> Step:
+        action_EN = np.ascontiguousarray(action_EN, np.int64)
+        if action_EN.shape != self._no_action_EN.shape:
+            raise ValueError(f"expected actions of shape {self._no_action_EN.shape}, got {action_EN.shape}")
+        live_E = ~(self._step.terminated_E | self._step.truncated_E)
+        refused = advance(live_E, LOOPS_PER_STEP, action_EN, *self._arguments)
+        if refused >= 0:
+            slot, agent = divmod(refused, self.layout.n_allies)
+            raise ValueError(
+                f"action {action_EN[slot, agent]} is not available to agent {agent} in slot {slot}"
+            )
+        return self._step
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _whole_state(self) -> dict[str, Array]:
+        step = self._step
+        return {
+            "units": self.units_EU.view(np.uint8),
+            "slots": self._slots_E.view(np.uint8),
+            "turns": self._turn_EU,
+            "streams": self._stream_E1,
+            "obs": step.obs_ENO,
+            "state": step.state_ES,
+            "mask": step.mask_ENA,
+            "reward": step.reward_EN,
+        }
+
+    def snapshot(self) -> Snapshot:
+        return {name: array.copy() for name, array in self._whole_state().items()}
+
+    def restore(self, snapshot: Snapshot) -> Step:
+        arrays = self._whole_state()
+        if any(name not in snapshot or snapshot[name].shape != array.shape for name, array in arrays.items()):
+            raise UserError(
+                f"the saved battles do not fit {self.spec.name}: its map or the simulator has changed"
+            )
+        for name, array in arrays.items():
+            array[...] = snapshot[name]
+        return self._step
+
+
+def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> BattleEnv:
+    return BattleEnv(argument, n_envs, game.max_episode_steps)

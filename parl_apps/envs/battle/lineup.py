@@ -1,0 +1,202 @@
+"""The units that open a battle: who they are, where they stand and how they are numbered."""
+
+import math
+
+import numpy as np
+
+from parl_apps.envs.battle.compiled import entry
+from parl_apps.envs.battle.maps import BattleMap, RandomTeams
+from parl_apps.envs.battle.observation import CENTRE, Layout
+from parl_apps.envs.battle.terrain import BORDER, SIZE, Terrain
+from parl_apps.envs.battle.units import FIRST_TARGET, HEAL, SQUEEZE, WALKER, fresh_units, kind_of
+from parl_apps.envs.contract import Array
+from parl_apps.errors import UserError
+
+_SMAC_SIGHT, _SMAC_MASK_RANGE = 9, 6
+_FORMATION_DIAMETER = 6
+"""A group no wider than this keeps its shape as it marches."""
+_TEAM_WEIGHTS = (0.45, 0.45, 0.1)
+_NEVER_A_WHOLE_TEAM = ("medivac", "baneling")
+
+_AXIAL = [(0, -1), (1, 0), (0, 1), (-1, 0)]
+_DIAGONAL = [(x * ring, y * ring) for ring in (1, 2) for x, y in ((1, -1), (1, 1), (-1, 1), (-1, -1))]
+_GRID = sorted(((x, y) for x in range(-24, 25) for y in range(-24, 25)), key=lambda spot: math.hypot(*spot))
+_SPOTS_P2 = np.array([(0, 0), *_AXIAL, *_DIAGONAL, *_GRID], np.float64)
+"""Where a new unit tries to stand, in its own radii from the point it was created at."""
+_N_AXIAL = len(_AXIAL)
+
+
+@entry
+def _spread(units: Array, standable_LXY: Array, spots_P2: Array) -> int:
+    """Move each unit in turn to the first spot that is free after at most two nudges away from earlier units.
+
+    This gives the recorded starts. Returns -1, or the index of a unit that found no room.
+    """
+    for index in range(len(units)):
+        unit = units[index]
+        placed = after_other_type = False
+        for spot in range(len(spots_P2)):
+            if after_other_type and spot <= _N_AXIAL:
+                continue
+            x, y = unit.x + spots_P2[spot, 0] * unit.radius, unit.y + spots_P2[spot, 1] * unit.radius
+            for _ in range(3):
+                deepest, away_x, away_y = 1e-4, 0.0, 0.0
+                for earlier in range(index):
+                    other = units[earlier]
+                    apart = math.sqrt((x - other.x) ** 2 + (y - other.y) ** 2) + 1e-9
+                    depth = unit.radius + other.radius - SQUEEZE + 0.001 - apart
+                    if depth > deepest and (unit.mover == WALKER) == (other.mover == WALKER):
+                        deepest, away_x, away_y = depth, (x - other.x) / apart, (y - other.y) / apart
+                        after_other_type |= spot == 0 and other.kind != unit.kind
+                placed = deepest <= 1e-4
+                if placed:
+                    break
+                x, y = x + away_x * deepest, y + away_y * deepest
+            for corner in range(4):
+                corner_x = x + (unit.wall_radius - SQUEEZE) * (corner // 2 * 2 - 1)
+                corner_y = y + (unit.wall_radius - SQUEEZE) * (corner % 2 * 2 - 1)
+                inside = 0 <= corner_x < SIZE and 0 <= corner_y < SIZE
+                placed = placed and inside and standable_LXY[unit.mover, int(corner_x), int(corner_y)]
+            if placed:
+                unit.x, unit.y = x, y
+                break
+        if not placed:
+            return index
+    return -1
+
+
+def _muster(kind_U: Array, point_U2: Array, n_allies: int, terrain: Terrain) -> Array:
+    """Allies, then enemies. Agents are numbered by type, then x, then y."""
+    units = fresh_units()[kind_U]
+    units["x"], units["y"] = point_U2.T
+    units["enemy"][n_allies:] = 1
+    crowded = _spread(units, terrain.standable_LXY, _SPOTS_P2)
+    if crowded >= 0:
+        x, y = point_U2[crowded]
+        raise UserError(f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground")
+    allies = units[:n_allies]
+    allies[:] = allies[np.lexsort((allies["y"], allies["x"], allies["kind"]))]
+    return units
+
+
+def _set_type_bits(units: Array, order: list[str] | tuple[str, ...]) -> None:
+    for bit, name in enumerate(order):
+        units["type_bit"][units["kind"] == kind_of(name)] = bit
+
+
+def _layout(
+    allies: Array, enemies: Array, n_allies: int, n_enemies: int, scenario: BattleMap | RandomTeams
+) -> Layout:
+    """`allies` and `enemies` hold every type that the side can have."""
+    n_targets = max(n_enemies, n_allies) if (allies["weapon"] == HEAL).any() else n_enemies
+    return Layout(
+        n_allies,
+        n_enemies,
+        ally_shields=int(allies["max_shield"].any()),
+        enemy_shields=int(enemies["max_shield"].any()),
+        type_bits=len(scenario.type_bits),
+        smacv2=int(isinstance(scenario, RandomTeams)),
+        n_actions=FIRST_TARGET + n_targets,
+        limit=scenario.limit,
+    )
+
+
+def chance(seed_E: Array, count: int, salt: int) -> Array:
+    """`count` numbers in [0, 1) for each seed (SplitMix64), without the cost of a generator per slot."""
+    bits = seed_E[:, None] + np.arange(salt * count + 1, (salt + 1) * count + 1, dtype=np.uint64) * np.uint64(
+        0xD1342543DE82EF95
+    )
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (bits >> np.uint64(11)) * 2.0**-53
+
+
+ORDER = 0
+
+
+class FixedLineup:
+    """A map's units stand in the same places in every battle; the enemies' numbering varies."""
+
+    def __init__(self, battle_map: BattleMap, terrain: Terrain) -> None:
+        groups = [group for group in (*battle_map.allies, *battle_map.enemies) for _ in range(group.count)]
+        n_allies = sum(group.count for group in battle_map.allies)
+        kind_U = np.array([kind_of(group.unit) for group in groups])
+        self.units = _muster(kind_U, np.array([group.at for group in groups]), n_allies, terrain)
+        self.units["sight"], self.units["mask_range"] = _SMAC_SIGHT, _SMAC_MASK_RANGE
+        allies, enemies = self.units[:n_allies], self.units[n_allies:]
+        _set_type_bits(allies, battle_map.type_bits)
+        _set_type_bits(enemies, battle_map.enemy_type_bits or battle_map.type_bits)
+        self.layout = _layout(allies, enemies, n_allies, len(enemies), battle_map)
+        self._group_U = np.cumsum(np.diff(kind_U, prepend=-1) != 0)
+        self._goal_span = np.subtract(battle_map.goal_end, battle_map.goal) if battle_map.goal_end else None
+        if battle_map.goal is None:
+            enemies["scan"] = 2 * SIZE
+            return
+        enemies["has_goal"] = True
+        in_formation = max(np.ptp(enemies["x"]), np.ptp(enemies["y"])) <= _FORMATION_DIAMETER
+        for axis, goal in zip("xy", battle_map.goal, strict=True):
+            offset = (enemies[axis] - enemies[axis].mean()) * in_formation
+            enemies[f"goal_{axis}"] = np.clip(goal + offset, BORDER, SIZE - BORDER)
+
+    def draw(self, seed_E: Array) -> Array:
+        n_allies, n_units = self.layout.n_allies, len(self.units)
+        chance_EU = chance(seed_E, n_units, salt=0)
+        key = chance_EU[:, n_allies:]
+        g = self._group_U[n_allies:]
+        key = [
+            key,
+            key + g,
+            key - g,
+            key * 0 + np.arange(len(g)),
+            key * 0 - np.arange(len(g)),
+            key + g * np.sign(chance_EU[:, :1] - 0.5),
+        ][int(ORDER)]
+        order_EU = np.empty((len(seed_E), n_units), np.intp)
+        order_EU[:, :n_allies] = np.arange(n_allies)
+        order_EU[:, n_allies:] = n_allies + key.argsort(1)
+        units_EU = self.units.take(order_EU)
+        if self._goal_span is not None:
+            units_EU["goal_x"] += chance_EU[:, :1] * self._goal_span[0]
+            units_EU["goal_y"] += chance_EU[:, :1] * self._goal_span[1]
+        return units_EU
+
+
+class RandomLineup:
+    """SMACv2's weighted teams, which start either mirrored or with the allies surrounded."""
+
+    def __init__(self, teams: RandomTeams, terrain: Terrain) -> None:
+        self._teams, self._terrain = teams, terrain
+        self._kinds = np.array([kind_of(name) for name in teams.type_bits])
+        types = fresh_units()[self._kinds]
+        self.layout = _layout(types, types, teams.n_allies, teams.n_enemies, teams)
+
+    def draw(self, seed_E: Array) -> Array:
+        return np.stack([self._draw_one(np.random.default_rng(seed)) for seed in seed_E])
+
+    def _team(self, size: int, rng: np.random.Generator) -> Array:
+        while True:
+            bits = rng.choice(len(_TEAM_WEIGHTS), size, p=_TEAM_WEIGHTS)
+            if not size or any(self._teams.type_bits[bit] not in _NEVER_A_WHOLE_TEAM for bit in bits):
+                return self._kinds[bits]
+
+    def _points(self, rng: np.random.Generator) -> Array:
+        n_allies, n_enemies = self._teams.n_allies, self._teams.n_enemies
+        if rng.random() < 0.5:
+            ally_N2 = rng.uniform(0, (CENTRE - 1, SIZE), (n_allies, 2))
+            extra_U2 = rng.uniform((CENTRE, 0), SIZE, (n_enemies - n_allies, 2))
+            return np.concatenate([ally_N2, ally_N2 * (-1, 1) + (SIZE, 0), extra_U2])
+        n_groups = rng.integers(1, 5)
+        diagonal_G2 = rng.permutation([(-1, -1), (-1, 1), (1, 1), (1, -1)])[:n_groups]
+        group_G2 = CENTRE + diagonal_G2 * rng.uniform(2, CENTRE, (n_groups, 1))
+        sizes_G = rng.multinomial(n_enemies, np.full(n_groups, 1 / n_groups))
+        return np.concatenate([np.full((n_allies, 2), CENTRE), np.repeat(group_G2, sizes_G, axis=0)])
+
+    def _draw_one(self, rng: np.random.Generator) -> Array:
+        n_allies = self._teams.n_allies
+        team = self._team(n_allies, rng)
+        kind_U = np.concatenate([team, team, self._team(self._teams.n_enemies - n_allies, rng)])
+        point_U2 = np.clip(self._points(rng), BORDER + 0.5, SIZE - BORDER - 0.5)
+        units = _muster(kind_U, point_U2, n_allies, self._terrain)
+        _set_type_bits(units, self._teams.type_bits)
+        units["scan"] = 2 * SIZE
+        return units

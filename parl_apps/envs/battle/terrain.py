@@ -1,0 +1,161 @@
+"""From rows of cells to the walls that stop units and the routes that lead round them.
+
+Axis letters: `L` layer (one per way of moving), `X` and `Y` cells, `C` flat cells (`x * SIZE + y`), `W` walls.
+"""
+
+import math
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from parl_apps.envs.battle.compiled import entry, inner
+from parl_apps.envs.battle.units import DATA, FLYER
+from parl_apps.envs.contract import Array
+from parl_apps.errors import UserError, unknown_name
+from parl_apps.settings import read_yaml
+
+SIZE = 32
+BORDER = 2
+"""The outermost cells of every map are out of play."""
+STRAIGHT = -1
+GROUND_CELL, HIGH_CELL, CLIFF_CELL, VOID_CELL = _CELLS = ".+^#"
+_STANDABLE = (GROUND_CELL + HIGH_CELL, GROUND_CELL + HIGH_CELL + CLIFF_CELL, _CELLS)
+_WALL_REACH = 1.3
+"""From a cell's centre to the farthest wall that a unit in that cell can touch."""
+
+
+class Terrain(NamedTuple):
+    standable_LXY: Array
+    first_wall_LC: Array
+    """The walls near a cell are the rows of `walls_W4` from its entry up to the next cell's."""
+    walls_W4: Array
+    """A wall's start and its extent."""
+    waypoint_LCC: Array
+    """The cell to head for on the way from one cell to another, or `STRAIGHT`. Flyers have no layer here."""
+
+
+@cache
+def _built_in() -> dict[str, str]:
+    return read_yaml(DATA / "terrains.yaml")
+
+
+def terrain_rows(terrain: str) -> tuple[str, ...]:
+    """The rows, north first, of a terrain given by name or drawn out."""
+    if terrain.strip()[:1].isalpha():
+        name = terrain.strip().lower()
+        if name not in _built_in():
+            raise unknown_name("terrain", terrain.strip()[:40], _built_in())
+        terrain = _built_in()[name]
+    rows = tuple(terrain.split())
+    if len(rows) != SIZE:
+        raise UserError(f"terrain has {len(rows)} rows; name one, or draw {SIZE} rows under `terrain: |`")
+    for number, row in enumerate(rows, 1):
+        if len(row) != SIZE or set(row) - set(_CELLS):
+            raise UserError(f"terrain row {number} must be {SIZE} cells, each one of {' '.join(_CELLS)}")
+    return rows
+
+
+def cells_of(rows: tuple[str, ...]) -> Array:
+    """The cells' characters, `[X, Y]`."""
+    return np.array([list(row) for row in reversed(rows)]).T
+
+
+def outline(open_XY: Array) -> Array:
+    """The walls round the open cells. As in the game, a cell in a corner is cut along its diagonal."""
+    shut_XY = np.pad(~open_XY, 1)
+    corners = ((0, 0), (1, 0), (1, 1), (0, 1))
+    walls = []
+    for x, y in np.argwhere(open_XY).tolist():
+        shut = [shut_XY[x + 1 + dx, y + 1 + dy] for dx, dy in ((0, -1), (1, 0), (0, 1), (-1, 0))]
+        spans = [(side, (side + 1) % 4) for side in range(4) if shut[side]]
+        if len(spans) == 2 and shut[0] != shut[2]:
+            first, second = spans if spans[0][1] == spans[1][0] else spans[::-1]
+            spans = [(first[0], second[1])]
+        for start, end in spans:
+            (x0, y0), (x1, y1) = corners[start], corners[end]
+            walls.append((x + x0, y + y0, x1 - x0, y1 - y0))
+    return np.array(walls, np.float32).reshape(-1, 4)
+
+
+@inner
+def _in_view(open_XY: Array, source: int, target: int) -> bool:
+    """Whether a unit fits along the line between two cells' centres."""
+    x, y = source // SIZE + 0.5, source % SIZE + 0.5
+    dx, dy = target // SIZE + 0.5 - x, target % SIZE + 0.5 - y
+    length = math.sqrt(dx * dx + dy * dy)
+    samples = int(2 * length) + 1
+    side_x, side_y = -0.3 * dy / length, 0.3 * dx / length
+    for sample in range(1, samples):
+        at_x, at_y = x + dx * sample / samples, y + dy * sample / samples
+        if not (
+            open_XY[int(at_x + side_x), int(at_y + side_y)]
+            and open_XY[int(at_x - side_x), int(at_y - side_y)]
+        ):
+            return False
+    return True
+
+
+@entry
+def _straight_distances(open_XY: Array, cells: Array, distance_CC: Array) -> None:
+    for i in range(len(cells)):
+        distance_CC[i, i] = 0
+        for j in range(i):
+            if _in_view(open_XY, cells[i], cells[j]):
+                dx, dy = cells[i] // SIZE - cells[j] // SIZE, cells[i] % SIZE - cells[j] % SIZE
+                distance_CC[i, j] = distance_CC[j, i] = math.sqrt(dx * dx + dy * dy)
+
+
+def _waypoints(open_XY: Array) -> Array:
+    """Shortest paths bend only beside a wall's corner, so only those cells are tried as stops."""
+    waypoint_CC = np.full((SIZE * SIZE, SIZE * SIZE), STRAIGHT, np.int16)
+    if not open_XY.any() or open_XY[np.ix_(open_XY.any(1), open_XY.any(0))].all() and _is_one_box(open_XY):
+        return waypoint_CC
+    beside_corner_XY = np.zeros_like(open_XY)
+    for dx, dy in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+        beside_corner_XY |= (
+            np.roll(open_XY, dx, 0) & np.roll(open_XY, dy, 1) & ~np.roll(open_XY, (dx, dy), (0, 1))
+        )
+    cells = np.flatnonzero(open_XY)
+    distance_CC = np.full((len(cells), len(cells)), 1e6, np.float32)
+    _straight_distances(open_XY, cells, distance_CC)
+    first_CC = np.full(distance_CC.shape, STRAIGHT, np.int16)
+    for stop in np.flatnonzero(beside_corner_XY.ravel()[cells]):
+        by_stop_CC = distance_CC[:, stop, None] + distance_CC[stop]
+        shorter_CC = by_stop_CC < distance_CC - 1e-3
+        np.copyto(distance_CC, by_stop_CC, where=shorter_CC)
+        towards_stop_C = np.where(first_CC[:, stop] == STRAIGHT, cells[stop], first_CC[:, stop]).astype(
+            np.int16
+        )
+        np.copyto(first_CC, towards_stop_C[:, None], where=shorter_CC)
+    # A shut cell, such as the cliff that a colossus stands on, counts as the nearest open one.
+    x_C, y_C = np.divmod(np.arange(SIZE * SIZE), SIZE)
+    nearest_C = np.hypot(x_C[:, None] - x_C[cells], y_C[:, None] - y_C[cells]).argmin(1)
+    return first_CC[np.ix_(nearest_C, nearest_C)]
+
+
+def _is_one_box(open_XY: Array) -> bool:
+    return all(np.ptp(indices) + 1 == len(np.unique(indices)) for indices in np.nonzero(open_XY))
+
+
+@lru_cache(maxsize=4)
+def load_terrain(rows: tuple[str, ...]) -> Terrain:
+    open_LXY = np.array([np.isin(cells_of(rows), list(cells)) for cells in _STANDABLE])
+    centre_C2 = np.indices((SIZE, SIZE)).reshape(2, -1).T + 0.5
+    near_walls, counts = [], []
+    for open_XY in open_LXY:
+        walls_W4 = outline(open_XY)
+        offset_CW2 = centre_C2[:, None] - walls_W4[:, :2]
+        extent_W2 = walls_W4[:, 2:]
+        along_CW = np.clip((offset_CW2 * extent_W2).sum(2) / (extent_W2**2).sum(1), 0, 1)
+        near_CW = np.linalg.norm(offset_CW2 - along_CW[..., None] * extent_W2, axis=2) < _WALL_REACH
+        near_walls.append(walls_W4[np.nonzero(near_CW)[1]])
+        counts.append([0, *near_CW.sum(1)])
+    in_play_XY = np.pad(np.ones((SIZE - 2 * BORDER,) * 2, bool), BORDER)
+    standable_LXY = np.ascontiguousarray(open_LXY & in_play_XY)
+    walking_CC = _waypoints(standable_LXY[0])
+    striding_CC = walking_CC if (open_LXY[0] == open_LXY[1]).all() else _waypoints(standable_LXY[1])
+    first_wall_LC = np.cumsum(counts, dtype=np.int32).reshape(FLYER + 1, -1)
+    return Terrain(
+        standable_LXY, first_wall_LC, np.concatenate(near_walls), np.stack([walking_CC, striding_CC])
+    )

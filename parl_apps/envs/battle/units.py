@@ -1,0 +1,129 @@
+"""The kinds of unit, and the record that holds one unit in battle."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+
+from parl_apps.envs.contract import Array
+from parl_apps.settings import Settings, read_yaml
+
+DATA = Path(__file__).parent / "data"
+LOOPS_PER_SECOND = 16
+LOOPS_PER_STEP = 8
+NOBODY = -1
+SQUEEZE = 1 / 16
+"""Units stand this much closer to each other, and to walls, than their radii say."""
+
+Mover = Literal["walker", "strider", "flyer"]
+WALKER, STRIDER, FLYER = range(3)
+Weapon = Literal["instant", "missile", "blades", "beams", "burst", "heal"]
+INSTANT, MISSILE, BLADES, BEAMS, BURST, HEAL = range(6)
+GROUND, AIR = 1, 2
+NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
+COMPASS_X = (0.0, 0.0, 1.0, -1.0)
+COMPASS_Y = (1.0, -1.0, 0.0, 0.0)
+
+
+class UnitType(Settings):
+    """Lengths are in map cells and times in game seconds."""
+
+    health: float
+    health_regen: float = 0
+    shield: float = 0
+    armour: float = 0
+    radius: float
+    wall_radius: float = 0.375
+    speed: float
+    mover: Mover = "walker"
+    """A strider steps over cliffs and small units, and can be shot as an air unit too."""
+    tags: tuple[Literal["light", "armoured", "biological"], ...]
+    weapon: Weapon
+    hits_air: bool = False
+    damage: float = 0
+    """Per hit; blades and beams hit twice."""
+    light_bonus: float = 0
+    armoured_bonus: float = 0
+    range: float
+    """From edge to edge."""
+    range_slop: float = 1
+    """How far the target may leave the range once an attack has begun."""
+    period: float = 0
+    wind_up: float = 0.167
+    backswing: float = 0.5
+    """After an attack the unit stands this long, unless it is given an order."""
+    cooldown_scale: float
+    """SMAC's divisor for the cooldown (a healer's energy) in the state."""
+    sight: float
+    """SMACv2's sight range; SMAC's is 9 for all."""
+    mask_range: float = 2
+    """The distance within which SMACv2 offers an attack; SMAC's is 6 for all."""
+
+
+UNIT = np.dtype(
+    [
+        (name, kind)
+        for kind, names in (
+            # What changes in battle. Times are in game loops.
+            (np.float32, "x y health shield energy cooldown facing_x facing_y velocity_x velocity_y"),
+            (np.float32, "goal_x goal_y beam_x beam_y beam_dx beam_dy"),
+            (np.int32, "has_goal target winding recovering since_hit since_call impact_in impact_target"),
+            (np.int32, "detour engaged shot_at"),
+            # What is fixed for a battle.
+            (np.float32, "radius wall_radius speed max_health max_shield health_regen armour"),
+            (np.float32, "damage light_bonus armoured_bonus range range_slop period scan"),
+            (np.float32, "cooldown_scale sight mask_range"),
+            (np.int32, "kind enemy type_bit mover plane hits_planes weapon wind_up backswing"),
+            (np.int32, "light armoured biological"),
+        )
+        for name in names.split()
+    ],
+    align=True,
+)
+
+_START_ENERGY = 50
+_MIN_SCAN = 5
+
+
+@cache
+def unit_types() -> dict[str, UnitType]:
+    """In alphabetical order, which is the order SMAC numbers agents in."""
+    return {name: UnitType.parse(values) for name, values in sorted(read_yaml(DATA / "units.yaml").items())}
+
+
+@cache
+def fresh_units() -> Array:
+    """One unhurt unit of each type, indexed by `kind`."""
+    units = np.zeros(len(unit_types()), UNIT)
+    for kind, unit_type in enumerate(unit_types().values()):
+        values = unit_type.model_dump()
+        mover = get_args(Mover).index(unit_type.mover)
+        values |= {tag: True for tag in unit_type.tags} | {
+            "kind": kind,
+            "max_health": unit_type.health,
+            "max_shield": unit_type.shield,
+            "energy": _START_ENERGY,
+            "health_regen": unit_type.health_regen / LOOPS_PER_SECOND,
+            "speed": unit_type.speed / LOOPS_PER_SECOND,
+            "period": unit_type.period * LOOPS_PER_SECOND,
+            "wind_up": math.ceil(unit_type.wind_up * LOOPS_PER_SECOND),
+            "backswing": math.ceil(unit_type.backswing * LOOPS_PER_SECOND),
+            "scan": max(unit_type.range, _MIN_SCAN),
+            "mover": mover,
+            "plane": (GROUND, GROUND | AIR, AIR)[mover],
+            "hits_planes": GROUND | AIR if unit_type.hits_air else GROUND,
+            "weapon": get_args(Weapon).index(unit_type.weapon),
+            "facing_y": -1,
+            "target": NOBODY,
+            "shot_at": NOBODY,
+            "since_call": 1000,
+        }
+        for name in values.keys() & set(UNIT.names or ()):
+            units[name][kind] = values[name]
+    return units
+
+
+def kind_of(name: str) -> int:
+    return list(unit_types()).index(name)

@@ -73,7 +73,7 @@ class Host(logging.Handler):
 
 
 def _tick_while_compiling() -> None:
-    """An import or a Numba compilation cannot tick, may come in any request, and is slow on a busy machine."""
+    """An import or a Numba compilation cannot tick, may come in any request, and can be slow."""
     main = threading.main_thread().ident or 0
     excused_seconds = 0.0
     while excused_seconds < BUILD_SECONDS:

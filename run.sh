@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# bash run.sh COMMAND [FLAGS]   sets up .venv once, then runs `parl-apps COMMAND [FLAGS]`
+# bash run.sh test [FLAGS]      runs the tests; the flags go to pytest
+# PYTHON names the interpreter to build the environment from. docs/install.md has the details.
+set -euo pipefail
+
+root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd -P)
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+asks_for_gpu() {
+    local previous='' argument
+    for argument in "$@"; do
+        case "$previous=$argument" in --device=[Gg][Pp][Uu] | *=--device=[Gg][Pp][Uu]) return 0 ;; esac
+        previous=$argument
+    done
+    return 1
+}
+
+# The two builds of Paddle cannot share an environment. Without a GPU, the command itself says what is missing.
+if asks_for_gpu "$@" && nvidia-smi -L >/dev/null 2>&1; then
+    build=gpu venv=$root/.venv-gpu newest_minor=12
+else
+    build=cpu venv=$root/.venv newest_minor=13
+fi
+pins=("$root/requirements/common.txt" "$root/requirements/$build.txt")
+wanted="$root $(cat "${pins[@]}" "$root/requirements/parl.txt" "$root/pyproject.toml" | cksum)"
+
+is_ready() {
+    [[ -x $venv/bin/python && -d $root/parl_apps/_bundled && $(cat "$venv/stamp" 2>/dev/null) == "$wanted" ]]
+}
+
+is_supported() {
+    "$1" -c "import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, $newest_minor))" 2>/dev/null
+}
+
+find_python() {
+    local candidate
+    if [[ -n ${PYTHON:-} ]]; then
+        is_supported "$PYTHON" || fail "PYTHON=$PYTHON is not Python 3.10 to 3.$newest_minor"
+        echo "$PYTHON"
+        return
+    fi
+    for candidate in "$venv/bin/python" python3 python3.13 python3.12 python3.11 python3.10 python; do
+        if is_supported "$candidate"; then
+            "$candidate" -c 'import os, sys; print(os.path.realpath(sys.executable))'
+            return
+        fi
+    done
+    fail "Paddle's $build build needs Python 3.10 to 3.$newest_minor; install one, or name it: PYTHON=/path/to/python"
+}
+
+install() {
+    local python pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps)
+    python=$(find_python)
+
+    # The lock belongs to descriptor 9, so it goes when this install ends, however it ends.
+    exec 9>"$root/.venv.lock"
+    "$python" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX | fcntl.LOCK_NB)' 2>/dev/null || {
+        echo "Waiting for another run.sh to finish its set-up."
+        "$python" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
+    }
+    is_ready && return
+
+    echo "Setting up $venv. This happens once, and takes a few minutes."
+    # A whole environment is updated in place, which keeps what the user added. A torn one cannot be trusted.
+    local afresh=false
+    if [[ -e $venv.unfinished ]] || ! is_supported "$venv/bin/python" || ! "$venv/bin/python" -m pip -V >/dev/null 2>&1; then
+        afresh=true
+    fi
+    touch "$venv.unfinished"
+    rm -f "$venv/stamp"
+    if $afresh; then
+        "$python" -m venv --clear "$venv" || fail "cannot create $venv; on Debian and Ubuntu, install python3-venv"
+    fi
+    "${pip[@]}" -r "${pins[0]}" -r "${pins[1]}" && "${pip[@]}" --no-build-isolation --editable "$root" ||
+        fail "the install failed, as pip says above; run the same command to try again"
+    rm "$venv.unfinished"
+    echo "$wanted" >"$venv/stamp"
+}
+
+if ! is_ready; then
+    (install) >&2
+fi
+
+if [[ ${1:-} == test ]]; then
+    cd "$root"
+    # Three processes suit two cores, since the cluster's tests mostly wait.
+    exec "$venv/bin/python" -m pytest --numprocesses 3 --dist loadfile "${@:2}"
+fi
+export PARL_APPS_LOGS=${PARL_APPS_LOGS:-$root/logs}
+exec "$venv/bin/parl-apps" "$@"

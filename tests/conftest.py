@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -12,3 +13,11 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the recordings and networks in ../shared, which are not part of this repository")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def logging_as_a_library_finds_it():
+    """The command line takes over the package's logger, which would hide later tests' warnings."""
+    yield
+    logger = logging.getLogger("parl_apps")
+    logger.handlers, logger.propagate = [], True

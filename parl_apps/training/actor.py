@@ -10,11 +10,8 @@ from parl_apps.envs.lookup import make_env
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector, Games
 from parl_apps.rollout.episodes import Episode, play_episodes, slots_for, with_noise
-from parl_apps.runtime.watchdog import patience
 from parl_apps.tasks.lookup import find_task
 from parl_apps.tasks.weights import load_weights
-
-_COMPILE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -45,17 +42,8 @@ class Actor:
         self._agent = find_task(task).make_agent(settings, self._env.spec)
         self._collector = Collector(self._env, settings.envs_per_actor, self._agent.memory_size)
         self._test_env: BatchEnv | None = None
-        self._compiled = False
 
     def __call__(self, request: RoundRequest) -> RoundResult:
-        if self._compiled:
-            return self._play(request)
-        # Numba compiles each kernel on its first call, which must not pass for a hang.
-        with patience(_COMPILE_SECONDS):
-            self._compiled = True
-            return self._play(request)
-
-    def _play(self, request: RoundRequest) -> RoundResult:
         rng = np.random.default_rng(request.entropy)
         load_weights(self._agent.acting_model, request.weights)
 

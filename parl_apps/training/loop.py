@@ -73,7 +73,8 @@ class Loop:
         self._save_at = 0.0 if checkpoint is None else time.monotonic() + MIN_SECONDS_BETWEEN_SAVES
 
     def run(self, pool: Pool, progress: Progress) -> None:
-        with self._interrupts.held_back():
+        # Overflow is reported once, by the check on the loss, and not by every array that it reaches.
+        with self._interrupts.held_back(), np.errstate(over="ignore", invalid="ignore"):
             try:
                 while not self._finished():
                     self._take_in(self._play_round(pool, self._settings.round_steps, progress))

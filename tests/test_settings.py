@@ -1,0 +1,77 @@
+import pytest
+
+from parl_apps.errors import UserError
+from parl_apps.settings import MAX_YAML_BYTES
+from parl_apps.tasks.lookup import find_task
+from parl_apps.training.presets import chosen_values, resolve, shipped_presets
+
+QMIX = find_task("qmix")
+CLEAN = "steps: 1000000\nlr: 0.0005\ndouble_q: false\noptimizer: rmsprop\n"
+
+
+def settings_from(tmp_path, content, **flags):
+    path = tmp_path / "config.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return resolve(QMIX, chosen_values(QMIX, path, flags))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n\n" + CLEAN.replace("\n", "  \n\n"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.upper(),
+        "training-steps: 1e6\nlr: 5e-4\ndouble-q: no\noptimizer: RMSprop",
+        "steps: 1_000_000\nlr: '5E-4'\ndouble_q: Off\noptimizer: rmsprop # as PyMARL",
+    ],
+)
+def test_a_file_as_people_type_it_reads_as_the_clean_one(tmp_path, content):
+    settings = settings_from(tmp_path, content)
+    assert (settings.steps, settings.lr, settings.double_q, settings.optimizer) == (
+        10**6,
+        5e-4,
+        False,
+        "rmsprop",
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("batchsize: 8", "did you mean 'batch_size'"),
+        ("lr: 1\nlr: 2", "line 2: 'lr' is given twice"),
+        ("steps: 1\ntraining_steps: 2", "both set steps"),
+        ("steps: 1.5", "steps"),
+        ("lr: 0,001", "'0,001'"),
+        ("lr: nan", "finite"),
+        ("gamma: 2", "gamma"),
+        ("- lr", "name: value"),
+        ("a: &x [1]\nb: *x", "aliases"),
+        ("task: dqn", "settings for dqn"),
+        ("format_version: 2", "upgrade"),
+        ("lr: 1 # caf\xe9".encode("latin-1"), "UTF-8"),
+        ("#" * (MAX_YAML_BYTES + 1), "limit"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_gets_one_line_naming_the_cause(tmp_path, content, message):
+    with pytest.raises(UserError, match=message) as caught:
+        settings_from(tmp_path, content)
+    assert "\n" not in str(caught.value)
+
+
+def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_defaults(tmp_path):
+    preset = resolve(QMIX, {"env": "battle:3m"})
+    assert preset.steps != QMIX.settings().steps
+    mixed = settings_from(tmp_path, "scenario: 3m\nlr: 0.25\ngamma: 0.5", gamma="0.75")
+    assert (mixed.steps, mixed.lr, mixed.gamma) == (preset.steps, 0.25, 0.75)
+
+
+@pytest.mark.parametrize("name", shipped_presets())
+def test_every_shipped_preset_is_valid(name):
+    task = find_task(name.partition("-")[0])
+    settings = resolve(task, chosen_values(task, name, {}))
+    assert settings.memory_warmup_size <= settings.replay_buffer_size

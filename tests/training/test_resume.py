@@ -1,0 +1,136 @@
+import errno
+import itertools
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from parl_apps.errors import RunError, UserError
+from parl_apps.runs.checkpoints import load_checkpoint
+from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.metrics import BOARD_FILE, read_metrics
+from parl_apps.training import loop
+from parl_apps.training.scoreboard import Scoreboard
+from parl_apps.training.train import resume, train
+from tests.short_runs import SHORT, what_was_learned
+
+every_task = pytest.mark.parametrize("task", SHORT)
+
+
+class Killed(BaseException):
+    """Like SIGKILL, it gives the run no chance to save."""
+
+
+@pytest.fixture(scope="module")
+def left_alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("left_alone")
+
+    def learned(task):
+        if not (folder / task).exists():
+            train(task, output=folder / task, **SHORT[task])
+        return what_was_learned(folder / task)
+
+    return learned
+
+
+def at_update(monkeypatch, number, action):
+    add_update, count = Scoreboard.add_update, itertools.count(1)
+
+    def counted(self, metrics):
+        add_update(self, metrics)
+        if next(count) == number:
+            action()
+
+    monkeypatch.setattr(Scoreboard, "add_update", counted)
+
+
+def save_once_more(monkeypatch, after_updates):
+    run = loop.Loop.run
+
+    def remembering(self, *arguments):
+        at_update(monkeypatch, after_updates, self._save)
+        run(self, *arguments)
+
+    monkeypatch.setattr(loop.Loop, "run", remembering)
+
+
+def kill():
+    raise Killed
+
+
+@every_task
+def test_the_config_of_a_run_repeats_it_and_another_seed_does_not(task, tmp_path, left_alone):
+    train(task, output=tmp_path / "other", **SHORT[task], seed=1)
+    train(task, output=tmp_path / "same", config=tmp_path / "other" / "config.yaml", seed=0)
+    assert what_was_learned(tmp_path / "same") == left_alone(task)
+    assert what_was_learned(tmp_path / "other")[0] != left_alone(task)[0]
+
+
+@every_task
+@pytest.mark.parametrize("saved_after", [None, 33])
+def test_a_killed_run_resumes_to_the_same_bits(task, saved_after, tmp_path, left_alone):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        save_once_more(patch, saved_after)
+        at_update(patch, 55, kill)
+        train(task, output=tmp_path, **SHORT[task])
+    for name in ("metrics.jsonl", "episodes.csv", BOARD_FILE):
+        with (tmp_path / name).open("ab") as file:
+            file.write(b'{"torn')
+    resume(tmp_path)
+    assert what_was_learned(tmp_path) == left_alone(task)
+
+    from visualdl import LogReader
+
+    curve = LogReader(file_path=str(tmp_path / BOARD_FILE)).get_data("scalar", "eval_reward")
+    assert [point.id for point in curve] == [row["env_steps"] for row in read_metrics(tmp_path)]
+
+
+@every_task
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_every_update_made(task, stop, tmp_path, left_alone, caplog):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_update(patch, 22, lambda: os.kill(os.getpid(), stop))
+        train(task, output=tmp_path, **SHORT[task])
+    assert load_checkpoint(tmp_path / "checkpoints")["run"]["updates"] == 22
+    assert f"resume {tmp_path}" in caplog.text
+    resume(tmp_path)
+    assert what_was_learned(tmp_path) == left_alone(task)
+
+
+@every_task
+def test_an_extended_run_equals_one_that_was_always_that_long(task, tmp_path, left_alone):
+    train(task, output=tmp_path, **SHORT[task] | {"steps": 700})
+    with pytest.raises(UserError, match="new total"):
+        resume(tmp_path, steps=500)
+    assert resume(tmp_path)["env_steps"] < 1000
+    resume(tmp_path, steps="1.2e3")
+    assert what_was_learned(tmp_path) == left_alone(task)
+
+
+def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path, left_alone):
+    def disk_full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(RunError, match=r"No space left.*\n.*resume"):
+        save_once_more(patch, 20)
+        at_update(patch, 30, lambda: patch.setattr(os, "fsync", disk_full))
+        train("dqn", output=tmp_path, **SHORT["dqn"])
+    assert not list(tmp_path.rglob("*.partial"))
+    resume(tmp_path)
+    assert what_was_learned(tmp_path) == left_alone("dqn")
+
+
+@every_task
+def test_a_diverging_run_stops_and_keeps_a_finite_checkpoint(task, tmp_path):
+    with pytest.raises(RunError, match="not finite"):
+        train(task, output=tmp_path, **SHORT[task], lr=1e38)
+    assert all(
+        np.isfinite(array).all() for array in load_checkpoint(tmp_path / "checkpoints")["agent"].values()
+    )
+
+
+def test_a_second_process_on_the_same_folder_is_refused(tmp_path):
+    train("dqn", output=tmp_path, **SHORT["dqn"] | {"steps": 100})
+    with RunFolder(tmp_path).locked(), pytest.raises(UserError, match="another process"):
+        resume(tmp_path, steps=999)

@@ -7,7 +7,8 @@ import gymnasium
 import numpy as np
 from PIL import Image
 
-from parl_apps.envs.adapters.gym import ATARI_ENTRY_POINT, find_registration
+from parl_apps.envs.adapters.gym import ATARI_ENTRY_POINT
+from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.slots import Outcome, RestorableDrawableSlots
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot
 from parl_apps.envs.settings import GameSettings
@@ -51,10 +52,13 @@ class AtariGame:
         self._ale.setInt("max_num_frames_per_episode", FRAME_LIMIT)
         self._ale.loadROM(ale_py.roms.get_rom_path(rom))
         self._ale.reset_game()
-        tick()
         self.actions = self._ale.getMinimalActionSet()
+        # Every game's first no-op. Resetting can stop mid-frame (Q*bert), which a saved state does not record.
+        self._ale.act(self.actions[NOOP])
+        tick()
         self._stickiness, self._episode_per_life = stickiness, episode_per_life
         self._switched_on = self._ale.cloneState(include_rng=True)
+        self._first_screen = self._ale.getScreenRGB()
         self._state_bytes = len(self._switched_on.serialize()) + _SPARE_STATE_BYTES
         self._stack = np.zeros((STACK, FRAME_SIZE, FRAME_SIZE), np.uint8)
         self._seed, self._held_action, self._score, self._between_lives = 0, NOOP, 0.0, False
@@ -85,9 +89,10 @@ class AtariGame:
         else:
             self._ale.restoreState(self._switched_on)
             self._held_action = NOOP
-            for _ in range(np.random.default_rng(seed).integers(1, MAX_NOOPS + 1)):
+            noops = np.random.default_rng(seed).integers(MAX_NOOPS)
+            for _ in range(noops):
                 self._ale.act(self.actions[NOOP])
-            frame = shrink(self._ale.getScreenRGB())
+            frame = shrink(self._ale.getScreenRGB() if noops else self._first_screen)
         if self.actions[1] == ale_py.Action.FIRE:
             self._hold(1)
             _, frame = self._hold(2)
@@ -138,7 +143,7 @@ class AtariGame:
 
 def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> RestorableDrawableSlots:
     ids = (game_id for game_id, entry in gymnasium.registry.items() if entry.entry_point == ATARI_ENTRY_POINT)
-    registration = find_registration("Atari game", argument, ids)
+    registration = gymnasium.registry[find_name("Atari game", argument, ids)]
     rom, stickiness = registration.kwargs["game"], registration.kwargs["repeat_action_probability"]
     games = [AtariGame(rom, stickiness, episode_per_life=training) for _ in range(n_envs)]
     n_actions = len(games[0].actions)

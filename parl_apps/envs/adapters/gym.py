@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import math
 import os
-from collections.abc import Iterable
 from typing import Any
 
 import gymnasium
@@ -12,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec as Registration
 
+from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.slots import (
     DrawableSlots,
     Outcome,
@@ -21,7 +21,7 @@ from parl_apps.envs.adapters.slots import (
 )
 from parl_apps.envs.contract import Array, EnvSpec, Snapshot
 from parl_apps.envs.settings import GameSettings
-from parl_apps.errors import RunError, UserError, unknown_name
+from parl_apps.errors import RunError, UserError
 
 DEFAULT_MAX_STEPS = 1000
 """For games registered without a limit."""
@@ -102,13 +102,6 @@ class ClassicControlGame(GymGame):
         self._core.steps_beyond_terminated = None  # CartPole pays nothing once it has seen a fall.
 
 
-def find_registration(kind: str, name: str, ids: Iterable[str]) -> Registration:
-    by_lower_case = {game_id.lower(): game_id for game_id in ids}
-    if name.lower() not in by_lower_case:
-        raise unknown_name(kind, name, by_lower_case.values())
-    return gymnasium.registry[by_lower_case[name.lower()]]
-
-
 def _registration(argument: str) -> Registration:
     module, _, name = argument.rpartition(":")
     if name.lower().startswith("ale/") or "noframeskip" in name.lower():
@@ -119,7 +112,7 @@ def _registration(argument: str) -> Registration:
         except (ImportError, TypeError) as error:
             raise UserError(f"cannot import {module!r}, which should register {name}: {error}") from None
     ids = (game_id for game_id, entry in gymnasium.registry.items() if entry.entry_point != ATARI_ENTRY_POINT)
-    return find_registration("Gymnasium game", name, ids)
+    return gymnasium.registry[find_name("Gymnasium game", name, ids)]
 
 
 def _open(registration: Registration, **options: Any) -> gymnasium.Env:

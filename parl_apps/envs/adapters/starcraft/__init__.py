@@ -1,0 +1,1 @@
+"""The real StarCraft II, through the smac and smacv2 packages."""

@@ -7,7 +7,7 @@ from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.agent import TaskAgent
 from parl_apps.tasks.qmix.algorithm import QMIX
-from parl_apps.tasks.qmix.inputs import agent_inputs
+from parl_apps.tasks.qmix.matmul import Workspace
 from parl_apps.tasks.qmix.targets import best_actions
 
 
@@ -19,10 +19,25 @@ class QMIXAgent(TaskAgent):
     def __init__(self, algorithm: QMIX) -> None:
         super().__init__(algorithm)
         self.memory_size = algorithm.model.agent.hidden_size + 1
+        self._work = Workspace()
+
+    def _inputs(self, obs_RNO: Floats, last_action_RN: Array, n_actions: int) -> Floats:
+        """A row per agent: observation, last action one-hot (none if -1), agent id one-hot."""
+        n_rows, n_agents, n_obs = obs_RNO.shape
+        input_BI = self._work("inputs", n_rows * n_agents, n_obs + n_actions + n_agents)
+        input_RNI = input_BI.reshape(n_rows, n_agents, -1)
+        input_RNI[..., :n_obs] = obs_RNO
+        input_RNI[..., n_obs:] = np.eye(n_agents, n_actions + n_agents, n_actions, np.float32)
+        input_BI[np.arange(len(input_BI)), n_obs + last_action_RN.ravel().clip(0)] = (
+            last_action_RN.ravel() >= 0
+        )
+        return input_BI
 
     def q_values(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:
-        """Each action's value, `[E * N, A]`, and the next hidden state, `[E * N, H]`."""
-        input_BI = agent_inputs(step.obs_ENO, memory_ENM[..., -1] - 1, step.mask_ENA.shape[2])
+        """Each action's value, `[E * N, A]`, and the next hidden state, `[E * N, H]`, until the next call."""
+        input_BI = self._inputs(
+            step.obs_ENO, memory_ENM[..., -1].astype(np.int64) - 1, step.mask_ENA.shape[2]
+        )
         return self.alg.predict(input_BI, memory_ENM[..., :-1].copy().reshape(len(input_BI), -1))
 
     def predict(self, step: Step, memory_ENM: Floats) -> tuple[Array, Floats]:
@@ -46,13 +61,13 @@ class QMIXAgent(TaskAgent):
     def learn(self, batch: EpisodeBatch, rng: np.random.Generator) -> dict[str, float]:
         settings, obs_RNO = self.alg.settings, batch.obs_RNO
         if settings.obs_noise:
-            obs_RNO = obs_RNO + np.float32(settings.obs_noise) * rng.standard_normal(
-                obs_RNO.shape, np.float32
-            )
+            noise = rng.standard_normal(dtype=np.float32, out=self._work("noise", *obs_RNO.shape))
+            noise *= settings.obs_noise
+            obs_RNO = np.add(obs_RNO, noise, out=noise)
         last_action_RN = np.where(batch.previous_R[:, None] < 0, -1, batch.action_RN[batch.previous_R])
-        loss, td_error = self.alg.learn(agent_inputs(obs_RNO, last_action_RN, batch.mask_RNA.shape[2]), batch)
+        loss, td_error = self.alg.learn(self._inputs(obs_RNO, last_action_RN, batch.mask_RNA.shape[2]), batch)
         if self.alg.optimizer.steps % settings.update_target_interval == 0:
-            self.alg.sync_target()
+            self.alg.networks.move_target(1)
         return {"train_loss": loss, "train_td_error": td_error}
 
     @property
@@ -64,14 +79,10 @@ class QMIXAgent(TaskAgent):
         return self.alg.optimizer.steps // self.alg.settings.update_target_interval
 
     def adopt_weights(self) -> None:
-        self.alg.weights.pull()
-        self.alg.sync_target()
+        self.alg.networks.adopt_weights()
 
     def snapshot(self) -> Snapshot:
-        weights = {"weights": self.alg.weights.values.copy(), "target": self.alg.target_weights.values.copy()}
-        return weights | self.alg.optimizer.snapshot()
+        return self.alg.networks.snapshot()
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.alg.weights.assign(snapshot["weights"])
-        self.alg.target_weights.assign(snapshot["target"])
-        self.alg.optimizer.restore(snapshot)
+        self.alg.networks.restore(snapshot)

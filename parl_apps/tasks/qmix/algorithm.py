@@ -5,21 +5,26 @@ from copy import deepcopy
 from parl_apps.envs.contract import Floats
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import parl
-from parl_apps.tasks.flat import FlatWeights
-from parl_apps.tasks.optimizer import Optimizer
 from parl_apps.tasks.qmix.config import QMIXSettings
+from parl_apps.tasks.qmix.fast import FastPass
 from parl_apps.tasks.qmix.model import QMIXModel
 from parl_apps.tasks.qmix.plain import PlainPass
 from parl_apps.tasks.qmix.targets import best_actions, lambda_returns, td_loss
+from parl_apps.tasks.trainable import Trainable
 
 
 class QMIX(parl.Algorithm):
     def __init__(self, model: QMIXModel, settings: QMIXSettings) -> None:
-        self.model, self.target_model, self.settings = model, deepcopy(model), settings
-        self.weights, self.target_weights = FlatWeights(model), FlatWeights(self.target_model)
-        self.optimizer = Optimizer(self.weights, settings.lr, settings.clip_grad_norm, settings.optimizer)
-        self.online = PlainPass(model, self.optimizer)
-        self.target = PlainPass(self.target_model)
+        self.model, self.settings, target_model = model, settings, deepcopy(model)
+        self.networks = Trainable("qmix", model, target_model, settings.lr, settings.clip_grad_norm)
+        self.weights, self.optimizer = self.networks.online, self.networks.optimizer
+        self.optimizer.kind = settings.optimizer
+        self.online: FastPass | PlainPass
+        self.target: FastPass | PlainPass
+        if self.weights.on_cpu and model.is_standard:
+            self.online, self.target = FastPass(self.weights, self.optimizer), FastPass(self.networks.target)
+        else:
+            self.online, self.target = PlainPass(model, self.optimizer), PlainPass(target_model)
 
     def predict(self, input_BI: Floats, hidden_BH: Floats) -> tuple[Floats, Floats]:
         """One step of the agent network: each action's value and the next hidden state."""
@@ -27,9 +32,9 @@ class QMIX(parl.Algorithm):
 
     def learn(self, input_BI: Floats, batch: EpisodeBatch) -> tuple[float, float]:
         """One update. Returns the loss and the mean absolute TD error."""
-        settings = self.settings
-        target_q_BA = self.target.unroll(input_BI, batch.first_row_T * batch.action_RN.shape[1])
-        q_BA = self.online.unroll(input_BI, batch.first_row_T * batch.action_RN.shape[1])
+        settings, first_row_T = self.settings, batch.first_row_T * batch.action_RN.shape[1]
+        target_q_BA = self.target.unroll(input_BI, first_row_T)
+        q_BA = self.online.unroll(input_BI, first_row_T)
         greedy_RN = best_actions(q_BA if settings.double_q else target_q_BA, batch.mask_RNA)
         value_R = self.target.mix(greedy_RN, batch.state_RS)
         return_R = lambda_returns(
@@ -40,6 +45,3 @@ class QMIX(parl.Algorithm):
         self.online.backward(gradient_R)
         self.optimizer.step()
         return loss, td_error
-
-    def sync_target(self) -> None:
-        self.target_weights.blend_towards(self.weights, 1)

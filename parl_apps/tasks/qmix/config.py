@@ -8,11 +8,20 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from parl_apps.settings import Fraction, PositiveCount
 from parl_apps.tasks.settings import TrainSettings
 
+_Width = Annotated[PositiveCount, Field(le=2048)]
+
 
 class QMIXSettings(TrainSettings):
     shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
         "scenario": ("env", "battle:{}".format, "A built-in battle map: the same as --env battle:NAME."),
     }
+
+    architecture: ClassVar[tuple[str, ...]] = (
+        "rnn_hidden_dim",
+        "mixing_embed_dim",
+        "hypernet_layers",
+        "hypernet_embed_dim",
+    )
 
     env: str = "battle:3m"
     steps: PositiveCount = 10_000_000
@@ -32,13 +41,13 @@ class QMIXSettings(TrainSettings):
     replay_memory_mb: PositiveCount = 2000
     """Megabytes for stored episodes; the oldest are dropped early if they do not fit."""
 
-    rnn_hidden_dim: PositiveCount = 64
+    rnn_hidden_dim: _Width = 64
     """Width of the agents' GRU."""
-    mixing_embed_dim: PositiveCount = 32
+    mixing_embed_dim: _Width = 32
     """Width of the mixer's hidden layer."""
     hypernet_layers: Annotated[int, Field(ge=1, le=2)] = 2
     """Layers in the hypernetworks that make the mixer's weights: 1 or 2."""
-    hypernet_embed_dim: PositiveCount = 64
+    hypernet_embed_dim: _Width = 64
     """Hidden width of two-layer hypernetworks."""
 
     double_q: bool = True

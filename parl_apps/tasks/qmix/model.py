@@ -9,7 +9,6 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
 from parl_apps.tasks.qmix.config import QMIXSettings
-from parl_apps.tasks.qmix.inputs import input_size
 
 nn = paddle.nn
 
@@ -65,12 +64,19 @@ class QMIXModel(parl.Model):
         super().__init__()
         self.agent, self.mixer = agent, mixer
 
+    @property
+    def is_standard(self) -> bool:
+        """Whether the hand-written pass computes this model. A subclass may compute anything."""
+        parts = [type(layer) for layer in self.sublayers() if type(layer) not in (nn.Linear, nn.LayerList)]
+        return parts == [RecurrentAgent, nn.GRUCell, Mixer]
+
 
 def build_model(settings: QMIXSettings, spec: EnvSpec) -> QMIXModel:
     """The standard networks, started as PyTorch would start them: Paddle's own bounds are twice as wide."""
     rng = np.random.default_rng(settings.seed)
     hidden_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
+    n_inputs = spec.obs_shape[0] + spec.n_actions + spec.n_agents
     return QMIXModel(
-        RecurrentAgent(input_size(spec), settings.rnn_hidden_dim, spec.n_actions, rng),
+        RecurrentAgent(n_inputs, settings.rnn_hidden_dim, spec.n_actions, rng),
         Mixer(spec.n_agents, spec.state_size, settings.mixing_embed_dim, hidden_sizes, rng),
     )

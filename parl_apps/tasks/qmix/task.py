@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 def _misfit(spec: EnvSpec) -> str | None:
     if not spec.discrete:
-        return "its actions are continuous; try ddpg"
+        return "its actions are continuous"
     if spec.pixels:
-        return "its observations are pixels; try dqn"
+        return "its observations are pixels"
     if not spec.state_size:
-        return "it has no global state for the mixer; try dqn"
+        return "it has no global state for the mixer"
     return None
 
 

@@ -56,22 +56,24 @@ def test_a_restored_learner_repeats_every_bit(learner):
 
 def test_targets_are_refreshed_on_schedule(learner):
     team = learner(two_step_game, 3, 2, update_target_interval=5)
-    start = team.agent.snapshot()["weights"]
+    start = team.agent.snapshot()["qmix.online"]
     team.learn(4)
-    assert np.array_equal(team.agent.snapshot()["target"], start)
+    assert np.array_equal(team.agent.snapshot()["qmix.target"], start)
     team.learn(1)
     now = team.agent.snapshot()
-    assert np.array_equal(now["target"], now["weights"]) and not np.array_equal(now["weights"], start)
+    assert np.array_equal(now["qmix.target"], now["qmix.online"]) and not np.array_equal(
+        now["qmix.online"], start
+    )
     assert team.agent.target_update_count == 1
 
 
 def test_rmsprop_takes_pytorchs_first_step(learner):
     team = learner(two_step_game, 3, 2, optimizer="rmsprop", clip_grad_norm=0)
-    before = team.agent.snapshot()["weights"]
+    before = team.agent.snapshot()["qmix.online"]
     team.learn(1)
     gradient = team.agent.alg.optimizer.grad
     expected = team.settings.lr * gradient / (0.1 * np.abs(gradient) + 1e-5)
-    np.testing.assert_allclose(before - team.agent.snapshot()["weights"], expected, atol=1e-6)
+    np.testing.assert_allclose(before - team.agent.snapshot()["qmix.online"], expected, atol=1e-6)
 
 
 def test_observation_noise_is_fresh_and_leaves_the_batch_alone(learner):

@@ -1,0 +1,146 @@
+"""QMIX's update on one core, against NumPy's matrix product, PARL's learner and a PyTorch one.
+
+    python -m benchmarks.qmix_learner [--json]
+
+All learners replay the same random-play episodes from the built-in simulator. Times are process CPU time,
+the best of several tries; ours include drawing the batch and the peers' do not.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.qmix_learner_peer import best_rate
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.lookup import describe, make_env
+from parl_apps.replay.trajectory import Trajectory
+from parl_apps.rollout.collector import Collector
+from parl_apps.rollout.episodes import RandomPolicy
+from parl_apps.runtime.tuning import THREAD_VARIABLES
+from parl_apps.tasks.qmix.task import TASK
+from parl_apps.training.presets import resolve
+
+# Taken before Paddle's import applies our CPU settings, which the peers must not inherit.
+PEER_ENVIRONMENT = {**os.environ, **dict.fromkeys(THREAD_VARIABLES, "1")}
+SLOTS = 64
+
+
+def random_play(settings: Any, n_rows: int) -> tuple[EnvSpec, Iterator[Trajectory]]:
+    env, rng = make_env(settings, SLOTS), np.random.default_rng(0)
+    collector, policy = Collector(env, SLOTS, 0), RandomPolicy(env.spec)
+    rounds = iter(lambda: collector.collect(lambda *seen: policy.act(*seen, rng), n_rows, rng)[0], None)
+    return env.spec, rounds
+
+
+def padded_first_episodes(trajectory: Trajectory) -> dict[str, np.ndarray]:
+    """Each slot's first episode, `[B, T, ...]`. What follows its closing row is the padding."""
+    length_B = trajectory.closing_TE.argmax(axis=0)
+    return {
+        "obs": trajectory.obs_TENO.swapaxes(0, 1),
+        "state": trajectory.state_TES.swapaxes(0, 1),
+        "mask": trajectory.mask_TENA.swapaxes(0, 1).astype(np.float32),
+        "action": trajectory.action_TEN.swapaxes(0, 1).astype(np.int64),
+        "reward": trajectory.reward_TEN[..., 0].T,
+        "length": length_B,
+    }
+
+
+def flops_per_transition(weights: dict[str, np.ndarray], n_agents: int) -> int:
+    """Matrix products only: both networks forward, and the online one backward to its weights and inputs.
+
+    Layers that read the observation or the state need no gradient by their input.
+    """
+    total = 0
+    for name, weight in weights.items():
+        if weight.ndim == 2:
+            passes = 3 if name.endswith(("fc1.weight", ".0.weight")) else 4
+            total += 2 * weight.size * passes * (n_agents if name.startswith("agent.") else 1)
+    return total
+
+
+def numpy_flops() -> float:
+    a, b, out = np.ones((3, 1024, 1024), np.float32)
+    return best_rate(lambda: 2 * len(np.matmul(a, b, out=out)) ** 3)
+
+
+def peer_rate(name: str, episodes: Path) -> float:
+    command = [sys.executable, "-m", f"benchmarks.qmix_learner_{name}", str(episodes)]
+    done = subprocess.run(command, env=PEER_ENVIRONMENT, stdout=subprocess.PIPE, text=True, check=True)
+    return float(done.stdout.splitlines()[-1])
+
+
+def measure_speed(map_name: str) -> dict[str, float]:
+    widths = {"rnn_hidden_dim": 64, "mixing_embed_dim": 32, "hypernet_embed_dim": 64}
+    settings = TASK.settings(env=f"battle:{map_name}", batch_size=32, **widths)
+    spec, rounds = random_play(settings, describe(settings).max_steps + 1)
+    trajectory, rng = next(rounds), np.random.default_rng(0)
+    agent, replay = TASK.make_agent(settings, spec), TASK.make_replay(settings, spec, SLOTS)
+    replay.add(trajectory)
+
+    def update() -> int:
+        batch = replay.sample(settings.batch_size, rng)
+        agent.learn(batch, rng)
+        return batch.n_transitions
+
+    peak_before, rate, peak_after = numpy_flops(), best_rate(update), numpy_flops()
+    flops, peak = (
+        rate * flops_per_transition(agent.alg.weights.named, spec.n_agents),
+        max(peak_before, peak_after),
+    )
+    figures = {
+        "transitions_per_second": rate,
+        "gflops": flops / 1e9,
+        "numpy_gflops": peak / 1e9,
+        "share_of_numpy": flops / peak,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        episodes = Path(folder) / "episodes.npz"
+        np.savez(episodes, **padded_first_episodes(trajectory))
+        for peer in ["parl"] + ["torch"] * bool(importlib.util.find_spec("torch")):
+            figures[f"{peer}_transitions_per_second"] = theirs = peer_rate(peer, episodes)
+            figures[f"ratio_to_{peer}"] = rate / theirs
+    return figures
+
+
+def measure_memory(n_episodes: int = 5000) -> dict[str, float]:
+    settings = resolve(TASK, {"env": "battle:27m_vs_30m", "replay_buffer_size": n_episodes})
+    spec, rounds = random_play(settings, 16)
+    replay = TASK.make_replay(settings, spec, SLOTS)
+    finished = steps = 0
+    while finished < n_episodes:
+        trajectory = next(rounds)
+        replay.add(trajectory)
+        finished += int(trajectory.closing_TE.sum())
+        steps += int((~trajectory.closing_TE).sum())
+    return {
+        "episodes_held": len(replay),
+        "mean_length": steps / finished,
+        "stored_gb": sum(array.nbytes for array in replay.snapshot().values()) / 1e9,
+        "stated_bound_gb": replay.full_bytes / 1e9,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    args = parser.parse_args()
+    results = {name: measure_speed(name) for name in ("2s3z", "3s5z")}
+    results["replay_27m_vs_30m"] = measure_memory()
+    if args.json:
+        print(json.dumps(results))
+        return
+    for title, figures in results.items():
+        print(title, *(f"  {name:32}{value:12,.2f}" for name, value in figures.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

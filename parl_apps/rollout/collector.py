@@ -42,6 +42,10 @@ class Collector:
         self._memory_ENM = games["memory"].copy()
         self._return_EN, self._length_E = games["return"].copy(), games["length"].copy()
 
+    def abandon(self) -> None:
+        """Give up the games in progress: the next rows open new episodes."""
+        self._step = None
+
     def collect(
         self, explore: Callable[[Step, Floats], tuple[Array, Floats]], n_rows: int, rng: np.random.Generator
     ) -> tuple[Trajectory, list[Episode]]:
@@ -87,7 +91,3 @@ class Collector:
         for slot in np.flatnonzero(step.crashed_E):
             self._guard.crashed(slot)
         return step.crashed_E.copy()
-
-    @property
-    def crashes(self) -> int:
-        return self._guard.crashes

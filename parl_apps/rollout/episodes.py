@@ -38,16 +38,15 @@ class CrashGuard:
     def __init__(self, spec: EnvSpec, n_envs: int) -> None:
         self._name = spec.name
         self._in_a_row_E = np.zeros(n_envs, int)
-        self.crashes = 0
 
     def finished(self, slot: int) -> None:
         self._in_a_row_E[slot] = 0
 
     def crashed(self, slot: int) -> None:
-        self.crashes += 1
         self._in_a_row_E[slot] += 1
         if self._in_a_row_E[slot] >= MAX_CRASHES_IN_A_ROW:
             raise RunError(f"{self._name} crashed in {MAX_CRASHES_IN_A_ROW} episodes in a row")
+        _log.warning("%s crashed; that episode is discarded, and does not count as lost", self._name)
 
 
 def slots_for(spec: EnvSpec, n_episodes: int) -> int:
@@ -94,7 +93,6 @@ def play_episodes(
             watch(step)
         for slot in np.flatnonzero(step.done_E & (index_E >= 0)):
             if step.crashed_E[slot]:
-                _log.warning("%s crashed; that episode is played again", env.spec.name)
                 guard.crashed(slot)
                 waiting.append(index_E[slot])
             else:

@@ -1,4 +1,4 @@
-"""Episode seeds, in ranges that never overlap: a policy is never scored on a game it trained on."""
+"""All of a run's chance, derived from its one seed."""
 
 from enum import IntEnum
 
@@ -9,7 +9,20 @@ from parl_apps.envs.contract import Seeds
 _BITS = 61
 
 
+class Stream(IntEnum):
+    LEARNER = 1
+    ACTOR = 2
+    TEST = 3
+
+
+def stream(seed: int, owner: Stream, round: int = 0, actor: int = 0) -> np.random.Generator:
+    """Made afresh for each round, so that whoever plays the round draws the same numbers."""
+    return np.random.default_rng((seed, owner, round, actor))
+
+
 class Purpose(IntEnum):
+    """Each has its own range of episode seeds: a policy is never scored on a game that it trained on."""
+
     TRAINING = 0
     CHOOSING_THE_BEST = 1
     SCORING = 2

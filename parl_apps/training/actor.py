@@ -1,15 +1,18 @@
 """The actor: one round of play, and of evaluation if asked. The same class runs in process and on xparl."""
 
+import math
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, BatchEnv, Floats, Seeds, Snapshot, Step
+from parl_apps.envs.contract import Array, BatchEnv, EnvSpec, Floats, Seeds, Snapshot, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector, Games
 from parl_apps.rollout.episodes import Episode, play_episodes, slots_for, with_noise
+from parl_apps.rollout.seeds import Stream, stream
 from parl_apps.tasks.lookup import find_task
 from parl_apps.tasks.weights import load_weights
 
@@ -19,7 +22,8 @@ class RoundRequest:
     """All that a round depends on, so that a replacement actor gives the very same result."""
 
     weights: Snapshot
-    entropy: tuple[int, ...]
+    round: int
+    actor: int
     n_rows: int
     exploration: float
     games: Games | None
@@ -31,20 +35,21 @@ class RoundResult:
     trajectory: Trajectory | None
     episodes: list[Episode]
     games: Games | None
-    crashes: int
     test_episodes: list[Episode]
 
 
 class Actor:
-    def __init__(self, task: str, settings: Any) -> None:
-        self._settings = settings
-        self._env = make_env(settings, settings.envs_per_actor, training=True)
-        self._agent = find_task(task).make_agent(settings, self._env.spec)
-        self._collector = Collector(self._env, settings.envs_per_actor, self._agent.memory_size)
+    def __init__(self, task: str, settings: Any, spec: EnvSpec) -> None:
+        self._settings, self._spec = settings, spec
+        self._agent = find_task(task).make_agent(settings, spec)
+        # By actor number: while another actor has no slot, this one plays its games as well.
+        self._collectors: dict[int, Collector] = {}
+        self._next_round: dict[int, int] = {}
         self._test_env: BatchEnv | None = None
+        self._open_games = ExitStack()
 
     def __call__(self, request: RoundRequest) -> RoundResult:
-        rng = np.random.default_rng(request.entropy)
+        rng = stream(self._settings.seed, Stream.ACTOR, request.round, request.actor)
         load_weights(self._agent.acting_model, request.weights)
 
         def explore(step: Step, memory_ENM: Floats) -> tuple[Array, Floats]:
@@ -52,24 +57,36 @@ class Actor:
             return self._agent.sample(seen, memory_ENM, rng, request.exploration)
 
         if request.n_rows == 0:
-            return RoundResult(None, [], request.games, 0, self._test(request.test_seeds, rng))
+            return RoundResult(None, [], request.games, self._test(request.test_seeds, rng))
+        collector = self._collector_for(request)
+        trajectory, episodes = collector.collect(explore, request.n_rows, rng)
+        return RoundResult(trajectory, episodes, collector.snapshot(), self._test(request.test_seeds, rng))
+
+    def _collector_for(self, request: RoundRequest) -> Collector:
+        if request.actor not in self._collectors:
+            n_envs = self._settings.envs_per_actor
+            env = self._open(n_envs, training=True)
+            self._collectors[request.actor] = Collector(env, n_envs, self._agent.memory_size)
+        collector = self._collectors[request.actor]
         if request.games is not None:
-            self._collector.restore(request.games)
-        crashes_before = self._collector.crashes
-        trajectory, episodes = self._collector.collect(explore, request.n_rows, rng)
-        crashes = self._collector.crashes - crashes_before
-        return RoundResult(
-            trajectory, episodes, self._collector.snapshot(), crashes, self._test(request.test_seeds, rng)
-        )
+            collector.restore(request.games)
+        elif self._next_round.get(request.actor) != request.round:
+            # Games that cannot be saved were played on elsewhere, so ours do not follow from the last rows.
+            collector.abandon()
+        self._next_round[request.actor] = request.round + 1
+        return collector
 
     def _test(self, seeds: Seeds, rng: np.random.Generator) -> list[Episode]:
         if len(seeds) == 0:
             return []
-        n_envs = slots_for(self._env.spec, len(seeds))
-        self._test_env = self._test_env or make_env(self._settings, n_envs)
+        n_envs = slots_for(
+            self._spec, math.ceil(self._settings.test_episodes / max(1, self._settings.actors))
+        )
+        self._test_env = self._test_env or self._open(n_envs, training=False)
         return play_episodes(self._test_env, self._agent, seeds, rng, n_envs=n_envs)
 
+    def _open(self, n_envs: int, *, training: bool) -> BatchEnv:
+        return self._open_games.enter_context(closing(make_env(self._settings, n_envs, training=training)))
+
     def close(self) -> None:
-        self._env.close()
-        if self._test_env:
-            self._test_env.close()
+        self._open_games.close()

@@ -6,7 +6,6 @@ weights exactly one round old, their results are taken in a fixed order, and tim
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError
 from parl_apps.replay.contract import Replay
 from parl_apps.replay.trajectory import Trajectory
-from parl_apps.rollout.seeds import Purpose, draw_seeds
+from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
 from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
@@ -36,8 +35,6 @@ if TYPE_CHECKING:
 MIN_SECONDS_BETWEEN_SAVES = 10.0
 # Saves are spaced by this many times what the last one took, which keeps them near 2% of a run.
 _SAVE_SPACING = 50
-_LEARNER, _ACTOR, _TEST = range(3)
-_log = logging.getLogger(__name__)
 
 
 class DivergedError(RunError):
@@ -58,7 +55,7 @@ class Loop:
     ) -> None:
         """`started` is when this command began, by `time.monotonic`."""
         self._run, self._task, self._settings, self._agent, self._replay = run, task, settings, agent, replay
-        self._rng = np.random.default_rng((settings.seed, _LEARNER))
+        self._rng = stream(settings.seed, Stream.LEARNER)
         if checkpoint is None:
             self.state = RunState(games=[None] * max(1, settings.actors))
             self._begin_round()
@@ -111,18 +108,13 @@ class Loop:
             state.next_test_at = (state.env_steps // settings.test_steps + 1) * settings.test_steps
 
     def _play_round(self, pool: Pool, n_rows: int, progress: Progress) -> list[RoundResult]:
-        state, seed = self.state, self._settings.seed
+        state = self.state
         n_tests = 0 if state.tested_weights is None else self._settings.test_episodes
-        test_rng = np.random.default_rng((seed, _TEST, state.round))
+        test_rng = stream(self._settings.seed, Stream.TEST, state.round)
         test_seeds = np.array_split(draw_seeds(Purpose.CHOOSING_THE_BEST, n_tests, test_rng), pool.size)
         requests = [
             RoundRequest(
-                state.acting_weights,
-                (seed, _ACTOR, state.round, i),
-                n_rows,
-                state.exploration,
-                games,
-                test_seeds[i],
+                state.acting_weights, state.round, i, n_rows, state.exploration, games, test_seeds[i]
             )
             for i, games in enumerate(state.games)
         ]
@@ -162,8 +154,6 @@ class Loop:
         state.games = [result.games for result in results]
         state.round += 1
         self._scoreboard.add_training_episodes([episode for result in results for episode in result.episodes])
-        if crashes := sum(result.crashes for result in results):
-            _log.warning("the game crashed; %d episode(s) discarded, and not counted as lost", crashes)
 
     def _record_test(self, results: list[RoundResult]) -> None:
         self.read_clock()

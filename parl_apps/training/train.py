@@ -183,7 +183,7 @@ def _carry_out(
         with ExitStack() as processes:
             if setup.board:
                 _log.info("VisualDL: %s", processes.enter_context(serve_board(with_its_neighbours(run.path))))
-            actor = partial(Actor, task.name, settings)
+            actor = partial(Actor, task.name, settings, spec)
             with open_pool(actor, settings.actors, setup.cluster, setup.key_file) as pool:
                 device = _select_device(settings.device)
                 actors = (

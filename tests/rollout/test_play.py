@@ -65,12 +65,12 @@ def test_rows_keep_the_last_observation_and_memory_restarts_with_each_episode():
     ] * 2
 
 
-def test_a_crashed_episode_has_no_closing_row_and_no_score():
+def test_a_crashed_episode_has_no_closing_row_and_no_score(caplog):
     collector = Collector(Countdown(1, crashes=[1]), 1, memory_size=1)
     rows, episodes = collector.collect(count_steps, 5, np.random.default_rng(0))
     assert rows.opening_TE.ravel().tolist() == [1, 0, 1, 0, 0]
     assert rows.closing_TE.ravel().tolist() == [0, 0, 0, 0, 1]
-    assert (len(episodes), collector.crashes) == (1, 1)
+    assert (len(episodes), caplog.text.count("crashed")) == (1, 1)
 
 
 def test_a_game_that_always_crashes_stops_the_work():

@@ -1,5 +1,7 @@
 """A network together with the target network and the optimiser that train it."""
 
+from typing import Literal
+
 from parl_apps.envs.contract import Snapshot
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.flat import FlatWeights
@@ -10,11 +12,17 @@ class Trainable:
     """`name` opens its keys in a snapshot."""
 
     def __init__(
-        self, name: str, online: paddle.nn.Layer, target: paddle.nn.Layer, lr: float, clip_norm: float | None
+        self,
+        name: str,
+        online: paddle.nn.Layer,
+        target: paddle.nn.Layer,
+        lr: float,
+        clip_norm: float | None,
+        kind: Literal["adam", "rmsprop"] = "adam",
     ) -> None:
         self._name = name
         self.online, self.target = FlatWeights(online), FlatWeights(target)
-        self.optimizer = Optimizer(self.online, lr, clip_norm)
+        self.optimizer = Optimizer(self.online, lr, clip_norm, kind)
 
     def move_target(self, tau: float) -> None:
         self.target.blend_towards(self.online, tau)

@@ -42,6 +42,7 @@ class DDPGSettings(OffPolicySettings):
             "Make so many updates for every --update-freq environment steps (20 unless given).",
         ),
     }
+    architecture: ClassVar[tuple[str, ...]] = ("hidden_sizes", "td3")
 
     env: str = "tennis"
     steps: PositiveCount = 200_000

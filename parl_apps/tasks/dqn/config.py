@@ -15,6 +15,7 @@ class DQNSettings(OffPolicySettings):
         "memory_size": "replay_buffer_size",
         "duelling": "dueling",
     }
+    architecture: ClassVar[tuple[str, ...]] = ("hidden_sizes", "dueling")
 
     env: str = "paddle"
     steps: PositiveCount = 200_000

@@ -1,0 +1,1 @@
+"""Certificates of what a policy keeps when its observations are attacked."""

@@ -1,0 +1,148 @@
+"""The stored certificate. docs/certify.md describes each field."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from parl_apps.errors import UserError
+from parl_apps.runs.files import FORMAT_VERSION, check_version, write_json
+from parl_apps.runs.metrics import MetricsLog
+
+CERTIFICATE_FILE = "certificate.json"
+MAX_CERTIFICATE_BYTES = 256 * 1024 * 1024
+Stop = Literal["time", "nodes", "interrupt"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Point(_Record):
+    epsilon: float | None
+    """`value` holds under every smaller perturbation. 0 stands for no attack, None for any."""
+    value: float
+
+
+class AttackPoint(_Record):
+    epsilon: float
+    value: float
+    standard_error: float | None = None
+
+
+class PlayedEpisode(_Record):
+    seed: int
+    actions: list[int]
+    radii: list[float]
+    """Of each action; 0 is an abstention."""
+
+
+class Result(_Record):
+    """All that was proved at one sigma."""
+
+    sigma: float
+    samples: int
+    curves: dict[str, list[Point]]
+    """By name, each by rising epsilon. The first is the headline."""
+    statement: str = ""
+    unattacked: float | None = None
+    """Measured, not certified."""
+    stopped_by: Stop | None = None
+    q_range: tuple[float, float] | None = None
+    clipped_share: float | None = None
+    steps: int | None = None
+    abstentions: int | None = None
+    mean_radius: float | None = None
+    nodes: int | None = None
+    exact_below: float | None = None
+    attack: list[AttackPoint] = []
+    episodes: list[PlayedEpisode] = []
+
+    @property
+    def curve(self) -> list[Point]:
+        return next(iter(self.curves.values()))
+
+    def certified_at(self, epsilon: float) -> float | None:
+        """What the headline curve promises under perturbations of up to this size; None if nothing."""
+        for point in self.curve:
+            if point.epsilon is None or epsilon < point.epsilon or epsilon == 0:
+                return point.value
+        return None
+
+
+class PolicyRecord(_Record):
+    source: str
+    task: str | None
+    sha256: str
+
+
+class GameRecord(_Record):
+    env: str
+    title: str
+    options: dict[str, Any]
+    horizon: int
+    random_steps: bool
+
+
+class ThreatModel(_Record):
+    norm: str = "l2"
+    units: str
+    """Of both sigma and epsilon."""
+    attacker: str
+    policy: str
+    covers: str
+
+
+class Certificate(_Record):
+    format_version: int = FORMAT_VERSION
+    method: Literal["lore", "loact", "gre"]
+    statement: str
+    confidence: float
+    """That every curve of every sigma is true, all at once."""
+    measure: str
+    score_range: tuple[float, float] | None = None
+    policy: PolicyRecord
+    game: GameRecord
+    threat_model: ThreatModel
+    bound: str
+    smoothing: Literal["mean", "vote", "one_sample"]
+    seed: int
+    results: list[Result] = Field(min_length=1)
+    interrupted: bool = False
+    folder: Path = Field(default=Path(), exclude=True)
+    """Where it is stored."""
+
+    def save(self) -> None:
+        write_json(self.folder / CERTIFICATE_FILE, self.model_dump(mode="json"))
+        shown = {"method": self.method, "env": self.game.env, "confidence": self.confidence}
+        log = MetricsLog(self.folder, shown, axis="epsilon_millionths")
+        for result in self.results:
+            for name, points in {**result.curves, "attacked": result.attack}.items():
+                for point in points:  # type: ignore[attr-defined]
+                    if point.epsilon is not None:
+                        tag = f"{name}/sigma_{result.sigma:g}"
+                        log.write({"epsilon_millionths": int(point.epsilon * 1e6), tag: point.value})
+
+
+def read_certificate(path: str | Path) -> Certificate:
+    """From the file or its folder."""
+    path = Path(path)
+    path = path / CERTIFICATE_FILE if path.is_dir() else path
+    try:
+        if path.stat().st_size > MAX_CERTIFICATE_BYTES:
+            raise UserError(f"{path} is over the limit of {MAX_CERTIFICATE_BYTES // 2**20} MiB")
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(content, dict) or "format_version" not in content:
+        raise UserError(f"{path} is not a certificate: it has no format_version")
+    check_version(content["format_version"], path)
+    try:
+        return Certificate.model_validate({**content, "folder": path.parent})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise UserError(f"{path} is not a certificate: {where}: {problem['msg']}") from None

@@ -1,0 +1,166 @@
+"""What the three methods share while they work on one sigma."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from parl_apps.certify.attack import Attacker
+from parl_apps.certify.certificate import Stop
+from parl_apps.certify.plan import Plan
+from parl_apps.certify.sampler import SampleQ
+from parl_apps.certify.smoothing import Bank, SmoothedAgent, SmoothedModel, Smoothing
+from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
+from parl_apps.envs.lookup import make_env
+from parl_apps.errors import RunError, UserError
+from parl_apps.rollout.episodes import play_episodes
+from parl_apps.rollout.pool import Pool
+from parl_apps.rollout.seeds import Purpose, draw_seeds
+from parl_apps.training.evaluate import Progress
+
+_RANGE_STEPS = 500
+
+
+class Stream(IntEnum):
+    """Each has its own noise: a bound is void on noise that helped to choose what it is about."""
+
+    RANGE = 1
+    PILOT = 2
+    PROOF = 3
+    ATTACK = 4
+
+
+class OutOfBudget(Exception):
+    def __init__(self, reason: Stop) -> None:
+        self.reason = reason
+
+
+@dataclass
+class Job:
+    plan: Plan
+    sigma: float
+    pool: Pool
+    progress: Progress | None
+    stopped_by: Stop | None = None
+    interrupted: bool = False
+    _deadline: float = math.inf
+
+    def seed(self, stream: Stream, block: int = 0) -> tuple[int, ...]:
+        return int(stream), block, int(np.float32(self.sigma).view(np.uint32)), self.plan.settings.seed
+
+    @contextmanager
+    def budget(self) -> Iterator[None]:
+        """Leaves the block quietly when `report` finds the time spent, or on Ctrl-C."""
+        self._deadline = time.monotonic() + self.plan.max_seconds
+        try:
+            yield
+        except OutOfBudget as stop:
+            self.stopped_by = stop.reason
+        except KeyboardInterrupt:
+            self.stopped_by, self.interrupted = "interrupt", True
+        self._deadline = math.inf
+
+    @property
+    def seconds_spent(self) -> float:
+        return self.plan.max_seconds - (self._deadline - time.monotonic())
+
+    def report(self, done: float, total: float, note: str) -> None:
+        if self.progress:
+            self.progress(done, total, f"{note} (sigma {self.sigma:g})")
+        if time.monotonic() > self._deadline:
+            raise OutOfBudget("time")
+
+    @cached_property
+    def attacker(self) -> Attacker:
+        return Attacker("dqn", self._dqn, self.sigma)
+
+    @cached_property
+    def prover(self) -> SmoothedAgent:
+        """The smoothed policy on `--m` samples, shared among the actors."""
+        bank = self._bank(Stream.PROOF, self.plan.settings.m)
+        return SmoothedAgent(self._smoothing, bank, self._q_range, self._spread)
+
+    @cached_property
+    def pilot(self) -> SmoothedAgent:
+        """The same policy on a tenth as many samples of other noise."""
+        bank = self._bank(Stream.PILOT, -(-self.plan.settings.m // 10))
+        return SmoothedAgent(self._smoothing, bank, self._q_range)
+
+    def _bank(self, stream: Stream, samples: int) -> Bank:
+        return Bank(self.seed(stream), self.sigma, samples, self.plan.spec.obs_shape)
+
+    def _spread(self, obs_O: Array, bank: Bank) -> list[Floats]:
+        n_chunks, size = len(bank.chunks), self.pool.size
+        shares = [range(n_chunks * actor // size, n_chunks * (actor + 1) // size) for actor in range(size)]
+        self.pool.submit([SampleQ(obs_O, bank, share) for share in shares])
+        return [q_MA for answer in self.pool.gather() for q_MA in answer]
+
+    @cached_property
+    def _dqn(self) -> Any:
+        return self.plan.recipe.build()
+
+    @cached_property
+    def _smoothing(self) -> Smoothing:
+        return Smoothing(SmoothedModel(self._dqn.acting_model))
+
+    @cached_property
+    def _q_range(self) -> tuple[float, float] | None:
+        """As in CROP: the extremes of the mean Q values along episodes of the unclipped smoothed policy."""
+        settings, recipe = self.plan.settings, self.plan.recipe
+        if settings.smoothing == "vote":
+            return None
+        if settings.q_range:
+            return settings.q_range[0], settings.q_range[1]
+        episodes, draws = (2, 4) if recipe.spec.pixels else (10, 32)
+        steps = min(max(_RANGE_STEPS, self.plan.horizon), recipe.spec.max_steps)
+        finder = _RangeFinder(self, self._dqn, draws, steps)
+        rng = np.random.default_rng(self.seed(Stream.RANGE))
+        with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), episodes)) as env:
+            play_episodes(env, finder, draw_seeds(Purpose.SCORING, episodes, rng), rng, n_envs=episodes)
+        # Float32 rounding must stay small beside the range, even if the network is nearly constant.
+        least_width = 1e-2 * max(abs(finder.low), abs(finder.high), 1e-6)
+        padding = max(0.0, least_width - (finder.high - finder.low)) / 2
+        return finder.low - padding, finder.high + padding
+
+
+@dataclass
+class _RangeFinder:
+    job: Job
+    agent: Any
+    draws: int
+    max_steps: int
+    steps: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    memory_size: int = 0
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        self.job.report(self.steps, self.max_steps, "estimating the Q range")
+        self.steps += 1
+        obs_EO = network_input(step.obs_ENO[:, 0])
+        noise_DEO = np.float32(self.job.sigma) * rng.standard_normal((self.draws, *obs_EO.shape), np.float32)
+        q_BA = self.agent.q_values(np.concatenate(obs_EO + noise_DEO))
+        q_EA = q_BA.reshape(self.draws, len(obs_EO), -1).mean(axis=0)
+        if not np.isfinite(q_EA).all():
+            raise RunError("the network's Q values are not finite, so nothing can be certified")
+        live_EA = q_EA[~step.done_E]
+        self.low, self.high = min(self.low, float(live_EA.min())), max(self.high, float(live_EA.max()))
+        return q_EA.argmax(axis=1)[:, None], memory_ENM
+
+
+def start_of(seed: int) -> Seeds:
+    """The game's own seed for the episode that `replay --seed` shows."""
+    return draw_seeds(Purpose.SCORING, 1, np.random.default_rng(seed))
+
+
+def observation(step: Step) -> Array:
+    """A copy of what the only agent of the only slot sees."""
+    if not step.mask_ENA.all():
+        raise UserError("this game masks actions, which lore and loact do not allow for; use --method gre")
+    return step.obs_ENO[0, 0].copy()

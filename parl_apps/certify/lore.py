@@ -1,0 +1,151 @@
+"""LoRe: the worst return from one start, for every size of perturbation."""
+
+import hashlib
+import math
+import pickle
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from parl_apps.certify.attack import AttackedPolicy
+from parl_apps.certify.bounds import exclusion_radii, mean_bounds, round_down
+from parl_apps.certify.certificate import AttackPoint, PlayedEpisode, Point, Result
+from parl_apps.certify.job import Job, OutOfBudget, Stream, observation, start_of
+from parl_apps.certify.search import Search
+from parl_apps.envs.contract import Array, Step
+from parl_apps.envs.lookup import make_env
+from parl_apps.errors import RunError
+from parl_apps.rollout.episodes import play_episodes
+
+_ATTACKS = 6
+_ADVANCES_PER_REPORT = 200
+
+
+class SnapshotGame:
+    """One slot of a restorable game, as the search sees it.
+
+    A state is the whole snapshot, packed. Only radii are shared between states that look alike.
+    """
+
+    def __init__(self, env: Any, job: Job) -> None:
+        self._env, self._job, self._agent = env, job, job.prover
+        self._judged: dict[bytes, tuple[int, list[float]]] = {}
+        self.start = self._pack(env.reset(np.ones(1, bool), start_of(job.plan.settings.seed)))
+        lowest = (env.spec.reward_range or (-math.inf,))[0]
+        self.lowest_reward = min(lowest, float(np.float32(lowest)))
+
+    @property
+    def n_judged(self) -> int:
+        return len(self._judged)
+
+    def step(self, state: bytes, action: int) -> tuple[bytes | None, float]:
+        self._env.restore(self._unpack(state)[0])
+        step = self._env.step(np.array([[action]]))
+        reward = float(step.reward_EN[0, 0])
+        if step.crashed_E[0] or not reward >= self.lowest_reward:
+            raise RunError(f"{self._env.spec.name} crashed or paid less than its rules allow, in the search")
+        return None if step.done_E[0] else self._pack(step), reward
+
+    def radii(self, state: bytes) -> list[float]:
+        return self.judge(state)[1]
+
+    def judge(self, state: bytes) -> tuple[int, list[float]]:
+        """The action that the samples favour, and each action's exclusion radius."""
+        obs_O = self._unpack(state)[1]
+        key = hashlib.sha256(obs_O.tobytes()).digest()
+        if key not in self._judged:
+            score_MA = self._agent.sample(obs_O)
+            plan, sigma = self._job.plan, self._job.sigma
+            radius_A = exclusion_radii(*mean_bounds(score_MA, plan.delta, plan.settings.bound), sigma)
+            self._judged[key] = int(score_MA.mean(axis=0).argmax()), round_down(radius_A, sigma).tolist()
+        return self._judged[key]
+
+    def _pack(self, step: Step) -> bytes:
+        return zlib.compress(pickle.dumps((self._env.snapshot(), observation(step))), 1)
+
+    @staticmethod
+    def _unpack(state: bytes) -> tuple[Any, Array]:
+        return pickle.loads(zlib.decompress(state))
+
+
+def prove(job: Job) -> Result:
+    plan = job.plan
+    actions: list[int] = []
+    radii: list[float] = []
+    unattacked = None
+    with closing(make_env(plan.game, 1)) as env:
+        game = SnapshotGame(env, job)
+        search = Search(game, game.start, plan.horizon, game.lowest_reward)
+        with job.budget():
+            unattacked = _play_unattacked(job, game, actions, radii)
+            _search(job, game, search)
+    # A stopped search's tail may say no more than the rules do.
+    curve = [(end, total) for end, total in search.curve() if search.finished or total > plan.score_range[0]]
+    return Result(
+        sigma=job.sigma,
+        samples=plan.settings.m,
+        curves={"worst_return": [Point(epsilon=_finite(end), value=total) for end, total in curve]},
+        unattacked=unattacked,
+        stopped_by=job.stopped_by,
+        q_range=job.prover.q_range,
+        clipped_share=job.prover.clipped_share,
+        steps=len(radii),
+        abstentions=radii.count(0),
+        nodes=search.n_nodes,
+        exact_below=_finite(search.exact_below),
+        episodes=[PlayedEpisode(seed=plan.settings.seed, actions=actions[: len(radii)], radii=radii)],
+    )
+
+
+def _play_unattacked(job: Job, game: SnapshotGame, actions: list[int], radii: list[float]) -> float:
+    """Fills the lists as it goes. No radius on this path is wasted: the search needs them all."""
+    state: bytes | None = game.start
+    total = 0.0
+    while state is not None:
+        job.report(len(radii), job.plan.horizon, "playing unattacked")
+        action, radius_A = game.judge(state)
+        actions.append(action)
+        radii.append(min(radius_A[:action] + radius_A[action + 1 :]))
+        state, reward = game.step(state, action)
+        total += reward
+    return total
+
+
+def _search(job: Job, game: SnapshotGame, search: Search) -> None:
+    max_nodes = job.plan.settings.max_nodes
+    while not search.finished:
+        if search.n_nodes >= max_nodes:
+            raise OutOfBudget("nodes")
+        note = f"seconds of budget; {search.n_nodes:,} states searched, exact below {search.exact_below:.3g}"
+        job.report(job.seconds_spent, job.plan.max_seconds, note)
+        judged = game.n_judged
+        for _ in range(_ADVANCES_PER_REPORT):
+            search.advance()
+            if search.finished or game.n_judged > judged or search.n_nodes >= max_nodes:
+                break
+
+
+def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
+    """Just inside some of the curve's steps, where the certificate is most likely to be met."""
+    ends = [point.epsilon for point in result.curve if point.epsilon] or [job.sigma]
+    picked = np.unique(np.searchsorted(ends, np.linspace(ends[0], ends[-1], _ATTACKS)))
+    rng = np.random.default_rng(job.seed(Stream.ATTACK))
+    with closing(make_env(job.plan.game, 1)) as env:
+        for done, index in enumerate(picked):
+            epsilon = 0.999 * ends[index]
+            policy = AttackedPolicy(job.prover, job.attacker, np.array([epsilon]))
+
+            def report(step: Step, done: int = done) -> None:
+                job.report(done, len(picked), "attacking")
+
+            (episode,) = play_episodes(
+                env, policy, start_of(job.plan.settings.seed), rng, n_envs=1, watch=report
+            )
+            yield AttackPoint(epsilon=epsilon, value=float(episode.return_N[0]))
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,149 @@
+"""From settings to a stored certificate."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_apps.certify import wording
+from parl_apps.certify.certificate import Certificate, GameRecord, PolicyRecord, Result
+from parl_apps.certify.plan import Plan
+from parl_apps.certify.settings import CertifySettings
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError
+from parl_apps.rollout.episodes import slots_for
+from parl_apps.rollout.pool import open_pool
+from parl_apps.runs.folder import check_output_is_free, new_folder
+from parl_apps.training.evaluate import Progress
+from parl_apps.training.interrupts import Interrupts
+from parl_apps.training.train import train
+
+_SMALL_POLICY: dict[str, Any] = {"hidden_sizes": (64, 64), "steps": 60_000, "actors": 0}
+_log = logging.getLogger(__name__)
+
+
+def prove(
+    policy: str | Path | None, settings: CertifySettings, output: Path | None, progress: Progress | None
+) -> Certificate:
+    """Stores the certificate and its VisualDL curves in `output`, or in a new folder under `logs/`."""
+    check_output_is_free(output)
+    if policy is not None and settings.load_checkpoint is not None:
+        raise UserError("POLICY and --load-checkpoint both name the policy; keep one")
+    policy = settings.load_checkpoint if policy is None else policy
+    plan = None if policy is None else Plan.make(settings, settings.open(policy))
+    label = f"certify-{settings.method}-{Path(plan.spec.name).name if plan else 'demo'}"
+    with _folder(output, label) as folder:
+        plan = plan or Plan.make(settings, settings.open(_train_small_policy(settings, folder, progress)))
+        interrupts = Interrupts()
+        with interrupts.held_back():
+            with interrupts.allowed():
+                results, interrupted = _each_sigma(plan, progress)
+            certificate = _certificate(plan, results, interrupted, folder)
+            certificate.save()
+    return certificate
+
+
+def _train_small_policy(settings: CertifySettings, folder: Path, progress: Progress | None) -> Path:
+    _log.info("No POLICY was given, so a small DQN is trained first, on noisy observations.")
+    game = settings.model_dump(include=set(GameSettings.model_fields), exclude_unset=True, exclude_none=True)
+    train(
+        "dqn",
+        output=folder / "policy",
+        progress=progress,
+        obs_noise=max(settings.sigma),
+        **_SMALL_POLICY,
+        **game,
+    )
+    return folder / "policy"
+
+
+@contextmanager
+def _folder(output: Path | None, label: str) -> Iterator[Path]:
+    """Made before the work, so that none is lost for want of a place, and removed if it stays empty."""
+    existed = output is not None and output.exists()
+    folder = new_folder(output, label)
+    try:
+        yield folder
+    finally:
+        if not existed and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _each_sigma(plan: Plan, progress: Progress | None) -> tuple[list[Result], bool]:
+    """Each sigma's result, and whether Ctrl-C ended the work."""
+    # These load Paddle, which a user's mistake should not wait for.
+    from parl_apps.certify import gre, loact, lore
+    from parl_apps.certify.job import Job
+    from parl_apps.certify.sampler import Sampler
+    from parl_apps.runtime.device import select_device
+
+    settings = plan.settings
+    method: Any = {"lore": lore, "loact": loact, "gre": gre}[settings.method]
+    select_device(settings.device)
+    factory = partial(Sampler, plan.recipe, plan.game, slots_for(plan.spec, plan.episodes))
+    results: list[Result] = []
+    with (
+        suppress(KeyboardInterrupt),
+        open_pool(factory, settings.actors, settings.cluster, settings.key_file) as pool,
+    ):
+        for sigma in settings.sigma:
+            job = Job(plan, sigma, pool, progress)
+            result = method.prove(job)
+            results.append(
+                result.model_copy(update={"statement": wording.statement(plan, result), "attack": []})
+            )
+            if settings.attack and not job.interrupted:
+                with job.budget():
+                    results[-1].attack.extend(method.attack(job, result))
+            if job.interrupted:
+                break
+        else:
+            return results, False
+    if not results:
+        raise KeyboardInterrupt
+    return results, True
+
+
+def _strongest(results: list[Result]) -> Result:
+    """The largest area under the headline curve. The confidence covers every sigma, so choosing is safe."""
+    points = [point for result in results for point in result.curve]
+    floor = min([point.value for point in points] + [0.0])
+    sizes = np.linspace(0, max([point.epsilon or 0.0 for point in points] + [0.0]), 200)
+
+    def area(result: Result) -> tuple[bool, float]:
+        values = (result.certified_at(size) for size in sizes)
+        return bool(result.curve), sum(value - floor for value in values if value is not None)
+
+    return max(results, key=area)
+
+
+def _certificate(plan: Plan, results: list[Result], interrupted: bool, folder: Path) -> Certificate:
+    settings, recipe, spec = plan.settings, plan.recipe, plan.spec
+    return Certificate.model_validate(
+        {
+            "method": settings.method,
+            "statement": _strongest(results).statement,
+            "confidence": 1 - settings.conf_bound,
+            "measure": plan.measure,
+            "score_range": plan.score_range if settings.method == "gre" else None,
+            "policy": PolicyRecord(source=recipe.source, task=recipe.task, sha256=recipe.sha256),
+            "game": GameRecord(
+                env=spec.name,
+                title=spec.title,
+                options=plan.game.model_dump(exclude_defaults=True, exclude={"env", "max_episode_steps"}),
+                horizon=plan.horizon,
+                random_steps=spec.random_steps,
+            ),
+            "threat_model": wording.threat_model(plan),
+            "bound": settings.bound,
+            "smoothing": wording.smoothing_of(plan),
+            "seed": settings.seed,
+            "results": results,
+            "interrupted": interrupted,
+            "folder": folder,
+        }
+    )

@@ -1,0 +1,103 @@
+"""The flags of `certify`, under CROP's names where it has one."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from parl_apps.settings import Count, PositiveCount
+from parl_apps.training.evaluate import PlaySettings
+
+Samples = Annotated[PositiveCount, Field(le=1_000_000)]
+Sigma = Annotated[float, Field(ge=1e-5, le=1e3)]
+Interval = Annotated[tuple[float, ...], Field(max_length=2)]
+
+_READ_BY = {
+    "q_range": ("lore", "loact"),
+    "smoothing": ("lore", "loact"),
+    "max_nodes": ("lore",),
+    "score_range": ("gre",),
+}
+
+
+def _env_of_gym_id(gym_id: Any) -> str:
+    name = str(gym_id).strip()
+    return f"{'atari' if 'noframeskip' in name.lower() or name.lower().startswith('ale/') else 'gym'}:{name}"
+
+
+class CertifySettings(PlaySettings):
+    aliases: ClassVar[dict[str, str]] = {"horizon": "max_frames_per_episode", "episodes": "max_episodes"}
+    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
+        "gym_id": ("env", _env_of_gym_id, "A Gymnasium or Atari id, such as PongNoFrameskip-v4.")
+    }
+
+    load_checkpoint: str | None = None
+    """Another way to give POLICY."""
+    method: Literal["lore", "loact", "gre"] = "lore"
+    """lore: the worst return from one start. loact: a radius for each action. gre: the mean and median score
+    of any policy."""
+    sigma: Annotated[tuple[Sigma, ...], Field(min_length=1, max_length=16)] = (0.01,)
+    """Standard deviation of the smoothing noise (pixels count from 0 to 1). Several give a comparison."""
+    m: Samples = 10_000
+    """Noise samples at each state (gre: episodes, unless --max-episodes is given)."""
+    conf_bound: Annotated[float, Field(ge=1e-12, le=0.5)] = 0.05
+    """The chance that anything in the certificate is false."""
+    bound: Literal["betting", "hoeffding"] = "betting"
+    """The confidence bound on a mean: one that gains from low variance, or the paper's."""
+    smoothing: Literal["mean", "vote"] = "mean"
+    """The policy that is certified takes the best mean Q value, as in CROP, or the action that most noisy
+    copies choose, which usually has far larger radii (lore and loact)."""
+    max_frames_per_episode: PositiveCount | None = None
+    """The horizon in agent steps; by default 200, or whole episodes in a team game."""
+    max_episodes: Samples | None = None
+    """Episodes to play; by default 10 for loact and --m for gre. lore follows one start."""
+    seed: Count = 42
+    """Decides the episodes and the noise."""
+    q_range: Interval = ()
+    """Lowest and highest Q value to clip to; by default estimated on separate noise (lore and loact)."""
+    score_range: Interval = ()
+    """Lowest and highest score that the rules allow within the horizon, if the game does not say (gre)."""
+    max_nodes: PositiveCount = 100_000
+    """Stop the search after this many game states, for each sigma (lore)."""
+    max_seconds: PositiveFloat | None = None
+    """Stop and keep what is proved after this long, for each sigma; by default 300, or 3600 on pixels."""
+    attack: bool = False
+    """Also run an L2 PGD attack, to show how far above the certificate an attacked policy stays."""
+
+    capture_video: bool = False
+    """Also write an unattacked episode of the certified policy, as episode.gif."""
+
+    actors: Count = 0
+    """xparl actors that share the sampling; 0 samples in this process. The result is the same."""
+    cluster: str | None = None
+    """HOST:PORT of a running cluster to take the actors from."""
+    key_file: str | None = None
+    """That cluster's key."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where this process computes; actors use their CPU."""
+
+    @field_validator("sigma", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return (value,) if isinstance(value, int | float) else value
+
+    @field_validator("sigma")
+    @classmethod
+    def _each_once(cls, sigmas: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(dict.fromkeys(sigmas))
+
+    @field_validator("q_range", "score_range")
+    @classmethod
+    def _low_then_high(cls, ends: tuple[float, ...]) -> tuple[float, ...]:
+        if ends and not ends[0] < ends[-1]:
+            raise ValueError("give two numbers, the lower one first")
+        return ends
+
+    @model_validator(mode="after")
+    def _nothing_ignored(self) -> "CertifySettings":
+        for name, methods in _READ_BY.items():
+            if self.method not in methods and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"--{name.replace('_', '-')} is for --method {' and '.join(methods)} only")
+        if self.q_range and self.smoothing == "vote":
+            raise ValueError("--smoothing vote clips nothing, so leave --q-range out")
+        return self

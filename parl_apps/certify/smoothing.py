@@ -1,0 +1,127 @@
+"""A Q network under Gaussian noise, as a PARL Model, Algorithm and Agent. `M` counts noise samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from parl_apps.envs.contract import Array, Floats, Step, network_input
+from parl_apps.errors import RunError
+from parl_apps.runtime.backend import paddle, parl
+from parl_apps.runtime.watchdog import tick
+
+MAX_KEPT_BYTES = 768 * 1024 * 1024
+"""Noise beyond this, in one process, is drawn again from its seed at each use."""
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Noise that any process can draw, chunk by chunk, so that how it is shared out changes nothing."""
+
+    seed: tuple[int, ...]
+    sigma: float
+    samples: int
+    obs_shape: tuple[int, ...]
+
+    @property
+    def _chunk_size(self) -> int:
+        return 1000 if len(self.obs_shape) == 1 else 50
+
+    @property
+    def chunks(self) -> range:
+        return range(-(-self.samples // self._chunk_size))
+
+    def draw(self, chunk: int) -> Floats:
+        rows = min(self._chunk_size, self.samples - chunk * self._chunk_size)
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(chunk,)))
+        return np.float32(self.sigma) * rng.standard_normal((rows, *self.obs_shape), np.float32)
+
+
+class SmoothedModel(parl.Model):
+    """The first layer is affine, so noise goes through it once and then serves every observation."""
+
+    def __init__(self, network: parl.Model) -> None:
+        super().__init__()
+        self.network = network
+
+    def push(self, noise_MO: paddle.Tensor) -> paddle.Tensor:
+        return self.network.first_layer(noise_MO) - self.network.first_layer(paddle.zeros_like(noise_MO[:1]))
+
+    def forward(self, obs_1O: paddle.Tensor, pushed: paddle.Tensor) -> paddle.Tensor:
+        """Q values of the noisy copies, `[M, A]`."""
+        return self.network.after_first_layer(pushed + self.network.first_layer(obs_1O))
+
+
+class Smoothing(parl.Algorithm):
+    def __init__(self, model: SmoothedModel) -> None:
+        self.model = model
+        self._sigma = 0.0
+        self._kept: dict[tuple[Bank, int], paddle.Tensor] = {}
+        self._kept_bytes = 0
+
+    def sample(self, obs_O: Array, bank: Bank, chunks: Sequence[int]) -> list[Floats]:
+        """Each chunk's Q values, `[M, A]`."""
+        if bank.sigma != self._sigma:
+            self._sigma, self._kept, self._kept_bytes = bank.sigma, {}, 0
+        obs_1O = paddle.to_tensor(network_input(obs_O)[None])
+        with paddle.no_grad():
+            return [self.model(obs_1O, self._pushed(bank, chunk)).numpy() for chunk in chunks]
+
+    def _pushed(self, bank: Bank, chunk: int) -> paddle.Tensor:
+        tick()
+        if (pushed := self._kept.get((bank, chunk))) is None:
+            pushed = self.model.push(paddle.to_tensor(bank.draw(chunk)))
+            if self._kept_bytes < MAX_KEPT_BYTES:
+                self._kept[bank, chunk] = pushed
+                self._kept_bytes += 4 * int(np.prod(pushed.shape))
+        return pushed
+
+
+class SmoothedAgent(parl.Agent):
+    """Takes the action with the best mean score over its bank. It is also a `Policy`.
+
+    A score is a Q value clipped to `q_range` and scaled to [0, 1]; with no range, 1 for the best action and 0
+    for the others. `spread` computes what `Smoothing.sample` would for a whole bank, but on actors.
+    """
+
+    memory_size = 0
+
+    def __init__(
+        self,
+        algorithm: Smoothing,
+        bank: Bank,
+        q_range: tuple[float, float] | None,
+        spread: Callable[[Array, Bank], list[Floats]] | None = None,
+    ) -> None:
+        super().__init__(algorithm)
+        self.bank, self.q_range, self._spread = bank, q_range, spread
+        self._seen = self._clipped = 0
+
+    @property
+    def clipped_share(self) -> float | None:
+        return self._clipped / self._seen if self._seen else None
+
+    def sample(self, obs_O: Array) -> Array:
+        """Scores, `[M, A]`."""
+        bank = self.bank
+        chunks = self._spread(obs_O, bank) if self._spread else self.alg.sample(obs_O, bank, bank.chunks)
+        q_MA = np.concatenate(chunks, dtype=np.float64)
+        if not np.isfinite(q_MA).all():
+            raise RunError("the network's Q values are not finite, so nothing can be certified")
+        if self.q_range is None:
+            return np.eye(q_MA.shape[1])[q_MA.argmax(axis=1)]
+        low, high = self.q_range
+        clipped_MA = q_MA.clip(low, high)
+        self._seen += q_MA.size
+        self._clipped += int(np.count_nonzero(clipped_MA != q_MA))
+        return (clipped_MA - low) / (high - low)
+
+    def predict(self, obs_O: Array) -> int:
+        return int(self.sample(obs_O).mean(axis=0).argmax())
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        actions = [
+            [0 if done else self.predict(obs_NO[0])]
+            for obs_NO, done in zip(step.obs_ENO, step.done_E, strict=True)
+        ]
+        return np.array(actions), memory_ENM

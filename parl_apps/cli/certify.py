@@ -1,0 +1,60 @@
+"""`certify`."""
+
+import argparse
+import signal
+
+from parl_apps.certify.certificate import Certificate
+from parl_apps.certify.settings import CertifySettings
+from parl_apps.cli.display import progress_display, say
+from parl_apps.cli.flags import add_json, add_settings, given
+from parl_apps.report.certify import certify
+
+_COLUMNS = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [POLICY] [FLAGS]"
+    parser.add_argument(
+        "policy",
+        metavar="POLICY",
+        nargs="?",
+        help="A run folder, a weights file, `random` or `heuristic`. With none, a DQN is trained first.",
+    )
+    parser.add_argument(
+        "--output", metavar="DIR", help="A new folder for the result; by default under logs/."
+    )
+    add_json(parser)
+    add_settings(parser, CertifySettings)
+
+
+def comparison(certificate: Certificate) -> str:
+    """A row for each sigma: what is certified under perturbations of a few sizes."""
+    from parl_apps.certify.wording import at_most
+
+    results = certificate.results
+    widest = max((point.epsilon or 0 for result in results for point in result.curve), default=0)
+    sizes = sorted({0.0, *(float(at_most(0.99 * widest / 2**n, 2)) for n in range(_COLUMNS - 1))})
+    rows = [["perturbation", *(f"{size:g}" for size in sizes), ""]]
+    for result in results:
+        values = (result.certified_at(size) for size in sizes)
+        notes = [f"{result.abstentions} of {result.steps} steps abstained"] if result.steps else []
+        notes += [f"stopped ({result.stopped_by})"] if result.stopped_by else []
+        cells = ["-" if value is None else at_most(value) for value in values]
+        rows.append([f"sigma {result.sigma:g}", *cells, "; ".join(notes)])
+    lines = [
+        f"  {row[0]:13}{''.join(f'{cell:>10}' for cell in row[1:-1])}  {row[-1]}".rstrip() for row in rows
+    ]
+    return "\n".join([f"Certified {certificate.measure.replace('_', ' ')}, at least:", *lines])
+
+
+def run(args: argparse.Namespace) -> int:
+    with progress_display("certify") as progress:
+        certificate = certify(args.policy, output=args.output, progress=progress, **given(args))
+    if args.json:
+        print(certificate.model_dump_json())
+    say(comparison(certificate))
+    say(certificate.statement)
+    if certificate.smoothing == "mean" and all(result.abstentions for result in certificate.results):
+        say("For fewer abstentions, raise --m or try --smoothing vote.")
+    say(f"Saved in {certificate.folder}")
+    return 128 + signal.SIGINT if certificate.interrupted else 0

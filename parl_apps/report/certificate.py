@@ -1,0 +1,79 @@
+"""`certificate.png`, drawn from the certificate alone."""
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from parl_apps.certify.certificate import Certificate, Point, Result
+from parl_apps.runs.files import whole_file
+
+_METHODS = {"lore": "LoRe", "loact": "LoAct", "gre": "GRe"}
+_TITLES = {
+    "worst_return": "Worst return from one start",
+    "certified_share": "Steps whose action cannot change",
+    "cdf_mean": "Mean, by Policy Smoothing's CDF bound",
+    "expectation_mean": "Mean, by CROP's expectation bound",
+    "percentile_median": "Median, by CROP's percentile bound",
+}
+
+
+def _draw_steps(axes: Axes, points: list[Point], right_edge: float, **style: object) -> None:
+    ends = [right_edge if point.epsilon is None else point.epsilon for point in points]
+    values = [point.value for point in points]
+    axes.plot([0, *ends][: 2 * len(ends)], values[:1] + values, drawstyle="steps-pre", **style)  # type: ignore[arg-type]
+
+
+def _draw_evidence(axes: Axes, result: Result, colour: object, method: str, labelled: bool) -> None:
+    """What was measured rather than proved, and where a stopped search is no longer exact."""
+
+    def style(label: str) -> dict:
+        return {"color": colour, "label": label if labelled else None}
+
+    if result.unattacked is not None and method != "loact":
+        axes.axhline(result.unattacked, linestyle=":", linewidth=1, **style("unattacked (measured)"))
+    if result.attack:
+        axes.errorbar(
+            [point.epsilon for point in result.attack],
+            [point.value for point in result.attack],
+            [2 * (point.standard_error or 0) for point in result.attack],
+            fmt="v",
+            **style("under PGD attack (measured)"),
+        )
+    if result.exact_below is not None:
+        axes.axvline(result.exact_below, linestyle="--", linewidth=1, **style("search stopped here"))
+
+
+def draw_certificate(certificate: Certificate) -> None:
+    results = certificate.results
+    names = list(dict.fromkeys(name for result in results for name in result.curves))
+    figure = Figure(figsize=(4 + 3.4 * len(names), 4.8), layout="constrained")
+    figure.suptitle(
+        f"{_METHODS[certificate.method]} on {certificate.game.title}\n"
+        f"{certificate.game.horizon} steps, {100 * certificate.confidence:.12g}% confidence",
+        parse_math=False,
+    )
+    panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
+    sizes = [point.epsilon or 0 for result in results for point in result.curve]
+    sizes += [point.epsilon for result in results for point in result.attack]
+    right_edge = 1.08 * (max(sizes, default=0) or results[0].sigma)
+    for axes, name in zip(panels, names, strict=True):
+        for index, result in enumerate(results):
+            colour = colormaps["tab10"](index % 10)
+            points = result.curves.get(name, [])
+            label = f"certified, sigma {result.sigma:g}" + ("" if points else " (nothing proved)")
+            _draw_steps(axes, points, right_edge, color=colour, linewidth=2, label=label)
+            if name != "percentile_median":
+                _draw_evidence(axes, result, colour, certificate.method, index == len(results) - 1)
+        axes.set(title=_TITLES[name], xlabel="L2 size of each step's perturbation", xlim=(0, right_edge))
+        axes.locator_params(axis="x", nbins=5)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel(certificate.measure.removeprefix("mean_").replace("_", " "))
+    if certificate.measure in ("win_rate", "share_of_steps"):
+        panels[0].set_ylim(-0.03, 1.03)
+        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    legend = panels[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=2 + len(names), fontsize=9, frameon=False)
+    with whole_file(certificate.folder / "certificate.png") as file:
+        figure.savefig(file, format="png", dpi=110)

@@ -1,0 +1,66 @@
+"""`certify` as one call: the certificate, its plot and, if asked for, a video."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_apps.certify.certificate import Certificate
+from parl_apps.certify.settings import CertifySettings
+from parl_apps.envs.contract import Array, Floats, Step
+from parl_apps.envs.lookup import make_env
+from parl_apps.report.video import NotDrawableError, record_episode
+from parl_apps.rollout.episodes import NoisyPolicy
+from parl_apps.training.evaluate import Progress
+
+
+def certify(
+    policy: str | Path | None = None,
+    *,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Certificate:
+    """Certify a run folder, a weights file, `random` or `heuristic`; with none, train a small policy first.
+
+    Settings are the flags of `certify`. After Ctrl-C the certificate holds what was proved by then, and its
+    `interrupted` is set.
+    """
+    options = CertifySettings.parse(settings)
+    from parl_apps.certify.run import prove  # loads Numba and SciPy
+
+    certificate = prove(policy, options, None if output is None else Path(output).expanduser(), progress)
+    from parl_apps.report.certificate import draw_certificate
+
+    draw_certificate(certificate)
+    if options.capture_video and not certificate.interrupted:
+        try:
+            _record(certificate, options)
+        except NotDrawableError as reason:
+            logging.getLogger(__name__).warning("no video: %s", reason)
+    return certificate
+
+
+@dataclass
+class _Replay:
+    actions: Iterator[int]
+    memory_size: int = 0
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        return np.array([[next(self.actions)]]), memory_ENM
+
+
+def _record(certificate: Certificate, options: CertifySettings) -> None:
+    """The first sigma's first episode: its certified actions, or for gre a fresh noisy one."""
+    recipe, result = options.open(certificate.policy.source), certificate.results[0]
+    actions = result.episodes[0].actions if result.episodes else None
+    if actions == []:
+        raise NotDrawableError("no step was played")
+    steps = len(actions) if actions else certificate.game.horizon
+    with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), 1)) as env:
+        policy = _Replay(iter(actions)) if actions else NoisyPolicy(recipe.build(env), result.sigma)
+        record_episode(env, policy, certificate.seed, certificate.folder / "episode.gif")

@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import shlex
 from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -58,8 +59,8 @@ def _help(settings: type[Settings], name: str) -> str:
         if issubclass(ancestor, Settings) and name in ancestor.model_fields
     ]
     text = next((field.description for field in fields if field.description), "")
-    default = fields[0].default
-    if default is not None and default is not False and not fields[0].is_required():
+    default = None if fields[0].is_required() else fields[0].get_default(call_default_factory=True)
+    if default not in (None, {}) and default is not False:
         shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
         text += f" [{shown}]"
     return text.replace("%", "%%")
@@ -78,7 +79,7 @@ def add_settings(
                 f"--no-{flags[0][2:]}", **options, action="store_const", const=False, help=argparse.SUPPRESS
             )
             options |= {"nargs": "?", "const": True, "metavar": "true|false"}
-        elif get_origin(field.annotation) is tuple:
+        elif get_origin(field.annotation) in (tuple, dict):
             options["nargs"] = "+"
         elif get_origin(field.annotation) is Literal:
             options["metavar"] = "|".join(map(str, get_args(field.annotation)))
@@ -94,7 +95,7 @@ def add_settings(
 def given(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that the user typed."""
     return {
-        name.removeprefix(_SETTING): " ".join(value) if isinstance(value, list) else value
+        name.removeprefix(_SETTING): shlex.join(value) if isinstance(value, list) else value
         for name, value in vars(args).items()
         if name.startswith(_SETTING)
     }

@@ -25,8 +25,10 @@ _FAMILIES = {
     "tennis": _Family("tennis.env", "tennis"),
     "unity": _Family("adapters.unity.env", "unity:PATH", ("no_graphics",)),
     "paddle": _Family("paddle_game.env", "paddle", ("fixed_start",)),
-    "gym": _Family("adapters.gym", "gym:CartPole-v1"),
+    "gym": _Family("adapters.gym", "gym:CartPole-v1", ("env_args",)),
     "atari": _Family("adapters.atari", "atari:PongNoFrameskip-v4", ("restrict_actions",)),
+    "pettingzoo": _Family("adapters.pettingzoo", "pettingzoo:MODULE", ("env_args",)),
+    "python": _Family("adapters.python", "python:MODULE:CLASS", ("env_args",)),
 }
 _FAMILY_OPTIONS = {option for family in _FAMILIES.values() for option in family.options}
 
@@ -58,7 +60,7 @@ def make_env(game: GameSettings, n_envs: int, *, training: bool = False) -> Batc
     """`training` allows what only helps learning, such as ending an Atari episode with each life."""
     prefix, argument = _split(game.env)
     for option in _FAMILY_OPTIONS.difference(options_of(game.env)):
-        if getattr(game, option) != GameSettings.model_fields[option].default:
+        if getattr(game, option) != GameSettings.model_fields[option].get_default(call_default_factory=True):
             games = " and ".join(family.example for family in _FAMILIES.values() if option in family.options)
             raise UserError(f"--{option.replace('_', '-')} has no effect on {game.env}; it is for {games}")
     module = importlib.import_module(f"parl_apps.envs.{_FAMILIES[prefix].module}")

@@ -1,14 +1,46 @@
 """Which game, and its options."""
 
-from typing import Literal
+import json
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
+from pydantic import BeforeValidator, Field
+
+from parl_apps import user_code
 from parl_apps.settings import Count, PositiveCount, Settings
+
+
+def _typed(value: Any) -> Any:
+    """Flags and YAML give text, where a game expects numbers, true, false and None."""
+    if isinstance(value, Mapping):
+        return {name: _typed(item) for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_typed(item) for item in value]
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return json.loads(value.lower().replace("none", "null") if value.isalpha() else value)
+    elif not isinstance(value, (bool, int, float, type(None))):
+        raise ValueError(f"{value!r} cannot be stored in config.yaml; give numbers, text or lists of them")
+    return value
+
+
+def _keyword_arguments(value: Any) -> Any:
+    if isinstance(value, str):
+        pairs = [word.partition("=") for word in shlex.split(value)]
+        if not all(name and equals for name, equals, _ in pairs):
+            raise ValueError("write each argument as NAME=VALUE")
+        value = {name: text for name, _, text in pairs}
+    return _typed(value)
 
 
 class GameSettings(Settings):
     env: str
-    """The game: battle:MAP, battle:FILE.yaml, smac:MAP, smacv2:NAME, tennis, unity:PATH, paddle, gym:ID or
-    atari:ID."""
+    """The game: battle:MAP, battle:FILE.yaml, smac:MAP, smacv2:NAME, tennis, unity:PATH, paddle, gym:ID,
+    atari:ID, pettingzoo:MODULE or python:MODULE:CLASS."""
+    env_args: Annotated[dict[str, Any], BeforeValidator(_keyword_arguments)] = Field(default_factory=dict)
+    """NAME=VALUE arguments for the game's constructor (gym:, pettingzoo: and python: games)."""
     max_episode_steps: PositiveCount | None = None
     """Cut episodes short after this many steps; by default the game's own limit."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"
@@ -21,3 +53,20 @@ class GameSettings(Settings):
     """Open every episode from the same place (the paddle game)."""
     restrict_actions: Count = 0
     """Keep only the first so many actions; 0 keeps all (atari: games)."""
+
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """From Python, a game or a model may be given as the class itself."""
+        named = super().by_field_name(values)
+        for field, prefix in (("env", "python:"), ("model", "")):
+            if callable(named.get(field)):
+                named[field] = prefix + user_code.name_for(named[field])
+        return named
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """On their way to an actor, settings take along the user's code that they name."""
+        return {**super().__getstate__(), "user_code": user_code.named_in(vars(self).values())}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        user_code.receive(state["user_code"])
+        super().__setstate__(state)

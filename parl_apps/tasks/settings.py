@@ -25,6 +25,8 @@ class TrainSettings(GameSettings):
     """End the run once the game is solved."""
     init_from: str | None = None
     """Start from the weights of this run folder or weights file."""
+    model: str | None = None
+    """Your own parl.Model in place of the stock one, as MODULE:CLASS."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where the learner computes; auto takes a GPU if the installed Paddle can."""

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import NonNegativeFloat
 
 from parl_apps.envs.contract import Array, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
-from parl_apps.rollout.episodes import Episode, play_episodes, slots_for
+from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, slots_for
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.settings import Count, PositiveCount
 from parl_apps.training.policies import PolicyRecipe, open_policy
@@ -36,6 +37,8 @@ class PlaySettings(GameSettings):
 class EvalSettings(PlaySettings):
     episodes: PositiveCount = 100
     """Episodes to play."""
+    obs_noise: NonNegativeFloat = 0.0
+    """Standard deviation of Gaussian noise on the observations (pixels count from 0 to 1)."""
 
 
 def mean_scores(episodes: Sequence[Episode]) -> dict[str, float]:
@@ -61,7 +64,7 @@ def interval_95(values: Array, *, is_rate: bool = False) -> list[float] | None:
 
 
 def score(
-    recipe: PolicyRecipe, n_episodes: int, seed: int, progress: Progress | None = None
+    recipe: PolicyRecipe, n_episodes: int, seed: int, obs_noise: float = 0.0, progress: Progress | None = None
 ) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     n_envs = slots_for(recipe.spec, n_episodes)
@@ -76,12 +79,14 @@ def score(
 
     with closing(make_env(recipe.game, n_envs)) as env:
         seeds = draw_seeds(Purpose.SCORING, n_episodes, rng)
-        episodes = play_episodes(env, recipe.build(env), seeds, rng, n_envs=n_envs, watch=count_endings)
+        policy = NoisyPolicy(recipe.build(env), obs_noise)
+        episodes = play_episodes(env, policy, seeds, rng, n_envs=n_envs, watch=count_endings)
     result: dict[str, Any] = {
         "env": recipe.spec.name,
         "game": recipe.spec.title,
         "episodes": n_episodes,
         "seed": seed,
+        "obs_noise": obs_noise,
     }
     for name, mean in mean_scores(episodes).items():
         values = np.array([episode.scores[name] for episode in episodes], float)
@@ -92,4 +97,4 @@ def score(
 def evaluate(policy: str | Path, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
     """Score a run folder, a weights file, `random` or `heuristic`. Settings are the flags of `eval`."""
     options = EvalSettings.parse(settings)
-    return score(options.open(policy), options.episodes, options.seed, progress)
+    return score(options.open(policy), options.episodes, options.seed, options.obs_noise, progress)

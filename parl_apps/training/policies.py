@@ -76,7 +76,8 @@ def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSe
     """The game as it was in training, but for what `options` change."""
     options = GameSettings.by_field_name(options)
     env = canonical_name(options.get("env") or trained_with["env"])
-    inherited = options_of(env) + (("max_episode_steps",) if env == trained_with.get("env") else ())
+    same_game = env == trained_with.get("env")
+    inherited = GameSettings.model_fields if same_game else set(options_of(env)) - {"env_args"}
     kept = {name: trained_with[name] for name in inherited if name in trained_with}
     return GameSettings.parse({**kept, **options, "env": env})
 

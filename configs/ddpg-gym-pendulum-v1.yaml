@@ -1,0 +1,14 @@
+steps: 40000
+success_threshold: -200
+envs_per_actor: 8
+round_steps: 32
+env_steps_per_update: 4
+hidden_sizes: [64, 64]
+n_step: 3
+gamma: 0.98
+lr: 2e-3
+tau: 0.02
+eps_decay: 1e-4
+test_steps: 5000
+# The start angle alone moves a return by hundreds, so choosing the best policy takes many episodes.
+test_episodes: 50

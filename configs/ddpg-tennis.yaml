@@ -1,0 +1,22 @@
+# Tuned for wall time: steps are nearly free here. `--config ddpg-unity` needs far fewer episodes.
+steps: 1e6
+success_threshold: 0.5
+envs_per_actor: 64
+round_steps: 64
+env_steps_per_update: 32
+batch_size: 128
+replay_buffer_size: 3e5
+memory_warmup_size: 2e4
+hidden_sizes: [64, 64]
+n_step: 5
+gamma: 0.97
+lr: 1e-3
+actor_lr: 4e-4
+tau: 0.01
+grad_clip: 1
+action_penalty: 3e-3
+# Wide at first: a racket jumps only when its second action passes 0.5.
+noise_sigma: 0.3
+eps_decay: 7e-5
+test_steps: 4e4
+test_episodes: 40

@@ -1,0 +1,23 @@
+# Steps are nearly free here, so each is replayed about twice and soon dropped. n-step returns follow the
+# policy that played them, and a small buffer keeps that policy recent.
+steps: 3e6
+success_threshold: 0.95
+envs_per_actor: 128
+round_steps: 64
+env_steps_per_update: 64
+batch_size: 128
+replay_buffer_size: 2e5
+memory_warmup_size: 2e4
+hidden_sizes: [48, 48, 48]
+# Moving costs 0.1 in every state, which an advantage learns far more exactly than a whole Q value does.
+dueling: true
+n_step: 4
+# The paddle crosses the field in 24 steps, so it need not look as far as the next hit.
+gamma: 0.98
+lr: 2e-3
+loss: mse
+update_target_interval: 50
+exploration_steps: 3e5
+min_exploration: 0.05
+test_steps: 1e5
+test_episodes: 64

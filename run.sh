@@ -54,7 +54,7 @@ find_python() {
 }
 
 install() {
-    local python pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps)
+    local python pip=("$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps)
     python=$(find_python)
 
     # The lock belongs to descriptor 9, so it goes when this install ends, however it ends.

@@ -3,11 +3,12 @@
 from typing import Literal
 
 from parl_apps.errors import UserError, unknown_name
-from parl_apps.runtime.backend import paddle
 
 
 def gpu_obstacle() -> str | None:
     """Why Paddle cannot use a GPU here and what to do about it, or None if it can."""
+    from parl_apps.runtime.backend import paddle  # takes seconds, so not before it is needed
+
     if not paddle.is_compiled_with_cuda():
         return (
             "the installed Paddle is the CPU build; on a machine with an NVIDIA GPU, "
@@ -20,6 +21,8 @@ def gpu_obstacle() -> str | None:
 
 def select_device(choice: str) -> Literal["cpu", "gpu"]:
     """Make `auto`, `cpu` or `gpu` Paddle's default device. `auto` takes a GPU if Paddle can use one."""
+    from parl_apps.runtime.backend import paddle
+
     if choice not in ("auto", "cpu", "gpu"):
         raise unknown_name("device", choice, ("auto", "cpu", "gpu"))
     if choice == "gpu" and (obstacle := gpu_obstacle()):

@@ -20,7 +20,8 @@ def tune_process() -> None:
 
 def one_thread_variables() -> dict[str, str]:
     """What to add to the environment for one compute thread; nothing if the user chose a number."""
-    chosen = any(name in os.environ for name in THREAD_VARIABLES)
+    # A 1 is no sign of a choice: importing Paddle sets one.
+    chosen = any(os.environ.get(name, "1") != "1" for name in THREAD_VARIABLES)
     return {} if chosen else dict.fromkeys(THREAD_VARIABLES, "1")
 
 

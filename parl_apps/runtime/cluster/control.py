@@ -12,6 +12,8 @@ from parl_apps.errors import UserError
 from parl_apps.runtime.cluster.network import LOOPBACK, Network
 
 DESCRIBE, STOP = b"[PARL_APPS_DESCRIBE]", b"[PARL_APPS_STOP]"
+STOP_SECONDS = 10
+"""How long a master that is told to stop waits for its workers to go."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from parl_apps.runtime import watchdog
 
 BUILD_SECONDS = 600
 """For building a worker, and again for all the importing and compiling that it does later."""
+_GLANCE_SECONDS = 0.2
 _COMPILERS = ("importlib.", "numba.core.")
 
 
@@ -77,8 +78,8 @@ def _tick_while_compiling() -> None:
     main = threading.main_thread().ident or 0
     excused_seconds = 0.0
     while excused_seconds < BUILD_SECONDS:
-        time.sleep(0.5)
+        time.sleep(_GLANCE_SECONDS)
         frames = traceback.walk_stack(sys._current_frames()[main])
         if any(frame.f_globals.get("__name__", "").startswith(_COMPILERS) for frame, _ in frames):
             watchdog.tick()
-            excused_seconds += 0.5
+            excused_seconds += _GLANCE_SECONDS

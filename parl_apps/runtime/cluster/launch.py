@@ -14,6 +14,7 @@ from parl_apps.errors import RunError, UserError
 from parl_apps.runtime.cluster.network import LOOPBACK
 from parl_apps.runtime.tuning import one_thread_variables
 
+MAX_SLOTS = 256
 _START_SECONDS = 120
 _STOP_SECONDS = 1.5
 

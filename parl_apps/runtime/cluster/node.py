@@ -51,11 +51,13 @@ class Node:
         self._master_pid = self._worker_pid = 0
         self._jobs: dict[int, _Job] = {}
         self._news, self._news_inlet = Pipe(duplex=False)
-        self._running, self._announced = True, False
+        self._running, self._wants_worker = True, True
+        self._announced = self._told_to_stop = False
         self._scratch = Path(tempfile.mkdtemp(prefix="parl-apps-"))
         self._janitor = self._start_janitor()
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Whether it ended because it was told to, rather than from a fault."""
         plan = self._plan
         signal.signal(signal.SIGTERM, lambda *_: self._tell("stop", ""))
         try:
@@ -74,6 +76,7 @@ class Node:
             self._jobs.clear()
             self._brief_janitor()
             self._janitor.communicate()
+        return self._told_to_stop
 
     def _turn(self) -> None:
         began = time.monotonic()
@@ -102,8 +105,10 @@ class Node:
             _log.error("%s", detail)
             self._announce(refusal=detail)
             self._running = False
+        elif kind == "dismissed" and self._master_pid:
+            self._wants_worker = False  # the master stays on to dismiss the other machines' workers
         else:
-            self._running = False
+            self._running, self._told_to_stop = False, True
 
     def _announce(self, **outcome: str) -> None:
         """Tell the process that launched us how the start went."""
@@ -132,10 +137,11 @@ class Node:
         try:
             os.setpgid(0, 0)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            with contextlib.suppress(OSError):  # the name that `top` shows, on Linux
+                Path("/proc/self/comm").write_text(role.__name__.replace("run_", "xparl-"))
             os.close(self._janitor_inlet)
             os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
             role(*args)
-            self._tell("stop", "")
         except UserError as error:
             self._tell("refused", str(error))
         except BaseException:
@@ -144,15 +150,16 @@ class Node:
             os._exit(1)
 
     def _reap(self) -> None:
-        if self._news.poll():  # a process's last words come before its death
-            return
         for pid in self._children():
             reaped, status = os.waitpid(pid, os.WNOHANG)
             if not reaped:
                 continue
             _kill_group(pid)
+            while self._news.poll():  # its last words may say that the end was meant
+                self._hear(*self._news.recv())
             if pid == self._master_pid:
-                _log.error("the master ended with status %d", os.waitstatus_to_exitcode(status))
+                if self._running:
+                    _log.error("the master died with status %d", os.waitstatus_to_exitcode(status))
                 self._master_pid, self._running = 0, False
             elif pid == self._worker_pid:
                 self._replace_worker()
@@ -165,7 +172,7 @@ class Node:
         for pid in self._jobs:
             _kill_group(pid)
         self._running = self._running and self._announced  # one that cannot even start is not tried again
-        if self._running:
+        if self._running and self._wants_worker:
             time.sleep(_TURN_SECONDS)
             self._start_worker()
 
@@ -211,4 +218,4 @@ def _kill_group(pid: int) -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    Node(NodePlan(**json.loads(sys.stdin.readline()))).run()
+    sys.exit(0 if Node(NodePlan(**json.loads(sys.stdin.readline()))).run() else 1)

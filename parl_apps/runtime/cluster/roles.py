@@ -7,6 +7,7 @@ import logging
 import math
 import os
 import signal
+import socket
 import tempfile
 import threading
 import time
@@ -19,7 +20,7 @@ import zmq
 
 from parl_apps.errors import UserError
 from parl_apps.runtime import watchdog
-from parl_apps.runtime.cluster.control import DESCRIBE, STOP, ask_master, versions
+from parl_apps.runtime.cluster.control import DESCRIBE, STOP, STOP_SECONDS, ask_master, versions
 from parl_apps.runtime.cluster.network import Network, own_host_towards
 from parl_apps.runtime.cluster.xparl import Current, adapted
 from parl_apps.runtime.parl_import import Overlay
@@ -43,14 +44,16 @@ class _Master(_master.Master):  # type: ignore[name-defined]
         self.address = self._socket.last_endpoint.decode().removeprefix("tcp://")
 
     def serve(self) -> None:
-        while time.monotonic() < self._stop_at:
+        """Once asked to stop, it stays until its workers have heard so; they would await its return."""
+        while self._stop_at == math.inf or (
+            self.worker_manager.worker_hostname and time.monotonic() < self._stop_at
+        ):
             if self._socket.poll(100):
                 self._answer(self._socket.recv_multipart())
 
     def _answer(self, message: list[bytes]) -> None:
         if message[0] == STOP:
-            # Long enough for each worker to ask, and so to know that it need not wait for us to return.
-            self._stop_at = min(self._stop_at, time.monotonic() + 3 * _POLL_SECONDS)
+            self._stop_at = min(self._stop_at, time.monotonic() + STOP_SECONDS)
         if message[0] in (DESCRIBE, STOP):
             self._socket.send(json.dumps(self._describe()).encode())
             return
@@ -67,7 +70,7 @@ class _Master(_master.Master):  # type: ignore[name-defined]
         workers = [
             {
                 "address": address,
-                "hostname": name,
+                "hostname": socket.gethostname() if name == "Master" else name.rpartition(":")[0],
                 "slots": books.get_total_cpu(address),
                 "free": books.get_vacant_cpu(address),
             }
@@ -96,6 +99,7 @@ def run_master(key: str, host: str, port: int, tell: Tell) -> None:
         raise UserError(f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}") from None
     tell("listening", master.address)
     master.serve()
+    tell("stop", "")
 
 
 def run_worker(key: str, master: str, slots: int, tell: Tell) -> None:
@@ -116,7 +120,7 @@ def run_worker(key: str, master: str, slots: int, tell: Tell) -> None:
         except UserError:
             _restart("the master is lost")
         if status.stopping:
-            return
+            return tell("dismissed", "")
         if all(known.address != worker.master_heartbeat_address for known in status.workers):
             _restart("the master has dropped it")
         time.sleep(_POLL_SECONDS)
@@ -143,7 +147,7 @@ def _restart(reason: str) -> None:
 def run_job(key: str, worker: str, pulse: Any, scratch: Path) -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
     faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1, all_threads=False)  # the node asks where a hung job is
+    faulthandler.register(signal.SIGUSR1, all_threads=False, chain=True)  # say where it hangs, then die
     watchdog.report_to(pulse)
     Current.network = Network(key, worker.partition(":")[0])
     _job.Job(worker, "")

@@ -9,7 +9,7 @@ from pathlib import Path
 from parl_apps.errors import RunError, UserError
 from parl_apps.runtime.cluster.control import ask_master
 from parl_apps.runtime.cluster.key import key_path, new_key, read_key
-from parl_apps.runtime.cluster.launch import NodePlan, NodeProcess
+from parl_apps.runtime.cluster.launch import MAX_SLOTS, NodePlan, NodeProcess
 from parl_apps.runtime.cluster.network import resolve
 
 _LOG_TAIL_BYTES = 2000
@@ -19,6 +19,10 @@ class OwnCluster:
     """A master and a worker on loopback with a fresh key. They end with this process."""
 
     def __init__(self, slots: int) -> None:
+        if slots > MAX_SLOTS:
+            raise UserError(
+                f"--actors {slots} is over the limit of {MAX_SLOTS} on one machine; see `cluster start`"
+            )
         self.key = new_key()
         self._plan = NodePlan(self.key, slots, parent_pid=os.getpid())
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115

@@ -1,0 +1,25 @@
+import subprocess
+
+from parl_apps.runtime.children import Child
+from tests.runtime.probes import all_end, family, python
+
+STUBBORN_WITH_A_CHILD = ["sh", "-c", "trap '' TERM; sleep 600 & echo started; wait"]
+
+
+def test_leaving_the_block_ends_even_a_stubborn_child_and_its_children():
+    with Child(STUBBORN_WITH_A_CHILD, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        processes = family(child.pid)
+    assert len(processes) == 2
+    assert all_end(processes)
+
+
+def test_children_end_when_their_parent_is_killed():
+    code = (
+        "import sys; from parl_apps.runtime.children import Child; c = Child(sys.argv[1:]); print(); c.wait()"
+    )
+    with python(code, *STUBBORN_WITH_A_CHILD) as parent:
+        assert {parent.stdout.readline().strip() for _ in range(2)} == {"started", ""}
+        processes = family(parent.pid)
+        parent.kill()
+    assert all_end(processes)

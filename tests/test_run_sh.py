@@ -1,0 +1,122 @@
+"""run.sh's decisions, with a stand-in for `python -m venv` and pip, so that nothing is downloaded."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.runtime.probes import REPOSITORY, eventually
+
+PYTHON = r"""#!/bin/bash
+venv=$(dirname "$(dirname "$0")")
+case "$*" in
+*realpath*) command -v python3 ;;
+*version_info*) exit "${UNSUPPORTED:-0}" ;;
+-c*) exec "$REAL_PYTHON" "$@" ;;
+"-m venv --clear "*)
+    echo "venv $(basename "$4")" >>"$DIARY"
+    rm -rf "$4" && mkdir -p "$4/bin" && cp "$0" "$4/bin/python" ;;
+*--editable*)
+    mkdir -p "$venv/../parl_apps/_bundled"
+    printf '%s\n' '#!/bin/bash' 'printf "%s\n" "$0" "$PWD" "$PARL_APPS_LOGS" "$@"' >"$venv/bin/parl-apps"
+    chmod +x "$venv/bin/parl-apps" ;;
+"-m pip install"*)
+    echo "pip $(basename "${*: -1}")" | tee -a "$DIARY"
+    sleep "${PIP_SECONDS:-0}"
+    exit "${PIP_STATUS:-0}" ;;
+esac
+"""
+
+
+class Checkout:
+    def __init__(self, folder):
+        self.root, self.elsewhere, self._diary = folder / "a clone", folder / "bin", folder / "diary"
+        shutil.copytree(REPOSITORY / "requirements", self.root / "requirements")
+        for name in ("run.sh", "pyproject.toml"):
+            shutil.copy(REPOSITORY / name, self.root)
+        self.elsewhere.mkdir()
+        self._diary.touch()
+        self.add_program("python3", PYTHON)
+        self.add_program("nvidia-smi", "#!/bin/sh\nexit 9")
+
+    def add_program(self, name, text):
+        (self.elsewhere / name).write_text(text)
+        (self.elsewhere / name).chmod(0o755)
+
+    def start(self, *arguments, **env):
+        env = {
+            "PATH": f"{self.elsewhere}:{os.defpath}",
+            "DIARY": self._diary,
+            "REAL_PYTHON": sys.executable,
+            **env,
+        }
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command = ["bash", "../a clone/run.sh", *arguments]
+        return subprocess.Popen(command, cwd=self.elsewhere, env=env, start_new_session=True, **pipes)
+
+    def run(self, *arguments, **env):
+        output, errors = self.start(*arguments, **env).communicate()
+        return output.splitlines(), errors
+
+    def installs(self):
+        return self._diary.read_text().splitlines()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return Checkout(tmp_path.resolve())
+
+
+def test_it_installs_once_and_runs_in_the_callers_folder(checkout):
+    expected = [
+        f"{checkout.root}/.venv/bin/parl-apps",
+        str(checkout.elsewhere),
+        f"{checkout.root}/logs",
+        "a b",
+    ]
+    output, errors = checkout.run("a b")
+    assert output == expected
+    assert "Setting up" in errors
+    assert checkout.run("a b") == (expected, "")
+    assert checkout.installs() == ["venv .venv", "pip cpu.txt"]
+
+
+def test_new_pins_keep_what_the_user_added(checkout):
+    checkout.run()
+    (checkout.root / "requirements" / "cpu.txt").write_text("paddlepaddle==9")
+    checkout.run()
+    assert checkout.installs() == ["venv .venv", "pip cpu.txt", "pip cpu.txt"]
+
+
+def test_an_install_that_was_killed_or_failed_starts_again(checkout):
+    with checkout.start(PIP_SECONDS="60") as killed:
+        assert eventually(lambda: "pip cpu.txt" in checkout.installs())
+        os.killpg(killed.pid, signal.SIGKILL)
+    output, errors = checkout.run("qmix", PIP_STATUS="1")
+    assert not output
+    assert "the install failed" in errors
+    assert checkout.run("qmix")[0][-1] == "qmix"
+    assert checkout.installs() == ["venv .venv", "pip cpu.txt"] * 3
+
+
+def test_first_runs_at_once_share_one_install(checkout):
+    runs = [checkout.start("qmix", PIP_SECONDS="0.5") for _ in range(3)]
+    assert [run.communicate()[0].splitlines()[-1] for run in runs] == ["qmix"] * 3
+    assert checkout.installs() == ["venv .venv", "pip cpu.txt"]
+
+
+def test_the_gpu_build_needs_a_gpu_and_has_its_own_environment(checkout):
+    assert "/.venv/" in checkout.run("qmix", "--device", "gpu")[0][0]
+    checkout.add_program("nvidia-smi", "#!/bin/sh\necho GPU 0")
+    for flags in (["--device", "gpu"], ["--device=GPU"]):
+        assert "/.venv-gpu/" in checkout.run("qmix", *flags)[0][0]
+    assert "/.venv/" in checkout.run("qmix", "--output", "gpu")[0][0]
+    assert checkout.installs() == ["venv .venv", "pip cpu.txt", "venv .venv-gpu", "pip gpu.txt"]
+
+
+def test_an_unsupported_python_is_named(checkout):
+    assert "PYTHON=python3 is not Python 3.10 to 3.13" in checkout.run(PYTHON="python3", UNSUPPORTED="1")[1]
+    assert not checkout.installs()

@@ -21,7 +21,7 @@ class QMIXAgent(TaskAgent):
         self.memory_size = algorithm.model.agent.hidden_size + 1
         self._work = Workspace()
 
-    def _inputs(self, obs_RNO: Floats, last_action_RN: Array, n_actions: int) -> Floats:
+    def inputs(self, obs_RNO: Floats, last_action_RN: Array, n_actions: int) -> Floats:
         """A row per agent: observation, last action one-hot (none if -1), agent id one-hot."""
         n_rows, n_agents, n_obs = obs_RNO.shape
         input_BI = self._work("inputs", n_rows * n_agents, n_obs + n_actions + n_agents)
@@ -35,9 +35,7 @@ class QMIXAgent(TaskAgent):
 
     def q_values(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:
         """Each action's value, `[E * N, A]`, and the next hidden state, `[E * N, H]`, until the next call."""
-        input_BI = self._inputs(
-            step.obs_ENO, memory_ENM[..., -1].astype(np.int64) - 1, step.mask_ENA.shape[2]
-        )
+        input_BI = self.inputs(step.obs_ENO, memory_ENM[..., -1].astype(np.int64) - 1, step.mask_ENA.shape[2])
         return self.alg.predict(input_BI, memory_ENM[..., :-1].copy().reshape(len(input_BI), -1))
 
     def predict(self, step: Step, memory_ENM: Floats) -> tuple[Array, Floats]:
@@ -65,7 +63,7 @@ class QMIXAgent(TaskAgent):
             noise *= settings.obs_noise
             obs_RNO = np.add(obs_RNO, noise, out=noise)
         last_action_RN = np.where(batch.previous_R[:, None] < 0, -1, batch.action_RN[batch.previous_R])
-        loss, td_error = self.alg.learn(self._inputs(obs_RNO, last_action_RN, batch.mask_RNA.shape[2]), batch)
+        loss, td_error = self.alg.learn(self.inputs(obs_RNO, last_action_RN, batch.mask_RNA.shape[2]), batch)
         if self.alg.optimizer.steps % settings.update_target_interval == 0:
             self.alg.networks.move_target(1)
         return {"train_loss": loss, "train_td_error": td_error}

@@ -1,4 +1,4 @@
-"""QMIX's loss and update."""
+"""QMIX's loss and update. `V` counts the values that are learned: the team's one, or each agent's."""
 
 from copy import deepcopy
 
@@ -16,13 +16,15 @@ from parl_apps.tasks.trainable import Trainable
 class QMIX(parl.Algorithm):
     def __init__(self, model: QMIXModel, settings: QMIXSettings) -> None:
         self.model, self.settings, target_model = model, settings, deepcopy(model)
-        self.networks = Trainable("qmix", model, target_model, settings.lr, settings.clip_grad_norm)
+        self.networks = Trainable(
+            "qmix", model, target_model, settings.lr, settings.clip_grad_norm, settings.optimizer
+        )
         self.weights, self.optimizer = self.networks.online, self.networks.optimizer
-        self.optimizer.kind = settings.optimizer
         self.online: FastPass | PlainPass
         self.target: FastPass | PlainPass
         if self.weights.on_cpu and model.is_standard:
-            self.online, self.target = FastPass(self.weights, self.optimizer), FastPass(self.networks.target)
+            self.online = FastPass(model, self.weights, self.optimizer)
+            self.target = FastPass(target_model, self.networks.target)
         else:
             self.online, self.target = PlainPass(model, self.optimizer), PlainPass(target_model)
 
@@ -36,12 +38,12 @@ class QMIX(parl.Algorithm):
         target_q_BA = self.target.unroll(input_BI, first_row_T)
         q_BA = self.online.unroll(input_BI, first_row_T)
         greedy_RN = best_actions(q_BA if settings.double_q else target_q_BA, batch.mask_RNA)
-        value_R = self.target.mix(greedy_RN, batch.state_RS)
-        return_R = lambda_returns(
-            batch.reward_R, value_R, batch.previous_R, batch.acted_R, settings.gamma, settings.td_lambda
+        value_RV = self.target.mix(greedy_RN, batch.state_RS)
+        return_RV = lambda_returns(
+            batch.reward_R, value_RV, batch.previous_R, batch.acted_R, settings.gamma, settings.td_lambda
         )
-        team_q_R = self.online.mix(batch.action_RN, batch.state_RS)
-        loss, td_error, gradient_R = td_loss(team_q_R, return_R, batch.acted_R)
-        self.online.backward(gradient_R)
+        team_q_RV = self.online.mix(batch.action_RN, batch.state_RS)
+        loss, td_error, gradient_RV = td_loss(team_q_RV, return_RV, batch.acted_R)
+        self.online.backward(gradient_RV)
         self.optimizer.step()
         return loss, td_error

@@ -17,6 +17,8 @@ class QMIXSettings(TrainSettings):
     }
 
     architecture: ClassVar[tuple[str, ...]] = (
+        "model",
+        "mixer",
         "rnn_hidden_dim",
         "mixing_embed_dim",
         "hypernet_layers",
@@ -43,6 +45,8 @@ class QMIXSettings(TrainSettings):
 
     rnn_hidden_dim: _Width = 64
     """Width of the agents' GRU."""
+    mixer: Literal["qmix", "vdn", "none"] = "qmix"
+    """How the agents' values make the team's: QMIX's network, VDN's sum, or not at all (IQL)."""
     mixing_embed_dim: _Width = 32
     """Width of the mixer's hidden layer."""
     hypernet_layers: Annotated[int, Field(ge=1, le=2)] = 2

@@ -95,12 +95,12 @@ class FastMixer:
         w1, b1_RK, w2_RK, b2_R1 = (hypernetwork.forward(state_RS) for hypernetwork in self._hypernetworks)
         self._operands = (q_RN, w1.reshape(*q_RN.shape, -1), b1_RK, w2_RK)
         _mix(*self._operands, b2_R1.ravel())
-        return b2_R1.ravel()
+        return b2_R1
 
-    def backward(self, grad_R: Floats) -> Floats:
+    def backward(self, grad_R1: Floats) -> Floats:
         """Fills the weights' gradients, and turns the agents' values into theirs, which it returns."""
-        _mix_backward(*self._operands, grad_R)
+        _mix_backward(*self._operands, grad_R1.ravel())
         q_grad_RN, *output_grads = self._operands
-        for hypernetwork, grad in zip(self._hypernetworks, (*output_grads, grad_R), strict=True):
-            hypernetwork.backward(grad.reshape(len(grad_R), -1))
+        for hypernetwork, grad in zip(self._hypernetworks, (*output_grads, grad_R1), strict=True):
+            hypernetwork.backward(grad.reshape(len(grad_R1), -1))
         return q_grad_RN

@@ -8,6 +8,7 @@ import numpy as np
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
+from parl_apps.tasks.own_model import own_model
 from parl_apps.tasks.qmix.config import QMIXSettings
 
 nn = paddle.nn
@@ -54,12 +55,24 @@ class Mixer(parl.Model):
         w1, b1_RK, w2_RK, b2_R1 = (through_layers(layers, state_RS) for layers in self.children())
         w1_RNK = w1.reshape([*q_RN.shape, -1])
         hidden_RK = nn.functional.elu((q_RN.unsqueeze(2) * w1_RNK.abs()).sum(1) + b1_RK)
-        return (hidden_RK * w2_RK.abs()).sum(1) + b2_R1.squeeze(1)
+        return (hidden_RK * w2_RK.abs()).sum(1, keepdim=True) + b2_R1
+
+
+class SumMixer(parl.Model):
+    """VDN: the team's value is the sum of the agents'."""
+
+    def forward(self, q_RN: paddle.Tensor, state_RS: paddle.Tensor) -> paddle.Tensor:
+        return q_RN.sum(1, keepdim=True)
+
+
+class NoMixer(parl.Model):
+    """IQL: each agent learns the team's return on its own."""
+
+    def forward(self, q_RN: paddle.Tensor, state_RS: paddle.Tensor) -> paddle.Tensor:
+        return q_RN
 
 
 class QMIXModel(parl.Model):
-    """Either part may be your own layer with the same `forward`; an agent also needs `hidden_size`."""
-
     def __init__(self, agent: paddle.nn.Layer, mixer: paddle.nn.Layer) -> None:
         super().__init__()
         self.agent, self.mixer = agent, mixer
@@ -68,15 +81,19 @@ class QMIXModel(parl.Model):
     def is_standard(self) -> bool:
         """Whether the hand-written pass computes this model. A subclass may compute anything."""
         parts = [type(layer) for layer in self.sublayers() if type(layer) not in (nn.Linear, nn.LayerList)]
-        return parts == [RecurrentAgent, nn.GRUCell, Mixer]
+        return parts in ([RecurrentAgent, nn.GRUCell, mixer] for mixer in (Mixer, SumMixer, NoMixer))
 
 
 def build_model(settings: QMIXSettings, spec: EnvSpec) -> QMIXModel:
     """The standard networks, started as PyTorch would start them: Paddle's own bounds are twice as wide."""
     rng = np.random.default_rng(settings.seed)
+    agent = own_model(settings, spec, needs=("hidden_size",))
+    if agent is None:
+        n_inputs = spec.obs_shape[0] + spec.n_actions + spec.n_agents
+        agent = RecurrentAgent(n_inputs, settings.rnn_hidden_dim, spec.n_actions, rng)
+    if settings.mixer != "qmix":
+        return QMIXModel(agent, SumMixer() if settings.mixer == "vdn" else NoMixer())
     hidden_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
-    n_inputs = spec.obs_shape[0] + spec.n_actions + spec.n_agents
     return QMIXModel(
-        RecurrentAgent(n_inputs, settings.rnn_hidden_dim, spec.n_actions, rng),
-        Mixer(spec.n_agents, spec.state_size, settings.mixing_embed_dim, hidden_sizes, rng),
+        agent, Mixer(spec.n_agents, spec.state_size, settings.mixing_embed_dim, hidden_sizes, rng)
     )

@@ -37,10 +37,10 @@ class PlainPass:
         with paddle.set_grad_enabled(self._optimizer is not None):
             chosen_BA = paddle.nn.functional.one_hot(paddle.to_tensor(action_RN.ravel()), self._q_BA.shape[1])
             q_RN = (self._q_BA * chosen_BA).sum(1).reshape(action_RN.shape)
-            self._team_q_R = self._model.mixer(q_RN, paddle.to_tensor(state_RS.copy()))
-        return self._team_q_R.numpy()
+            self._team_q_RV = self._model.mixer(q_RN, paddle.to_tensor(state_RS.copy()))
+        return self._team_q_RV.numpy()
 
-    def backward(self, gradient_R: Floats) -> None:
+    def backward(self, gradient_RV: Floats) -> None:
         """Fill the optimiser's gradient, given the loss's gradient by the team's values."""
         assert self._optimizer is not None
-        self._optimizer.backward((self._team_q_R * paddle.to_tensor(gradient_R)).sum())
+        self._optimizer.backward((self._team_q_RV * paddle.to_tensor(gradient_RV)).sum())

@@ -55,4 +55,9 @@ def import_weights(arrays: Snapshot, spec: EnvSpec, layout: str | None) -> Impor
 
 def export_arrays(weights: Snapshot) -> Snapshot:
     """PyMARL's keys and shapes, from the state dict of a QMIX model or of its agent network alone."""
-    return _swap_layout({key.removeprefix("agent."): array for key, array in weights.items()})
+    agent = {
+        key.removeprefix("agent."): array for key, array in weights.items() if not key.startswith("mixer.")
+    }
+    if set(agent) != set(_KEYS):
+        raise UserError("only the stock QMIX agent has PyMARL's form; this run trained a model of your own")
+    return _swap_layout(agent)

@@ -24,28 +24,33 @@ def best_actions(q_BA: Floats, mask_RNA: Array) -> Array:
 
 @njit(cache=True, nogil=True)
 def lambda_returns(
-    reward_R: Floats, value_R: Floats, previous_R: Array, acted_R: Flags, gamma: float, td_lambda: float
+    reward_R: Floats, value_RV: Floats, previous_R: Array, acted_R: Flags, gamma: float, td_lambda: float
 ) -> Floats:
     """G(t) = r(t) + gamma * ((1 - lambda) * V(t + 1) + lambda * G(t + 1)).
 
     Nothing follows a true ending, so there G is the reward alone. At a time limit's last observation G is V.
     """
-    return_R = reward_R.copy()
-    for row in range(len(return_R) - 1, -1, -1):
-        if not acted_R[row]:
-            return_R[row] = value_R[row]
-        if previous_R[row] >= 0:
-            return_R[previous_R[row]] += gamma * ((1 - td_lambda) * value_R[row] + td_lambda * return_R[row])
-    return return_R
+    return_RV = np.zeros(value_RV.shape, np.float32)
+    for row in range(len(return_RV) - 1, -1, -1):
+        for v in range(value_RV.shape[1]):
+            value = value_RV[row, v]
+            return_RV[row, v] = return_RV[row, v] + reward_R[row] if acted_R[row] else value
+            if previous_R[row] >= 0:
+                return_RV[previous_R[row], v] = gamma * (
+                    (1 - td_lambda) * value + td_lambda * return_RV[row, v]
+                )
+    return return_RV
 
 
-def td_loss(team_q_R: Floats, return_R: Floats, acted_R: Flags) -> tuple[float, float, Floats]:
-    """The mean squared TD error, the mean absolute one, and the former's gradient by `team_q_R`.
+def td_loss(q_RV: Floats, return_RV: Floats, acted_R: Flags) -> tuple[float, float, Floats]:
+    """The mean squared TD error, the mean absolute one, and the former's gradient by `q_RV`.
 
     Every action counts, an episode's last above all: that is where a win is paid.
     """
-    shapes = {team_q_R.shape, return_R.shape, acted_R.shape}
-    if len(shapes) != 1:
-        raise ValueError(f"expected a single [R] shape, got {sorted(shapes)}")
-    error_R, count = (team_q_R - return_R) * acted_R, int(acted_R.sum())
-    return float(error_R @ error_R) / count, float(np.abs(error_R).sum()) / count, error_R * (2 / count)
+    if q_RV.shape != return_RV.shape or q_RV.shape[:-1] != acted_R.shape:
+        raise ValueError(
+            f"expected shapes [R, V], [R, V], [R]; got {q_RV.shape, return_RV.shape, acted_R.shape}"
+        )
+    error_RV, count = (q_RV - return_RV) * acted_R[:, None], int(acted_R.sum()) * q_RV.shape[1]
+    squared, absolute = float(np.square(error_RV).sum()), float(np.abs(error_RV).sum())
+    return squared / count, absolute / count, error_RV * (2 / count)

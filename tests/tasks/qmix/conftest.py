@@ -72,7 +72,9 @@ class Learner:
 
         step, memory = self.start()
         best_q = self.agent.q_values(step, memory)[0].max(axis=1).reshape(-1, 2)
-        return float(self.agent.alg.model.mixer(paddle.to_tensor(best_q), paddle.to_tensor(step.state_ES))[0])
+        return float(
+            self.agent.alg.model.mixer(paddle.to_tensor(best_q), paddle.to_tensor(step.state_ES))[0, 0]
+        )
 
     def greedy_return(self):
         step, memory = self.start()

@@ -22,23 +22,26 @@ def close(ours, theirs, name=""):
 
 
 @pytest.mark.parametrize("scale", [1, 4], ids=["fresh", "saturated"])
-@pytest.mark.parametrize("settings", [{}, ODD, {"hypernet_layers": 1}], ids=["default", "odd", "one layer"])
+@pytest.mark.parametrize(
+    "settings", [{}, ODD, {"hypernet_layers": 1}, {"mixer": "vdn"}, {"mixer": "none"}], ids=str
+)
 def test_outputs_and_gradients_match_autograd(settings, scale):
     algorithm = TASK.make_agent(TASK.settings(**settings), SPEC).alg
     algorithm.weights.values *= scale
     assert isinstance(algorithm.online, FastPass)
-    plain, untaped = PlainPass(algorithm.model, algorithm.optimizer), FastPass(algorithm.weights)
+    plain, untaped = (
+        PlainPass(algorithm.model, algorithm.optimizer),
+        FastPass(algorithm.model, algorithm.weights),
+    )
     rng = np.random.default_rng(0)
     for running in ([3, 2], [40, 40, 33, 7, 7, 1], [1]):  # the workspace grows, then has stale rows
         n_rows, first_row = sum(running), 3 * np.cumsum([0, *running])
         inputs = rng.standard_normal((3 * n_rows, 109), np.float32)
-        state, gradient = (
-            rng.standard_normal((n_rows, 19), np.float32),
-            rng.standard_normal(n_rows, np.float32),
-        )
+        state = rng.standard_normal((n_rows, 19), np.float32)
         actions = rng.integers(5, size=(n_rows, 3))
 
         q, team_q = plain.unroll(inputs, first_row), plain.mix(actions, state)
+        gradient = rng.standard_normal(team_q.shape, np.float32)
         plain.backward(gradient)
         expected = {name: grad.copy() for name, grad in algorithm.optimizer.grads.items()}
         algorithm.optimizer.grad.fill(np.nan)

@@ -1,7 +1,15 @@
 """Games whose values are known on paper."""
 
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+
+from parl_apps.errors import UserError
+from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.qmix.pymarl import export_arrays
+from parl_apps.tasks.weights import weights_of
 
 
 def last_step_pays(state, actions):
@@ -29,6 +37,36 @@ def test_two_step_game_reaches_eight(learner, seed):
     team.learn(600)
     assert team.greedy_return() == 8
     assert team.first_value() == pytest.approx(0.99 * 8, abs=0.2)
+
+
+@pytest.mark.parametrize("mixer", ["vdn", "none"])
+def test_the_baselines_settle_for_seven(learner, mixer):
+    """Neither can see past a partner's random play, under which the risky game is worth at most 6.5."""
+    team = learner(two_step_game, 3, 2, td_lambda=0, mixer=mixer)
+    team.learn(500)
+    assert team.greedy_return() == 7
+    assert team.first_value() == pytest.approx(0.99 * 7, abs=0.4)
+
+
+class Forgetful(parl.Model):
+    hidden_size = 1
+
+    def __init__(self, spec):
+        super().__init__()
+        self.values = paddle.nn.Linear(spec.obs_shape[0] + spec.n_actions + spec.n_agents, spec.n_actions)
+
+    def forward(self, inputs, hidden):
+        return self.values(inputs), hidden
+
+
+def test_a_users_own_model_learns(learner, monkeypatch):
+    monkeypatch.setitem(sys.modules, "my_models", SimpleNamespace(Forgetful=Forgetful))
+    team = learner(last_step_pays, 3, 3, gamma=0.5, lr=0.01, model="my_models:Forgetful")
+    assert isinstance(team.agent.acting_model, Forgetful)
+    team.learn(150)
+    assert team.first_value() == pytest.approx(0.5**2, abs=0.03)
+    with pytest.raises(UserError, match="model of your own"):
+        export_arrays(weights_of(team.agent.alg.model))
 
 
 def test_a_time_limit_bootstraps(learner):

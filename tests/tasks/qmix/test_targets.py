@@ -16,12 +16,14 @@ def test_returns_worked_by_hand(td_lambda, expected):
     # Rows 0, 2, 4 are cut short by a time limit; rows 1, 3 really end.
     reward, value = floats(1, 2, 3, 4, 999), floats(10, 20, 30, 40, 50)
     previous, acted = np.array([-1, -1, 0, 1, 2]), np.array([True, True, True, True, False])
-    assert lambda_returns(reward, value, previous, acted, 0.5, td_lambda).tolist() == expected
+    assert lambda_returns(reward, value[:, None], previous, acted, 0.5, td_lambda)[:, 0].tolist() == expected
 
 
 def test_errors_of_opposite_sign_do_not_cancel():
-    loss, error, gradient = td_loss(floats(3, 0, 9), floats(1, 4, 0), np.array([True, True, False]))
-    assert (loss, error, gradient.tolist()) == (10, 3, [2, -4, 0])
+    loss, error, gradient = td_loss(
+        floats([3], [0], [9]), floats([1], [4], [0]), np.array([True, True, False])
+    )
+    assert (loss, error, gradient.tolist()) == (10, 3, [[2], [-4], [0]])
 
 
 def test_a_stray_axis_raises():

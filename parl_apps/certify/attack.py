@@ -53,7 +53,7 @@ class Attacker:
         if self.task == "ddpg":
             true_BO = for_each_draw(step.obs_ENO)
             return lambda obs_BO: self.agent.alg.model.value(true_BO, model(obs_BO))
-        input_BI = self.agent._inputs(
+        input_BI = self.agent.inputs(
             step.obs_ENO, memory_ENM[..., -1].astype(int) - 1, step.mask_ENA.shape[2]
         )
         rest_BI = for_each_draw(input_BI[:, step.obs_ENO.shape[2] :])

@@ -1,37 +1,76 @@
-"""The public Python surface: each command as one call. Keyword settings are the command's flags."""
+"""The public Python surface, all of it. Each command is one call, and its flags are the keyword settings."""
 
-import logging
+import importlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError, UserError
-from parl_apps.report.video import NotDrawableError, replay
-from parl_apps.runs.folder import RunFolder
-from parl_apps.training import train as _training
-from parl_apps.training.evaluate import evaluate
+from parl_apps.experiments.seeds import create_experiment, finish_experiment, is_experiment
+from parl_apps.report.pictures import add_pictures
+from parl_apps.report.video import replay
+from parl_apps.training import train as _one_run
+from parl_apps.training.evaluate import Progress, evaluate
 from parl_apps.training.export import export
+from parl_apps.training.player import load_policy
 
-__all__ = ["RunError", "UserError", "evaluate", "export", "replay", "resume", "train"]
+# Loaded on first use, since each brings in a large library.
+_LAZY = {
+    "parl": "runtime.backend",
+    "paddle": "runtime.backend",
+    "report": "report.compare",
+    "GymnasiumEnv": "envs.standard",
+    "PettingZooEnv": "envs.standard",
+    "StarCraft2Env": "envs.battle",
+}
+__all__ = [
+    "EnvSpec",
+    "RunError",
+    "UserError",
+    "evaluate",
+    "export",
+    "load_policy",
+    "replay",
+    "resume",
+    "train",
+]
+__all__ += list(_LAZY)
 
 
-def _illustrated(summary: dict[str, Any]) -> dict[str, Any]:
-    from parl_apps.report.curves import draw_curves  # matplotlib takes a second to load
-
-    run = RunFolder(Path(summary["run"]))
-    draw_curves(run)
-    run.video.unlink(missing_ok=True)
-    try:
-        replay(run.path, output=run.video, seed=summary["seed"])
-    except NotDrawableError as reason:
-        logging.getLogger(__name__).info("No %s: %s", run.video.name, reason)
-    return summary
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"parl_apps.{_LAZY[name]}"), name)
 
 
-def train(task: str, **settings: Any) -> dict[str, Any]:
-    """Train `qmix`, `dqn` or `ddpg`. Returns what `summary.json` holds, with the folder under `run`."""
-    return _illustrated(_training.train(task, **settings))
+def train(
+    task: str,
+    *,
+    config: str | Path | None = None,
+    output: str | Path | None = None,
+    seeds: Sequence[int | str] | None = None,
+    cluster: str | None = None,
+    key_file: str | Path | None = None,
+    board: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train `qmix`, `dqn` or `ddpg`. Returns what `summary.json` holds, with the folder under `run`.
+
+    With `seeds`, returns the folder under `experiment` and each seed's summary under `runs`.
+    """
+    launch: dict[str, Any] = {"cluster": cluster, "key_file": key_file, "board": board, "progress": progress}
+    if seeds is not None:
+        return finish_experiment(create_experiment(task, seeds, config, output, settings), **launch)
+    return add_pictures(_one_run.train(task, config=config, output=output, **launch, **settings))
 
 
-def resume(run: str | Path, **settings: Any) -> dict[str, Any]:
-    """Go on with a run from its last checkpoint. Returns as `train` does."""
-    return _illustrated(_training.resume(run, **settings))
+def resume(run: str | Path, **options: Any) -> dict[str, Any]:
+    """Finish a run or an experiment, and return as `train` does.
+
+    Options: `steps` (a new total), `device`, `cluster`, `key_file`, `board` and `progress`.
+    """
+    if is_experiment(run):
+        return finish_experiment(Path(run).expanduser(), **options)
+    return add_pictures(_one_run.resume(run, **options))

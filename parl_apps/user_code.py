@@ -14,10 +14,11 @@ _handed_over: dict[str, Code] = {}
 def name_for(code: Code) -> str:
     """`module:Name`. This process remembers the object too, so one from a notebook needs no file."""
     named = getattr(code, "func", code)  # a functools.partial has no name of its own
-    stem = name = f"{named.__module__}:{getattr(named, '__qualname__', type(named).__qualname__)}"
-    # Two lambdas share a name yet differ; a class that a notebook defines again replaces the old one.
-    while not isinstance(code, type) and _handed_over.setdefault(name, code) is not code:
-        name = f"{stem}#{len(_handed_over)}"
+    name = f"{named.__module__}:{getattr(named, '__qualname__', type(named).__qualname__)}"
+    if not isinstance(code, type):
+        # Two lambdas share a name yet differ, and a partial must not pass for the bare class.
+        known = (known_name for known_name, known_code in _handed_over.items() if known_code is code)
+        name = next(known, f"{name}#{len(_handed_over)}")
     _handed_over[name] = code
     return name
 

@@ -8,8 +8,15 @@ from parl_apps.training.export import FORMATS, export
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="A run folder, or one of its .safetensors files.")
-    parser.add_argument("--format", required=True, metavar="|".join(FORMATS), help="pymarl: a PyMARL agent.")
-    parser.add_argument("--output", metavar="FILE", help="A new .th or .npz file; by default RUN/agent.th.")
+    parser.add_argument(
+        "--format",
+        default="paddle",
+        metavar="|".join(FORMATS),
+        help="A folder with a Paddle inference model, or a PyMARL agent as .th or .npz. [paddle]",
+    )
+    parser.add_argument(
+        "--output", metavar="PATH", help="A new path; by default RUN/inference or RUN/agent.th."
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -18,6 +18,7 @@ COMMANDS = {
     "replay": ("replay", "Write an episode as a GIF or an MP4"),
     "certify": ("certify", "Prove how much return a policy keeps when its observations are attacked"),
     "export": ("export", "Write a run's weights for use elsewhere"),
+    "report": ("report", "Compare runs and seeds: figures, tables and one HTML page"),
     "board": ("board", "Show the curves of all runs in VisualDL"),
     "cluster": ("cluster", "Run a lasting xparl cluster across machines"),
     "doctor": ("doctor", "Report what is installed and found, and what to do about each gap"),

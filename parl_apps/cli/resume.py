@@ -3,16 +3,16 @@
 import argparse
 
 from parl_apps.cli.display import progress_display
-from parl_apps.cli.train import add_session_arguments, print_summary, session
+from parl_apps.cli.train import add_launch_arguments, launch, print_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="The run's folder.")
+    parser.add_argument("run", metavar="RUN", help="The folder of a run, or of an experiment.")
     parser.add_argument("--steps", metavar="N", help="A new, larger total of environment steps.")
     parser.add_argument(
         "--device", metavar="auto|cpu|gpu", help="Where the learner computes; by default as before."
     )
-    add_session_arguments(parser)
+    add_launch_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -20,6 +20,6 @@ def run(args: argparse.Namespace) -> None:
 
     with progress_display("resume", "steps") as progress:
         summary = api.resume(
-            args.run, steps=args.steps, device=args.device, progress=progress, **session(args)
+            args.run, steps=args.steps, device=args.device, progress=progress, **launch(args)
         )
     print_summary(summary, args)

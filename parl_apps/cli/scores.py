@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from parl_apps.training.scoreboard import describe_score
+
 
 def score_table(result: dict[str, Any]) -> str:
     noise = f" under noise of {result['obs_noise']:g}" if result["obs_noise"] else ""
@@ -11,4 +13,12 @@ def score_table(result: dict[str, Any]) -> str:
         interval = result[f"{measure}_ci95"]
         span = f"  ({interval[0]:{style}} to {interval[1]:{style}})" if interval else ""
         lines.append(f"  {measure.replace('_', ' '):18}{result[measure]:9{style}}{span}")
+    return "\n".join(lines)
+
+
+def seed_table(summaries: list[dict[str, Any]]) -> str:
+    lines = [summaries[0]["final"]["game"]]
+    for summary in summaries:
+        score = describe_score(summary["headline"], summary["final"][summary["headline"]])
+        lines.append(f"  seed {summary['seed']}: {score} after {summary['env_steps']:,} steps")
     return "\n".join(lines)

@@ -6,7 +6,7 @@ from typing import Any
 
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given
-from parl_apps.cli.scores import score_table
+from parl_apps.cli.scores import score_table, seed_table
 from parl_apps.envs.lookup import options_of
 from parl_apps.tasks.lookup import find_task
 
@@ -14,7 +14,7 @@ from parl_apps.tasks.lookup import find_task
 _GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}
 
 
-def add_session_arguments(parser: argparse.ArgumentParser) -> None:
+def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
     """How a run is carried out, which `resume` may choose anew."""
     parser.add_argument("--cluster", metavar="HOST:PORT", help="Take the actors from this xparl cluster.")
     parser.add_argument("--key-file", metavar="FILE", help="That cluster's key.")
@@ -24,14 +24,21 @@ def add_session_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def session(args: argparse.Namespace) -> dict[str, Any]:
+def launch(args: argparse.Namespace) -> dict[str, Any]:
     return {"cluster": args.cluster, "key_file": args.key_file, "board": not args.no_board}
 
 
 def print_summary(summary: dict[str, Any], args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(summary))
-        return
+    elif "experiment" in summary:
+        say(seed_table(summary["runs"]))
+        say(f"Saved in {summary['experiment']}; `report` on that folder draws the figures")
+    else:
+        _print_run(summary)
+
+
+def _print_run(summary: dict[str, Any]) -> None:
     say(
         f"Trained for {summary['env_steps']:,} steps, {summary['episodes']:,} episodes and "
         f"{summary['updates']:,} updates in {summary['wall_seconds']:.0f} s. "
@@ -51,7 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", metavar="DIR", help="A new folder for the run; by default one under logs/."
     )
-    add_session_arguments(parser)
+    parser.add_argument("--seeds", nargs="+", metavar="N", help="Train each of these seeds, into one folder.")
+    add_launch_arguments(parser)
     others = [game for name, games in _GAMES.items() if name != command for game in games.split()]
     add_settings(parser, find_task(command).settings, hide=[o for game in others for o in options_of(game)])
 
@@ -64,8 +72,9 @@ def run(args: argparse.Namespace) -> None:
             args.command,
             config=args.config,
             output=args.output,
+            seeds=args.seeds,
             progress=progress,
-            **session(args),
+            **launch(args),
             **given(args),
         )
     print_summary(summary, args)

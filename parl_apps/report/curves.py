@@ -1,8 +1,5 @@
 """`curves.png`: a run's learning curve, drawn from its folder alone."""
 
-import json
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -52,7 +49,7 @@ def _draw_episodes(axes: Axes, scores: np.ndarray, measure: str) -> None:
 
 
 def draw_curves(run: RunFolder) -> None:
-    summary: dict[str, Any] = json.loads(run.summary.read_bytes())
+    summary = run.read_summary()
     settings = find_task(summary["task"]).settings.parse(read_config(run.config)[1])
     episodes, solved_at = read_episodes(run.path), summary["solved_at"] or {}
     measure = solving_measure(settings, summary["headline"], list(summary["final"]))

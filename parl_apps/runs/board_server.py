@@ -10,7 +10,7 @@ from parl_apps.runs.metrics import RECORD_LENGTH
 # Loading VisualDL takes seconds of a core that a starting run has better use for.
 _LOAD_AFTER_SECONDS = 10
 # The x2paddle and fastdeploy tabs run `pip install` when they are switched on.
-_TABS = ["scalar", "hyper_parameters"]
+_TABS = ["scalar", "image", "hyper_parameters"]
 
 
 class WholeRecordReader:

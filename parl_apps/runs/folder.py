@@ -2,6 +2,7 @@
 
 import fcntl
 import itertools
+import json
 import os
 import re
 import time
@@ -98,6 +99,12 @@ class RunFolder:
     @property
     def latest_policy(self) -> Path:
         return self.checkpoints / "latest.safetensors"
+
+    def read_summary(self) -> dict[str, Any]:
+        """What `summary.json` holds, with this folder under `run`."""
+        summary = json.loads(self.summary.read_bytes())
+        check_version(summary.get("format_version"), self.summary)
+        return {**summary, "run": str(self.path)}
 
     def write_config(self, task: str, settings: dict[str, Any]) -> None:
         content = {"format_version": FORMAT_VERSION, "task": task, **settings}

@@ -3,10 +3,11 @@
 import json
 import struct
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from parl_apps.envs.contract import Array
 from parl_apps.runs.files import whole_file
 
 METRICS_FILE = "metrics.jsonl"
@@ -20,6 +21,20 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
     path = folder / METRICS_FILE
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     return [json.loads(line) for line in lines if line.strip()]
+
+
+def _framed(records: Iterable[Any]) -> bytes:
+    payloads = (record.SerializeToString() for record in records)
+    return b"".join(RECORD_LENGTH.pack(len(payload)) + payload for payload in payloads)
+
+
+def show_frames(folder: Path, frames: Mapping[int, Array]) -> None:
+    """Add RGB pictures to a run's board, by their place in the episode."""
+    from visualdl.component.base_component import image
+
+    now_ms = round(time.time() * 1000)
+    with (folder / BOARD_FILE).open("ab") as file:
+        file.write(_framed(image("episode", frame, place, now_ms) for place, frame in frames.items()))
 
 
 class MetricsLog:
@@ -55,7 +70,7 @@ class MetricsLog:
         with whole_file(folder / METRICS_FILE) as file:
             file.writelines(self._line(row) for row in rows)
         with whole_file(folder / BOARD_FILE) as file:
-            file.write(self._framed(opening))
+            file.write(_framed(opening))
             file.writelines(self._scalars(row) for row in rows)
 
     def write(self, row: Mapping[str, float]) -> dict[str, float]:
@@ -73,9 +88,4 @@ class MetricsLog:
     def _scalars(self, row: Mapping[str, float]) -> bytes:
         x, time_ms = int(row[self._axis]), round(row["unix_time"] * 1000)
         tags = [tag for tag in row if tag not in (self._axis, "unix_time")]
-        return self._framed([self._records.scalar(tag, row[tag], x, time_ms) for tag in tags])
-
-    @staticmethod
-    def _framed(records: Sequence[Any]) -> bytes:
-        payloads = (record.SerializeToString() for record in records)
-        return b"".join(RECORD_LENGTH.pack(len(payload)) + payload for payload in payloads)
+        return _framed([self._records.scalar(tag, row[tag], x, time_ms) for tag in tags])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, Floats, Snapshot, Step
+from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step
 from parl_apps.runtime.backend import paddle, parl
 
 
@@ -50,6 +50,10 @@ class TaskAgent(parl.Agent, ABC):
 
     @abstractmethod
     def restore(self, snapshot: Snapshot) -> None: ...
+
+    def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
+        """The layer that `export` writes, and the name and shape of each input, less its batch axis."""
+        return self.acting_model, {"obs": spec.obs_shape}
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         return self.predict(step, memory_ENM)

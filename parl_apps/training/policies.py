@@ -52,9 +52,7 @@ class PolicyRecipe:
     def build(self, env: BatchEnv | None = None) -> Policy:
         """A heuristic is made for the `env` that it will play."""
         if self.task is not None:
-            agent = find_task(self.task).make_agent(self.settings, self.spec)
-            self.load_into(agent)
-            return agent
+            return self.build_agent()
         if self.source == "random":
             return RandomPolicy(self.spec)
         if env is None:
@@ -63,6 +61,11 @@ class PolicyRecipe:
         if not isinstance(env, Scripted):
             raise UserError(f"{self.spec.name} has no scripted heuristic; `random` plays any game")
         return env.heuristic()
+
+    def build_agent(self) -> TaskAgent:
+        agent = find_task(str(self.task)).make_agent(self.settings, self.spec)
+        self.load_into(agent)
+        return agent
 
     def load_into(self, agent: TaskAgent) -> None:
         layer = agent.acting_model if self.acting_only else agent.alg.model

@@ -1,6 +1,5 @@
-"""Starting and resuming a run: check everything, start the processes, run the loop, score the result."""
+"""Starting and resuming a run: start its processes, run the loop, score the result."""
 
-import json
 import logging
 import shlex
 import shutil
@@ -14,26 +13,21 @@ from platform import python_version
 from typing import Any
 
 from parl_apps import __version__
-from parl_apps.envs.contract import EnvSpec
-from parl_apps.envs.lookup import describe
-from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import RunError, UserError
-from parl_apps.replay.contract import Replay
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.checkpoints import load_checkpoint
 from parl_apps.runs.files import FORMAT_VERSION, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, read_config
-from parl_apps.tasks.contract import Task
-from parl_apps.tasks.lookup import check_fit, find_task
-from parl_apps.tasks.settings import TrainSettings
+from parl_apps.runtime.device import select_device
+from parl_apps.tasks.lookup import find_task
 from parl_apps.training.actor import Actor
 from parl_apps.training.evaluate import Progress, score
 from parl_apps.training.interrupts import StopRequested
 from parl_apps.training.loop import DivergedError, Loop
-from parl_apps.training.memory import describe_bytes, make_replay_that_fits
-from parl_apps.training.policies import PolicyRecipe, open_policy
-from parl_apps.training.presets import chosen_values, resolve
+from parl_apps.training.memory import describe_bytes
+from parl_apps.training.plan import Plan, starting_policy
+from parl_apps.training.policies import open_policy
 
 _log = logging.getLogger(__name__)
 
@@ -54,44 +48,6 @@ class _Setup:
         return shlex.join(["resume", str(run.path), *cluster, *key_file])
 
 
-@dataclass(frozen=True)
-class _Plan:
-    task: Task[Any]
-    settings: TrainSettings
-    spec: EnvSpec
-    replay: Replay
-
-    @classmethod
-    def checked(cls, task: Task[Any], settings: TrainSettings) -> "_Plan":
-        if settings.memory_warmup_size > settings.replay_buffer_size:
-            raise UserError(
-                f"memory_warmup_size ({settings.memory_warmup_size:,}) is more than replay_buffer_size "
-                f"({settings.replay_buffer_size:,}), so learning cannot start; lower --memory-warmup-size"
-            )
-        if settings.stop_when_solved and settings.success_threshold is None:
-            raise UserError(f"--stop-when-solved needs a --success-threshold for {settings.env}")
-        spec = describe(settings)
-        check_fit(task, spec)
-        if settings.device == "gpu":
-            _select_device("gpu")
-        return cls(task, settings, spec, make_replay_that_fits(task, settings, spec))
-
-
-def _select_device(choice: str) -> str:
-    from parl_apps.runtime.device import select_device  # loads Paddle, which takes seconds
-
-    return select_device(choice)
-
-
-def _starting_policy(task: Task[Any], settings: TrainSettings) -> PolicyRecipe | None:
-    if settings.init_from is None:
-        return None
-    start = open_policy(settings.init_from, settings.model_dump(include=set(GameSettings.model_fields)))
-    if start.task != task.name:
-        raise UserError(f"--init-from {settings.init_from} is not a {task.name} policy")
-    return start
-
-
 def train(
     task: str,
     *,
@@ -104,23 +60,16 @@ def train(
     **flags: Any,
 ) -> dict[str, Any]:
     """Train, and return the run's summary with its folder under `run`."""
-    setup, algorithm = _Setup(cluster, key_file, board, progress), find_task(task)
-    chosen = chosen_values(algorithm, config, flags)
-    settings = resolve(algorithm, chosen)
+    setup = _Setup(cluster, key_file, board, progress)
     folder = None if output is None else Path(output).expanduser()
     check_output_is_free(folder)
-    if start := _starting_policy(algorithm, settings):
-        shape = {name: getattr(start.settings, name) for name in settings.architecture}
-        source = str(Path(start.source).expanduser().absolute())
-        settings = resolve(algorithm, {**shape, **chosen, "init_from": source})
-    plan = _Plan.checked(algorithm, settings)
-
+    plan = Plan.new(task, config, flags)
     was_there = folder is not None and folder.exists()
-    run = RunFolder(new_folder(folder, f"{task}-{Path(plan.spec.name).name}"))
+    run = RunFolder(new_folder(folder, plan.label))
     with run.locked():
-        run.write_config(task, settings.model_dump(mode="json"))
+        run.write_config(task, plan.settings.model_dump(mode="json"))
         try:
-            return _carry_out(run, plan, setup, start, None)
+            return _carry_out(run, plan, setup, None)
         except UserError:
             # A mistake that shows only now, such as a wrong cluster key, must not use up the folder's name.
             if not run.best_policy.exists():
@@ -147,13 +96,12 @@ def resume(
         task = find_task(str(name))
         if steps is None and folder.summary.exists():
             _log.info("%s has finished; give --steps a larger total to train it further", folder.path)
-            return {**json.loads(folder.summary.read_bytes()), "run": str(folder.path)}
+            return folder.read_summary()
         if steps is not None:
             values["steps"] = steps
             if folder.summary.exists():
                 values |= {"episodes": None, "stop_when_solved": False}
         settings = task.settings.parse({**values, **({"device": device} if device else {})})
-        plan = _Plan.checked(task, settings)
         checkpoint = load_checkpoint(folder.checkpoints)
         done = checkpoint["run"]["env_steps"] if checkpoint else 0
         if steps is not None and settings.steps <= done:
@@ -162,16 +110,16 @@ def resume(
             )
         if checkpoint and len(checkpoint["run"]["games"]) != max(1, settings.actors):
             raise UserError(f"{folder.config} no longer gives the number of actors that the run began with")
+        plan = Plan.checked(task, settings, None if checkpoint else starting_policy(task, settings))
         _log.info(f"Resuming at step {done:,} of {settings.steps:,}")
-        folder.summary.unlink(missing_ok=True)
+        for outdated in (folder.summary, folder.curves, folder.video):
+            outdated.unlink(missing_ok=True)
         folder.write_config(task.name, settings.model_dump(mode="json"))
-        return _carry_out(
-            folder, plan, setup, None if checkpoint else _starting_policy(task, settings), checkpoint
-        )
+        return _carry_out(folder, plan, setup, checkpoint)
 
 
 def _carry_out(
-    run: RunFolder, plan: _Plan, setup: _Setup, start: PolicyRecipe | None, checkpoint: dict[str, Any] | None
+    run: RunFolder, plan: Plan, setup: _Setup, checkpoint: dict[str, Any] | None
 ) -> dict[str, Any]:
     task, settings, spec = plan.task, plan.settings, plan.spec
     progress = setup.progress or (lambda done, total, note: None)
@@ -185,19 +133,18 @@ def _carry_out(
                 _log.info("VisualDL: %s", processes.enter_context(serve_board(with_its_neighbours(run.path))))
             actor = partial(Actor, task.name, settings, spec)
             with open_pool(actor, settings.actors, setup.cluster, setup.key_file) as pool:
-                device = _select_device(settings.device)
+                device = select_device(settings.device)
                 actors = (
                     f"{settings.actors} xparl actor(s)" if settings.actors else "an actor in this process"
                 )
                 _log.info("Learner:  %s on the %s, with %s", task.name.upper(), device.upper(), actors)
                 agent = task.make_agent(settings, spec)
-                if start:
-                    start.load_into(agent)
+                if plan.start:
+                    plan.start.load_into(agent)
                 loop = Loop(run, task.name, settings, spec, agent, plan.replay, checkpoint, setup.started)
                 loop.run(pool, progress)
             final = score(open_policy(run.path, {}), settings.final_episodes, settings.seed)
-        summary = _summary(plan, loop, final)
-        write_json(run.summary, summary)
+        write_json(run.summary, _summary(plan, loop, final))
     except StopRequested:
         _log.warning("stopped, with everything saved; %s", how_to_go_on)
         raise
@@ -205,10 +152,10 @@ def _carry_out(
         raise
     except (RunError, OSError) as error:
         raise RunError(f"{error}\nThe last checkpoint is kept; {how_to_go_on}") from None
-    return {**summary, "run": str(run.path)}
+    return run.read_summary()
 
 
-def _summary(plan: _Plan, loop: Loop, final: dict[str, Any]) -> dict[str, Any]:
+def _summary(plan: Plan, loop: Loop, final: dict[str, Any]) -> dict[str, Any]:
     from parl_apps.runtime.backend import paddle, parl
 
     loop.read_clock()

@@ -1,0 +1,54 @@
+"""A trained policy for a user's own game loop."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from parl_apps.envs.contract import Array, Step
+from parl_apps.errors import UserError
+from parl_apps.training.evaluate import PlaySettings
+from parl_apps.training.policies import PolicyRecipe
+
+
+class Player:
+    """Plays one game greedily, and keeps the agents' memory from step to step."""
+
+    def __init__(self, recipe: PolicyRecipe) -> None:
+        self._spec, self._policy, self._rng = recipe.spec, recipe.build(), np.random.default_rng(0)
+        self.reset()
+
+    def reset(self) -> None:
+        """Call when an episode starts."""
+        self._memory_ENM = np.zeros((1, self._spec.n_agents, self._policy.memory_size), np.float32)
+
+    def act(self, obs: ArrayLike, mask: ArrayLike | None = None) -> Array:
+        """The action for one observation; in a team game, a row of each for every agent."""
+        spec, obs_NO = self._spec, np.asarray(obs)
+        team = (spec.n_agents,) if spec.n_agents > 1 else ()
+        mask_NA = np.ones((*team, spec.n_actions), bool) if mask is None else np.asarray(mask, bool)
+        for name, given, needed in (("obs", obs_NO, spec.obs_shape), ("mask", mask_NA, (spec.n_actions,))):
+            if given.shape != (*team, *needed):
+                raise UserError(f"{name} has shape {given.shape}, but {spec.name} needs {(*team, *needed)}")
+        obs_NO = obs_NO.astype(np.uint8 if spec.pixels else np.float32)
+        not_over_E = np.zeros(1, bool)
+        step = Step(
+            obs_ENO=obs_NO.reshape(1, spec.n_agents, *spec.obs_shape),
+            state_ES=np.zeros((1, spec.state_size), np.float32),
+            mask_ENA=mask_NA.reshape(1, spec.n_agents, -1),
+            reward_EN=np.zeros((1, spec.n_agents), np.float32),
+            terminated_E=not_over_E,
+            truncated_E=not_over_E,
+            crashed_E=not_over_E,
+        )
+        action_EN, self._memory_ENM = self._policy.act(step, self._memory_ENM, self._rng)
+        return action_EN[0] if team else action_EN[0, 0]
+
+
+def load_policy(policy: str | Path, **settings: Any) -> Player:
+    """A run folder or a weights file, ready to `act`."""
+    recipe = PlaySettings.parse(settings).open(policy)
+    if recipe.task is None:
+        raise UserError(f"{policy} is a baseline, which only `evaluate` and `replay` play")
+    return Player(recipe)

@@ -53,7 +53,7 @@ class AtariGame:
         self._ale.loadROM(ale_py.roms.get_rom_path(rom))
         self._ale.reset_game()
         self.actions = self._ale.getMinimalActionSet()
-        # Every game's first no-op. Resetting can stop mid-frame (Q*bert), which a saved state does not record.
+        # Every game's first no-op. Resetting can stop mid-frame (Q*bert), which no saved state records.
         self._ale.act(self.actions[NOOP])
         tick()
         self._stickiness, self._episode_per_life = stickiness, episode_per_life

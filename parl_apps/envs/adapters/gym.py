@@ -1,95 +1,84 @@
 """Gymnasium games with flat observations and discrete or bounded continuous actions."""
 
-import importlib
-import importlib.util
 import math
-import os
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.wrappers import OrderEnforcing
 
-from parl_apps.envs.adapters.names import find_name
-from parl_apps.envs.adapters.slots import (
-    DrawableSlots,
-    Outcome,
-    RestorableDrawableSlots,
-    RestorableSlots,
-    Slots,
+from parl_apps.envs.adapters.constructor import (
+    DEFAULT_MAX_STEPS,
+    Constructor,
+    frames_per_second,
+    import_game_module,
+    render,
 )
-from parl_apps.envs.contract import Array, EnvSpec, Snapshot
+from parl_apps.envs.adapters.names import find_name
+from parl_apps.envs.adapters.slots import Outcome, Slots, slots_class
+from parl_apps.envs.adapters.spaces import action_layout, flat_obs, native_action, obs_size
+from parl_apps.envs.contract import Array, EnvSpec, Restorable, Snapshot
 from parl_apps.envs.settings import GameSettings
-from parl_apps.errors import RunError, UserError
+from parl_apps.errors import UserError
 
-DEFAULT_MAX_STEPS = 1000
-"""For games registered without a limit."""
 ATARI_ENTRY_POINT = "ale_py.env:AtariEnv"
 
-_CLASSIC_CONTROL = {
-    # id: the size of its state, then its lowest and highest reward, counting the zero of a finished slot
-    "CartPole-v0": (4, 0.0, 1.0),
-    "CartPole-v1": (4, 0.0, 1.0),
-    "Acrobot-v1": (4, -1.0, 0.0),
-    "MountainCar-v0": (2, -1.0, 0.0),
-    "MountainCarContinuous-v0": (2, float(np.float32(-0.1)), 100.0),
-    "Pendulum-v1": (2, -(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0.0),
+_CLASSIC_REWARDS = {
+    "CartPoleEnv": (0.0, 1.0),
+    "AcrobotEnv": (-1.0, 0.0),
+    "MountainCarEnv": (-1.0, 0.0),
+    "Continuous_MountainCarEnv": (float(np.float32(-0.1)), 100.0),
+    "PendulumEnv": (-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0.0),
 }
-_DRAWN_WITH_PYGAME = tuple(f"gymnasium.envs.{family}" for family in ("classic_control", "toy_text", "box2d"))
-_SLOTS = {
-    # (restorable, drawable)
-    (False, False): Slots,
-    (False, True): DrawableSlots,
-    (True, False): RestorableSlots,
-    (True, True): RestorableDrawableSlots,
-}
+"""Each class's lowest and highest reward with its default arguments, counting a finished slot's zero."""
+
+
+def _core(env: gymnasium.Env) -> Any:
+    """The game itself, unless a wrapper might change what it declares."""
+    return env.env if isinstance(env, OrderEnforcing) else env
 
 
 class GymGame:
     def __init__(self, env: gymnasium.Env) -> None:
-        self._env = env
-        self._actions: Any = env.action_space
-        self._observations = env.observation_space
-
-    def _flat(self, obs: Any) -> Any:
-        if isinstance(self._observations, spaces.Box):  # Several times faster than `flatten`.
-            return np.ravel(obs)
-        return spaces.flatten(self._observations, obs)
+        self._env, self._core = env, _core(env)
+        self._observations, self._actions = env.observation_space, env.action_space
 
     def reset(self, seed: int) -> Outcome:
-        return Outcome(self._flat(self._env.reset(seed=seed)[0]))
+        return Outcome(flat_obs(self._observations, self._env.reset(seed=seed)[0]))
 
     def step(self, action_N: Array) -> Outcome:
-        space = self._actions
-        if isinstance(space, spaces.Discrete):
-            action: Any = int(action_N[0]) + int(space.start)
-        else:
-            action = action_N.reshape(space.shape).astype(space.dtype).clip(space.low, space.high)
-        obs, reward, terminated, truncated, _ = self._env.step(action)
-        return Outcome(self._flat(obs), reward, bool(terminated), bool(truncated))
+        obs, reward, terminated, truncated, _ = self._env.step(native_action(self._actions, action_N[0]))
+        return Outcome(flat_obs(self._observations, obs), reward, bool(terminated), bool(truncated))
 
     def draw(self) -> Any:
-        # Without these, pygame prints a greeting and looks for a screen and a sound card.
-        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-        try:
-            return self._env.render()
-        except gymnasium.error.Error as error:
-            raise RunError(f"the game could not be drawn: {error}") from None
+        return render(self._env)
 
     def close(self) -> None:
         self._env.close()
 
 
-class ClassicControlGame(GymGame):
-    """Its `state` attribute is all there is to it, and steps involve no chance."""
+class SelfSavingGame(GymGame):
+    """A game with `snapshot` and `restore` methods of its own."""
 
-    def __init__(self, env: gymnasium.Env, state_size: int) -> None:
-        super().__init__(env.unwrapped)
-        self._core: Any = env.unwrapped
-        self._core.state = np.zeros(state_size)
+    _PREFIX = "game."
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        env.reset(seed=0)  # A slot may be saved or restored before its first episode.
+
+    def snapshot(self) -> Snapshot:
+        return {self._PREFIX + name: array for name, array in self._core.snapshot().items()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        own = (name for name in snapshot if name.startswith(self._PREFIX))
+        self._core.restore({name.removeprefix(self._PREFIX): snapshot[name].copy() for name in own})
+
+
+class ClassicControlGame(SelfSavingGame):
+    """Its `state` attribute is all there is to it, and steps involve no chance."""
 
     def snapshot(self) -> Snapshot:
         state = np.asarray(self._core.state)
@@ -102,83 +91,79 @@ class ClassicControlGame(GymGame):
         self._core.steps_beyond_terminated = None  # CartPole pays nothing once it has seen a fall.
 
 
+def _classic_ranges(class_name: str, max_steps: int) -> dict[str, Any]:
+    lowest, highest = _CLASSIC_REWARDS[class_name]
+    times_paid = 1 if class_name == "Continuous_MountainCarEnv" else max_steps
+    return {"reward_range": (lowest, highest), "return_range": (lowest * max_steps, highest * times_paid)}
+
+
+def _declared_rules(name: str, core: Any) -> dict[str, Any]:
+    rules: dict[str, Any] = {"random_steps": bool(getattr(core, "random_steps", True))}
+    for attribute in ("reward_range", "return_range"):
+        if (declared := getattr(core, attribute, None)) is None:
+            continue
+        if np.shape(declared) != (2,) or not declared[0] <= declared[1]:
+            raise UserError(f"{name} has {attribute} = {declared!r}; it must be (lowest, highest)")
+        if np.isfinite(declared).all():
+            rules[attribute] = (float(declared[0]), float(declared[1]))
+    return rules
+
+
+def open_slots(
+    constructor: Constructor, sample: gymnasium.Env, n_envs: int, max_steps: int | None, training: bool
+) -> Slots:
+    name, core = constructor.name, _core(sample)
+    registered_limit = sample.spec and sample.spec.max_episode_steps
+    max_steps = max_steps or registered_limit or getattr(core, "max_episode_steps", None) or DEFAULT_MAX_STEPS
+    if isinstance(sample.action_space, gymnasium.spaces.Tuple):
+        from parl_apps.envs.adapters import tuple_games  # It loads PettingZoo.
+
+        if tuple_games.is_one(sample):
+            return tuple_games.open_slots(constructor, sample, n_envs, max_steps, training)
+    game_class: type[GymGame] = SelfSavingGame if isinstance(core, Restorable) else GymGame
+    rules = _declared_rules(name, core)
+    class_name = type(core).__name__
+    if type(core).__module__.startswith("gymnasium.envs.classic_control") and class_name in _CLASSIC_REWARDS:
+        game_class, rules = ClassicControlGame, {"random_steps": False}
+        if core.spec is not None and not core.spec.kwargs:
+            rules |= _classic_ranges(class_name, max_steps)
+    n_actions, action_bounds = action_layout(name, sample.action_space)
+    spec = EnvSpec(
+        name=name,
+        title=constructor.title,
+        n_agents=1,
+        obs_shape=(obs_size(name, sample.observation_space),),
+        n_actions=n_actions,
+        max_steps=max_steps,
+        action_bounds=action_bounds,
+        steps_per_second=frames_per_second(sample),
+        **rules,
+    )
+    envs, drawable = constructor.open_all(sample, n_envs, training)
+    slots = slots_class(restorable=game_class is not GymGame, drawable=drawable)
+    return slots(spec, [game_class(env) for env in envs])
+
+
 def _registration(argument: str) -> Registration:
     module, _, name = argument.rpartition(":")
     if name.lower().startswith("ale/") or "noframeskip" in name.lower():
         raise UserError(f"{name} is an Atari game; pass --env atari:{name}")
     if module:
-        try:
-            importlib.import_module(module)
-        except (ImportError, TypeError) as error:
-            raise UserError(f"cannot import {module!r}, which should register {name}: {error}") from None
+        import_game_module(module)
     ids = (game_id for game_id, entry in gymnasium.registry.items() if entry.entry_point != ATARI_ENTRY_POINT)
     return gymnasium.registry[find_name("Gymnasium game", name, ids)]
 
 
-def _open(registration: Registration, **options: Any) -> gymnasium.Env:
-    try:
-        return gymnasium.make(registration, max_episode_steps=-1, disable_env_checker=True, **options)
-    except (gymnasium.error.Error, ImportError) as error:
-        raise UserError(f"cannot open {registration.id}: {error}") from None
-
-
-def _can_draw(env: gymnasium.Env) -> bool:
-    needs_pygame = type(env.unwrapped).__module__.startswith(_DRAWN_WITH_PYGAME)
-    has_library = not needs_pygame or importlib.util.find_spec("pygame") is not None
-    return has_library and "rgb_array" in env.metadata.get("render_modes", ())
-
-
-def _action_fields(game_id: str, space: spaces.Space) -> dict[str, Any]:
-    if isinstance(space, spaces.Discrete):
-        return {"n_actions": int(space.n)}
-    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating) and space.is_bounded():
-        low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
-        return {"n_actions": len(low), "action_bounds": (low, high)}
-    raise UserError(
-        f"{game_id} has the action space {space}; only Discrete (dqn) and a float Box with finite bounds"
-        " (ddpg) are supported, so register it with an action wrapper that gives one of those"
-    )
-
-
-def _obs_size(game_id: str, space: spaces.Space) -> int:
-    try:
-        return spaces.flatdim(space)
-    except (ValueError, NotImplementedError):
-        raise UserError(
-            f"{game_id} has the observation space {space}, which is not a fixed number of values;"
-            " register it with an observation wrapper that makes it one"
-        ) from None
-
-
-def _known_rules(game_id: str, max_steps: int) -> dict[str, Any]:
-    if game_id not in _CLASSIC_CONTROL:
-        return {}
-    _, lowest, highest = _CLASSIC_CONTROL[game_id]
-    times_paid = 1 if game_id == "MountainCarContinuous-v0" else max_steps
-    return {
-        "reward_range": (lowest, highest),
-        "return_range": (lowest * max_steps, highest * times_paid),
-        "random_steps": False,
-    }
-
-
 def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slots:
     registration = _registration(argument)
-    game_id = registration.id
-    max_steps = game.max_episode_steps or registration.max_episode_steps or DEFAULT_MAX_STEPS
-    with _open(registration) as sample:
-        drawable = _can_draw(sample)
-        spec = EnvSpec(
-            name=f"gym:{argument[: -len(game_id)]}{game_id}",
-            title=f"{game_id} (Gymnasium)",
-            n_agents=1,
-            obs_shape=(_obs_size(game_id, sample.observation_space),),
-            max_steps=max_steps,
-            steps_per_second=float(sample.metadata.get("render_fps") or 30),
-            **_action_fields(game_id, sample.action_space),
-            **_known_rules(game_id, max_steps),
-        )
-    envs = [_open(registration, **({"render_mode": "rgb_array"} if drawable else {})) for _ in range(n_envs)]
-    classic = _CLASSIC_CONTROL.get(game_id)
-    games = [ClassicControlGame(env, classic[0]) if classic else GymGame(env) for env in envs]
-    return _SLOTS[classic is not None, drawable](spec, games)
+
+    def build(**arguments: Any) -> gymnasium.Env:
+        # Passed to `make` itself, an argument such as `max_episode_steps` would never reach the game.
+        given = replace(registration, kwargs=registration.kwargs | arguments)
+        return gymnasium.make(given, max_episode_steps=-1, disable_env_checker=True)
+
+    name = f"gym:{argument[: -len(registration.id)]}{registration.id}"
+    constructor = Constructor(name, f"{registration.id} (Gymnasium)", build, game.env_args)
+    with closing(constructor.open()) as sample:
+        max_steps = game.max_episode_steps or registration.max_episode_steps
+        return open_slots(constructor, sample, n_envs, max_steps, training)

@@ -151,3 +151,10 @@ class RestorableSlots(Slots):
 
 class RestorableDrawableSlots(RestorableSlots, DrawableSlots):
     pass
+
+
+def slots_class(*, restorable: bool, drawable: bool) -> type[Slots]:
+    """Abilities are found by `isinstance`, so a game must not inherit one that it lacks."""
+    if restorable:
+        return RestorableDrawableSlots if drawable else RestorableSlots
+    return DrawableSlots if drawable else Slots

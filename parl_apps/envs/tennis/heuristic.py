@@ -6,7 +6,7 @@ from parl_apps.envs.contract import Array, Floats, Step
 from parl_apps.envs.tennis.physics import FRAME_SIZE, RACKET_SPEED, TICK_SECONDS, TICKS_PER_STEP
 
 _REACH_PER_STEP = RACKET_SPEED * TICK_SECONDS * TICKS_PER_STEP
-_LEAD_STEPS, _BEHIND_BALL, _WAITING_X, _JUMP_UNDER_Y = 1.0, 0.4, -4.0, 0.5
+_LEAD_STEPS, _BEHIND_BALL, _WAITING_X, _JUMP_UNDER_Y = 1.0, 0.6, -2.0, 1.0
 
 
 class MeetTheBall:

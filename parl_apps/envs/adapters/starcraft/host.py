@@ -40,7 +40,7 @@ class _Battles:
         return Outcome(obs_NO, state_S=env.get_state(), mask_NA=mask_NA, **rest)
 
     def reset(self) -> Outcome:
-        """A reset that had to restart the game leaves stale units behind, which may even fail to be observed."""
+        """A reset that had to restart the game leaves stale units, and observing them may raise."""
         try:
             self._env.reset()
         except Exception:

@@ -138,7 +138,7 @@ class CurrentClient:
         return int(layouts.pop()[0])
 
     def _first_court(self, everyone: list[AgentKey]) -> list[AgentKey]:
-        """Nothing says who plays whom, so watch random play for those that always end with the first."""
+        """Nothing says who plays whom, so watch random play for those that end exactly when the first does."""
         rng = np.random.default_rng(0)
         court, endings = set(everyone), 0
         for _ in range(SURVEY_STEPS):
@@ -149,6 +149,8 @@ class CurrentClient:
             if everyone[0] in ended:
                 court &= ended
                 endings += 1
+            else:
+                court -= ended
         return sorted(court)
 
     def reset(self) -> Outcome:

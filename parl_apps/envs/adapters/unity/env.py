@@ -66,7 +66,8 @@ class UnityGame:
             sizes = (*outcome.obs_NO.shape, self._client.n_actions)
             if self.sizes not in (None, sizes):
                 raise RunError(
-                    f"{self._executable} changed its (agents, observations, actions) from {self.sizes} to {sizes}"
+                    f"{self._executable} changed its numbers of agents, observations and actions"
+                    f" from {self.sizes} to {sizes}"
                 )
         self.sizes, self._return_N = sizes, np.zeros(sizes[0])
         return outcome

@@ -111,9 +111,9 @@ class Player:
         return wire.QUIT
 
     def greeting(self) -> bytes:
-        advice = "is it an ML-Agents build?" + (
-            "" if self._no_graphics else " With no screen, pass --no-graphics"
-        )
+        advice = "is it an ML-Agents build?"
+        if not self._no_graphics:
+            advice += " With no screen, pass --no-graphics"
         return self._next_request(START_SECONDS, f" before it connected; {advice}")
 
     def exchange(self, reply: bytes) -> bytes:

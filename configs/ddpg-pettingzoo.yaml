@@ -1,0 +1,8 @@
+# Each agent's critic sees only its own observation and action; a short horizon keeps the others' noise out.
+steps: 100000
+gamma: 0.9
+env_steps_per_update: 8
+batch_size: 256
+eps_decay: 1e-4
+test_steps: 20000
+test_episodes: 32

@@ -1,0 +1,50 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from pettingzoo.test import parallel_api_test, parallel_seed_test
+
+from parl_apps.envs.standard import GymnasiumEnv, PettingZooEnv
+from parl_apps.errors import UserError
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def test_the_paddle_game_passes_gymnasium_s_checks():
+    check_env(GymnasiumEnv("paddle", render_mode="rgb_array"))
+
+
+@pytest.mark.parametrize("name", ["tennis", "paddle", "battle:3m", "battle:protoss_5_vs_5"])
+def test_built_in_games_pass_pettingzoo_s_checks(name):
+    parallel_api_test(PettingZooEnv(name), num_cycles=250)
+    parallel_seed_test(lambda: PettingZooEnv(name))
+
+
+@pytest.mark.parametrize("name", ["tennis", "battle:3m", "battle:MMM2"])
+def test_an_episode_of_unmasked_play_stays_within_the_spaces(name):
+    env = PettingZooEnv(name, render_mode="rgb_array")
+    env.reset(seed=0)
+    for index, agent in enumerate(env.agents):
+        env.action_space(agent).seed(index)
+    while env.agents:
+        obs, _, _, _, infos = env.step({agent: env.action_space(agent).sample() for agent in env.agents})
+        assert all(obs[agent] in env.observation_space(agent) for agent in obs)
+        assert env.state() in env.state_space
+    assert {"mean_score", "win_rate"} & infos["agent_0"].keys()
+    assert env.render().shape[2] == 3
+
+
+def test_options_endings_and_misuse():
+    env = GymnasiumEnv(fixed_start=True, max_episode_steps=2)
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(1)
+    first, _ = env.reset()
+    with pytest.raises(ValueError, match="Discrete"):
+        env.step(3)
+    assert env.step(1)[1:] == (0, False, False, {})
+    assert env.step(1)[1:] == (0, False, True, {"hit_rate": 0, "mean_hits": 0})
+    np.testing.assert_array_equal(first, [0, 0, 1, 3, -3])
+    with pytest.raises(UserError, match="PettingZooEnv"):
+        GymnasiumEnv("tennis")
+    with pytest.raises(UserError, match="not a built-in game"):
+        PettingZooEnv("gym:CartPole-v1")

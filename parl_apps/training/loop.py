@@ -141,6 +141,9 @@ class Loop:
             metrics = self._agent.learn(batch, self._rng)
             if not math.isfinite(sum(metrics.values())):
                 raise self._diverged()
+            if state.updates == 0:
+                self.read_clock()
+                state.first_update_seconds = round(state.wall_seconds, 3)
             state.updates += 1
             state.replayed_transitions += int(batch.n_transitions)
             self._scoreboard.add_update(metrics)

@@ -19,6 +19,7 @@ class RunState:
     replayed_transitions: int = 0
     wall_seconds: float = 0.0
     save_seconds: float = 0.0
+    first_update_seconds: float | None = None
 
     # What this round's actors were sent. Keeping it lets a checkpoint fall between any two updates.
     acting_weights: Snapshot = field(default_factory=dict)

@@ -171,6 +171,7 @@ def _summary(plan: Plan, loop: Loop, final: dict[str, Any]) -> dict[str, Any]:
         "replayed_transitions": state.replayed_transitions,
         "wall_seconds": round(state.wall_seconds, 3),
         "save_seconds": round(state.save_seconds, 3),
+        "first_update_seconds": state.first_update_seconds,
         "solved_at": state.solved_at,
         "best_env_steps": state.best_env_steps,
         "headline": plan.spec.headline,

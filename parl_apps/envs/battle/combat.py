@@ -27,12 +27,20 @@ _HEALTH_PER_ENERGY = 3
 _MIN_DAMAGE = 0.5
 MISSILE_SPEED = 1.17
 BEAM_RADIUS = 0.15
-BEAM_DELAY = 3
+BEAM_DELAY = 7
+BEAM_LOOPS = 3
+BEAM_END = 12
+BEAM_TRACKS = 1
+BLADE_REACH = 2.0
 SECOND_BLADE_DELAY = 5
 CALL_RADIUS = 4.0
 CALL_PERIOD = 32
 BURST_EDGE = 1.0
 CALL_SWITCH = 0
+HIT_SWITCH = 0
+HIT_FOE = 1
+HIT_SCAN = 2
+HIT_WIND = 0
 
 
 @inner
@@ -61,16 +69,40 @@ def _call_for_help(units: Array, victim: Unit, attacker_index: int) -> None:
         victim.since_call = 0
     for index in range(len(units)):
         friend = units[index]
-        if friend.enemy and friend.weapon != HEAL and can_target(friend, attacker):
+        if friend.enemy and friend.weapon != HEAL and can_target(friend, attacker) and not friend.hunts:
+            apart = gap_between(friend, victim) + friend.radius + victim.radius
+            own = apart < 0.01
+            if own:
+                attacker.victim, attacker.since_fired = index, 0
+            if not own and not (calls and apart <= CALL_RADIUS + friend.radius):
+                continue
+            mode = HIT_SWITCH if own else CALL_SWITCH
             free = friend.target == NOBODY
-            if not free and CALL_SWITCH > 0 and not friend.engaged:
-                free = CALL_SWITCH > 1 or gap_between(friend, attacker) < gap_between(
-                    friend, units[friend.target]
+            if not free and mode > 0:
+                old = units[friend.target]
+                reach = gap_between(friend, attacker) <= friend.range
+                held = gap_between(friend, old) <= friend.range
+                foe = (
+                    old.target == index
+                    if HIT_FOE == 1
+                    else (old.victim == index and old.since_fired < HIT_FOE)
                 )
-            if free and gap_between(friend, victim) + friend.radius + victim.radius <= (
-                (CALL_RADIUS + friend.radius) if calls else 0.01
-            ):
+                if mode == 1:
+                    free = not held and gap_between(friend, attacker) < gap_between(friend, old)
+                elif mode == 2:
+                    free = reach and not (foe and held)
+                elif mode == 3:
+                    free = (reach and not (foe and held)) or (not held and not foe)
+                elif mode == 4:
+                    free = not foe
+                elif mode == 5:
+                    free = not held
+            if free:
+                if friend.target != attacker_index and HIT_WIND > 0:
+                    friend.winding = 0
                 friend.target = attacker_index
+            if HIT_SCAN > (0 if own else 1):
+                friend.scan_in = 0
 
 
 @inner
@@ -92,29 +124,59 @@ def _hit(units: Array, attacker_index: int, victim: Unit) -> None:
 
 
 @inner
-def land(units: Array, index: int) -> None:
-    """Deal the damage that a unit has under way. The unit may have died since."""
+def _burst(units: Array, index: int) -> None:
     unit = units[index]
-    if unit.weapon != BURST and unit.weapon != BEAMS:
-        _hit(units, index, units[unit.impact_target])
-        return
-    for other_index in range(len(units)):
-        other = units[other_index]
-        if other.enemy == unit.enemy or not other.plane & GROUND:
-            continue
+    unit.shot_at = index
+    for other in units:
+        reach = gap_between(unit, other) + unit.radius + (1 - BURST_EDGE) * other.radius
+        if other.enemy != unit.enemy and other.plane & GROUND and reach <= BURST_RADIUS:
+            _hit(units, index, other)
+
+
+@inner
+def _sweep(units: Array, index: int, age: int) -> None:
+    unit = units[index]
+    target = units[unit.impact_target]
+    if age <= BEAM_LOOPS:
+        if BEAM_TRACKS > 0:
+            unit.beam_x, unit.beam_y = target.x, target.y
+    if age == int(BEAM_LOOPS) or age == int(BEAM_DELAY):
+        bit = 1
+        for other_index in range(len(units)):
+            other = units[other_index]
+            if other.enemy == unit.enemy:
+                continue
+            if age == int(BEAM_LOOPS):
+                dx, dy = other.x - unit.beam_x, other.y - unit.beam_y
+                along = min(max(dx * unit.beam_dx + dy * unit.beam_dy, -BEAM_HALF_LENGTH), BEAM_HALF_LENGTH)
+                near = (dx - along * unit.beam_dx) ** 2 + (dy - along * unit.beam_dy) ** 2 <= (
+                    BEAM_RADIUS + other.radius
+                ) ** 2
+                if near and other.plane & GROUND and other_index != unit.impact_target:
+                    unit.scorched |= bit
+            if age == int(BEAM_DELAY) and unit.scorched & bit:
+                _hit(units, index, other)
+                _hit(units, index, other)
+            bit <<= 1
+    if age == int(BEAM_END):
+        _hit(units, index, target)
+        _hit(units, index, target)
+
+
+@inner
+def land(units: Array, index: int) -> None:
+    """One loop of the damage that a unit has under way. The unit may have died since."""
+    unit = units[index]
+    unit.impact_in -= 1
+    if unit.weapon == BEAMS:
+        _sweep(units, index, int(BEAM_END) - unit.impact_in)
+    elif unit.impact_in == 0:
         if unit.weapon == BURST:
-            if gap_between(unit, other) + unit.radius + (1 - BURST_EDGE) * other.radius <= BURST_RADIUS:
-                _hit(units, index, other)
-            continue
-        dx, dy = other.x - unit.beam_x, other.y - unit.beam_y
-        along = min(max(dx * unit.beam_dx + dy * unit.beam_dy, -BEAM_HALF_LENGTH), BEAM_HALF_LENGTH)
-        if (dx - along * unit.beam_dx) ** 2 + (dy - along * unit.beam_dy) ** 2 <= (
-            BEAM_RADIUS + other.radius
-        ) ** 2:
-            for _ in range(2):
-                _hit(units, index, other)
-    if unit.weapon == BURST:
-        unit.shot_at = index
+            _burst(units, index)
+        elif unit.weapon != BLADES or (
+            unit.health > 0 and gap_between(unit, units[unit.impact_target]) <= BLADE_REACH
+        ):
+            _hit(units, index, units[unit.impact_target])
 
 
 @inner
@@ -130,13 +192,13 @@ def fire(units: Array, index: int, stream: Array) -> None:
     elif unit.weapon == BEAMS:
         unit.beam_x, unit.beam_y = target.x, target.y
         unit.beam_dx, unit.beam_dy = -unit.facing_y, unit.facing_x
-        unit.impact_in = int(BEAM_DELAY)
+        unit.impact_in, unit.scorched = int(BEAM_END), 0
+    elif unit.weapon == BURST:
+        unit.health, unit.impact_in = 0, 1
     else:
-        if unit.weapon == BURST:
-            unit.health = 0
-        elif unit.weapon == BLADES:
+        if unit.weapon == BLADES:
             unit.impact_in = int(SECOND_BLADE_DELAY)
-        land(units, index)
+        _hit(units, index, target)
 
 
 @inner

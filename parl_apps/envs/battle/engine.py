@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from parl_apps.envs.battle.combat import can_target, fire, heal, land, regenerate
+from parl_apps.envs.battle.combat import can_target, fire, heal, land, regenerate, uniform
 from parl_apps.envs.battle.compiled import SOURCES, entry, inner
-from parl_apps.envs.battle.movement import fly, turn_towards, walk
+from parl_apps.envs.battle.movement import collides, gap_between, fly, move_all, turn_towards, walk
 from parl_apps.envs.battle.observation import Layout, observe, tally, team_reward, write_state
 from parl_apps.envs.battle.opponent import choose_patient, choose_target
 from parl_apps.envs.battle.terrain import Terrain
 from parl_apps.envs.battle.units import (
+    BEAMS,
     BLADES,
     COMPASS_X,
     COMPASS_Y,
@@ -40,15 +41,20 @@ SLOT = np.dtype(
 """One battle's progress."""
 
 _MOVE_AMOUNT = 2
-SCAN_PERIOD = 2
+SCAN_PERIOD = 6
+SCAN_JITTER = 6
+BUSY_PERIOD = 4
+PRE_SCAN = 1
 ARRIVED = 0.1
 REISSUE = 1
 BLADE_CANCEL = 1
-HOLD_SLOP = 0.0
+HOLD_SLOP = 0.4
 SWING_SCAN = 0
 BLADE_SWING = 0
 BAD_ORDER = 0
 FACE = 1
+BEAM_CANCEL = 0
+FOLLOW = 0.0
 CHASE_COOL = 1
 
 
@@ -68,6 +74,8 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
         unit.winding = unit.recovering = unit.engaged = 0
         if unit.weapon == BLADES and BLADE_CANCEL > (0 if target == NOBODY else 1):
             unit.impact_in = 0
+        if unit.weapon == BEAMS and BEAM_CANCEL > (0 if target == NOBODY else 1):
+            unit.impact_in = 0
     if REISSUE > 0:
         unit.recovering = 0
     unit.target = target
@@ -75,6 +83,9 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
     if unit.has_goal:
         unit.goal_x = unit.x + _MOVE_AMOUNT * COMPASS_X[action - FIRST_MOVE]
         unit.goal_y = unit.y + _MOVE_AMOUNT * COMPASS_Y[action - FIRST_MOVE]
+        if unit.mover != FLYER:
+            unit.velocity_x = unit.speed * COMPASS_X[action - FIRST_MOVE]
+            unit.velocity_y = unit.speed * COMPASS_Y[action - FIRST_MOVE]
 
 
 @inner
@@ -122,9 +133,7 @@ def _play_loops(
         for index in turn_U:
             unit = units[index]
             if unit.impact_in:
-                unit.impact_in -= 1
-                if not unit.impact_in:
-                    land(units, index)
+                land(units, index)
             if unit.health <= 0:
                 continue
             # The fraction by which a cooldown runs out is carried into the next, but only in unbroken fire.
@@ -136,14 +145,32 @@ def _play_loops(
             if lost:
                 unit.target = NOBODY
                 unit.winding = unit.engaged = 0
-            if unit.enemy and not unit.winding and (lost or (loop + index) % int(SCAN_PERIOD) == 0):
+            unit.since_fired += 1
+            unit.scan_in -= 1
+            ready = PRE_SCAN > 0 and unit.engaged and unit.cooldown <= 0
+            if unit.enemy and not unit.winding and (lost or ready or unit.scan_in <= 0):
+                unit.scan_in = (
+                    int(SCAN_PERIOD + SCAN_JITTER * uniform(stream))
+                    if unit.target == NOBODY
+                    else int(BUSY_PERIOD)
+                )
                 if unit.weapon == HEAL:
                     choose_patient(units, index, n_allies)
                 elif unit.recovering <= 0 or SWING_SCAN > 0 or (unit.target == NOBODY and SWING_SCAN == 0):
                     choose_target(units, index, n_allies)
+                else:
+                    unit.scan_in = 0
 
             if unit.target != NOBODY:
                 moves = not _attack(units, index, stream)
+                if (
+                    FOLLOW > 0
+                    and not unit.winding
+                    and unit.cooldown > 0
+                    and unit.range < 1
+                    and not collides(unit, units[unit.target])
+                ):
+                    moves = gap_between(unit, units[unit.target]) > -FOLLOW
                 to_x, to_y = units[unit.target].x, units[unit.target].y
                 if (
                     unit.weapon == HEAL
@@ -161,8 +188,7 @@ def _play_loops(
                 walk(units, index, to_x, to_y, terrain, near_U, blockers_U4)
             elif unit.mover == FLYER:
                 fly(unit, unit.x, unit.y, terrain)
-            else:
-                unit.velocity_x = unit.velocity_y = 0
+        move_all(units, turn_U, terrain, near_U)
     for index in range(len(units)):
         if units[index].health > 0:
             regenerate(units[index], loops)

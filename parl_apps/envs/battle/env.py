@@ -70,7 +70,7 @@ class BattleEnv:
         )
         step.mask_ENA[..., 0] = True
         battles = (self.units_EU, self._slots_E, self._turn_EU, self._stream_E1)
-        scratch = (np.zeros(n_units, np.int64), np.zeros((n_units, 4)))
+        scratch = (np.zeros((n_units, n_units), np.int16), np.zeros((n_units, 4)))
         outputs = (step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN)
         self._arguments = (*battles, layout, self._terrain, *scratch, *outputs)
 

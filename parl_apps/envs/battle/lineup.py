@@ -45,7 +45,9 @@ def _spread(units: Array, standable_LXY: Array, spots_P2: Array) -> int:
                     other = units[earlier]
                     apart = math.sqrt((x - other.x) ** 2 + (y - other.y) ** 2) + 1e-9
                     depth = unit.radius + other.radius - SQUEEZE + 0.001 - apart
-                    if depth > deepest and (unit.mover == WALKER) == (other.mover == WALKER):
+                    if depth > max(deepest - 1e-5, 1e-4) and (unit.mover == WALKER) == (
+                        other.mover == WALKER
+                    ):
                         deepest, away_x, away_y = depth, (x - other.x) / apart, (y - other.y) / apart
                         after_other_type |= spot == 0 and other.kind != unit.kind
                 placed = deepest <= 1e-4
@@ -70,7 +72,18 @@ def _muster(kind_U: Array, point_U2: Array, n_allies: int, terrain: Terrain) -> 
     units = fresh_units()[kind_U]
     units["x"], units["y"] = point_U2.T
     units["enemy"][n_allies:] = 1
-    crowded = _spread(units, terrain.standable_LXY, _SPOTS_P2)
+    import itertools
+
+    ax = _AXIAL if AX == 0 else [_AXIAL[i] for i in (0, 1, 3, 2)]
+    d2 = [(2 * x, 2 * y) for x, y in list(itertools.permutations(_DIAGONAL[:4]))[int(DG)]]
+    grid = [g for g in _GRID if GSTEP == 1 or (g[0] % 2 == 0 and g[1] % 2 == 0)]
+    if GSQ:
+        grid.sort(
+            key=lambda g: (max(abs(g[0]), abs(g[1])), 0 if GSQ == 1 else (math.atan2(g[0], -g[1]) % 6.2832))
+        )
+    crowded = _spread(
+        units, terrain.standable_LXY, np.array([(0, 0), *ax, *_DIAGONAL[:4], *d2, *grid], float)
+    )
     if crowded >= 0:
         x, y = point_U2[crowded]
         raise UserError(f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground")
@@ -111,7 +124,13 @@ def chance(seed_E: Array, count: int, salt: int) -> Array:
     return (bits >> np.uint64(11)) * 2.0**-53
 
 
-ORDER = 0
+ORDER = 1
+AX = 0
+DG = 0
+GSTEP = 1
+GSQ = 0
+FORM = 6
+HUNT = 0
 
 
 class FixedLineup:
@@ -131,9 +150,10 @@ class FixedLineup:
         self._goal_span = np.subtract(battle_map.goal_end, battle_map.goal) if battle_map.goal_end else None
         if battle_map.goal is None:
             enemies["scan"] = 2 * SIZE
+            enemies["hunts"] = (enemies["speed"] > 0) * HUNT
             return
         enemies["has_goal"] = True
-        in_formation = max(np.ptp(enemies["x"]), np.ptp(enemies["y"])) <= _FORMATION_DIAMETER
+        in_formation = max(np.ptp(enemies["x"]), np.ptp(enemies["y"])) <= FORM
         for axis, goal in zip("xy", battle_map.goal, strict=True):
             offset = (enemies[axis] - enemies[axis].mean()) * in_formation
             enemies[f"goal_{axis}"] = np.clip(goal + offset, BORDER, SIZE - BORDER)
@@ -143,13 +163,14 @@ class FixedLineup:
         chance_EU = chance(seed_E, n_units, salt=0)
         key = chance_EU[:, n_allies:]
         g = self._group_U[n_allies:]
+        sign = np.sign(key - 0.5)
+        n = len(g)
         key = [
             key,
-            key + g,
-            key - g,
-            key * 0 + np.arange(len(g)),
-            key * 0 - np.arange(len(g)),
-            key + g * np.sign(chance_EU[:, :1] - 0.5),
+            sign * (n - np.arange(n)),
+            sign * (1 + np.arange(n)),
+            key * 0 + np.arange(n),
+            key * 0 - np.arange(n),
         ][int(ORDER)]
         order_EU = np.empty((len(seed_E), n_units), np.intp)
         order_EU[:, :n_allies] = np.arange(n_allies)
@@ -198,5 +219,5 @@ class RandomLineup:
         point_U2 = np.clip(self._points(rng), BORDER + 0.5, SIZE - BORDER - 0.5)
         units = _muster(kind_U, point_U2, n_allies, self._terrain)
         _set_type_bits(units, self._teams.type_bits)
-        units["scan"] = 2 * SIZE
+        units["scan"], units["hunts"] = 2 * SIZE, True
         return units

@@ -15,12 +15,29 @@ _TURN = math.radians(999.84 / LOOPS_PER_SECOND)
 _COS_TURN, _SIN_TURN = math.cos(_TURN), math.sin(_TURN)
 _FLYER_ACCELERATION = 2.3125 / LOOPS_PER_SECOND**2
 LOOK_AHEAD = 1.0
-DETOUR_LOYALTY = 0.5
+DETOUR_LOYALTY = 1.0
 ONCOMING = 0.0
 PUSH_SHARE = 0.5
-MOVER_SHARE = 0.0
+MOVER_SHARE = 0.5
+FOE_SHARE = 0.5
+BUSY_SHARE = 0.0
+SOFT = 0.4
+STEER_PAD = 0.0
+INERTIA = 0.0
+PULL = 0.0
+DETOUR_SLOW = 0.15
+TURN_STOP = 0
+TURN_SPEED = 0.0
+STOP_SHORT = 0
+IDLE_BLOCKS = 0
+FOE_AHEAD = 9.0
+STUCK_LOOPS = 6
+STUCK_MEMORY = 4
+FOE_SOLID = 0
+SIDESTEP = 0.0
+COOL_SHARE = 0.1
 MAX_DETOUR = -0.5
-MOVER_AHEAD = 0.3
+MOVER_AHEAD = 0.0
 
 
 @inner
@@ -107,7 +124,7 @@ def _clear_heading(blockers_U4: Array, n_blockers: int, x: float, y: float, side
 
 @inner
 def walk(
-    units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, near_U: Array, blockers_U4: Array
+    units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, near_UU: Array, blockers_U4: Array
 ) -> None:
     """Take one loop's stride towards a point. The last two arguments are scratch space."""
     unit = units[index]
@@ -132,52 +149,88 @@ def walk(
         if other.health <= 0 or other_index == index or not collides(unit, other):
             continue
         apart = math.sqrt(dx * dx + dy * dy) + 1e-6
-        if apart < contact + 2 * unit.speed:
-            near_U[n_near] = other_index
+        if apart < contact + unit.speed + other.speed:
+            near_UU[index, n_near] = other_index
             n_near += 1
-        if other_index == unit.target or apart - contact > distance or _gives_way(other, unit):
+        if other_index == unit.target or apart - contact > distance - STOP_SHORT * (
+            unit.range + unit.radius
+        ) * (unit.target != NOBODY):
+            continue
+        if _gives_way(other, unit) and IDLE_BLOCKS == 0:
             continue
         moving = other.velocity_x != 0 or other.velocity_y != 0
+        if other.enemy != unit.enemy and FOE_SOLID > 0:
+            moving = False
         if moving and (
             other.velocity_x * x + other.velocity_y * y > ONCOMING * unit.speed
             or apart > contact + MOVER_AHEAD
         ):
             continue
-        sin = min(contact / apart, 1.0)
+        if other.enemy != unit.enemy and apart > contact + FOE_AHEAD:
+            continue
+        sin = min((contact + STEER_PAD) / apart, 1.0)
         cos = math.sqrt(1 - sin * sin)
         blockers_U4[n_blockers, 0], blockers_U4[n_blockers, 1] = dx / apart, dy / apart
         blockers_U4[n_blockers, 2], blockers_U4[n_blockers, 3] = cos, sin
         n_blockers += 1
         blocked |= dx * x + dy * y > (cos + 1e-4) * apart
 
+    stride = min(unit.speed, distance)
     if blocked:
         left_x, left_y = _clear_heading(blockers_U4, n_blockers, x, y, 1)
         right_x, right_y = _clear_heading(blockers_U4, n_blockers, x, y, -1)
         left = left_x * x + left_y * y if left_x != 0 or left_y != 0 else -9.0
         right = right_x * x + right_y * y if right_x != 0 or right_y != 0 else -9.0
         if max(left, right) > MAX_DETOUR:
-            unit.detour = 1 if left + DETOUR_LOYALTY * unit.detour > right + 1e-3 else -1
-            x, y = (left_x, left_y) if unit.detour == 1 else (right_x, right_y)
+            inertia = INERTIA * ((left_x - right_x) * unit.facing_x + (left_y - right_y) * unit.facing_y)
+            unit.stuck = min(unit.stuck + 1, int(STUCK_LOOPS + STUCK_MEMORY))
+            loyalty = DETOUR_LOYALTY if unit.stuck > STUCK_LOOPS else 0.0
+            unit.detour = 1 if left + inertia + loyalty * unit.detour > right + 1e-3 else -1
+            new_x, new_y = (left_x, left_y) if unit.detour == 1 else (right_x, right_y)
+            stride *= 1 - DETOUR_SLOW * (1 - max(new_x * x + new_y * y, 0.0))
+            x, y = new_x + PULL * x, new_y + PULL * y
+            norm = math.sqrt(x * x + y * y) + 1e-6
+            x, y = x / norm, y / norm
     else:
-        unit.detour = 0
-    turn_towards(unit, x, y)
+        unit.stuck = max(unit.stuck - 1, 0)
+    if not turn_towards(unit, x, y) and (TURN_STOP > 1 or (TURN_STOP > 0 and blocked)):
+        stride *= TURN_SPEED
+    unit.n_near, unit.walking = n_near, True
+    unit.push_x, unit.push_y = x * stride, y * stride
 
-    stride = min(unit.speed, distance)
-    step_x, step_y = x * stride, y * stride
-    for k in range(n_near):
-        other = units[near_U[k]]
-        dx, dy = unit.x + step_x - other.x, unit.y + step_y - other.y
-        apart = math.sqrt(dx * dx + dy * dy) + 1e-6
-        overlap = (unit.radius + other.radius - SQUEEZE) / apart - 1
-        if overlap > 0:
-            share = 0.0
-            if _gives_way(other, unit):
-                share = PUSH_SHARE
-            elif other.enemy == unit.enemy and (other.velocity_x != 0 or other.velocity_y != 0):
-                share = MOVER_SHARE
-            if share > 0:
-                shift(other, -dx * overlap * share, -dy * overlap * share, terrain)
-            step_x += dx * overlap * (1 - share)
-            step_y += dy * overlap * (1 - share)
-    shift(unit, step_x, step_y, terrain)
-    unit.velocity_x, unit.velocity_y = x * stride, y * stride
+
+@inner
+def move_all(units: Array, turn_U: Array, terrain: Terrain, near_UU: Array) -> None:
+    for index in range(len(units)):
+        unit = units[index]
+        if unit.walking:
+            unit.velocity_x, unit.velocity_y = unit.push_x, unit.push_y
+            shift(unit, unit.velocity_x, unit.velocity_y, terrain)
+        elif unit.mover != FLYER:
+            unit.velocity_x = unit.velocity_y = 0
+    for index in turn_U:
+        unit = units[index]
+        if not unit.walking:
+            continue
+        for k in range(unit.n_near):
+            other = units[near_UU[index, k]]
+            dx, dy = unit.x - other.x, unit.y - other.y
+            apart = math.sqrt(dx * dx + dy * dy) + 1e-6
+            overlap = (unit.radius + other.radius - SQUEEZE) / apart - 1
+            if overlap > 0:
+                share = 0.0
+                if _gives_way(other, unit):
+                    share = PUSH_SHARE
+                elif other.walking:
+                    share = MOVER_SHARE if other.enemy == unit.enemy else FOE_SHARE
+                    overlap *= SOFT if other.enemy == unit.enemy else 1.0
+                elif other.enemy == unit.enemy and other.speed > 0:
+                    share = BUSY_SHARE + (COOL_SHARE if other.range < 1 else 0.0)
+                if SIDESTEP > 0 and _gives_way(other, unit):
+                    side = SIDESTEP if unit.velocity_x * dy < unit.velocity_y * dx else -SIDESTEP
+                    shift(other, -unit.velocity_y * side, unit.velocity_x * side, terrain)
+                if share > 0:
+                    shift(other, -dx * overlap * share, -dy * overlap * share, terrain)
+                shift(unit, dx * overlap * (1 - share), dy * overlap * (1 - share), terrain)
+    for index in range(len(units)):
+        units[index].walking = False

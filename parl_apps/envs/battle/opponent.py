@@ -6,49 +6,63 @@ from parl_apps.envs.battle.movement import gap_between
 from parl_apps.envs.battle.units import HEAL, NOBODY
 from parl_apps.envs.contract import Array
 
-SCAN_EXTRA = 0.25
+SCAN_EXTRA = 0.5
 HEAL_SCAN = 6.0
-HEALER_FIRST = 0.0
-KEEP_SLOP = 0.0
-SWITCH_MARGIN = 0.0
-GIVE_UP = 99.0
 HEAL_LOWEST = 0
+HEALER = 200.0
+HEALER_WHEN = 0
 THREAT = 0.0
 BY_CENTRE = 0.0
+FOE_MODE = 1
+FOE_TIME = 32
+FOE_BONUS = 200
+FOE_FAR = 200
+FOE_SCAN = 0.0
+KEEP_NEAR = 10.0
+KEEP_FAR = 0.0
+IN_RANGE = 100.0
+KEEP_SLOP = 0.0
+MELEE_SCAN = 0.0
 
 
 @inner
 def choose_target(units: Array, index: int, n_allies: int) -> None:
-    """Keep a target that is in range; otherwise take the nearest in scanning range, if there is one."""
     unit = units[index]
-    best = unit.scan + SCAN_EXTRA
-    keep = False
-    if unit.target != NOBODY:
-        gap = gap_between(unit, units[unit.target])
-        if gap <= unit.range + KEEP_SLOP:
-            if HEALER_FIRST < 2 or units[unit.target].weapon == HEAL:
-                return
-            keep = True
-        if gap > unit.scan + GIVE_UP:
-            unit.target = NOBODY
-        else:
-            best = min(best, gap - SWITCH_MARGIN)
-    limit = unit.scan + SCAN_EXTRA
+    current = unit.target
+    if unit.hunts and current != NOBODY:
+        return
+    best = 1e9
     for other_index in range(n_allies):
         other = units[other_index]
         if can_target(unit, other):
             gap = gap_between(unit, other)
-            if gap > limit:
+            foe = False
+            if FOE_MODE == 1:
+                foe = other.target == index
+            elif FOE_MODE == 2:
+                foe = other.victim == index and other.since_fired < FOE_TIME
+            elif FOE_MODE == 3:
+                foe = other.target == index and other.engaged != 0
+            if (
+                gap > unit.scan + SCAN_EXTRA + FOE_SCAN * foe + MELEE_SCAN * (unit.range < 1)
+                and other_index != current
+            ):
                 continue
-            if other.weapon == HEAL and HEALER_FIRST != 0:
-                gap -= 20 if HEALER_FIRST > 0 else -3
-            elif keep:
-                continue
-            if THREAT != 0 and not can_target(other, unit):
-                gap += THREAT
-            gap += BY_CENTRE * (other.radius - 0.5)
-            if gap < best:
-                best, unit.target = gap, other_index
+            near = gap <= unit.range + KEEP_SLOP * (other_index == current)
+            rank = gap + BY_CENTRE * other.radius - IN_RANGE * near
+            if foe:
+                rank -= FOE_BONUS if near else FOE_FAR
+            if other_index == current:
+                rank -= KEEP_NEAR if near else KEEP_FAR
+            if other.weapon == HEAL:
+                if HEALER_WHEN == 0 or (
+                    other.target != NOBODY and (HEALER_WHEN == 1 or units[other.target].target == index)
+                ):
+                    rank -= HEALER
+            elif not can_target(other, unit):
+                rank += THREAT
+            if rank < best:
+                best, unit.target = rank, other_index
 
 
 @inner

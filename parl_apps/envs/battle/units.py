@@ -68,9 +68,10 @@ UNIT = np.dtype(
         for kind, names in (
             # What changes in battle. Times are in game loops.
             (np.float32, "x y health shield energy cooldown facing_x facing_y velocity_x velocity_y"),
-            (np.float32, "goal_x goal_y beam_x beam_y beam_dx beam_dy"),
+            (np.float32, "push_x push_y goal_x goal_y beam_x beam_y beam_dx beam_dy"),
             (np.int32, "has_goal target winding recovering since_hit since_call impact_in impact_target"),
-            (np.int32, "detour engaged shot_at"),
+            (np.int32, "detour engaged shot_at victim since_fired scan_in hunts n_near walking stuck"),
+            (np.int64, "scorched"),
             # What is fixed for a battle.
             (np.float32, "radius wall_radius speed max_health max_shield health_regen armour"),
             (np.float32, "damage light_bonus armoured_bonus range range_slop period scan"),

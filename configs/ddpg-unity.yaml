@@ -1,0 +1,25 @@
+# Steps of a Unity player are dear, so each is replayed many times.
+# Tuned on the built-in Tennis; for another game, set --success-threshold.
+steps: 2e5
+success_threshold: 0.5
+envs_per_actor: 1
+round_steps: 128
+env_steps_per_update: 2
+batch_size: 128
+replay_buffer_size: 3e5
+memory_warmup_size: 4000
+hidden_sizes: [64, 64]
+n_step: 5
+gamma: 0.97
+lr: 1e-3
+actor_lr: 4e-4
+tau: 0.01
+grad_clip: 1
+action_penalty: 3e-3
+noise_sigma: 0.3
+eps_decay: 5e-5
+min_eps: 0.2
+# A good policy's episode lasts 1,001 steps.
+test_steps: 2e4
+test_episodes: 5
+final_episodes: 20

@@ -84,7 +84,7 @@ class Constructor:
         return "rgb_array" in offered and self.arguments.get("render_mode", "rgb_array") == "rgb_array"
 
     def open_all(self, sample: Any, n_envs: int, training: bool) -> tuple[list[Any], bool]:
-        """A game per slot, and whether they can be drawn. Training never draws, so it pays for no renderer."""
+        """A game per slot, and whether they can be drawn. Training never draws, so it needs no renderer."""
         sample.close()  # Closing it later would shut down pygame under the others.
         if not training and self._can_draw(sample):
             try:

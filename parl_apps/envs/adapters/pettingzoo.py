@@ -75,12 +75,12 @@ class ParallelGame:
             obs = observations[agent]
             values = flat_obs(team.observations[row], obs)
             obs_NO[row, : len(values)] = values
-            masked = obs if isinstance(obs, Mapping) and _MASK in obs else infos.get(agent) or {}
-            mask_NA[row, : team.action_sizes[row]] = masked.get(_MASK, True)
+            if team.bounds is None:
+                masked = obs if isinstance(obs, Mapping) and _MASK in obs else infos.get(agent) or {}
+                mask_NA[row, : team.action_sizes[row]] = masked.get(_MASK, True)
         mask_NA[:, 0] |= ~mask_NA.any(axis=1)
-        if not self._has_state:
-            state_S = obs_NO.ravel()
-        else:  # Some games have no state once they are over, and then none is needed.
+        state_S: Array | None = obs_NO.ravel()
+        if self._has_state:  # Some games have no state once they are over, and then none is needed.
             state_S = np.ravel(self._env.state()) if present else None
         return Outcome(obs_NO, state_S=state_S, mask_NA=mask_NA if team.bounds is None else None)
 

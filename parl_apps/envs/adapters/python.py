@@ -20,7 +20,7 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
     sample = constructor.open()
     if not isinstance(sample, (gymnasium.Env, ParallelEnv)):
         raise UserError(
-            f"{argument} gave a {type(sample).__name__}; it must give a gymnasium.Env or a pettingzoo.ParallelEnv"
+            f"{argument} gave a {type(sample).__name__}, not a gymnasium.Env or a pettingzoo.ParallelEnv"
         )
     open_slots = gym.open_slots if isinstance(sample, gymnasium.Env) else pettingzoo.open_slots
     with closing(sample):

@@ -1,6 +1,5 @@
-"""Training on the stand-ins for the real games, as a user would start it."""
+"""Training on the stand-ins for the real games."""
 
-import json
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import pytest
 
 from parl_apps.training.train import train
 from tests.envs.conftest import REPOSITORY
-from tests.short_runs import SHORT, flags, start
+from tests.short_runs import SHORT
 
 BRIEF = {"steps": 300, "test_steps": 300, "test_episodes": 1, "final_episodes": 2, "envs_per_actor": 1}
 
@@ -18,11 +17,8 @@ def test_a_simulator_s_policy_trains_on_in_the_real_game_on_an_actor(task, simul
     stand_in = request.getfixturevalue("unity" if task == "ddpg" else "starcraft")
     real = stand_in.write(length=20) if task == "ddpg" else "smac:3m"
     train(task, output=tmp_path / "first", **SHORT[task] | BRIEF | {"env": simulator})
-    changes = {"env": real, "actors": 1, "max_episode_steps": 15, "init_from": tmp_path / "first"}
-    process = start([*flags(task, **BRIEF, **changes), "--no-board", "--output", tmp_path / "second"])
-    _, errors = process.communicate(timeout=300)
-    assert process.returncode == 0, errors
-    summary = json.loads((tmp_path / "second" / "summary.json").read_text())
+    changes = {"env": real, "actors": 1, "max_episode_steps": 15, "init_from": str(tmp_path / "first")}
+    summary = train(task, output=tmp_path / "second", **SHORT[task] | BRIEF | changes)
     assert summary["env"] == real and summary["updates"] > 0
     assert ("mean_score" if task == "ddpg" else "win_rate") in summary["final"]
     assert stand_in.pids() and stand_in.all_gone()

@@ -51,7 +51,7 @@ def test_a_second_reset_and_a_step_match_the_unity_build():
 
 
 def test_random_play_scores_as_in_the_unity_build():
-    """The build's 100 published episodes: mean 0.017, 85% zero. The margins are two of their standard errors."""
+    """The build's 100 published episodes: mean 0.017, 85% zero. The margins are two standard errors."""
     env = open_game("tennis", 3000)
     step, return_EN, length_E = finish(env, reset(env, *range(3000)), at_random(env))
     score_E = step.measures["mean_score"]

@@ -138,7 +138,7 @@ class CurrentClient:
         return int(layouts.pop()[0])
 
     def _first_court(self, everyone: list[AgentKey]) -> list[AgentKey]:
-        """Nothing says who plays whom, so watch random play for those that end exactly when the first does."""
+        """Nothing says who plays whom, so watch random play for those that end just when the first does."""
         rng = np.random.default_rng(0)
         court, endings = set(everyone), 0
         for _ in range(SURVEY_STEPS):

@@ -140,8 +140,8 @@ class Player:
 
     def mismatch(self, version: str) -> UserError:
         return UserError(
-            f"{self.executable} speaks ML-Agents protocol {version!r}; only API-4 (the Udacity builds) and 1.x"
-            " (Release 1 onward) are supported, so build it again with a current ML-Agents"
+            f"{self.executable} speaks ML-Agents protocol {version!r}; only API-4 (the Udacity builds) and"
+            " 1.x (Release 1 onward) are supported, so build it again with a current ML-Agents"
         )
 
     def unfit(self, reason: str) -> UserError:

@@ -22,7 +22,7 @@ API4_MESSAGES = {
     "Input": "1 rl_input RLInput, 2 initialization Initialization",
     "Initialization": "1 seed int32",
     "Greeting": "1 name string, 2 version string, 5 brains *Brain",
-    "Brain": "1 obs_size int32, 2 stack int32, 3 action_size int32, 6 continuous int32, 8 name string, 9 kind int32",
+    "Brain": "1 size int32, 2 stack int32, 3 actions int32, 6 continuous int32, 8 name string, 9 kind int32",
     "RLInput": "1 actions *ActionsEntry, 3 is_training bool, 4 command int32",
     "ActionsEntry": "1 key string, 2 value Actions",
     "Actions": "1 value *Action",
@@ -30,7 +30,7 @@ API4_MESSAGES = {
     "RLOutput": "1 global_done bool, 2 infos *InfosEntry",
     "InfosEntry": "1 key string, 2 value Infos",
     "Infos": "1 value *Info",
-    "Info": "1 obs *float, 4 stored *float, 7 reward float, 8 done bool, 9 max_step_reached bool, 10 id int32",
+    "Info": "1 obs *float, 4 last *float, 7 reward float, 8 done bool, 9 max_step_reached bool, 10 id int32",
 }
 
 
@@ -122,7 +122,7 @@ class Physics:
 
 def play_api4():
     call = connect("--port", "UnityToExternal", api4_message_class())
-    brain = {"obs_size": 8, "stack": 3, "action_size": 2, "name": "TennisBrain", "kind": 2}
+    brain = {"size": 8, "stack": 3, "actions": 2, "name": "TennisBrain", "kind": 2}
     brain["continuous"] = int(not OPTIONS.get("discrete"))
     greeting = {"name": "Academy", "version": OPTIONS.get("version", "API-4"), "brains": [brain]}
     game = (Physics if OPTIONS.get("physics") else Counter)(call(greeting=greeting).initialization.seed)
@@ -169,9 +169,8 @@ def play_current():
     def row(court, agent, reward=0, done=False):
         obs = {"shape": [24], "float_data": {"data": court.obs(agent)}}
         timed_out = done and OPTIONS.get("times_out", False)
-        return agent, dict(
-            id=court.ids[agent], observations=[obs], reward=reward, done=done, max_step_reached=timed_out
-        )
+        ending = {"done": done, "max_step_reached": timed_out}
+        return agent, {"id": court.ids[agent], "observations": [obs], "reward": reward, **ending}
 
     def send(rows, **more):
         output = UnityMessageProto().unity_output.rl_output

@@ -15,6 +15,7 @@ entry = numba.njit(
 )
 """For functions that Python calls."""
 
-SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_COMPILED = ("combat", "compiled", "movement", "observation", "opponent", "terrain", "units")
+SOURCES = zlib.crc32(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED))
 """Numba's cache notices a change to a function's own file or closure, but not to a file that it calls into.
 An entry that does call into other files therefore closes over this checksum."""

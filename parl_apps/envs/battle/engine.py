@@ -200,6 +200,7 @@ def _compile(sources: int) -> Callable[..., int]:
         chosen_E: Array,
         loops: int,
         action_EN: Array,
+        allowed_ENA: Array,
         units_EU: Array,
         slots_E: Array,
         turn_EU: Array,
@@ -224,7 +225,7 @@ def _compile(sources: int) -> Callable[..., int]:
         for env in range(len(slots_E) if whole_step else 0):
             for agent in range(n_allies if chosen_E[env] else 0):
                 action = action_EN[env, agent]
-                if not (0 <= action < layout.n_actions and mask_ENA[env, agent, action]):
+                if not (0 <= action < layout.n_actions and allowed_ENA[env, agent, action]):
                     return env * n_allies + agent
         for env in range(len(slots_E)):
             reward = 0.0

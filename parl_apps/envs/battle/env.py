@@ -3,14 +3,17 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from parl_apps.envs.battle.combat import HEAL_RATE, SHIELD_REGEN
+from parl_apps.envs.battle.drawing import draw_battle
 from parl_apps.envs.battle.engine import SLOT, advance
+from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup, chance
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
 from parl_apps.envs.battle.observation import FULL_RETURN, KILL_REWARD, WIN_REWARD
 from parl_apps.envs.battle.terrain import load_terrain, terrain_rows
-from parl_apps.envs.battle.units import HEAL, LOOPS_PER_STEP, UNIT
+from parl_apps.envs.battle.units import HEAL, LOOPS_PER_STEP, NO_OP, UNIT
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Seeds, Snapshot, Step
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
@@ -46,6 +49,8 @@ class BattleEnv:
             limit=min(max_steps or scenario.limit, scenario.limit)
         )
         self.spec = self._describe(name)
+        self.enforce_masks = True
+        self._map_name = Path(name).name
 
         n_agents, n_units = layout.n_allies, layout.n_allies + layout.n_enemies
         self.units_EU = np.zeros((n_envs, n_units), UNIT)
@@ -68,7 +73,8 @@ class BattleEnv:
                 "dead_enemies": self._slots_E["dead_enemies"],
             },
         )
-        step.mask_ENA[..., 0] = True
+        step.mask_ENA[..., NO_OP] = True
+        self._anything_ENA = np.ones_like(step.mask_ENA)
         battles = (self.units_EU, self._slots_E, self._turn_EU, self._stream_E1)
         scratch = (np.zeros((n_units, n_units), np.int16), np.zeros((n_units, 4)))
         outputs = (step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN)
@@ -102,7 +108,7 @@ class BattleEnv:
             self._turn_EU[which_E] = chance(seeds, self.units_EU.shape[1], salt=1).argsort(1)
             self._stream_E1[which_E, 0] = seeds
             self._slots_E["steps"][which_E] = 0
-            advance(which_E, _OPENING_LOOPS, self._no_action_EN, *self._arguments)
+            advance(which_E, _OPENING_LOOPS, self._no_action_EN, self._anything_ENA, *self._arguments)
         return self._step
 
     def step(self, action_EN: Array) -> Step:
@@ -110,7 +116,8 @@ class BattleEnv:
         if action_EN.shape != self._no_action_EN.shape:
             raise ValueError(f"expected actions of shape {self._no_action_EN.shape}, got {action_EN.shape}")
         live_E = ~(self._step.terminated_E | self._step.truncated_E)
-        refused = advance(live_E, LOOPS_PER_STEP, action_EN, *self._arguments)
+        allowed_ENA = self._step.mask_ENA if self.enforce_masks else self._anything_ENA
+        refused = advance(live_E, LOOPS_PER_STEP, action_EN, allowed_ENA, *self._arguments)
         if refused >= 0:
             slot, agent = divmod(refused, self.layout.n_allies)
             raise ValueError(
@@ -120,6 +127,18 @@ class BattleEnv:
 
     def close(self) -> None:
         """There is nothing to release."""
+
+    def heuristic(self) -> AttackNearest:
+        """SMAC's heuristic orders attacks from beyond the masks' range, so they are no longer enforced."""
+        self.enforce_masks = False
+        return AttackNearest(self.units_EU)
+
+    def draw(self, slot: int) -> NDArray[np.uint8]:
+        progress = self._slots_E[slot]
+        status = f"step {progress['steps']}"
+        if progress["terminated"] or progress["truncated"]:
+            status += ": won" if progress["won"] else ": lost" if progress["terminated"] else ": out of time"
+        return draw_battle(self._rows, self.units_EU[slot], f"{self._map_name[:24]} (simulator), {status}")
 
     def _whole_state(self) -> dict[str, Array]:
         step = self._step

@@ -5,6 +5,7 @@ Axis letters: `L` layer (one per way of moving), `X` and `Y` cells, `C` flat cel
 
 import math
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,20 +62,27 @@ def cells_of(rows: tuple[str, ...]) -> Array:
     return np.array([list(row) for row in reversed(rows)]).T
 
 
-def outline(open_XY: Array) -> Array:
-    """The walls round the open cells. As in the game, a cell in a corner is cut along its diagonal."""
+def corner_cut(open_XY: Array) -> dict[tuple[int, int], list[tuple[int, int]]]:
+    """Each open cell's corners, anticlockwise. As in the game, a cell in a nook is cut along its diagonal."""
     shut_XY = np.pad(~open_XY, 1)
-    corners = ((0, 0), (1, 0), (1, 1), (0, 1))
-    walls = []
+    shapes = {}
     for x, y in np.argwhere(open_XY).tolist():
+        corners = [(x, y), (x + 1, y), (x + 1, y + 1), (x, y + 1)]
         shut = [shut_XY[x + 1 + dx, y + 1 + dy] for dx, dy in ((0, -1), (1, 0), (0, 1), (-1, 0))]
-        spans = [(side, (side + 1) % 4) for side in range(4) if shut[side]]
-        if len(spans) == 2 and shut[0] != shut[2]:
-            first, second = spans if spans[0][1] == spans[1][0] else spans[::-1]
-            spans = [(first[0], second[1])]
-        for start, end in spans:
-            (x0, y0), (x1, y1) = corners[start], corners[end]
-            walls.append((x + x0, y + y0, x1 - x0, y1 - y0))
+        shapes[x, y] = [
+            corner for k, corner in enumerate(corners) if sum(shut) != 2 or not (shut[k - 1] and shut[k])
+        ]
+    return shapes
+
+
+def _walls(open_XY: Array) -> Array:
+    """The cells' edges that no neighbour shares."""
+    edges = {edge for corners in corner_cut(open_XY).values() for edge in pairwise([*corners, corners[0]])}
+    walls = [
+        (*start, end[0] - start[0], end[1] - start[1])
+        for start, end in sorted(edges)
+        if (end, start) not in edges
+    ]
     return np.array(walls, np.float32).reshape(-1, 4)
 
 
@@ -108,9 +116,9 @@ def _straight_distances(open_XY: Array, cells: Array, distance_CC: Array) -> Non
 
 def _waypoints(open_XY: Array) -> Array:
     """Shortest paths bend only beside a wall's corner, so only those cells are tried as stops."""
-    waypoint_CC = np.full((SIZE * SIZE, SIZE * SIZE), STRAIGHT, np.int16)
-    if not open_XY.any() or open_XY[np.ix_(open_XY.any(1), open_XY.any(0))].all() and _is_one_box(open_XY):
-        return waypoint_CC
+    x, y = np.nonzero(open_XY)
+    if not len(x) or open_XY[x.min() : x.max() + 1, y.min() : y.max() + 1].all():
+        return np.full((SIZE * SIZE, SIZE * SIZE), STRAIGHT, np.int16)
     beside_corner_XY = np.zeros_like(open_XY)
     for dx, dy in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
         beside_corner_XY |= (
@@ -134,17 +142,13 @@ def _waypoints(open_XY: Array) -> Array:
     return first_CC[np.ix_(nearest_C, nearest_C)]
 
 
-def _is_one_box(open_XY: Array) -> bool:
-    return all(np.ptp(indices) + 1 == len(np.unique(indices)) for indices in np.nonzero(open_XY))
-
-
 @lru_cache(maxsize=4)
 def load_terrain(rows: tuple[str, ...]) -> Terrain:
     open_LXY = np.array([np.isin(cells_of(rows), list(cells)) for cells in _STANDABLE])
     centre_C2 = np.indices((SIZE, SIZE)).reshape(2, -1).T + 0.5
     near_walls, counts = [], []
     for open_XY in open_LXY:
-        walls_W4 = outline(open_XY)
+        walls_W4 = _walls(open_XY)
         offset_CW2 = centre_C2[:, None] - walls_W4[:, :2]
         extent_W2 = walls_W4[:, 2:]
         along_CW = np.clip((offset_CW2 * extent_W2).sum(2) / (extent_W2**2).sum(1), 0, 1)

@@ -1,0 +1,160 @@
+"""A battle seen from above: terrain, units with their health and shields, and the last step's shots."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from parl_apps.envs.battle.combat import BEAM_HALF_LENGTH, BURST_RADIUS
+from parl_apps.envs.battle.terrain import BORDER, CLIFF_CELL, HIGH_CELL, SIZE, VOID_CELL, cells_of, corner_cut
+from parl_apps.envs.battle.units import BEAMS, BURST, HEAL, NOBODY, unit_types
+from parl_apps.envs.contract import Array
+
+_WIDTH, _BANNER = 672, 40
+_SMOOTHING = 2
+"""Pillow draws hard edges, so the picture is drawn this much larger and then shrunk."""
+_VOID, _GROUND, _HIGH, _CLIFF, _GRID = "#0d1117", "#222b38", "#323e50", "#161c26", (255, 255, 255, 10)
+_SIDE = ("#4da3ff", "#ff6b5b")
+_SIDE_DARK = ("#17406e", "#70261f")
+_SHOT = ((170, 215, 255, 210), (255, 190, 130, 210))
+_HEALING, _ACID, _SHIELD, _TEXT = (120, 255, 170, 200), (170, 240, 80, 70), "#8fdcff", "#c9d4e0"
+
+# Outlines in radii, nose along +x. Each is mirrored about that axis.
+_SHAPES = {
+    "marine": [(1.15, 0.16), (0.5, 0.16), (0.35, 0.55), (-0.2, 0.68), (-0.6, 0.35)],
+    "marauder": [(0.95, 0.3), (0.95, 0.62), (-0.45, 0.68), (-0.68, 0.3), (0.3, 0.3), (0.3, 0.0)],
+    "medivac": [(0.9, 0.16), (0.3, 0.28), (0.3, 0.85), (-0.15, 0.85), (-0.15, 0.28), (-0.85, 0.2)],
+    "zealot": [(0.25, 0.0), (0.3, 0.3), (1.15, 0.42), (-0.1, 0.72), (-0.65, 0.25)],
+    "stalker": [(0.9, 0.0), (0.35, 0.25), (0.55, 0.75), (0.0, 0.35), (-0.65, 0.65), (-0.45, 0.0)],
+    "colossus": [
+        (0.9, 0.0),
+        (0.3, 0.16),
+        (0.66, 0.66),
+        (0.0, 0.26),
+        (-0.66, 0.66),
+        (-0.3, 0.16),
+        (-0.8, 0.0),
+    ],
+    "zergling": [(1.0, 0.0), (-0.55, 0.62), (-0.25, 0.0)],
+    "baneling": [(0.7, 0.0), (0.35, 0.6), (-0.35, 0.6), (-0.7, 0.0)],
+    "hydralisk": [(0.85, 0.0), (0.3, 0.65), (0.0, 0.25), (-0.9, 0.0)],
+    "spine_crawler": [(1.1, 0.0), (0.2, 0.2), (0.2, 0.8), (-0.2, 0.25), (-0.75, 0.45), (-0.45, 0.0)],
+}
+
+
+class _View:
+    """From map cells to pixels, for the part of the map that has ground."""
+
+    def __init__(self, rows: tuple[str, ...]) -> None:
+        cells_XY = cells_of(rows)
+        x, y = np.nonzero(cells_XY != VOID_CELL)
+        self.left, right = max(x.min(), BORDER) - 1, min(x.max() + 1, SIZE - BORDER) + 1
+        bottom, self.top = max(y.min(), BORDER) - 1, min(y.max() + 1, SIZE - BORDER) + 1
+        span = max(right - self.left, self.top - bottom)
+        self.left -= (span - (right - self.left)) / 2
+        self.scale = _WIDTH * _SMOOTHING / span
+        height = 2 * round((_BANNER + (self.top - bottom) * _WIDTH / span) / 2)
+        self.ground = Image.new("RGB", (_WIDTH * _SMOOTHING, height * _SMOOTHING), _VOID)
+        pen = ImageDraw.Draw(self.ground, "RGBA")
+        for (cell_x, cell_y), corners in corner_cut(cells_XY != VOID_CELL).items():
+            if BORDER <= min(cell_x, cell_y) and max(cell_x, cell_y) < SIZE - BORDER:
+                colour = {HIGH_CELL: _HIGH, CLIFF_CELL: _CLIFF}.get(cells_XY[cell_x, cell_y], _GROUND)
+                outline = [self.pixel(*corner) for corner in corners]
+                pen.polygon(outline, colour)
+                pen.line(outline, _GRID, _SMOOTHING)
+
+    def pixel(self, x: float, y: float) -> tuple[float, float]:
+        return float((x - self.left) * self.scale), float((self.top - y) * self.scale + _BANNER * _SMOOTHING)
+
+    def box(self, unit: np.void, radius: float) -> list[tuple[float, float]]:
+        return [
+            self.pixel(unit["x"] - radius, unit["y"] + radius),
+            self.pixel(unit["x"] + radius, unit["y"] - radius),
+        ]
+
+
+_view_of = lru_cache(maxsize=2)(_View)
+
+
+def _draw_body(pen: ImageDraw.ImageDraw, view: _View, unit: np.void) -> None:
+    side, radius = unit["enemy"], unit["radius"]
+    pen.ellipse(view.box(unit, radius * 0.95), _SIDE_DARK[side] + "d0", _SIDE[side], _SMOOTHING)
+    half = [complex(*point) for point in _SHAPES[list(unit_types())[unit["kind"]]]]
+    nose = complex(unit["facing_x"], unit["facing_y"]) * radius
+    points = [point * nose for point in half + [point.conjugate() for point in reversed(half)]]
+    pen.polygon([view.pixel(unit["x"] + point.real, unit["y"] + point.imag) for point in points], _SIDE[side])
+
+
+def _draw_shot(pen: ImageDraw.ImageDraw, view: _View, unit: np.void, target: np.void) -> None:
+    start, end = view.pixel(unit["x"], unit["y"]), view.pixel(target["x"], target["y"])
+    colour = _SHOT[unit["enemy"]]
+    if unit["weapon"] == BURST:
+        pen.ellipse(view.box(unit, BURST_RADIUS), _ACID)
+    elif unit["weapon"] == HEAL:
+        pen.line([start, end], _HEALING, 3 * _SMOOTHING)
+    elif unit["weapon"] == BEAMS:
+        dx, dy = unit["beam_dx"] * BEAM_HALF_LENGTH, unit["beam_dy"] * BEAM_HALF_LENGTH
+        ends = [view.pixel(target["x"] + sign * dx, target["y"] + sign * dy) for sign in (1, -1)]
+        pen.polygon([start, *ends], (*colour[:3], 45))
+        pen.line(ends, colour, 3 * _SMOOTHING)
+    else:
+        pen.line([start, end], colour, _SMOOTHING + 1)
+        pen.ellipse(view.box(target, 0.13), (255, 245, 200, 235))
+
+
+def _draw_bar(
+    pen: ImageDraw.ImageDraw, left: float, top: float, width: float, height: float, share: float, colour: str
+) -> None:
+    pen.rectangle([left, top, left + width, top + height], (0, 0, 0, 170))
+    if share > 0:
+        pen.rectangle([left, top, left + width * share, top + height], colour)
+
+
+def _draw_gauges(pen: ImageDraw.ImageDraw, view: _View, unit: np.void) -> None:
+    (left, top), (right, _) = view.box(unit, unit["radius"])
+    height, health = 2.5 * _SMOOTHING, float(unit["health"] / unit["max_health"])
+    colour = ("#ff5252", "#ffd54f", "#66e08a")[math.ceil(3 * health) - 1]
+    _draw_bar(pen, left, top - 1.5 * height, right - left, height, health, colour)
+    if unit["max_shield"]:
+        _draw_bar(
+            pen, left, top - 2.7 * height, right - left, height, unit["shield"] / unit["max_shield"], _SHIELD
+        )
+
+
+def _draw_banner(pen: ImageDraw.ImageDraw, units: Array, caption: str) -> None:
+    """Each side's survivors, and its health and shields in all."""
+    width, margin = 150 * _SMOOTHING, 14 * _SMOOTHING
+    for side, (name, left) in enumerate(
+        (("agents", margin), ("enemies", _WIDTH * _SMOOTHING - margin - width))
+    ):
+        team = units[units["enemy"] == side]
+        alive = team[team["health"] > 0]
+        share = (alive["health"] + alive["shield"]).sum() / max(
+            (team["max_health"] + team["max_shield"]).sum(), 1
+        )
+        pen.text(
+            (left, 9 * _SMOOTHING), f"{name} {len(alive)}/{len(team)}", _SIDE[side], font_size=13 * _SMOOTHING
+        )
+        _draw_bar(pen, left, 28 * _SMOOTHING, width, 4 * _SMOOTHING, share, _SIDE[side])
+    pen.text(
+        (_WIDTH * _SMOOTHING / 2, 21 * _SMOOTHING), caption, _TEXT, anchor="mm", font_size=13 * _SMOOTHING
+    )
+
+
+def draw_battle(rows: tuple[str, ...], units: Array, caption: str) -> NDArray[np.uint8]:
+    view = _view_of(rows)
+    picture = view.ground.copy()
+    pen = ImageDraw.Draw(picture, "RGBA")
+    alive = units[units["health"] > 0]
+    for unit in units[units["health"] <= 0]:
+        pen.ellipse(view.box(unit, unit["radius"] * 0.6), _SIDE_DARK[unit["enemy"]] + "70")
+    for unit in alive[np.argsort(alive["mover"], kind="stable")]:
+        _draw_body(pen, view, unit)
+    for unit in units[units["shot_at"] != NOBODY]:
+        _draw_shot(pen, view, unit, units[unit["shot_at"]])
+    for unit in alive:
+        _draw_gauges(pen, view, unit)
+    _draw_banner(pen, units, caption)
+    return np.array(picture.reduce(_SMOOTHING))

@@ -1,0 +1,253 @@
+"""The simulator behind the methods of SMAC's `StarCraft2Env`, for code written in PyMARL's manner."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.heuristic import AttackNearest
+from parl_apps.envs.battle.units import unit_types
+from parl_apps.envs.contract import Array, Floats
+from parl_apps.errors import UserError
+from parl_apps.settings import Count, Settings
+
+_FIXED = {
+    "step_mul": 8,
+    "move_amount": 2,
+    "difficulty": "7",
+    "obs_all_health": True,
+    "obs_own_health": True,
+    "obs_pathing_grid": False,
+    "obs_terrain_height": False,
+}
+_ONLY_FOR_THE_GAME = (
+    "game_version",
+    "replay_dir",
+    "replay_prefix",
+    "window_size_x",
+    "window_size_y",
+    "debug",
+)
+
+
+class _Options(Settings):
+    """SMAC's arguments, with SMAC's defaults."""
+
+    seed: Count | None = None
+    continuing_episode: bool = False
+    obs_last_action: bool = False
+    obs_instead_of_state: bool = False
+    obs_timestep_number: bool = False
+    state_last_action: bool = True
+    state_timestep_number: bool = False
+    reward_sparse: bool = False
+    reward_only_positive: bool = True
+    reward_death_value: float = 10
+    reward_win: float = 200
+    reward_defeat: float = 0
+    reward_negative_scale: float = 0.5
+    reward_scale: bool = True
+    reward_scale_rate: float = 20
+    heuristic_ai: bool = False
+    heuristic_rest: bool = False
+
+
+class StarCraft2Env:
+    """One battle at a time in the built-in simulator, which is not StarCraft II."""
+
+    def __init__(self, map_name: str = "8m", **arguments: Any) -> None:
+        for name, value in _FIXED.items():
+            if str(arguments.pop(name, value)) != str(value):
+                raise UserError(f"the battle simulator plays only with {name}={value!r}")
+        self._options = _Options.parse(
+            {name: value for name, value in arguments.items() if name not in _ONLY_FOR_THE_GAME}
+        )
+        self._env = BattleEnv(map_name, 1)
+        self._env.enforce_masks = False
+        self._layout = layout = self._env.layout
+        self._units = self._env.units_EU[0]
+        self._rng = np.random.default_rng(self._options.seed)
+        self._heuristic = AttackNearest(self._env.units_EU, within_masks=self._options.heuristic_rest)
+        self.map_name = map_name
+        self.n_agents, self.n_enemies = layout.n_allies, layout.n_enemies
+        self.n_actions, self.episode_limit = layout.n_actions, layout.limit
+        self.battles_won = self.battles_game = self.timeouts = 0
+        self.reset()
+
+    def reset(self) -> tuple[list[Floats], Floats]:
+        self._step = self._env.reset(np.ones(1, bool), self._rng.integers(2**63, size=1, dtype=np.uint64))
+        self._steps = 0
+        self._memory_ENM = np.zeros((1, self.n_agents, 1), np.float32)
+        self.last_action = np.zeros((self.n_agents, self.n_actions), np.float32)
+        return self.get_obs(), self.get_state()
+
+    def step(self, actions: Any) -> tuple[float, bool, dict[str, Any]]:
+        if self._step.done_E[0]:
+            raise UserError("the battle is over; call reset()")
+        chosen = [int(action) for action in actions]
+        if len(chosen) != self.n_agents:
+            raise UserError(f"expected {self.n_agents} actions, one per agent, got {len(chosen)}")
+        action_EN = np.array([chosen])
+        if self._options.heuristic_ai:
+            action_EN, self._memory_ENM = self._heuristic.act(self._step, self._memory_ENM, self._rng)
+            for agent, action in enumerate(action_EN[0].tolist()):
+                actions[agent] = action
+        else:
+            for agent, action in enumerate(chosen):
+                if not (0 <= action < self.n_actions and self._step.mask_ENA[0, agent, action]):
+                    raise AssertionError(f"Agent {agent} cannot perform action {action}")
+        self.last_action = np.eye(self.n_actions, dtype=np.float32)[chosen]
+        worth_before = self._worth()
+        step = self._step = self._env.step(action_EN)
+        self._steps += 1
+
+        info: dict[str, Any] = {"battle_won": bool(step.measures["win_rate"][0])}
+        info |= {name: int(step.measures[name][0]) for name in ("dead_allies", "dead_enemies")}
+        if step.truncated_E[0] and self._options.continuing_episode:
+            info["episode_limit"] = True
+        self.battles_game += int(step.done_E[0])
+        self.battles_won += info["battle_won"]
+        self.timeouts += int(step.truncated_E[0])
+        return self._reward(worth_before - self._worth(), info), bool(step.done_E[0]), info
+
+    def _worth(self) -> Array:
+        """Of the allies and of the enemies: health, shields and the rewards for kills still to be had."""
+        units = self._units
+        worth_U = (units["health"] > 0) * (
+            units["health"] + units["shield"] + self._options.reward_death_value
+        )
+        return np.bincount(units["enemy"], worth_U)
+
+    def _reward(self, worth_lost: Array, info: dict[str, Any]) -> float:
+        options, (by_allies, by_enemies) = self._options, worth_lost
+        nobody_left = not self._units["health"].any()
+        won = info["battle_won"]
+        lost = self._step.terminated_E[0] and not won and not nobody_left
+        if options.reward_sparse:
+            reward = float(won) - float(lost)
+        else:
+            if options.reward_only_positive:
+                reward = max(by_enemies, 0) if self._layout.smacv2 else abs(by_enemies)
+            else:
+                reward = by_enemies - options.reward_negative_scale * by_allies
+            reward += options.reward_win * won + options.reward_defeat * lost
+        if options.reward_scale:
+            enemies = self._units[self.n_agents :]
+            most = (enemies["max_health"] + enemies["max_shield"] + options.reward_death_value).sum()
+            reward *= options.reward_scale_rate / (most + options.reward_win)
+        return float(reward)
+
+    def get_obs_agent(self, agent_id: int) -> Floats:
+        obs_O, layout = self._step.obs_ENO[0, agent_id], self._layout
+        if self._options.obs_last_action:
+            first = 4 + self.n_enemies * (5 + layout.enemy_shields + layout.type_bits)
+            width = 5 + layout.ally_shields + layout.type_bits
+            before, allies, own = np.split(obs_O, [first, first + (self.n_agents - 1) * width])
+            rows = allies.reshape(-1, width)
+            seen_actions = np.delete(self.last_action, agent_id, 0) * rows[:, :1]
+            obs_O = np.concatenate([before, np.hstack([rows, seen_actions]).ravel(), own])
+        return self._with_clock(obs_O, self._options.obs_timestep_number)
+
+    def _with_clock(self, vector: Floats, wanted: bool) -> Floats:
+        return np.append(vector, np.float32(self._steps / self.episode_limit)) if wanted else vector.copy()
+
+    def get_obs(self) -> list[Floats]:
+        return [self.get_obs_agent(agent) for agent in range(self.n_agents)]
+
+    def get_state_dict(self) -> dict[str, Any]:
+        n_ally_values = self.n_agents * len(self._features()["agent_features"])
+        allies, enemies = np.split(self._step.state_ES[0, : -self.last_action.size].copy(), [n_ally_values])
+        state: dict[str, Any] = {
+            "allies": allies.reshape(self.n_agents, -1),
+            "enemies": enemies.reshape(self.n_enemies, -1),
+        }
+        if self._options.state_last_action:
+            state["last_action"] = self.last_action
+        if self._options.state_timestep_number:
+            state["timestep"] = self._steps / self.episode_limit
+        return state
+
+    def get_state(self) -> Floats:
+        parts = self.get_obs() if self._options.obs_instead_of_state else self.get_state_dict().values()
+        return np.concatenate([np.ravel(part) for part in parts], dtype=np.float32)
+
+    def get_avail_agent_actions(self, agent_id: int) -> list[int]:
+        return self._step.mask_ENA[0, agent_id].astype(int).tolist()
+
+    def get_avail_actions(self) -> list[list[int]]:
+        return self._step.mask_ENA[0].astype(int).tolist()
+
+    def get_obs_size(self) -> int:
+        return len(self.get_obs_agent(0))
+
+    def get_state_size(self) -> int:
+        return len(self.get_state())
+
+    def get_total_actions(self) -> int:
+        return self.n_actions
+
+    def _features(self) -> dict[str, list[str]]:
+        layout = self._layout
+        types = [f"type_{bit}" for bit in range(layout.type_bits)]
+        return {
+            "agent_features": ["health", "energy/cooldown", "rel_x", "rel_y"]
+            + ["shield"] * layout.ally_shields
+            + types,
+            "enemy_features": ["health", "rel_x", "rel_y"] + ["shield"] * layout.enemy_shields + types,
+        }
+
+    def get_env_info(self) -> dict[str, Any]:
+        return {
+            "state_shape": self.get_state_size(),
+            "obs_shape": self.get_obs_size(),
+            "n_actions": self.n_actions,
+            "n_agents": self.n_agents,
+            "episode_limit": self.episode_limit,
+            **self._features(),
+        }
+
+    def get_stats(self) -> dict[str, float]:
+        return {
+            "battles_won": self.battles_won,
+            "battles_game": self.battles_game,
+            "battles_draw": self.timeouts,
+            "win_rate": self.battles_won / max(self.battles_game, 1),
+            "timeouts": self.timeouts,
+            "restarts": 0,
+        }
+
+    def get_visibility_matrix(self) -> Array:
+        units, agents = self._units, self._units[: self.n_agents, None]
+        in_sight_NU = np.hypot(units["x"] - agents["x"], units["y"] - agents["y"]) < agents["sight"]
+        np.fill_diagonal(in_sight_NU, False)
+        return in_sight_NU & (units["health"] > 0) & (agents["health"] > 0)
+
+    def get_unit_by_id(self, a_id: int) -> SimpleNamespace:
+        """The commonly read fields of the game's unit message; `unit_type` is a name."""
+        unit = self._units[: self.n_agents][a_id]
+        return SimpleNamespace(
+            unit_type=list(unit_types())[unit["kind"]],
+            pos=SimpleNamespace(x=float(unit["x"]), y=float(unit["y"])),
+            health=float(unit["health"]),
+            health_max=float(unit["max_health"]),
+            shield=float(unit["shield"]),
+            shield_max=float(unit["max_shield"]),
+            weapon_cooldown=max(float(unit["cooldown"]), 0.0),
+        )
+
+    def render(self, mode: str = "human") -> Array:
+        """An RGB picture, in either mode: the simulator opens no window."""
+        return self._env.draw(0)
+
+    def seed(self) -> int | None:
+        return self._options.seed
+
+    def save_replay(self) -> None:
+        raise UserError("only StarCraft II writes .SC2Replay files; render() gives the simulator's frames")
+
+    def full_restart(self) -> None:
+        """There is no game process to restart."""
+
+    def close(self) -> None:
+        self._env.close()

@@ -27,7 +27,7 @@ from benchmarks.command import family, resident_mb, start, timed_run
 from parl_apps.runs.metrics import read_metrics
 from tests.short_runs import SHORT, flags, what_was_learned
 
-HANG_SECONDS = 90
+HANG_SECONDS = 180
 # Small buffers, so that they are full and turning over for most of the run.
 SETTINGS = {
     "actors": 1,

@@ -19,6 +19,7 @@ from parl_apps.training.player import load_policy
 _LAZY = {
     "parl": "runtime.backend",
     "paddle": "runtime.backend",
+    "certify": "report.certify",
     "report": "report.compare",
     "GymnasiumEnv": "envs.standard",
     "PettingZooEnv": "envs.standard",

@@ -1,12 +1,15 @@
 """The `parl-apps` command."""
 
+import argparse
 import importlib
 import signal
 import sys
 from collections.abc import Sequence
 
 from parl_apps import __version__
+from parl_apps.cli.display import show_notes
 from parl_apps.errors import RunError, UserError, unknown_name
+from parl_apps.runtime.tuning import tune_process
 
 # Command -> the module with its `add_arguments` and `run`, and what it does.
 COMMANDS = {
@@ -30,27 +33,28 @@ def _usage() -> str:
     return f"usage: parl-apps COMMAND [FLAGS]\n\n{commands}\n\n`parl-apps COMMAND --help` lists its flags."
 
 
+def read_command(arguments: Sequence[str]) -> argparse.Namespace:
+    """Only the chosen command's module is imported, which keeps `--help` quick."""
+    from parl_apps.cli.flags import Parser
+
+    command = arguments[0].lower()
+    if command not in COMMANDS:
+        raise unknown_name("command", arguments[0], COMMANDS)
+    module = importlib.import_module(f"parl_apps.cli.{COMMANDS[command][0]}")
+    parser = Parser(prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")
+    parser.set_defaults(command=command, module=module)
+    module.add_arguments(parser)
+    return parser.read(arguments[1:])
+
+
 def _dispatch(arguments: Sequence[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "--version"):
         print(f"parl-apps {__version__}" if "--version" in arguments else _usage())
         return 0
-    command = arguments[0].lower()
-    if command not in COMMANDS:
-        raise unknown_name("command", arguments[0], COMMANDS)
-
-    from parl_apps.runtime.tuning import tune_process
-
     tune_process()  # before NumPy loads, so that it starts no idle threads
-    from parl_apps.cli.display import show_notes
-    from parl_apps.cli.flags import Parser
-
-    module = importlib.import_module(f"parl_apps.cli.{COMMANDS[command][0]}")
-    parser = Parser(prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")
-    parser.set_defaults(command=command)
-    module.add_arguments(parser)
-    args = parser.read(arguments[1:])
+    args = read_command(arguments)
     show_notes(keep_stdout_clear=getattr(args, "json", False))
-    return module.run(args) or 0
+    return args.module.run(args) or 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

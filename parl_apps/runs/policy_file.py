@@ -1,5 +1,6 @@
 """A trained model as one safetensors file, which also says how to build it."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,14 @@ from parl_apps.errors import UserError
 from parl_apps.runs.files import FORMAT_VERSION, check_version, whole_file
 
 _HEADER = "parl_apps"
+
+
+def weights_sha256(weights: Snapshot) -> str:
+    """Of the weights alone, whatever file they came in."""
+    digest = hashlib.sha256()
+    for name, array in sorted(weights.items()):
+        digest.update(f"{name}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)

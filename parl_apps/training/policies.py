@@ -15,7 +15,7 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runs.folder import RunFolder
-from parl_apps.runs.policy_file import PolicyFile
+from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.runs.weights_files import read_arrays
 from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
 from parl_apps.tasks.weights import load_weights, shape_differences
@@ -43,11 +43,7 @@ class PolicyRecipe:
 
     @property
     def sha256(self) -> str:
-        """Of the weights alone, whatever file they came in."""
-        digest = hashlib.sha256(b"" if self.task else self.source.encode())
-        for name, array in sorted(self.weights.items()):
-            digest.update(f"{name}{array.shape}".encode() + array.tobytes())
-        return digest.hexdigest()
+        return weights_sha256(self.weights) if self.task else hashlib.sha256(self.source.encode()).hexdigest()
 
     def build(self, env: BatchEnv | None = None) -> Policy:
         """A heuristic is made for the `env` that it will play."""

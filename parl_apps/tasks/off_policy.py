@@ -4,7 +4,8 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, PositiveFloat
 
-from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.contract import Array, EnvSpec
+from parl_apps.errors import UserError
 from parl_apps.replay.contract import Replay
 from parl_apps.settings import PositiveCount
 from parl_apps.tasks.settings import TrainSettings
@@ -29,6 +30,13 @@ class OffPolicySettings(TrainSettings):
     """Rewards summed before bootstrapping."""
     grad_clip: PositiveFloat | None = 10.0
     """Largest norm of each network's gradient; none turns clipping off."""
+
+
+def check_columns(settings: OffPolicySettings, method: str, output: Array, n_columns: int) -> None:
+    """A user's model with the wrong output would otherwise broadcast silently, or fail deep in an update."""
+    if output.shape[1:] != (n_columns,):
+        given = ", ".join(["batch", *map(str, output.shape[1:])])
+        raise UserError(f"model {settings.model}: {method} must return [batch, {n_columns}], not [{given}]")
 
 
 def make_replay(settings: OffPolicySettings, spec: EnvSpec, n_slots: int) -> Replay:

@@ -1,11 +1,23 @@
 """A network together with the target network and the optimiser that train it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from parl_apps.envs.contract import Snapshot
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.flat import FlatWeights
 from parl_apps.tasks.optimizer import Optimizer
+
+
+@contextmanager
+def training_mode(layer: paddle.nn.Layer) -> Iterator[None]:
+    """Dropout and batch statistics apply only inside, so that an action never depends on other slots."""
+    layer.train()
+    try:
+        yield
+    finally:
+        layer.eval()
 
 
 class Trainable:

@@ -10,6 +10,7 @@ from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.agent import TaskAgent
 from parl_apps.tasks.ddpg.algorithm import make_algorithm
 from parl_apps.tasks.ddpg.config import DDPGSettings
+from parl_apps.tasks.ddpg.model import BoundedActor
 
 
 class DDPGAgent(TaskAgent):
@@ -49,7 +50,11 @@ class DDPGAgent(TaskAgent):
 
     @property
     def acting_model(self) -> paddle.nn.Layer:
-        return self.alg.model.actor
+        return self.alg.model.actor_model
+
+    def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
+        actor, inputs = super().for_inference(spec)
+        return BoundedActor(actor, self._low_A, self._high_A), inputs
 
     def adopt_weights(self) -> None:
         self.alg.actor.adopt_weights()

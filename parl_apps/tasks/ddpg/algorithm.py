@@ -9,9 +9,9 @@ from parl_apps.envs.contract import Floats
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.ddpg.config import DDPGSettings
-from parl_apps.tasks.ddpg.model import Actor, ActorCritic, Critic
+from parl_apps.tasks.ddpg.model import Actor, ActorCritic
 from parl_apps.tasks.dense import Dense
-from parl_apps.tasks.trainable import Trainable
+from parl_apps.tasks.trainable import Trainable, training_mode
 
 TARGET_NOISE_LIMIT = 2.5
 """In standard deviations (Fujimoto et al. 2018)."""
@@ -28,6 +28,12 @@ def actor_loss(q_B: paddle.Tensor, before_tanh_BA: paddle.Tensor, *, action_pena
     return action_penalty * before_tanh_BA.square().mean() - q_B.mean()
 
 
+def _values(model: parl.Model, obs_BO: paddle.Tensor, action_BA: paddle.Tensor) -> paddle.Tensor:
+    """`[B, K]`, also from a model that returns a pair of columns, as those written for PARL's TD3 do."""
+    values = model.value(obs_BO, action_BA)
+    return paddle.concat(list(values), axis=1) if isinstance(values, tuple | list) else values
+
+
 class DDPG(parl.algorithms.DDPG):
     """PARL's DDPG with gradient clipping, n-step returns and TD3's three changes.
 
@@ -37,9 +43,12 @@ class DDPG(parl.algorithms.DDPG):
 
     def __init__(self, model: parl.Model, settings: DDPGSettings) -> None:
         actor_lr, clip = settings.actor_lr or settings.lr, settings.grad_clip
+        model.eval()
         super().__init__(model, settings.gamma, settings.tau, actor_lr=actor_lr, critic_lr=settings.lr)
-        self.actor = Trainable("actor", model.actor, self.target_model.actor, actor_lr, clip)
-        self.critic = Trainable("critic", model.critic, self.target_model.critic, settings.lr, clip)
+        self.actor = Trainable("actor", model.actor_model, self.target_model.actor_model, actor_lr, clip)
+        self.critic = Trainable(
+            "critic", model.critic_model, self.target_model.critic_model, settings.lr, clip
+        )
         self.actor_optimizer, self.critic_optimizer = self.actor.optimizer, self.critic.optimizer
         self._action_penalty = settings.action_penalty
         self._policy_delay = settings.policy_delay if settings.td3 else 1
@@ -49,13 +58,20 @@ class DDPG(parl.algorithms.DDPG):
         with paddle.no_grad():
             return (self.target_model.policy if target else self.predict)(paddle.to_tensor(obs_BO)).numpy()
 
+    def target_values(self, obs_BO: Floats, action_BA: Floats) -> Floats:
+        """One column for each target critic."""
+        with paddle.no_grad():
+            return _values(self.target_model, paddle.to_tensor(obs_BO), paddle.to_tensor(action_BA)).numpy()
+
     def td_target(self, batch: TransitionBatch, rng: np.random.Generator) -> Floats:
         next_action_BA = self.actions(batch.next_obs_BO, target=True)
         if self._target_noise:
             noise_BA = rng.standard_normal(next_action_BA.shape, np.float32)
             noise_BA = self._target_noise * noise_BA.clip(-TARGET_NOISE_LIMIT, TARGET_NOISE_LIMIT)
             next_action_BA = (next_action_BA + noise_BA).clip(-1, 1)
-        return batch.reward_B + batch.discount_B * self._lowest_target_q(batch.next_obs_BO, next_action_BA)
+        return batch.reward_B + batch.discount_B * self.target_values(batch.next_obs_BO, next_action_BA).min(
+            axis=1
+        )
 
     def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> dict[str, float]:
         target_B = self.td_target(batch, rng)
@@ -76,23 +92,20 @@ class DDPG(parl.algorithms.DDPG):
         for network in (self.actor, self.critic):
             network.move_target(self.tau if decay is None else 1 - decay)
 
-    def _lowest_target_q(self, obs_BO: Floats, action_BA: Floats) -> Floats:
-        with paddle.no_grad():
-            q_BK = self.target_model.value(paddle.to_tensor(obs_BO), paddle.to_tensor(action_BA))
-        return q_BK.numpy().min(axis=1)
-
     def _critic_backward(self, obs_BO: Floats, action_BA: Floats, target_B: Floats) -> tuple[float, Floats]:
         """Leave the gradient in the critic's optimiser; return the loss and the first critic's values."""
-        q_BK = self.model.value(paddle.to_tensor(obs_BO), paddle.to_tensor(action_BA))
+        with training_mode(self.model.critic_model):
+            q_BK = _values(self.model, paddle.to_tensor(obs_BO), paddle.to_tensor(action_BA))
         loss = critic_loss(q_BK, paddle.to_tensor(target_B))
         self.critic_optimizer.backward(loss)
         return float(loss), q_BK.numpy()[:, 0]
 
     def _actor_backward(self, obs_BO: Floats) -> float:
         """Leave the gradient in the actor's optimiser; return the loss."""
-        obs = paddle.to_tensor(obs_BO)
-        before_tanh_BA = self.model.actor.before_tanh(obs)
-        q_B = self.model.value(obs, paddle.tanh(before_tanh_BA))[:, 0]
+        obs, actor = paddle.to_tensor(obs_BO), self.model.actor_model
+        with training_mode(actor):
+            q_B = _values(self.model, obs, self.model.policy(obs))[:, 0]
+        before_tanh_BA = actor.before_tanh(obs) if isinstance(actor, Actor) else paddle.zeros([1, 1])
         loss = actor_loss(q_B, before_tanh_BA, action_penalty=self._action_penalty)
         self.actor_optimizer.backward(loss)
         return float(loss)
@@ -105,16 +118,16 @@ class DenseDDPG(DDPG):
         super().__init__(model, settings)
         self._actor = Dense("layers", self.actor.online.named, self.actor_optimizer.grads)
         self._target_actor = Dense("layers", self.actor.target.named)
-        names = [f"networks.{k}" for k in range(len(model.critic.networks))]
+        names = [f"networks.{k}" for k in range(len(model.critic_model.networks))]
         self._critics = [Dense(name, self.critic.online.named, self.critic_optimizer.grads) for name in names]
         self._target_critics = [Dense(name, self.critic.target.named) for name in names]
 
     def actions(self, obs_BO: Floats, *, target: bool = False) -> Floats:
         return np.tanh((self._target_actor if target else self._actor)(obs_BO))
 
-    def _lowest_target_q(self, obs_BO: Floats, action_BA: Floats) -> Floats:
+    def target_values(self, obs_BO: Floats, action_BA: Floats) -> Floats:
         joined = np.concatenate([obs_BO, action_BA], axis=1)
-        return np.minimum.reduce([critic(joined)[:, 0] for critic in self._target_critics])
+        return np.concatenate([critic(joined) for critic in self._target_critics], axis=1)
 
     def _critic_backward(self, obs_BO: Floats, action_BA: Floats, target_B: Floats) -> tuple[float, Floats]:
         joined = np.concatenate([obs_BO, action_BA], axis=1)
@@ -141,5 +154,5 @@ class DenseDDPG(DDPG):
 
 
 def make_algorithm(model: parl.Model, settings: DDPGSettings) -> DDPG:
-    stock = (type(model), type(model.actor), type(model.critic)) == (ActorCritic, Actor, Critic)
-    return (DenseDDPG if stock and paddle.get_device() == "cpu" else DDPG)(model, settings)
+    by_hand = type(model) is ActorCritic and paddle.get_device() == "cpu"
+    return (DenseDDPG if by_hand else DDPG)(model, settings)

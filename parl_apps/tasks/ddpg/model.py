@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from parl_apps.envs.contract import Floats
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
 
@@ -43,7 +44,7 @@ class Critic(parl.Model):
 
 
 class ActorCritic(parl.Model):
-    """Has the four methods that PARL's DDPG asks of a model."""
+    """Laid out as the model of PARL's DDPG example."""
 
     def __init__(
         self,
@@ -55,17 +56,30 @@ class ActorCritic(parl.Model):
         rng: np.random.Generator,
     ) -> None:
         super().__init__()
-        self.actor = Actor([obs_size, *hidden_sizes, n_actions], rng)
-        self.critic = Critic([obs_size + n_actions, *hidden_sizes, 1], n_critics, rng)
+        self.actor_model = Actor([obs_size, *hidden_sizes, n_actions], rng)
+        self.critic_model = Critic([obs_size + n_actions, *hidden_sizes, 1], n_critics, rng)
 
     def policy(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
-        return self.actor(obs_BO)
+        return self.actor_model(obs_BO)
 
     def value(self, obs_BO: paddle.Tensor, action_BA: paddle.Tensor) -> paddle.Tensor:
-        return self.critic(obs_BO, action_BA)
+        return self.critic_model(obs_BO, action_BA)
 
     def get_actor_params(self) -> list[paddle.Tensor]:
-        return self.actor.parameters()
+        return self.actor_model.parameters()
 
     def get_critic_params(self) -> list[paddle.Tensor]:
-        return self.critic.parameters()
+        return self.critic_model.parameters()
+
+
+class BoundedActor(paddle.nn.Layer):
+    """An actor whose actions are the game's own, for use where there is no agent to map them."""
+
+    def __init__(self, actor: paddle.nn.Layer, low_A: Floats, high_A: Floats) -> None:
+        super().__init__()
+        self.actor = actor
+        self.register_buffer("low_A", paddle.to_tensor(low_A))
+        self.register_buffer("range_A", paddle.to_tensor(high_A - low_A))
+
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.low_A + self.range_A * (self.actor(obs).clip(-1.0, 1.0) + 1) / 2

@@ -9,10 +9,12 @@ import numpy as np
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.tasks.contract import Task
 from parl_apps.tasks.ddpg.config import DDPGSettings
-from parl_apps.tasks.off_policy import make_replay
+from parl_apps.tasks.off_policy import check_columns, make_replay
 
 if TYPE_CHECKING:
     from parl_apps.tasks.ddpg.agent import DDPGAgent
+
+MODEL_PARTS = ("actor_model", "critic_model", "policy", "value", "get_actor_params", "get_critic_params")
 
 
 def misfit(spec: EnvSpec) -> str | None:
@@ -28,13 +30,18 @@ def misfit(spec: EnvSpec) -> str | None:
 def make_agent(settings: DDPGSettings, spec: EnvSpec) -> DDPGAgent:
     from parl_apps.tasks.ddpg.agent import DDPGAgent
     from parl_apps.tasks.ddpg.model import ActorCritic
+    from parl_apps.tasks.own_model import own_model
 
+    n_critics = 2 if settings.td3 else 1
+    if (model := own_model(settings, spec, needs=MODEL_PARTS)) is not None:
+        agent, obs_BO = DDPGAgent(model, settings, spec), np.zeros((2, *spec.obs_shape), np.float32)
+        action_BA = agent.alg.actions(obs_BO)
+        check_columns(settings, "policy", action_BA, spec.n_actions)
+        check_columns(settings, "value", agent.alg.target_values(obs_BO, action_BA), n_critics)
+        return agent
+    rng = np.random.default_rng(settings.seed)
     model = ActorCritic(
-        spec.obs_shape[0],
-        spec.n_actions,
-        settings.hidden_sizes,
-        n_critics=2 if settings.td3 else 1,
-        rng=np.random.default_rng(settings.seed),
+        spec.obs_shape[0], spec.n_actions, settings.hidden_sizes, n_critics=n_critics, rng=rng
     )
     return DDPGAgent(model, settings, spec)
 

@@ -8,7 +8,7 @@ from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.dense import Dense
 from parl_apps.tasks.dqn.config import DQNSettings
 from parl_apps.tasks.dqn.model import QNetwork
-from parl_apps.tasks.trainable import Trainable
+from parl_apps.tasks.trainable import Trainable, training_mode
 
 
 def best_available(q_BA: Floats, mask_BA: Flags) -> Array:
@@ -36,6 +36,7 @@ class DQN(parl.algorithms.DQN):
     """
 
     def __init__(self, model: parl.Model, settings: DQNSettings) -> None:
+        model.eval()
         super().__init__(model, gamma=settings.gamma, lr=settings.lr)
         self.network = Trainable("q", model, self.target_model, settings.lr, settings.grad_clip)
         self.optimizer = self.network.optimizer
@@ -62,7 +63,8 @@ class DQN(parl.algorithms.DQN):
 
     def _backward(self, obs_BO: Floats, action_B: Array, target_B: Floats) -> tuple[float, Floats]:
         """Leave the loss's gradient in the optimiser; return the loss and the taken actions' values."""
-        q_BA = self.model(paddle.to_tensor(obs_BO))
+        with training_mode(self.model):
+            q_BA = self.model(paddle.to_tensor(obs_BO))
         q_B = paddle.take_along_axis(q_BA, paddle.to_tensor(action_B[:, None]), axis=1).squeeze(1)
         loss = td_loss(q_B, paddle.to_tensor(target_B), huber=self._huber)
         self.optimizer.backward(loss)

@@ -9,7 +9,7 @@ import numpy as np
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.tasks.contract import ImportedWeights, Task
 from parl_apps.tasks.dqn.config import DQNSettings
-from parl_apps.tasks.off_policy import make_replay
+from parl_apps.tasks.off_policy import check_columns, make_replay
 
 if TYPE_CHECKING:
     from parl_apps.tasks.dqn.agent import DQNAgent
@@ -29,7 +29,12 @@ def misfit(spec: EnvSpec) -> str | None:
 def make_agent(settings: DQNSettings, spec: EnvSpec) -> DQNAgent:
     from parl_apps.tasks.dqn.agent import DQNAgent
     from parl_apps.tasks.dqn.model import QNetwork
+    from parl_apps.tasks.own_model import own_model
 
+    if (model := own_model(settings, spec)) is not None:
+        agent = DQNAgent(model, settings)
+        check_columns(settings, "forward", agent.q_values(np.zeros((2, *spec.obs_shape))), spec.n_actions)
+        return agent
     rng = np.random.default_rng(settings.seed)
     model = QNetwork(spec.obs_shape, spec.n_actions, settings.hidden_sizes, dueling=settings.dueling, rng=rng)
     return DQNAgent(model, settings)

@@ -67,6 +67,43 @@ def test_only_the_stock_model_takes_the_hand_written_path():
     assert type(make_algorithm(networks(kind=Own), DDPGSettings())) is DDPG
 
 
+class Normalised(parl.Model):
+    """Written as for PARL's TD3, and with batch norm."""
+
+    def __init__(self, spec):
+        super().__init__()
+        nn, n_obs = paddle.nn, spec.obs_shape[0]
+        self.actor_model = nn.Sequential(nn.BatchNorm1D(n_obs), nn.Linear(n_obs, spec.n_actions), nn.Tanh())
+        self.critic_model = nn.Linear(n_obs + spec.n_actions, 2)
+        self.get_actor_params = self.get_critic_params = lambda: self.parameters()
+
+    def policy(self, obs):
+        return self.actor_model(obs)
+
+    def value(self, obs, action):
+        return tuple(self.critic_model(paddle.concat([obs, action], axis=1)).split(2, axis=1))
+
+
+def test_a_model_of_the_users_own_learns_and_acts_on_each_slot_alone():
+    env = Clock(lambda clock, action: action[..., 0], bounds=((3.0,), (5.0,)))
+    agent = trained(TASK, env, n_rounds=3, model="tests.tasks.ddpg.test_ddpg:Normalised", td3=True, lr=0.1)
+    assert agent.predict(env.first_step(), None)[0] == pytest.approx(5, abs=0.1)
+    assert agent.acting_model[0]._mean.numpy() == pytest.approx(1 / 3, abs=0.1)
+    obs_BO = np.eye(3, dtype="f")
+    np.testing.assert_allclose(agent.alg.actions(obs_BO)[:1], agent.alg.actions(obs_BO[:1]), atol=1e-6)
+    with pytest.raises(UserError, match=r"value must return \[batch, 1\], not \[batch, 2\]"):
+        build(TASK, env.spec, model="tests.tasks.ddpg.test_ddpg:Normalised")
+
+
+def test_the_exported_layer_gives_the_games_own_actions():
+    env = Clock(last_step_pays, bounds=((0.1, -7.0, 2.0), (0.7, -3.0, 2.0)))
+    agent, step = build(TASK, env.spec), env.first_step()
+    agent.alg.actor.online.values[:] *= 4
+    layer, _ = agent.for_inference(env.spec)
+    exported_BA = layer(paddle.to_tensor(step.obs_ENO[:, 0])).numpy()
+    np.testing.assert_allclose(exported_BA, agent.predict(step, None)[0][:, 0], atol=1e-6)
+
+
 def test_td3_bootstraps_from_the_lower_critic_and_delays_the_actor():
     agent, rng = build(TASK, SPEC, td3=True, policy_delay=3), np.random.default_rng(0)
     target = agent.alg.critic.target

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from parl_apps.errors import UserError
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.dqn.agent import DQNAgent
 from parl_apps.tasks.dqn.algorithm import DQN, DenseDQN, td_loss, td_target
 from parl_apps.tasks.dqn.config import DQNSettings
 from parl_apps.tasks.dqn.model import QNetwork
@@ -94,18 +94,22 @@ def test_without_its_extras_it_learns_what_parl_does(stock):
         assert ours.learn(batch)["train_loss"] == pytest.approx(float(loss), rel=1e-4)
 
 
-def test_a_model_of_the_users_own_is_differentiated_as_written():
-    class Negated(QNetwork):
-        def forward(self, obs_BO):
-            return -super().forward(obs_BO)
+class Table(parl.Model):
+    def __init__(self, spec):
+        super().__init__()
+        self.table = paddle.nn.Linear(spec.obs_shape[0], 3)
 
-    model = Negated(SPEC.obs_shape, SPEC.n_actions, (8,), dueling=False, rng=np.random.default_rng(0))
-    agent, rng = DQNAgent(model, DQNSettings(lr=0.01)), np.random.default_rng(0)
-    batch = random_batch(SPEC, rng)
-    losses = [agent.learn(batch, rng)["train_loss"] for _ in range(20)]
-    assert losses[-1] < losses[0]
-    np.testing.assert_array_equal(agent.q_values(batch.obs_BO), model(paddle.to_tensor(batch.obs_BO)).numpy())
-    assert type(build(TASK, SPEC).alg) is DenseDQN
+    def forward(self, obs):
+        return self.table(obs)
+
+
+def test_a_model_of_the_users_own_learns_by_autograd():
+    env, model = Clock(last_step_pays), "tests.tasks.dqn.test_dqn:Table"
+    agent = trained(TASK, env, n_rounds=5, model=model, lr=0.05, update_target_interval=25)
+    assert first_values(agent, env) == pytest.approx([0.5**2] * 3, abs=0.03)
+    assert (type(agent.alg), type(build(TASK, SPEC).alg)) == (DQN, DenseDQN)
+    with pytest.raises(UserError, match=r"forward must return \[batch, 4\], not \[batch, 3\]"):
+        build(TASK, replace(SPEC, n_actions=4), model=model)
 
 
 def test_the_target_network_is_copied_on_schedule_and_only_then():

@@ -1,0 +1,141 @@
+"""DQN's and DDPG's updates on one core: hand-written, by autograd, and PARL's stock `learn`.
+
+    python -m benchmarks.dense_updates [--json] [--atari]
+
+Each learns the preset's networks from one batch of random play, given as NumPy arrays. Times are process CPU
+time, the best of several tries. `--atari` instead trains Pong briefly with the shipped preset, and reports
+its speed and the memory of all its processes.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from benchmarks.qmix_learner_peer import best_rate
+from parl_apps.envs.lookup import describe, make_env
+from parl_apps.rollout.collector import Collector
+from parl_apps.rollout.episodes import RandomPolicy
+from parl_apps.tasks.lookup import find_task
+from parl_apps.training.presets import resolve
+
+SLOTS = 16
+PONG = "atari:PongNoFrameskip-v4"
+
+
+def updates_per_second(update: Callable[[], object]) -> float:
+    def once() -> int:
+        update()
+        return 1
+
+    return best_rate(once)
+
+
+def measure_updates(task_name: str, game: str) -> dict[str, float]:
+    # Imported here, so that measuring Atari's memory loads no second Paddle beside it.
+    from parl_apps.runtime.backend import paddle, parl
+    from parl_apps.tasks.ddpg.algorithm import DDPG
+    from parl_apps.tasks.dqn.algorithm import DQN
+
+    task, rng = find_task(task_name), np.random.default_rng(0)
+    settings = resolve(task, {"env": game})
+    env = make_env(settings, SLOTS)
+    replay, policy = task.make_replay(settings, env.spec, SLOTS), RandomPolicy(env.spec)
+    replay.add(Collector(env, SLOTS, 0).collect(lambda *seen: policy.act(*seen, rng), 256, rng)[0])
+    batch: Any = replay.sample(settings.batch_size, rng)
+    fast, for_plain, for_stock = (task.make_agent(settings, env.spec).alg for _ in range(3))
+    if task_name == "dqn":
+        plain, stock = (
+            DQN(for_plain.model, settings),
+            parl.algorithms.DDQN(for_stock.model, 0.99, settings.lr),
+        )
+        ours, action = (batch,), batch.action_B[:, None]
+    else:
+        plain = DDPG(for_plain.model, settings)
+        stock = parl.algorithms.DDPG(for_stock.model, 0.99, settings.tau, settings.lr, settings.lr)
+        ours, action = (batch, rng), batch.action_B
+    terminal_B1 = (batch.discount_B[:, None] == 0).astype(np.float32)
+    theirs = (batch.obs_BO, action, batch.reward_B[:, None], batch.next_obs_BO, terminal_B1)
+    rates = {
+        "hand_written": updates_per_second(lambda: fast.learn(*ours)),
+        "autograd": updates_per_second(lambda: plain.learn(*ours)),
+        "parl": updates_per_second(lambda: stock.learn(*map(paddle.to_tensor, theirs))),
+    }
+    return {
+        **{f"{name}_updates_per_second": rate for name, rate in rates.items()},
+        "ratio_to_autograd": rates["hand_written"] / rates["autograd"],
+        "ratio_to_parl": rates["hand_written"] / rates["parl"],
+    }
+
+
+def family_bytes(process: psutil.Process) -> int:
+    """Pages that several processes share count once (PSS), where the system can tell."""
+    total = 0
+    with suppress(psutil.Error):
+        for member in [process, *process.children(recursive=True)]:
+            memory = member.memory_full_info()
+            total += getattr(memory, "pss", memory.rss)
+    return total
+
+
+def measure_atari(steps: int) -> dict[str, float]:
+    task = find_task("dqn")
+    settings = resolve(task, {"env": PONG})
+    buffer_bytes = task.make_replay(settings, describe(settings), settings.envs_per_actor).full_bytes
+    flags = {
+        "env": PONG,
+        "steps": steps,
+        "memory-warmup-size": steps // 8,
+        "test-steps": steps,
+        "test-episodes": 1,
+        "final-episodes": 1,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        words = [f"--{name}={value}" for name, value in flags.items()]
+        command = [sys.executable, "-m", "parl_apps", "dqn", "--no-board", "--output", folder, *words]
+        peak = 0
+        with psutil.Popen(command, stdout=sys.stderr) as run:
+            while run.poll() is None:
+                peak = max(peak, family_bytes(run))
+                time.sleep(0.5)
+        if run.returncode:
+            raise subprocess.CalledProcessError(run.returncode, command)
+        first, *_, last = map(json.loads, (Path(folder) / "metrics.jsonl").read_text().splitlines())
+    unfilled_bytes = buffer_bytes * max(0.0, 1 - last["replay_buffer_size"] / settings.replay_buffer_size)
+    seconds = last["wall_seconds"] - first["wall_seconds"]
+    return {
+        "env_steps_per_second": (last["env_steps"] - first["env_steps"]) / seconds,
+        "peak_gb": peak / 1e9,
+        "peak_plus_unfilled_replay_gb": (peak + unfilled_bytes) / 1e9,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--atari", type=int, nargs="?", const=3000, metavar="STEPS", help="train Pong instead"
+    )
+    args = parser.parse_args()
+    if args.atari:
+        results = {PONG: measure_atari(args.atari)}
+    else:
+        results = {"dqn": measure_updates("dqn", "paddle"), "ddpg": measure_updates("ddpg", "tennis")}
+    if args.json:
+        print(json.dumps(results))
+        return
+    for title, figures in results.items():
+        print(title, *(f"  {name:32}{value:12,.2f}" for name, value in figures.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

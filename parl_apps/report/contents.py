@@ -1,0 +1,128 @@
+"""Every file of a report, made in memory so that a failure leaves no half of one."""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping
+
+from parl_apps.report import figures, tables
+from parl_apps.report.groups import Comparison, Game, measure_label
+from parl_apps.report.marl_eval import marl_eval_json
+from parl_apps.report.page import Page
+from parl_apps.report.records import Warn
+from parl_apps.report.statistics import BOOTSTRAP_DRAWS
+
+_ENOUGH_RUNS = 5
+_NO_WIDTH = (
+    "An interval of no width says only that these runs all rank alike. It is no certainty: with three runs "
+    "each, one of two equal algorithms sweeps the other one time in ten."
+)
+_METHODS = {
+    "Scores": "A run's score is that of its best policy on fresh episodes, played when the run ended. The "
+    "interval of one run, or of a baseline, is over episodes; that of an algorithm is over its runs. One run "
+    "gives an algorithm no interval.",
+    "Curves": "The mean over finished runs of the greedy evaluations during training, unsmoothed, with "
+    "Student's interval at each point. The mean ends where the shortest run does; longer runs go on as thin "
+    "lines. Wall time depends on the machine, and on what else ran on it.",
+    "IQM and probability of improvement": "The interquartile mean is the mean of the middle half of the "
+    "runs. The probability of improvement is the chance that a run of one algorithm beats a run of the "
+    f"other, with ties counted half. Their intervals are percentiles of {BOOTSTRAP_DRAWS:,} bootstrap draws "
+    "of the runs within each game.",
+    "Across games": "Only games of one family are pooled, so a simulator's scores never mix with a real "
+    "game's. Each game weighs the same. Win rates are taken as they are; other scores are scaled so that 0 "
+    "and 1 are the worst and the best that any of these runs reached on that game.",
+}
+
+
+def _caution(comparison: Comparison) -> str:
+    fewest = min((len(runs) for game in comparison.games for runs in game.counted.values()), default=0)
+    if fewest == 0:
+        return " No run has finished, so there are no final scores yet."
+    if fewest == 1:
+        return (
+            " One run says nothing of the spread between seeds, so it has no interval and proves no ranking."
+        )
+    if fewest < _ENOUGH_RUNS:
+        return f" With only {fewest} runs, bootstrap intervals are too narrow; use {_ENOUGH_RUNS} or more."
+    return ""
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")  # a folder's name need not be valid UTF-8
+
+
+class Contents:
+    def __init__(self, looks: figures.Looks) -> None:
+        self._looks, self._page = looks, Page()
+        self._files: dict[str, bytes] = {}
+        self._rows: dict[str, list[tables.Row]] = {}
+        self._stems: set[str] = set()
+
+    def add_game(self, game: Game) -> str:
+        """Returns the scores as text."""
+        comparison, stem = Comparison(game.name, [game]), self._stem(game.name)
+        about = f"--env {game.name}: {measure_label(game.measure)}, with 95% intervals.{_caution(comparison)}"
+        self._page.section(game.title, about)
+        scores = tables.scores(game, comparison)
+        self._table("scores", scores, "Final scores")
+        self._table("curves", tables.curves(game))
+        self._figures(
+            {
+                f"{stem}-steps": figures.learning_curves(game, "env_steps", self._looks),
+                f"{stem}-time": figures.learning_curves(game, "wall_seconds", self._looks),
+            }
+        )
+        self._compare(comparison, stem)
+        self._table("runs", tables.runs(game), "Runs")
+        self._table("certificates", tables.certificates(game), "Certificates")
+        return f"{game.title}\n{about}\n{scores.to_text()}\n"
+
+    def add_suite(self, suite: Comparison, warn: Warn) -> None:
+        content = json.dumps(marl_eval_json(suite, warn), indent=1)
+        self._files[self._stem(f"marl-eval-{suite.name}") + ".json"] = content.encode()
+        if len(suite.games) > 1:
+            titles = "; ".join(game.title for game in suite.games)
+            self._page.section(f"Across games: {suite.name}", f"{titles}.{_caution(suite)}")
+            heading = f"Interquartile mean of {measure_label(suite.measure)}"
+            self._table("aggregates", tables.aggregates(suite), heading)
+            self._compare(suite, self._stem(f"across-{suite.name}"))
+
+    def finish(self, warnings: list[str]) -> dict[str, bytes]:
+        """Each file by its name."""
+        self._page.section("Method", "Every interval is a 95% interval.")
+        for title, text in _METHODS.items():
+            self._page.note(text, title)
+        csvs = {f"{name}.csv": _encoded(tables.Table(rows).to_csv()) for name, rows in self._rows.items()}
+        return {**self._files, **csvs, "report.html": _encoded(self._page.html(warnings))}
+
+    def _compare(self, comparison: Comparison, stem: str) -> None:
+        if chances := comparison.improvements.values():
+            self._table("improvement", tables.improvements(comparison), "Probability of improvement")
+            if any(chance.interval and chance.interval[0] == chance.interval[1] for chance in chances):
+                self._page.note(_NO_WIDTH)
+            self._figures(
+                {
+                    f"{stem}-iqm": figures.interquartile_means(comparison, self._looks),
+                    f"{stem}-improvement": figures.improvements(comparison, self._looks),
+                }
+            )
+
+    def _table(self, file: str, table: tables.Table, heading: str | None = None) -> None:
+        if table.rows:
+            self._rows.setdefault(file, []).extend(table.rows)
+            if heading:
+                self._page.table(heading, table)
+
+    def _figures(self, pictures: Mapping[str, figures.Picture]) -> None:
+        for name, picture in pictures.items():
+            self._files |= {f"{name}.{kind}": content for kind, content in picture.items()}
+        self._page.figures({name: picture["png"] for name, picture in pictures.items()})
+
+    def _stem(self, name: str) -> str:
+        """A file name that LaTeX takes and that no other game has. Of a path, the last part is enough."""
+        stem = plain = re.sub(r"[^a-z0-9_]+", "-", re.sub("/.*/", "", name.lower()))[:80].strip("-")
+        numbers = itertools.count(2)
+        while stem in self._stems:
+            stem = f"{plain}-{next(numbers)}"
+        self._stems.add(stem)
+        return stem

@@ -1,0 +1,119 @@
+import pytest
+
+from parl_apps.errors import UserError
+from parl_apps.report.groups import suites
+from parl_apps.report.marl_eval import marl_eval_json
+from tests.report.made_up_runs import grouped, write_run, write_seeds
+
+
+def test_runs_are_grouped_by_game_and_algorithm(tmp_path):
+    for mixer in ("none", "qmix", "vdn"):
+        write_seeds(tmp_path / mixer, [0.1, 0.2], mixer=mixer)
+    write_run(tmp_path / "ddpg", 1, task="ddpg")
+    write_run(tmp_path / "td3", 1, task="ddpg", td3=True)
+    write_run(tmp_path / "dqn", 1, task="dqn")
+    write_run(tmp_path / "short", 1, task="dqn", max_episode_steps=5)
+    games, warnings = grouped(tmp_path)
+    assert {game.name: {name: len(runs) for name, runs in game.counted.items()} for game in games} == {
+        "battle:3m": {"QMIX": 2, "VDN": 2, "IQL": 2},
+        "paddle": {"DQN": 1},
+        "paddle, max_episode_steps=5": {"DQN": 1},
+        "tennis": {"DDPG": 1, "TD3": 1},
+    }
+    assert warnings == ""
+
+
+def test_a_run_reached_twice_counts_once(tmp_path):
+    write_seeds(tmp_path / "all", [0.1, 0.2])
+    (tmp_path / "all" / "loop").symlink_to(tmp_path)
+    (game,), warnings = grouped(tmp_path, tmp_path / "all" / "seed-0")
+    assert (game.scores("QMIX").tolist(), warnings) == ([0.1, 0.2], "")
+
+
+def test_runs_that_differ_are_warned_of_and_can_be_kept_apart(tmp_path):
+    write_run(tmp_path / "a", 0.1, lr=0.001)
+    write_run(tmp_path / "b", 0.2, lr="5e-4")
+    (game,), warnings = grouped(tmp_path)
+    assert len(game.counted["QMIX"]) == 2
+    assert "differ in more than their seed (lr: 0.001, 0.0005)" in warnings
+    assert "repeats seed 0" in warnings
+    (game,), warnings = grouped(tmp_path, by=["LR"])
+    assert (list(game.counted), warnings) == (["QMIX lr=0.0005", "QMIX lr=0.001"], "")
+    with pytest.raises(UserError, match="did you mean 'gamma'"):
+        grouped(tmp_path, by=["gama"])
+
+
+def test_unequal_budgets_are_warned_of(tmp_path):
+    write_run(tmp_path / "a", 0.1, training_steps=1000)
+    write_run(tmp_path / "b", 0.1, training_steps=2000, mixer="vdn")
+    assert "unequal --steps (QMIX: 1,000; VDN: 2,000)" in grouped(tmp_path)[1]
+
+
+def test_an_exact_repeat_is_not_a_second_seed(tmp_path):
+    write_run(tmp_path / "a", 0.1)
+    write_run(tmp_path / "b", 0.1)
+    (game,), warnings = grouped(tmp_path)
+    assert len(game.counted["QMIX"]) == 1
+    assert "repeats seed 0 and the settings" in warnings
+
+
+def test_unfinished_and_damaged_runs_are_named_and_left_out(tmp_path):
+    write_run(tmp_path / "done", 0.5)
+    write_run(tmp_path / "going", 0.1, seed=1, finished=False)
+    write_run(tmp_path / "new", 0.1, seed=2, steps=(), finished=False)
+    write_run(tmp_path / "torn", 0.1, seed=3).summary.write_text("{")
+    write_run(tmp_path / "nan", float("nan"), seed=4)
+    (game,), warnings = grouped(tmp_path)
+    assert game.scores("QMIX").tolist() == [0.5]
+    for expected in (
+        f"unfinished and left out of the statistics ({tmp_path / 'going'})",
+        "new is left out: it has not been evaluated",
+        "torn is left out: its metrics.jsonl or summary.json is damaged",
+        "nan is left out: one of its scores is not a number",
+    ):
+        assert expected in warnings
+
+
+def test_simulators_and_real_games_are_never_pooled(tmp_path):
+    for env, score in {"battle:3m": 1, "battle:8m": 0.8, "smac:3m": 0.2, "smac:8m": 0}.items():
+        write_seeds(tmp_path / env, [score] * 2, env=env)
+    for env in ("tennis", "unity:/builds/Tennis"):
+        write_run(tmp_path / env[:5], 1, task="ddpg", env=env)
+    pooled = {suite.name: suite for suite in suites(grouped(tmp_path)[0])}
+    assert {name: len(suite.games) for name, suite in pooled.items()} == {
+        "battle": 2,
+        "smac": 2,
+        "tennis": 1,
+        "unity": 1,
+    }
+    assert pooled["battle"].interquartile_means["QMIX"].value == pytest.approx(0.9)
+    assert pooled["smac"].interquartile_means["QMIX"].value == pytest.approx(0.1)
+
+
+def test_games_are_pooled_only_with_the_same_algorithms(tmp_path):
+    write_run(tmp_path / "a", 1)
+    write_run(tmp_path / "b", 1, mixer="vdn")
+    write_run(tmp_path / "c", 0, env="battle:8m")
+    assert [suite.name for suite in suites(grouped(tmp_path)[0])] == ["battle (QMIX VDN)", "battle (QMIX)"]
+
+
+def test_returns_are_scaled_before_they_are_pooled(tmp_path):
+    write_run(tmp_path / "a", 250, task="dqn", env="gym:CartPole-v1", curve=[0, 500, 300])
+    write_run(tmp_path / "b", -100, task="dqn", env="gym:Acrobot-v1", curve=[-500, -200, -150])
+    (suite,) = suites(grouped(tmp_path)[0])
+    assert suite.interquartile_means["DQN"].value == pytest.approx((0.5 + 1) / 2)
+
+
+def test_marl_eval_gets_as_many_runs_and_steps_of_each(tmp_path):
+    write_seeds(tmp_path / "qmix", [0.8, 0.9], steps=(0, 400))
+    write_seeds(tmp_path / "vdn", [0.5], steps=(0, 100), mixer="vdn")
+    warnings = []
+    content = marl_eval_json(suites(grouped(tmp_path)[0])[0], warnings.append)
+    assert content["battle"]["3m"]["QMIX"] == {
+        "run_1": {
+            "step_1": {"step_count": 0, "return": [0], "win_rate": [0]},
+            "step_2": {"step_count": 100, "return": [0.2], "win_rate": [0.2]},
+            "absolute_metrics": {"return": [0.8], "win_rate": [0.8]},
+        }
+    }
+    assert "the first 1 run(s) of each algorithm and the first 100 steps" in warnings[0]

@@ -9,7 +9,7 @@ import zmq
 
 import parl_apps
 from parl_apps.errors import UserError
-from parl_apps.runtime.cluster.network import LOOPBACK, Network
+from parl_apps.runtime.cluster.network import LINK_TIMEOUT_SECONDS, LOOPBACK, Network
 
 DESCRIBE, STOP = b"[PARL_APPS_DESCRIBE]", b"[PARL_APPS_STOP]"
 STOP_SECONDS = 10
@@ -61,6 +61,7 @@ def ask_master(address: str, key: str, question: bytes = DESCRIBE) -> ClusterSta
     """The cluster's status; a `UserError` if its master does not answer to this key."""
     with Network(key, LOOPBACK) as network:
         master = network.socket(zmq.REQ)
+        master.handshake_ivl = LINK_TIMEOUT_SECONDS * 1000  # a frozen master still accepts connections
         master.connect(f"tcp://{address}")
         master.send(question)
         try:

@@ -39,6 +39,7 @@ class _Master(_master.Master):  # type: ignore[name-defined]
 
     def __init__(self, port: int) -> None:
         super().__init__(port)
+        self.client_socket: Any
         self._socket = self.client_socket
         self._stop_at = math.inf
         self.address = self._socket.last_endpoint.decode().removeprefix("tcp://")

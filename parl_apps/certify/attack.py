@@ -52,7 +52,12 @@ class Attacker:
 
         if self.task == "ddpg":
             true_BO = for_each_draw(step.obs_ENO)
-            return lambda obs_BO: self.agent.alg.model.value(true_BO, model(obs_BO))
+
+            def value(obs_BO: paddle.Tensor) -> paddle.Tensor:
+                critics = self.agent.alg.model.value(true_BO, model(obs_BO))
+                return critics[0] if isinstance(critics, tuple | list) else critics
+
+            return value
         input_BI = self.agent.inputs(
             step.obs_ENO, memory_ENM[..., -1].astype(int) - 1, step.mask_ENA.shape[2]
         )

@@ -93,7 +93,7 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     episodes = slots_for(plan.spec, plan.episodes) if not plan.spec.external else min(plan.episodes, 8)
     unit = job.sigma / math.sqrt(plan.horizon)
     requests = [
-        PlayNoisy(job.seed(Stream.ATTACK), job.sigma, episodes, plan.measure, shift * unit)
+        PlayNoisy(job.seed(Stream.ATTACK), job.sigma, episodes, plan.measure, 0.999 * shift * unit)
         for shift in _ATTACKED_SHIFTS
     ]
     for request, scores in zip(requests, _answers(job, requests, "attacked episodes"), strict=True):

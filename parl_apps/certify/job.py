@@ -15,7 +15,7 @@ from parl_apps.certify.attack import Attacker
 from parl_apps.certify.certificate import Stop
 from parl_apps.certify.plan import Plan
 from parl_apps.certify.sampler import SampleQ
-from parl_apps.certify.smoothing import Bank, SmoothedAgent, SmoothedModel, Smoothing
+from parl_apps.certify.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
@@ -103,11 +103,11 @@ class Job:
 
     @cached_property
     def _dqn(self) -> Any:
-        return self.plan.recipe.build()
+        return self.plan.recipe.build_agent()
 
     @cached_property
     def _smoothing(self) -> Smoothing:
-        return Smoothing(SmoothedModel(self._dqn.acting_model))
+        return Smoothing(self._dqn)
 
     @cached_property
     def _q_range(self) -> tuple[float, float] | None:

@@ -6,6 +6,7 @@ import pickle
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from parl_apps.certify.job import Job, OutOfBudget, Stream, observation, start_o
 from parl_apps.certify.search import Search
 from parl_apps.envs.contract import Array, Step
 from parl_apps.envs.lookup import make_env
-from parl_apps.errors import RunError
+from parl_apps.errors import RunError, UserError
 from parl_apps.rollout.episodes import play_episodes
 
-_ATTACKS = 6
+_ATTACKS = 5
 _ADVANCES_PER_REPORT = 200
+_CHECKED_STEPS = 500
 
 
 class SnapshotGame:
@@ -33,6 +35,7 @@ class SnapshotGame:
     def __init__(self, env: Any, job: Job) -> None:
         self._env, self._job, self._agent = env, job, job.prover
         self._judged: dict[bytes, tuple[int, list[float]]] = {}
+        self._first_steps: list[tuple[bytes, int, bytes]] = []
         self.start = self._pack(env.reset(np.ones(1, bool), start_of(job.plan.settings.seed)))
         lowest = (env.spec.reward_range or (-math.inf,))[0]
         self.lowest_reward = min(lowest, float(np.float32(lowest)))
@@ -42,12 +45,22 @@ class SnapshotGame:
         return len(self._judged)
 
     def step(self, state: bytes, action: int) -> tuple[bytes | None, float]:
-        self._env.restore(self._unpack(state)[0])
-        step = self._env.step(np.array([[action]]))
+        step = self._step_from(state, action)
+        if len(self._first_steps) < _CHECKED_STEPS:
+            self._first_steps.append((state, action, _fingerprint(step)))
         reward = float(step.reward_EN[0, 0])
         if step.crashed_E[0] or not reward >= self.lowest_reward:
             raise RunError(f"{self._env.spec.name} crashed or paid less than its rules allow, in the search")
         return None if step.done_E[0] else self._pack(step), reward
+
+    def check_restoring(self) -> None:
+        """Takes the first steps again, backwards: state that a snapshot leaves out usually shows."""
+        for state, action, seen in reversed(self._first_steps):
+            if _fingerprint(self._step_from(state, action)) != seen:
+                raise UserError(
+                    f"{self._env.spec.name} played differently from the same snapshot, so lore would prove "
+                    "nothing; put all of its state and random streams in the snapshot, or use --method gre"
+                )
 
     def radii(self, state: bytes) -> list[float]:
         return self.judge(state)[1]
@@ -63,12 +76,20 @@ class SnapshotGame:
             self._judged[key] = int(score_MA.mean(axis=0).argmax()), round_down(radius_A, sigma).tolist()
         return self._judged[key]
 
+    def _step_from(self, state: bytes, action: int) -> Step:
+        self._env.restore(self._unpack(state)[0])
+        return self._env.step(np.array([[action]]))
+
     def _pack(self, step: Step) -> bytes:
         return zlib.compress(pickle.dumps((self._env.snapshot(), observation(step))), 1)
 
     @staticmethod
     def _unpack(state: bytes) -> tuple[Any, Array]:
         return pickle.loads(zlib.decompress(state))
+
+
+def _fingerprint(step: Step) -> bytes:
+    return hashlib.sha256(step.obs_ENO.tobytes() + step.reward_EN.tobytes() + step.done_E.tobytes()).digest()
 
 
 def prove(job: Job) -> Result:
@@ -82,6 +103,7 @@ def prove(job: Job) -> Result:
         with job.budget():
             unattacked = _play_unattacked(job, game, actions, radii)
             _search(job, game, search)
+        game.check_restoring()
     # A stopped search's tail may say no more than the rules do.
     curve = [(end, total) for end, total in search.curve() if search.finished or total > plan.score_range[0]]
     return Result(
@@ -132,19 +154,18 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     """Just inside some of the curve's steps, where the certificate is most likely to be met."""
     ends = [point.epsilon for point in result.curve if point.epsilon] or [job.sigma]
     picked = np.unique(np.searchsorted(ends, np.linspace(ends[0], ends[-1], _ATTACKS)))
+    epsilon_E = 0.999 * np.array(ends)[picked]
+    policy = AttackedPolicy(job.prover, job.attacker, epsilon_E)
+    seed_E, steps = start_of(job.plan.settings.seed).repeat(len(picked)), count()
     rng = np.random.default_rng(job.seed(Stream.ATTACK))
-    with closing(make_env(job.plan.game, 1)) as env:
-        for done, index in enumerate(picked):
-            epsilon = 0.999 * ends[index]
-            policy = AttackedPolicy(job.prover, job.attacker, np.array([epsilon]))
 
-            def report(step: Step, done: int = done) -> None:
-                job.report(done, len(picked), "attacking")
+    def report(step: Step) -> None:
+        job.report(next(steps), job.plan.horizon, "steps under attack")
 
-            (episode,) = play_episodes(
-                env, policy, start_of(job.plan.settings.seed), rng, n_envs=1, watch=report
-            )
-            yield AttackPoint(epsilon=epsilon, value=float(episode.return_N[0]))
+    with closing(make_env(job.plan.game, len(picked))) as env:
+        episodes = play_episodes(env, policy, seed_E, rng, n_envs=len(picked), watch=report)
+    for epsilon, episode in zip(epsilon_E, episodes, strict=True):
+        yield AttackPoint(epsilon=epsilon, value=float(episode.return_N[0]))
 
 
 def _finite(value: float) -> float | None:

@@ -1,6 +1,6 @@
 """From settings to a stored certificate."""
 
-import logging
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -9,35 +9,38 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.certify import wording
+from parl_apps.certify import demo, wording
 from parl_apps.certify.certificate import Certificate, GameRecord, PolicyRecord, Result
 from parl_apps.certify.plan import Plan
 from parl_apps.certify.settings import CertifySettings
-from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.rollout.episodes import slots_for
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.folder import check_output_is_free, new_folder
 from parl_apps.training.evaluate import Progress
 from parl_apps.training.interrupts import Interrupts
-from parl_apps.training.train import train
-
-_SMALL_POLICY: dict[str, Any] = {"hidden_sizes": (64, 64), "steps": 60_000, "actors": 0}
-_log = logging.getLogger(__name__)
 
 
 def prove(
     policy: str | Path | None, settings: CertifySettings, output: Path | None, progress: Progress | None
 ) -> Certificate:
-    """Stores the certificate and its VisualDL curves in `output`, or in a new folder under `logs/`."""
+    """Stores the certificate in `output`, or else in the policy's run or under `logs/`."""
     check_output_is_free(output)
     if policy is not None and settings.load_checkpoint is not None:
         raise UserError("POLICY and --load-checkpoint both name the policy; keep one")
     policy = settings.load_checkpoint if policy is None else policy
     plan = None if policy is None else Plan.make(settings, settings.open(policy))
+    if (
+        output is None
+        and plan
+        and plan.recipe.task
+        and (run := Path(plan.recipe.source).expanduser()).is_dir()
+    ):
+        numbered = (run / "certificates" / f"{settings.method}-{number}" for number in itertools.count(1))
+        output = next(folder for folder in numbered if not folder.exists())
     label = f"certify-{settings.method}-{Path(plan.spec.name).name if plan else 'demo'}"
     with _folder(output, label) as folder:
-        plan = plan or Plan.make(settings, settings.open(_train_small_policy(settings, folder, progress)))
+        plan = plan or demo.train_and_plan(settings, folder / "policy", progress)
         interrupts = Interrupts()
         with interrupts.held_back():
             with interrupts.allowed():
@@ -45,20 +48,6 @@ def prove(
             certificate = _certificate(plan, results, interrupted, folder)
             certificate.save()
     return certificate
-
-
-def _train_small_policy(settings: CertifySettings, folder: Path, progress: Progress | None) -> Path:
-    _log.info("No POLICY was given, so a small DQN is trained first, on noisy observations.")
-    game = settings.model_dump(include=set(GameSettings.model_fields), exclude_unset=True, exclude_none=True)
-    train(
-        "dqn",
-        output=folder / "policy",
-        progress=progress,
-        obs_noise=max(settings.sigma),
-        **_SMALL_POLICY,
-        **game,
-    )
-    return folder / "policy"
 
 
 @contextmanager

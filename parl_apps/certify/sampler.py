@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.certify.attack import AttackedPolicy, Attacker
-from parl_apps.certify.smoothing import Bank, SmoothedModel, Smoothing
+from parl_apps.certify.smoothing import Bank, Smoothing
 from parl_apps.envs.contract import Array, BatchEnv, Policy
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
@@ -54,7 +54,7 @@ class Sampler:
 
     @cached_property
     def _smoothing(self) -> Smoothing:
-        return Smoothing(SmoothedModel(self._policy.acting_model))
+        return Smoothing(self._policy)
 
     def _play(self, request: PlayNoisy) -> list[float]:
         if self._env is None:

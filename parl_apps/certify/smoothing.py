@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from parl_apps.envs.contract import Array, Floats, Step, network_input
 from parl_apps.errors import RunError
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.runtime.watchdog import tick
+from parl_apps.tasks.dqn.model import QNetwork
 
 MAX_KEPT_BYTES = 768 * 1024 * 1024
 """Noise beyond this, in one process, is drawn again from its seed at each use."""
@@ -53,28 +55,38 @@ class SmoothedModel(parl.Model):
 
 
 class Smoothing(parl.Algorithm):
-    def __init__(self, model: SmoothedModel) -> None:
-        self.model = model
+    """The stock CNN goes through `SmoothedModel`. A vector's noise gains nothing by being pushed through, and
+    a user's model need not start with an affine layer, so those take the DQN agent's own batched pass."""
+
+    def __init__(self, dqn: Any) -> None:
+        self.model = SmoothedModel(dqn.acting_model)
+        self._q_values = dqn.q_values
+        self._pushes = type(dqn.acting_model) is QNetwork and len(dqn.acting_model.convs) > 0
         self._sigma = 0.0
-        self._kept: dict[tuple[Bank, int], paddle.Tensor] = {}
+        self._kept: dict[tuple[Bank, int], Any] = {}
         self._kept_bytes = 0
 
     def sample(self, obs_O: Array, bank: Bank, chunks: Sequence[int]) -> list[Floats]:
         """Each chunk's Q values, `[M, A]`."""
         if bank.sigma != self._sigma:
             self._sigma, self._kept, self._kept_bytes = bank.sigma, {}, 0
-        obs_1O = paddle.to_tensor(network_input(obs_O)[None])
+        obs_O = network_input(obs_O)
+        if not self._pushes:
+            return [self._q_values(obs_O + self._noise(bank, chunk)) for chunk in chunks]
+        obs_1O = paddle.to_tensor(obs_O[None])
         with paddle.no_grad():
-            return [self.model(obs_1O, self._pushed(bank, chunk)).numpy() for chunk in chunks]
+            return [self.model(obs_1O, self._noise(bank, chunk)).numpy() for chunk in chunks]
 
-    def _pushed(self, bank: Bank, chunk: int) -> paddle.Tensor:
+    def _noise(self, bank: Bank, chunk: int) -> Any:
         tick()
-        if (pushed := self._kept.get((bank, chunk))) is None:
-            pushed = self.model.push(paddle.to_tensor(bank.draw(chunk)))
+        if (noise := self._kept.get((bank, chunk))) is None:
+            noise = bank.draw(chunk)
+            if self._pushes:
+                noise = self.model.push(paddle.to_tensor(noise))
             if self._kept_bytes < MAX_KEPT_BYTES:
-                self._kept[bank, chunk] = pushed
-                self._kept_bytes += 4 * int(np.prod(pushed.shape))
-        return pushed
+                self._kept[bank, chunk] = noise
+                self._kept_bytes += 4 * int(np.prod(noise.shape))
+        return noise
 
 
 class SmoothedAgent(parl.Agent):

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="A run folder, a weights file, `random` or `heuristic`. With none, a DQN is trained first.",
     )
     parser.add_argument(
-        "--output", metavar="DIR", help="A new folder for the result; by default under logs/."
+        "--output", metavar="DIR", help="A new folder; by default in the run's certificates/, or under logs/."
     )
     add_json(parser)
     add_settings(parser, CertifySettings)

@@ -13,6 +13,7 @@ from parl_apps.report.records import Warn
 from parl_apps.report.statistics import BOOTSTRAP_DRAWS
 
 _ENOUGH_RUNS = 5
+_MOST_PAIRS_DRAWN = 28  # of eight algorithms; more would not fit a page
 _NO_WIDTH = (
     "An interval of no width says only that these runs all rank alike. It is no certainty: with three runs "
     "each, one of two equal algorithms sweeps the other one time in ten."
@@ -39,9 +40,7 @@ def _caution(comparison: Comparison) -> str:
     if fewest == 0:
         return " No run has finished, so there are no final scores yet."
     if fewest == 1:
-        return (
-            " One run says nothing of the spread between seeds, so it has no interval and proves no ranking."
-        )
+        return " An algorithm with one run has no interval, and one run proves no ranking."
     if fewest < _ENOUGH_RUNS:
         return f" With only {fewest} runs, bootstrap intervals are too narrow; use {_ENOUGH_RUNS} or more."
     return ""
@@ -61,7 +60,7 @@ class Contents:
     def add_game(self, game: Game) -> str:
         """Returns the scores as text."""
         comparison, stem = Comparison(game.name, [game]), self._stem(game.name)
-        about = f"--env {game.name}: {measure_label(game.measure)}, with 95% intervals.{_caution(comparison)}"
+        about = f"Measured by {measure_label(game.measure)}, with 95% intervals.{_caution(comparison)}"
         self._page.section(game.title, about)
         scores = tables.scores(game, comparison)
         self._table("scores", scores, "Final scores")
@@ -100,12 +99,10 @@ class Contents:
             self._table("improvement", tables.improvements(comparison), "Probability of improvement")
             if any(chance.interval and chance.interval[0] == chance.interval[1] for chance in chances):
                 self._page.note(_NO_WIDTH)
-            self._figures(
-                {
-                    f"{stem}-iqm": figures.interquartile_means(comparison, self._looks),
-                    f"{stem}-improvement": figures.improvements(comparison, self._looks),
-                }
-            )
+            pictures = {f"{stem}-iqm": figures.interquartile_means(comparison, self._looks)}
+            if len(chances) <= _MOST_PAIRS_DRAWN:
+                pictures[f"{stem}-improvement"] = figures.improvements(comparison, self._looks)
+            self._figures(pictures)
 
     def _table(self, file: str, table: tables.Table, heading: str | None = None) -> None:
         if table.rows:

@@ -124,37 +124,44 @@ def learning_curves(game: Game, axis: str, looks: Looks) -> Picture:
     return picture
 
 
-def _draw_intervals(axes: Axes, rows: Sequence[tuple[str, Estimate, str]], label: str) -> None:
-    for y, (_, estimate, colour) in enumerate(rows):
-        if estimate.interval:
-            low, high = estimate.interval
-            axes.fill_betweenx([y - 0.3, y + 0.3], low, high, color=colour, alpha=0.6, linewidth=0)
-        axes.plot([estimate.value] * 2, [y - 0.3, y + 0.3], color="black", linewidth=1.2)
-    names = [name + ("" if estimate.interval else " *") for name, estimate, _ in rows]
-    axes.set_yticks(range(len(rows)), [textwrap.fill(name, 22) for name in names])
+def _intervals(
+    title: str, rows: Sequence[tuple[str, Estimate, str]], label: str, even: float | None
+) -> Picture:
+    """Each row is a name, an estimate and a colour. `even` marks where neither side is ahead."""
+    names = [
+        "\n".join(textwrap.fill(line, 26) for line in name.split("\n")) + ("" if estimate.interval else " *")
+        for name, estimate, _ in rows
+    ]
     if not all(estimate.interval for _, estimate, _ in rows):
         label += "\n* one run: no interval"
-    axes.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6))
-    axes.grid(axis="y", visible=False)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    if rows[0][1].is_rate:
-        axes.set_xlim(-0.03, 1.03)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    row_inches = 0.28 + 0.12 * max(name.count("\n") for name in names)
+    with _drawing(title, 0.7 + row_inches * len(rows)) as (axes, picture):
+        for y, (_, estimate, colour) in enumerate(rows):
+            if estimate.interval:
+                low, high = estimate.interval
+                axes.fill_betweenx([y - 0.3, y + 0.3], low, high, color=colour, alpha=0.6, linewidth=0)
+            axes.plot([estimate.value] * 2, [y - 0.3, y + 0.3], color="black", linewidth=1.2)
+        if even is not None:
+            axes.axvline(even, color=_GREY, linewidth=0.8, linestyle="--", zorder=1)
+        axes.set_yticks(range(len(rows)), names)
+        axes.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6))
+        axes.grid(axis="y", visible=False)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        if rows[0][1].is_rate:
+            axes.set_xlim(-0.03, 1.03)
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return picture
 
 
 def interquartile_means(comparison: Comparison, looks: Looks) -> Picture:
     rows = [(name, iqm, looks[name]["color"]) for name, iqm in comparison.interquartile_means.items()]
-    with _drawing(comparison.title, 0.7 + 0.28 * len(rows)) as (axes, picture):
-        _draw_intervals(axes, rows, f"IQM of {measure_label(comparison.measure)}")
-    return picture
+    return _intervals(comparison.title, rows, f"IQM of {measure_label(comparison.measure)}", None)
 
 
 def improvements(comparison: Comparison, looks: Looks) -> Picture:
+    gap = " " if set(comparison.algorithms) <= set(ALGORITHMS) else "\n"
     rows = [
-        (f"{ours} > {theirs}", chance, looks[ours]["color"])
+        (f"{ours}{gap}> {theirs}", chance, looks[ours]["color"])
         for (ours, theirs), chance in comparison.improvements.items()
     ]
-    with _drawing(comparison.title, 0.7 + 0.28 * len(rows)) as (axes, picture):
-        _draw_intervals(axes, rows, "probability of improvement")
-        axes.axvline(0.5, color=_GREY, linewidth=0.8, linestyle="--", zorder=1)
-    return picture
+    return _intervals(comparison.title, rows, "probability of improvement", 0.5)

@@ -15,7 +15,11 @@ _SETTING = "setting:"
 
 
 def _flag(name: str) -> str:
-    return f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
+    return "--" + name.replace("_", "-")
+
+
+def _alias_flag(alias: str) -> str:
+    return f"-{alias}" if len(alias) == 1 else _flag(alias)
 
 
 def _hyphenated(argument: str) -> str:
@@ -72,7 +76,10 @@ def add_settings(
     """A flag for every field, alias and shorthand. Hidden flags still work, but stay out of `--help`."""
     group = parser.add_argument_group("settings, with their defaults")
     for name, field in settings.model_fields.items():
-        flags = [_flag(name), *(_flag(alias) for alias, meant in settings.aliases.items() if meant == name)]
+        flags = [
+            _flag(name),
+            *(_alias_flag(alias) for alias, meant in settings.aliases.items() if meant == name),
+        ]
         options: dict[str, Any] = {"dest": _SETTING + name, "default": argparse.SUPPRESS, "metavar": "X"}
         if field.annotation is bool:
             group.add_argument(

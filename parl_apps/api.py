@@ -20,6 +20,7 @@ _LAZY = {
     "parl": "runtime.backend",
     "paddle": "runtime.backend",
     "certify": "report.certify",
+    "read_certificate": "certify.certificate",
     "report": "report.compare",
     "GymnasiumEnv": "envs.standard",
     "PettingZooEnv": "envs.standard",

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, Floats, Snapshot, Step
+from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.agent import TaskAgent
 from parl_apps.tasks.qmix.algorithm import QMIX
+from parl_apps.tasks.qmix.config import input_size
 from parl_apps.tasks.qmix.matmul import Workspace
 from parl_apps.tasks.qmix.targets import best_actions
 
@@ -75,6 +76,9 @@ class QMIXAgent(TaskAgent):
     @property
     def target_update_count(self) -> int:
         return self.alg.optimizer.steps // self.alg.settings.update_target_interval
+
+    def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
+        return self.acting_model, {"inputs": (input_size(spec),), "hidden": (self.memory_size - 1,)}
 
     def adopt_weights(self) -> None:
         self.alg.networks.adopt_weights()

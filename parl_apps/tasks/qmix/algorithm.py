@@ -9,6 +9,7 @@ from parl_apps.tasks.qmix.config import QMIXSettings
 from parl_apps.tasks.qmix.fast import FastPass
 from parl_apps.tasks.qmix.model import QMIXModel
 from parl_apps.tasks.qmix.plain import PlainPass
+from parl_apps.tasks.qmix.soap import Soap
 from parl_apps.tasks.qmix.targets import best_actions, lambda_returns, td_loss
 from parl_apps.tasks.trainable import Trainable
 
@@ -16,9 +17,12 @@ from parl_apps.tasks.trainable import Trainable
 class QMIX(parl.Algorithm):
     def __init__(self, model: QMIXModel, settings: QMIXSettings) -> None:
         self.model, self.settings, target_model = model, settings, deepcopy(model)
+        lr, clip_norm, kind = settings.lr, settings.clip_grad_norm, settings.optimizer
         self.networks = Trainable(
-            "qmix", model, target_model, settings.lr, settings.clip_grad_norm, settings.optimizer
+            "qmix", model, target_model, lr, clip_norm, "adam" if kind == "soap" else kind
         )
+        if kind == "soap":
+            self.networks.optimizer = Soap(self.networks.online, lr, clip_norm)
         self.weights, self.optimizer = self.networks.online, self.networks.optimizer
         self.online: FastPass | PlainPass
         self.target: FastPass | PlainPass

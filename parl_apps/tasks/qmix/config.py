@@ -5,10 +5,16 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from parl_apps.envs.contract import EnvSpec
 from parl_apps.settings import Fraction, PositiveCount
 from parl_apps.tasks.settings import TrainSettings
 
 _Width = Annotated[PositiveCount, Field(le=2048)]
+
+
+def input_size(spec: EnvSpec) -> int:
+    """The agent network reads an observation, then its last action and its id, both one-hot."""
+    return spec.obs_shape[0] + spec.n_actions + spec.n_agents
 
 
 class QMIXSettings(TrainSettings):
@@ -29,12 +35,12 @@ class QMIXSettings(TrainSettings):
     steps: PositiveCount = 10_000_000
     success_threshold: float | None = 0.9
     envs_per_actor: PositiveCount = 64
-    round_steps: PositiveCount = 32
-    env_steps_per_update: PositiveFloat = 256.0
+    round_steps: PositiveCount = 16
+    env_steps_per_update: PositiveFloat = 512.0
     batch_size: PositiveCount = 32
     replay_buffer_size: PositiveCount = 5000
     memory_warmup_size: PositiveCount = 32
-    lr: PositiveFloat = 1e-3
+    lr: PositiveFloat = 3e-3
     gamma: Fraction = 0.99
     test_steps: PositiveCount = 50_000
     test_episodes: PositiveCount = 64
@@ -58,18 +64,18 @@ class QMIXSettings(TrainSettings):
     """Let the online network choose the actions that the target network values."""
     td_lambda: Fraction = 0.6
     """How far targets follow the recorded episode: 0 is one-step Q-learning, 1 the whole return."""
-    optimizer: Literal["adam", "rmsprop"] = "adam"
-    """The optimiser, with PyTorch's formulas."""
+    optimizer: Literal["soap", "adam", "rmsprop"] = "soap"
+    """SOAP needs the fewest updates; Adam and RMSprop follow PyTorch's formulas."""
     clip_grad_norm: NonNegativeFloat = 10.0
     """Largest norm of the whole gradient; 0 never clips."""
-    update_target_interval: PositiveCount = 50
+    update_target_interval: PositiveCount = 20
     """Updates between copies to the target network."""
 
     exploration_start: Fraction = 1.0
     """Each agent's chance of a random action at the start."""
     min_exploration: Fraction = 0.05
     """The lowest that this chance falls."""
-    exploration_decay: NonNegativeFloat = 2e-6
+    exploration_decay: NonNegativeFloat = 5e-6
     """How much the chance falls with each environment step."""
 
     def exploration(self, env_steps: int, updates: int) -> float:

@@ -9,7 +9,7 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
 from parl_apps.tasks.own_model import own_model
-from parl_apps.tasks.qmix.config import QMIXSettings
+from parl_apps.tasks.qmix.config import QMIXSettings, input_size
 
 nn = paddle.nn
 
@@ -89,8 +89,7 @@ def build_model(settings: QMIXSettings, spec: EnvSpec) -> QMIXModel:
     rng = np.random.default_rng(settings.seed)
     agent = own_model(settings, spec, needs=("hidden_size",))
     if agent is None:
-        n_inputs = spec.obs_shape[0] + spec.n_actions + spec.n_agents
-        agent = RecurrentAgent(n_inputs, settings.rnn_hidden_dim, spec.n_actions, rng)
+        agent = RecurrentAgent(input_size(spec), settings.rnn_hidden_dim, spec.n_actions, rng)
     if settings.mixer != "qmix":
         return QMIXModel(agent, SumMixer() if settings.mixer == "vdn" else NoMixer())
     hidden_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)

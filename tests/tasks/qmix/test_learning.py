@@ -82,8 +82,11 @@ def test_one_step_episodes_are_learned(learner):
     assert team.first_value() == pytest.approx(2, abs=0.1)
 
 
-def test_a_restored_learner_repeats_every_bit(learner):
-    first, second = (learner(two_step_game, 3, 2, obs_noise=0.1, seed=seed) for seed in (0, 1))
+@pytest.mark.parametrize("optimizer", ["soap", "adam"])
+def test_a_restored_learner_repeats_every_bit(learner, optimizer):
+    first, second = (
+        learner(two_step_game, 3, 2, obs_noise=0.1, optimizer=optimizer, seed=seed) for seed in (0, 1)
+    )
     first.learn(27)
     second.agent.restore(first.agent.snapshot())
     second.replay.restore(first.replay.snapshot())

@@ -1,0 +1,16 @@
+# The real game gives about 80 steps a second, so every step is replayed many times. Not tuned on the game.
+steps: 2000000
+envs_per_actor: 2
+round_steps: 64
+env_steps_per_update: 50
+batch_size: 64
+replay_buffer_size: 5000
+replay_memory_mb: 5000
+memory_warmup_size: 64
+lr: 1e-3
+optimizer: adam
+td_lambda: 0.6
+update_target_interval: 100
+exploration_decay: 9.5e-6  # over 100,000 steps
+test_steps: 10000
+test_episodes: 32

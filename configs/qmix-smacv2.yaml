@@ -1,0 +1,16 @@
+# As qmix-smac, but random teams and starts take longer to learn. Not tuned on the game.
+steps: 10000000
+envs_per_actor: 2
+round_steps: 64
+env_steps_per_update: 100
+batch_size: 128
+replay_buffer_size: 5000
+replay_memory_mb: 5000
+memory_warmup_size: 128
+lr: 1e-3
+optimizer: adam
+td_lambda: 0.4
+update_target_interval: 100
+exploration_decay: 9.5e-6  # over 100,000 steps
+test_steps: 25000
+test_episodes: 32

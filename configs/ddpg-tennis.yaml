@@ -5,7 +5,8 @@ envs_per_actor: 64
 round_steps: 64
 env_steps_per_update: 32
 batch_size: 128
-replay_buffer_size: 3e5
+# Large enough to remember serves and misses once nearly every step is part of a long rally.
+replay_buffer_size: 1e6
 memory_warmup_size: 2e4
 hidden_sizes: [64, 64]
 n_step: 5
@@ -18,5 +19,6 @@ action_penalty: 3e-3
 # Wide at first: a racket jumps only when its second action passes 0.5.
 noise_sigma: 0.3
 eps_decay: 7e-5
+min_eps: 0.15
 test_steps: 4e4
 test_episodes: 40

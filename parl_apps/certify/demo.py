@@ -13,7 +13,6 @@ from parl_apps.training.evaluate import Progress
 from parl_apps.training.policies import open_policy
 from parl_apps.training.train import train
 
-_CERTIFYING = {"sigma": (0.05,), "attack": True}
 _PADDLE_TRAINING: dict[str, Any] = {
     # One opening, and only its first ball within the default horizon: that much is learned in seconds.
     "steps": 300_000,
@@ -36,7 +35,10 @@ _PADDLE_TRAINING: dict[str, Any] = {
 def train_and_plan(settings: CertifySettings, folder: Path, progress: Progress | None) -> Plan:
     """Any game but the paddle game trains by its own preset."""
     given = settings.model_fields_set
-    settings = settings.model_copy(update={name: _CERTIFYING[name] for name in _CERTIFYING.keys() - given})
+    defaults: dict[str, Any] = {"sigma": (0.05,), "attack": True}
+    if settings.method != "gre" and not settings.q_range:
+        defaults["smoothing"] = "vote"
+    settings = settings.model_copy(update={name: defaults[name] for name in defaults.keys() - given})
     game = {name: getattr(settings, name) for name in given.intersection(GameSettings.model_fields)}
     game["env"], training = canonical_name(settings.env or "paddle"), {}
     if game["env"] == "paddle":

@@ -65,7 +65,8 @@ def statement(plan: Plan, result: Result) -> str:
         plan, result
     )
     confidence = f"{100 * (1 - plan.settings.conf_bound):.12g}%"
-    return f"With {confidence} confidence, the policy smoothed with sigma {result.sigma:g} {claim}{stop}."
+    smoothed = "smoothed by vote" if plan.settings.smoothing == "vote" else "smoothed"
+    return f"With {confidence} confidence, the policy {smoothed} with sigma {result.sigma:g} {claim}{stop}."
 
 
 def _however(point: Point, what: str) -> str:

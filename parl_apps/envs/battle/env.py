@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from parl_apps.envs.battle.combat import HEAL_RATE, SHIELD_REGEN
 from parl_apps.envs.battle.drawing import draw_battle
-from parl_apps.envs.battle.engine import SLOT, advance
+from parl_apps.envs.battle.engine import advance, deal
 from parl_apps.envs.battle.heuristic import AttackNearest
-from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup, chance
+from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
 from parl_apps.envs.battle.observation import FULL_RETURN, KILL_REWARD, WIN_REWARD
 from parl_apps.envs.battle.terrain import load_terrain, terrain_rows
-from parl_apps.envs.battle.units import HEAL, LOOPS_PER_STEP, NO_OP, UNIT
+from parl_apps.envs.battle.units import BATTLE, HEAL, LOOPS_PER_STEP, NO_OP, UNIT
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Seeds, Snapshot, Step
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
@@ -54,31 +54,31 @@ class BattleEnv:
 
         n_agents, n_units = layout.n_allies, layout.n_allies + layout.n_enemies
         self.units_EU = np.zeros((n_envs, n_units), UNIT)
-        self._slots_E = np.zeros(n_envs, SLOT)
-        self._slots_E["terminated"] = True
-        self._turn_EU = np.zeros((n_envs, n_units), np.int64)
-        self._stream_E1 = np.zeros((n_envs, 1), np.uint64)
+        self._battles_E = np.zeros(n_envs, BATTLE)
+        self._battles_E["terminated"] = True
+        self._lineup_EU = np.zeros_like(self.units_EU)
+        if isinstance(self._lineup, FixedLineup):
+            self._lineup_EU[:] = self._lineup.units
         self._no_action_EN = np.full((n_envs, n_agents), -1, np.int64)
         self._step = step = Step(
             obs_ENO=np.zeros((n_envs, n_agents, layout.obs_size), np.float32),
             state_ES=np.zeros((n_envs, layout.state_size), np.float32),
             mask_ENA=np.zeros((n_envs, n_agents, layout.n_actions), bool),
             reward_EN=np.zeros((n_envs, n_agents), np.float32),
-            terminated_E=self._slots_E["terminated"],
-            truncated_E=self._slots_E["truncated"],
+            terminated_E=self._battles_E["terminated"],
+            truncated_E=self._battles_E["truncated"],
             crashed_E=np.zeros(n_envs, bool),
             measures={
-                "win_rate": self._slots_E["won"],
-                "dead_allies": self._slots_E["dead_allies"],
-                "dead_enemies": self._slots_E["dead_enemies"],
+                "win_rate": self._battles_E["won"],
+                "dead_allies": self._battles_E["dead_allies"],
+                "dead_enemies": self._battles_E["dead_enemies"],
             },
         )
         step.mask_ENA[..., NO_OP] = True
         self._anything_ENA = np.ones_like(step.mask_ENA)
-        battles = (self.units_EU, self._slots_E, self._turn_EU, self._stream_E1)
-        scratch = (np.zeros((n_units, n_units), np.int16), np.zeros((n_units, 4)))
+        scratch_U4 = np.zeros((n_units, 4))
         outputs = (step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN)
-        self._arguments = (*battles, layout, self._terrain, *scratch, *outputs)
+        self._arguments = (self.units_EU, self._battles_E, layout, self._terrain, scratch_U4, *outputs)
 
     def _describe(self, name: str) -> EnvSpec:
         layout = self.layout
@@ -101,18 +101,26 @@ class BattleEnv:
         )
 
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
-        which_E = np.array(which_E, bool)
-        seeds = np.asarray(seed_E, np.uint64)[which_E]
-        if len(seeds):
-            self.units_EU[which_E] = self._lineup.draw(seeds)
-            self._turn_EU[which_E] = chance(seeds, self.units_EU.shape[1], salt=1).argsort(1)
-            self._stream_E1[which_E, 0] = seeds
-            self._slots_E["steps"][which_E] = 0
-            advance(which_E, _OPENING_LOOPS, self._no_action_EN, self._anything_ENA, *self._arguments)
+        # Kernels check no bounds, so a wrong shape must stop here.
+        which_E = np.array(which_E, bool).reshape(len(self.units_EU))
+        seed_E = np.array(seed_E, np.uint64).reshape(len(self.units_EU))
+        if isinstance(self._lineup, RandomLineup):
+            for slot in np.flatnonzero(which_E):
+                self._lineup_EU[slot] = self._lineup.draw(seed_E[slot])
+        deal(
+            which_E,
+            seed_E,
+            self._lineup_EU,
+            self._lineup.goal_span_2,
+            self.layout.n_allies,
+            self.units_EU,
+            self._battles_E,
+        )
+        advance(which_E, _OPENING_LOOPS, self._no_action_EN, self._anything_ENA, *self._arguments)
         return self._step
 
     def step(self, action_EN: Array) -> Step:
-        action_EN = np.ascontiguousarray(action_EN, np.int64)
+        action_EN = np.array(action_EN, np.int64, order="C")
         if action_EN.shape != self._no_action_EN.shape:
             raise ValueError(f"expected actions of shape {self._no_action_EN.shape}, got {action_EN.shape}")
         live_E = ~(self._step.terminated_E | self._step.truncated_E)
@@ -134,7 +142,7 @@ class BattleEnv:
         return AttackNearest(self.units_EU)
 
     def draw(self, slot: int) -> NDArray[np.uint8]:
-        progress = self._slots_E[slot]
+        progress = self._battles_E[slot]
         status = f"step {progress['steps']}"
         if progress["terminated"] or progress["truncated"]:
             status += ": won" if progress["won"] else ": lost" if progress["terminated"] else ": out of time"
@@ -144,9 +152,7 @@ class BattleEnv:
         step = self._step
         return {
             "units": self.units_EU.view(np.uint8),
-            "slots": self._slots_E.view(np.uint8),
-            "turns": self._turn_EU,
-            "streams": self._stream_E1,
+            "battles": self._battles_E.view(np.uint8),
             "obs": step.obs_ENO,
             "state": step.state_ES,
             "mask": step.mask_ENA,

@@ -7,8 +7,17 @@ import numpy as np
 from parl_apps.envs.battle.compiled import entry
 from parl_apps.envs.battle.maps import BattleMap, RandomTeams
 from parl_apps.envs.battle.observation import CENTRE, Layout
-from parl_apps.envs.battle.terrain import BORDER, SIZE, Terrain
-from parl_apps.envs.battle.units import FIRST_TARGET, HEAL, SQUEEZE, WALKER, fresh_units, kind_of
+from parl_apps.envs.battle.terrain import BORDER, SIZE
+from parl_apps.envs.battle.units import (
+    FIRST_TARGET,
+    HEAL,
+    LOCKS_ON,
+    SEEKS,
+    SQUEEZE,
+    WALKER,
+    fresh_units,
+    kind_of,
+)
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 
@@ -58,7 +67,7 @@ def _spread(units: Array, standable_LXY: Array, spots_P2: Array) -> int:
                 corner_x = x + (unit.wall_radius - SQUEEZE) * (corner // 2 * 2 - 1)
                 corner_y = y + (unit.wall_radius - SQUEEZE) * (corner % 2 * 2 - 1)
                 inside = 0 <= corner_x < SIZE and 0 <= corner_y < SIZE
-                placed = placed and inside and standable_LXY[unit.mover, int(corner_x), int(corner_y)]
+                placed = placed and inside and standable_LXY[unit.mover, int(corner_x), int(corner_y)] != 0
             if placed:
                 unit.x, unit.y = x, y
                 break
@@ -67,23 +76,12 @@ def _spread(units: Array, standable_LXY: Array, spots_P2: Array) -> int:
     return -1
 
 
-def _muster(kind_U: Array, point_U2: Array, n_allies: int, terrain: Terrain) -> Array:
+def _muster(kind_U: Array, point_U2: Array, n_allies: int, terrain_1: Array) -> Array:
     """Allies, then enemies. Agents are numbered by type, then x, then y."""
     units = fresh_units()[kind_U]
     units["x"], units["y"] = point_U2.T
     units["enemy"][n_allies:] = 1
-    import itertools
-
-    ax = _AXIAL if AX == 0 else [_AXIAL[i] for i in (0, 1, 3, 2)]
-    d2 = [(2 * x, 2 * y) for x, y in list(itertools.permutations(_DIAGONAL[:4]))[int(DG)]]
-    grid = [g for g in _GRID if GSTEP == 1 or (g[0] % 2 == 0 and g[1] % 2 == 0)]
-    if GSQ:
-        grid.sort(
-            key=lambda g: (max(abs(g[0]), abs(g[1])), 0 if GSQ == 1 else (math.atan2(g[0], -g[1]) % 6.2832))
-        )
-    crowded = _spread(
-        units, terrain.standable_LXY, np.array([(0, 0), *ax, *_DIAGONAL[:4], *d2, *grid], float)
-    )
+    crowded = _spread(units, terrain_1["standable_LXY"][0], _SPOTS_P2)
     if crowded >= 0:
         x, y = point_U2[crowded]
         raise UserError(f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground")
@@ -114,85 +112,42 @@ def _layout(
     )
 
 
-def chance(seed_E: Array, count: int, salt: int) -> Array:
-    """`count` numbers in [0, 1) for each seed (SplitMix64), without the cost of a generator per slot."""
-    bits = seed_E[:, None] + np.arange(salt * count + 1, (salt + 1) * count + 1, dtype=np.uint64) * np.uint64(
-        0xD1342543DE82EF95
-    )
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (bits >> np.uint64(11)) * 2.0**-53
-
-
-ORDER = 1
-AX = 0
-DG = 0
-GSTEP = 1
-GSQ = 0
-FORM = 6
-HUNT = 0
-
-
 class FixedLineup:
-    """A map's units stand in the same places in every battle; the enemies' numbering varies."""
+    """A map's units, which stand in the same places in every battle."""
 
-    def __init__(self, battle_map: BattleMap, terrain: Terrain) -> None:
+    def __init__(self, battle_map: BattleMap, terrain_1: Array) -> None:
         groups = [group for group in (*battle_map.allies, *battle_map.enemies) for _ in range(group.count)]
         n_allies = sum(group.count for group in battle_map.allies)
         kind_U = np.array([kind_of(group.unit) for group in groups])
-        self.units = _muster(kind_U, np.array([group.at for group in groups]), n_allies, terrain)
+        self.units = _muster(kind_U, np.array([group.at for group in groups]), n_allies, terrain_1)
         self.units["sight"], self.units["mask_range"] = _SMAC_SIGHT, _SMAC_MASK_RANGE
         allies, enemies = self.units[:n_allies], self.units[n_allies:]
         _set_type_bits(allies, battle_map.type_bits)
         _set_type_bits(enemies, battle_map.enemy_type_bits or battle_map.type_bits)
         self.layout = _layout(allies, enemies, n_allies, len(enemies), battle_map)
-        self._group_U = np.cumsum(np.diff(kind_U, prepend=-1) != 0)
-        self._goal_span = np.subtract(battle_map.goal_end, battle_map.goal) if battle_map.goal_end else None
+        self.goal_span_2 = np.zeros(2)
         if battle_map.goal is None:
-            enemies["scan"] = 2 * SIZE
-            enemies["hunts"] = (enemies["speed"] > 0) * HUNT
+            enemies["hunts"] = SEEKS
             return
+        self.goal_span_2 += np.subtract(battle_map.goal_end or battle_map.goal, battle_map.goal)
         enemies["has_goal"] = True
-        in_formation = max(np.ptp(enemies["x"]), np.ptp(enemies["y"])) <= FORM
-        for axis, goal in zip("xy", battle_map.goal, strict=True):
+        in_formation = max(np.ptp(enemies["x"]), np.ptp(enemies["y"])) <= _FORMATION_DIAMETER
+        for axis, goal, span in zip("xy", battle_map.goal, self.goal_span_2, strict=True):
             offset = (enemies[axis] - enemies[axis].mean()) * in_formation
-            enemies[f"goal_{axis}"] = np.clip(goal + offset, BORDER, SIZE - BORDER)
-
-    def draw(self, seed_E: Array) -> Array:
-        n_allies, n_units = self.layout.n_allies, len(self.units)
-        chance_EU = chance(seed_E, n_units, salt=0)
-        key = chance_EU[:, n_allies:]
-        g = self._group_U[n_allies:]
-        sign = np.sign(key - 0.5)
-        n = len(g)
-        key = [
-            key,
-            sign * (n - np.arange(n)),
-            sign * (1 + np.arange(n)),
-            key * 0 + np.arange(n),
-            key * 0 - np.arange(n),
-        ][int(ORDER)]
-        order_EU = np.empty((len(seed_E), n_units), np.intp)
-        order_EU[:, :n_allies] = np.arange(n_allies)
-        order_EU[:, n_allies:] = n_allies + key.argsort(1)
-        units_EU = self.units.take(order_EU)
-        if self._goal_span is not None:
-            units_EU["goal_x"] += chance_EU[:, :1] * self._goal_span[0]
-            units_EU["goal_y"] += chance_EU[:, :1] * self._goal_span[1]
-        return units_EU
+            enemies[f"goal_{axis}"] = np.clip(
+                goal + offset, BORDER - min(span, 0), SIZE - BORDER - max(span, 0)
+            )
 
 
 class RandomLineup:
     """SMACv2's weighted teams, which start either mirrored or with the allies surrounded."""
 
-    def __init__(self, teams: RandomTeams, terrain: Terrain) -> None:
-        self._teams, self._terrain = teams, terrain
+    def __init__(self, teams: RandomTeams, terrain_1: Array) -> None:
+        self._teams, self._terrain = teams, terrain_1
+        self.goal_span_2 = np.zeros(2)
         self._kinds = np.array([kind_of(name) for name in teams.type_bits])
         types = fresh_units()[self._kinds]
         self.layout = _layout(types, types, teams.n_allies, teams.n_enemies, teams)
-
-    def draw(self, seed_E: Array) -> Array:
-        return np.stack([self._draw_one(np.random.default_rng(seed)) for seed in seed_E])
 
     def _team(self, size: int, rng: np.random.Generator) -> Array:
         while True:
@@ -212,12 +167,13 @@ class RandomLineup:
         sizes_G = rng.multinomial(n_enemies, np.full(n_groups, 1 / n_groups))
         return np.concatenate([np.full((n_allies, 2), CENTRE), np.repeat(group_G2, sizes_G, axis=0)])
 
-    def _draw_one(self, rng: np.random.Generator) -> Array:
+    def draw(self, seed: np.uint64) -> Array:
+        rng = np.random.default_rng(seed)
         n_allies = self._teams.n_allies
         team = self._team(n_allies, rng)
         kind_U = np.concatenate([team, team, self._team(self._teams.n_enemies - n_allies, rng)])
         point_U2 = np.clip(self._points(rng), BORDER + 0.5, SIZE - BORDER - 0.5)
         units = _muster(kind_U, point_U2, n_allies, self._terrain)
         _set_type_bits(units, self._teams.type_bits)
-        units["scan"], units["hunts"] = 2 * SIZE, True
+        units["hunts"] = LOCKS_ON
         return units

@@ -83,7 +83,7 @@ class BattleMap(Settings):
             raise UserError("goal_end needs a goal")
         if self.enemy_type_bits and sorted(self.enemy_type_bits) != self.type_bits:
             raise UserError(f"enemy_type_bits must be an ordering of [{', '.join(self.type_bits)}]")
-        ground = load_terrain(terrain_rows(self.terrain)).standable_LXY
+        ground = load_terrain(terrain_rows(self.terrain))["standable_LXY"][0]
         for group in (*self.allies, *self.enemies):
             x, y = group.at
             if not ground[fresh_units()["mover"][kind_of(group.unit)], int(x), int(y)]:

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 from parl_apps.envs.battle.compiled import inner
-from parl_apps.envs.battle.movement import Unit
 from parl_apps.envs.battle.terrain import BORDER, SIZE, Terrain
 from parl_apps.envs.battle.units import (
     COMPASS_X,
@@ -15,6 +14,7 @@ from parl_apps.envs.battle.units import (
     NO_OP,
     STOP,
     WALKER,
+    Unit,
 )
 from parl_apps.envs.contract import Array
 
@@ -71,10 +71,10 @@ def observe(units: Array, layout: Layout, terrain: Terrain, obs_NO: Array, mask_
             continue
         for way in range(4):
             free = terrain.standable_LXY[WALKER, int(unit.x + COMPASS_X[way]), int(unit.y + COMPASS_Y[way])]
-            obs_O[way] = mask_A[FIRST_MOVE + way] = free
+            obs_O[way] = mask_A[FIRST_MOVE + way] = free != 0
         column = 4
-        # Allies come first in the loop, since a healer's enemy rows show its mask over allies.
         ally_column = column + layout.n_enemies * (5 + layout.enemy_shields + layout.type_bits)
+        # Allies come first, which matters: a healer's enemy rows show its mask over allies.
         for index in range(len(units)):
             if index == agent:
                 continue
@@ -148,12 +148,12 @@ def write_state(units: Array, layout: Layout, last_action_N: Array, state_S: Arr
 
 
 @inner
-def tally(units: Array, first: int, end: int) -> tuple[float, float, int, bool]:
+def tally(units: Array) -> tuple[float, float, int, bool]:
     """A side's worth to the other (health, shields and kill rewards) now and unhurt, its dead, and whether it
     is beaten: healers alone cannot fight on."""
     worth = full_worth = 0.0
     dead, beaten = 0, True
-    for index in range(first, end):
+    for index in range(len(units)):
         unit = units[index]
         full_worth += unit.max_health + unit.max_shield + KILL_REWARD
         if unit.health > 0:

@@ -1,72 +1,58 @@
 """How the game's own units choose whom to attack or heal."""
 
-from parl_apps.envs.battle.combat import can_target
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.movement import gap_between
-from parl_apps.envs.battle.units import HEAL, NOBODY
+from parl_apps.envs.battle.units import HEAL, LOCKS_ON, LOOPS_PER_SECOND, NOBODY, Battle, can_target, roll
 from parl_apps.envs.contract import Array
 
-SCAN_EXTRA = 0.5
-HEAL_SCAN = 6.0
-HEAL_LOWEST = 0
-HEALER = 200.0
-HEALER_WHEN = 0
-THREAT = 0.0
-BY_CENTRE = 0.0
-FOE_MODE = 1
-FOE_TIME = 32
-FOE_BONUS = 200
-FOE_FAR = 200
-FOE_SCAN = 0.0
-KEEP_NEAR = 10.0
-KEEP_FAR = 0.0
-IN_RANGE = 100.0
-KEEP_SLOP = 0.0
-MELEE_SCAN = 0.0
+_CALL_RADIUS = 4
+_CALL_PERIOD = 2 * LOOPS_PER_SECOND
+_HEAL_SCAN = 6
+# Fitted to the recorded battles: the loops between two looks round.
+_IDLE_SCAN_LOOPS, _IDLE_SCAN_SPREAD, _BUSY_SCAN_LOOPS = 7, 6, 4
+# Each claim to be the target outweighs all those after it, and any difference in distance.
+_IS_HEALER, _ATTACKS_ME, _IN_RANGE, _IS_KEPT = 800, 400, 200, 100
 
 
 @inner
-def choose_target(units: Array, index: int, n_allies: int) -> None:
+def call_for_help(units: Array, victim_index: int, attacker_index: int) -> None:
+    """The victim and its friends nearby look round at once; those with no target take the attacker."""
+    victim, attacker = units[victim_index], units[attacker_index]
+    calls = victim.since_call >= _CALL_PERIOD
+    if calls:
+        victim.since_call = 0
+    for index in range(0 if calls else victim_index, len(units) if calls else victim_index + 1):
+        friend = units[index]
+        hears = friend.enemy and gap_between(friend, victim) + victim.radius <= _CALL_RADIUS
+        if hears and friend.weapon != HEAL and can_target(friend, attacker):
+            friend.scan_in = 0
+            if friend.target == NOBODY:
+                friend.target = attacker_index
+
+
+@inner
+def _choose_target(units: Array, index: int, n_allies: int) -> None:
     unit = units[index]
-    current = unit.target
-    if unit.hunts and current != NOBODY:
-        return
-    best = 1e9
+    current, best = unit.target, 1e9
     for other_index in range(n_allies):
         other = units[other_index]
-        if can_target(unit, other):
-            gap = gap_between(unit, other)
-            foe = False
-            if FOE_MODE == 1:
-                foe = other.target == index
-            elif FOE_MODE == 2:
-                foe = other.victim == index and other.since_fired < FOE_TIME
-            elif FOE_MODE == 3:
-                foe = other.target == index and other.engaged != 0
-            if (
-                gap > unit.scan + SCAN_EXTRA + FOE_SCAN * foe + MELEE_SCAN * (unit.range < 1)
-                and other_index != current
-            ):
-                continue
-            near = gap <= unit.range + KEEP_SLOP * (other_index == current)
-            rank = gap + BY_CENTRE * other.radius - IN_RANGE * near
-            if foe:
-                rank -= FOE_BONUS if near else FOE_FAR
-            if other_index == current:
-                rank -= KEEP_NEAR if near else KEEP_FAR
-            if other.weapon == HEAL:
-                if HEALER_WHEN == 0 or (
-                    other.target != NOBODY and (HEALER_WHEN == 1 or units[other.target].target == index)
-                ):
-                    rank -= HEALER
-            elif not can_target(other, unit):
-                rank += THREAT
-            if rank < best:
-                best, unit.target = rank, other_index
+        if not can_target(unit, other):
+            continue
+        rank = gap = gap_between(unit, other)
+        if unit.hunts == LOCKS_ON:
+            rank -= _IS_KEPT * (other_index == current)
+        elif gap <= unit.scan or other_index == current:
+            rank -= _IS_HEALER * (other.weapon == HEAL) + _ATTACKS_ME * (other.target == index)
+            if gap <= unit.range:
+                rank -= _IN_RANGE + _IS_KEPT * (other_index == current)
+        elif not unit.hunts:
+            continue
+        if rank < best:
+            best, unit.target = rank, other_index
 
 
 @inner
-def choose_patient(units: Array, index: int, n_allies: int) -> None:
+def _choose_patient(units: Array, index: int, n_allies: int) -> None:
     """Stay with a patient until it is well. With nobody hurt nearby, stay near a friend who is fighting."""
     unit = units[index]
     if unit.target != NOBODY and can_target(unit, units[unit.target]):
@@ -75,13 +61,27 @@ def choose_patient(units: Array, index: int, n_allies: int) -> None:
     for other_index in range(n_allies, len(units)):
         other = units[other_index]
         gap = gap_between(unit, other)
-        if other.health <= 0 or other.weapon == HEAL or gap > HEAL_SCAN:
+        if other.health <= 0 or other.weapon == HEAL or (gap > _HEAL_SCAN and not unit.hunts):
             continue
-        if not can_target(unit, other):
-            if other.target == NOBODY:
-                continue
-            gap += 100
-        elif HEAL_LOWEST > 0:
-            gap = other.health / other.max_health
-        if gap < best:
-            best, unit.target = gap, other_index
+        hurt = can_target(unit, other)
+        rank = gap - _IN_RANGE * hurt
+        if (hurt or other.target != NOBODY) and rank < best:
+            best, unit.target = rank, other_index
+
+
+@inner
+def think(units: Array, index: int, n_allies: int, battle: Battle) -> None:
+    """One loop of an enemy's mind. It looks round now and then, and before each attack, but never during one."""
+    unit = units[index]
+    unit.scan_in -= 1
+    unit.since_call += 1
+    busy = unit.target != NOBODY
+    if unit.winding or (busy and unit.recovering > 0):
+        return
+    if unit.scan_in > 0 and not (unit.engaged and unit.cooldown <= 0):
+        return
+    unit.scan_in = _BUSY_SCAN_LOOPS if busy else _IDLE_SCAN_LOOPS + int(_IDLE_SCAN_SPREAD * roll(battle))
+    if unit.weapon == HEAL:
+        _choose_patient(units, index, n_allies)
+    else:
+        _choose_target(units, index, n_allies)

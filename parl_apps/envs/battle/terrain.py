@@ -6,12 +6,12 @@ Axis letters: `L` layer (one per way of moving), `X` and `Y` cells, `C` flat cel
 import math
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.battle.compiled import entry, inner
-from parl_apps.envs.battle.units import DATA, FLYER
+from parl_apps.envs.battle.units import DATA, FLYER, STRIDER, WALKER
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.settings import read_yaml
@@ -26,14 +26,21 @@ _WALL_REACH = 1.3
 """From a cell's centre to the farthest wall that a unit in that cell can touch."""
 
 
-class Terrain(NamedTuple):
-    standable_LXY: Array
-    first_wall_LC: Array
-    """The walls near a cell are the rows of `walls_W4` from its entry up to the next cell's."""
-    walls_W4: Array
-    """A wall's start and its extent."""
-    waypoint_LCC: Array
-    """The cell to head for on the way from one cell to another, or `STRAIGHT`. Flyers have no layer here."""
+_MAX_WALLS = 2**15
+
+TERRAIN = np.dtype(
+    [
+        ("standable_LXY", np.uint8, (FLYER + 1, SIZE, SIZE)),
+        # The walls near a cell are the rows of `walls_W4` (start and extent) from its entry to the next cell's.
+        ("first_wall_LC", np.int32, (FLYER + 1, SIZE * SIZE + 1)),
+        ("walls_W4", np.float32, (_MAX_WALLS, 4)),
+        # The cell to head for on the way from one cell to another, or `STRAIGHT`. Flyers need no layer.
+        ("waypoint_LCC", np.int16, (FLYER, SIZE * SIZE, SIZE * SIZE)),
+    ],
+    align=True,
+)
+Terrain = Any
+"""One `TERRAIN` record, which compiled functions pass to each other far more cheaply than four arrays."""
 
 
 @cache
@@ -143,7 +150,8 @@ def _waypoints(open_XY: Array) -> Array:
 
 
 @lru_cache(maxsize=4)
-def load_terrain(rows: tuple[str, ...]) -> Terrain:
+def load_terrain(rows: tuple[str, ...]) -> Array:
+    """An array of one `TERRAIN` record."""
     open_LXY = np.array([np.isin(cells_of(rows), list(cells)) for cells in _STANDABLE])
     centre_C2 = np.indices((SIZE, SIZE)).reshape(2, -1).T + 0.5
     near_walls, counts = [], []
@@ -156,10 +164,13 @@ def load_terrain(rows: tuple[str, ...]) -> Terrain:
         near_walls.append(walls_W4[np.nonzero(near_CW)[1]])
         counts.append([0, *near_CW.sum(1)])
     in_play_XY = np.pad(np.ones((SIZE - 2 * BORDER,) * 2, bool), BORDER)
-    standable_LXY = np.ascontiguousarray(open_LXY & in_play_XY)
+    standable_LXY = open_LXY & in_play_XY
     walking_CC = _waypoints(standable_LXY[0])
     striding_CC = walking_CC if (open_LXY[0] == open_LXY[1]).all() else _waypoints(standable_LXY[1])
-    first_wall_LC = np.cumsum(counts, dtype=np.int32).reshape(FLYER + 1, -1)
-    return Terrain(
-        standable_LXY, first_wall_LC, np.concatenate(near_walls), np.stack([walking_CC, striding_CC])
-    )
+    walls_W4 = np.concatenate(near_walls)
+    terrain = np.zeros(1, TERRAIN)
+    terrain["standable_LXY"] = standable_LXY
+    terrain["first_wall_LC"] = np.cumsum(counts).reshape(FLYER + 1, -1)
+    terrain["walls_W4"][0, : len(walls_W4)] = walls_W4
+    terrain["waypoint_LCC"][0, WALKER], terrain["waypoint_LCC"][0, STRIDER] = walking_CC, striding_CC
+    return terrain

@@ -1,13 +1,15 @@
-"""The kinds of unit, and the record that holds one unit in battle."""
+"""The kinds of unit, and the records that hold a battle."""
 
 import math
 from functools import cache
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.contract import Array
+from parl_apps.envs.simulator import uniform
 from parl_apps.settings import Settings, read_yaml
 
 DATA = Path(__file__).parent / "data"
@@ -22,6 +24,9 @@ WALKER, STRIDER, FLYER = range(3)
 Weapon = Literal["instant", "missile", "blades", "beams", "burst", "heal"]
 INSTANT, MISSILE, BLADES, BEAMS, BURST, HEAL = range(6)
 GROUND, AIR = 1, 2
+SEEKS, LOCKS_ON = 1, 2
+"""Ways to hunt from any distance: keep choosing as in close combat, or keep one target until it dies."""
+MAX_NEAR = 16
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 COMPASS_X = (0.0, 0.0, 1.0, -1.0)
 COMPASS_Y = (1.0, -1.0, 0.0, 0.0)
@@ -62,30 +67,50 @@ class UnitType(Settings):
     """The distance within which SMACv2 offers an attack; SMAC's is 6 for all."""
 
 
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
 UNIT = np.dtype(
-    [
-        (name, kind)
-        for kind, names in (
-            # What changes in battle. Times are in game loops.
-            (np.float32, "x y health shield energy cooldown facing_x facing_y velocity_x velocity_y"),
-            (np.float32, "push_x push_y goal_x goal_y beam_x beam_y beam_dx beam_dy"),
-            (np.int32, "has_goal target winding recovering since_hit since_call impact_in impact_target"),
-            (np.int32, "detour engaged shot_at victim since_fired scan_in hunts n_near walking stuck"),
-            (np.int64, "scorched"),
-            # What is fixed for a battle.
-            (np.float32, "radius wall_radius speed max_health max_shield health_regen armour"),
-            (np.float32, "damage light_bonus armoured_bonus range range_slop period scan"),
-            (np.float32, "cooldown_scale sight mask_range"),
-            (np.int32, "kind enemy type_bit mover plane hits_planes weapon wind_up backswing"),
-            (np.int32, "light armoured biological"),
-        )
-        for name in names.split()
-    ],
+    # Where it is and where it is going. Times are in game loops, from here on.
+    _fields(
+        np.float32,
+        "x y radius health facing_x facing_y velocity_x velocity_y stride_x stride_y goal_x goal_y",
+    )
+    + _fields(np.int32, "has_goal moves detour stuck n_near")
+    + _fields((np.uint8, MAX_NEAR), "near")
+    # `turn_of` is the index of the unit that acts at this place in the order of play.
+    + _fields(np.int32, "turn_of")
+    # Its fight. `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
+    + _fields(np.int64, "scorched")
+    + _fields(np.float32, "shield energy cooldown beam_dx beam_dy")
+    + _fields(np.int32, "target engaged winding recovering impact_in impact_target shot_at")
+    + _fields(np.int32, "since_hit since_call scan_in")
+    # What is fixed for a battle.
+    + _fields(np.float32, "wall_radius speed max_health max_shield health_regen armour")
+    + _fields(np.float32, "damage light_bonus armoured_bonus range range_slop period scan")
+    + _fields(np.float32, "cooldown_scale sight mask_range")
+    + _fields(np.int32, "kind enemy hunts type_bit mover plane hits_planes weapon wind_up backswing")
+    + _fields(np.int32, "light armoured biological"),
     align=True,
 )
+BATTLE = np.dtype(
+    _fields(np.uint64, "seed")
+    + _fields(np.float64, "enemy_worth")
+    + _fields(np.int32, "draws steps")
+    + _fields(np.float32, "won dead_allies dead_enemies")
+    + _fields(np.bool_, "terminated truncated"),
+    align=True,
+)
+Unit = Any
+"""One `UNIT` record."""
+Battle = Any
+"""One `BATTLE` record: a slot's progress and its random stream."""
 
 _START_ENERGY = 50
 _MIN_SCAN = 5
+_SCAN_MARGIN = 0.5
+"""Fitted: enemies notice units a little beyond their range."""
 
 
 @cache
@@ -111,7 +136,7 @@ def fresh_units() -> Array:
             "period": unit_type.period * LOOPS_PER_SECOND,
             "wind_up": math.ceil(unit_type.wind_up * LOOPS_PER_SECOND),
             "backswing": math.ceil(unit_type.backswing * LOOPS_PER_SECOND),
-            "scan": max(unit_type.range, _MIN_SCAN),
+            "scan": max(unit_type.range, _MIN_SCAN) + _SCAN_MARGIN,
             "mover": mover,
             "plane": (GROUND, GROUND | AIR, AIR)[mover],
             "hits_planes": GROUND | AIR if unit_type.hits_air else GROUND,
@@ -128,3 +153,17 @@ def fresh_units() -> Array:
 
 def kind_of(name: str) -> int:
     return list(unit_types()).index(name)
+
+
+@inner
+def can_target(unit: Unit, other: Unit) -> bool:
+    if unit.weapon == HEAL:
+        return other.biological != 0 and 0 < other.health < other.max_health
+    return other.health > 0 and (unit.hits_planes & other.plane) != 0
+
+
+@inner
+def roll(battle: Battle) -> float:
+    """The battle's next random number in [0, 1)."""
+    battle.draws += 1
+    return uniform(battle.seed, battle.draws)

@@ -2,7 +2,6 @@
 steps: 100000
 success_threshold: none
 gamma: 0.9
-lr: 2e-3
 envs_per_actor: 8
 round_steps: 32
 env_steps_per_update: 32

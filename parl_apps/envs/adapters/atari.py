@@ -50,7 +50,7 @@ class AtariGame:
         self._ale.setFloat("repeat_action_probability", 0.0)
         self._ale.setInt("random_seed", 0)
         self._ale.setInt("max_num_frames_per_episode", FRAME_LIMIT)
-        self._ale.loadROM(ale_py.roms.get_rom_path(rom))
+        self._ale.loadROM(ale_py.roms.get_rom_path(rom))  # type: ignore[arg-type]
         self._ale.reset_game()
         self.actions = self._ale.getMinimalActionSet()
         # Every game's first no-op. Resetting can stop mid-frame (Q*bert), which no saved state records.

@@ -1,6 +1,8 @@
 steps: 600000
 round_steps: 8
 env_steps_per_update: 256
+batch_size: 32
+memory_warmup_size: 32
 replay_memory_mb: 150
 rnn_hidden_dim: 32
 mixing_embed_dim: 16

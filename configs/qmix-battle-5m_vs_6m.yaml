@@ -1,0 +1,14 @@
+steps: 10000000
+round_steps: 16
+env_steps_per_update: 1024
+batch_size: 64
+memory_warmup_size: 64
+replay_memory_mb: 300
+rnn_hidden_dim: 32
+mixing_embed_dim: 16
+hypernet_embed_dim: 32
+lr: 6e-3
+update_target_interval: 12
+exploration_decay: 5e-6
+test_steps: 100000
+test_episodes: 128

@@ -79,7 +79,7 @@ install() {
     "${pip[@]}" -r "${pins[0]}" -r "${pins[1]}" && "${pip[@]}" --no-build-isolation --editable "$root" ||
         fail "the install failed, as pip says above; run the same command to try again"
     # pip has compiled the rest. Where PYTHONDONTWRITEBYTECODE is set, each process would compile these again.
-    "$venv/bin/python" -m compileall -qq "$root/parl_apps" || true
+    "$venv/bin/python" -W ignore -m compileall -qq "$root/parl_apps" || true
     rm "$venv.unfinished"
     echo "$wanted" >"$venv/stamp"
 }

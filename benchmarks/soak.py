@@ -44,7 +44,7 @@ def role(process: psutil.Process, command: psutil.Process) -> str:
     if any("libpaddle" in part.path for part in process.memory_maps()):
         return "actor"
     words = " ".join(process.cmdline())
-    return "xparl" if "cluster.node" in words else "board" if "board_server" in words else "board's guard"
+    return "board" if "board_server" in words else "guard" if process.name() == "sh" else process.name()
 
 
 class TroubledRun:

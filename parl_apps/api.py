@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from parl_apps.doctor import doctor
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError, UserError
 from parl_apps.experiments.seeds import create_experiment, finish_experiment, is_experiment
 from parl_apps.report.pictures import add_pictures
 from parl_apps.report.video import replay
+from parl_apps.runs.board import serve_board
+from parl_apps.runtime.watchdog import patience
 from parl_apps.training import train as _one_run
 from parl_apps.training.evaluate import Progress, evaluate
 from parl_apps.training.export import export
@@ -22,6 +25,10 @@ _LAZY = {
     "certify": "report.certify",
     "read_certificate": "certify.certificate",
     "report": "report.compare",
+    "start_cluster": "runtime.cluster.lasting",
+    "join_cluster": "runtime.cluster.lasting",
+    "cluster_status": "runtime.cluster.lasting",
+    "stop_cluster": "runtime.cluster.lasting",
     "GymnasiumEnv": "envs.standard",
     "PettingZooEnv": "envs.standard",
     "StarCraft2Env": "envs.battle",
@@ -30,11 +37,14 @@ __all__ = [
     "EnvSpec",
     "RunError",
     "UserError",
+    "doctor",
     "evaluate",
     "export",
     "load_policy",
+    "patience",
     "replay",
     "resume",
+    "serve_board",
     "train",
 ]
 __all__ += list(_LAZY)

@@ -87,7 +87,7 @@ class Settings(BaseModel):
 class _TextLoader(yaml.BaseLoader):
     """Keeps scalars as text, so a file's values are read exactly as flags are."""
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> Any:
         # Nested aliases let a small file stand for an enormous one.
         if self.check_event(yaml.AliasEvent):
             raise yaml.YAMLError("aliases (*name) are not supported; write the value out")

@@ -29,7 +29,7 @@ def with_its_neighbours(run: Path) -> Path:
 
 
 @contextmanager
-def serve_board(folder: Path, port: int | None = None) -> Iterator[str]:
+def serve_board(folder: str | Path, port: int | None = None) -> Iterator[str]:
     """Yields the address at once: the socket is opened here, and early visitors wait on it."""
     with _listen(port) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"

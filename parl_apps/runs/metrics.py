@@ -3,6 +3,7 @@
 import json
 import struct
 import time
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,13 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
     return [json.loads(line) for line in lines if line.strip()]
 
 
+def _record_makers() -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # its cloud storage client warns of its own syntax
+        from visualdl.component import base_component
+    return base_component
+
+
 def _framed(records: Iterable[Any]) -> bytes:
     payloads = (record.SerializeToString() for record in records)
     return b"".join(RECORD_LENGTH.pack(len(payload)) + payload for payload in payloads)
@@ -30,9 +38,7 @@ def _framed(records: Iterable[Any]) -> bytes:
 
 def show_frames(folder: Path, frames: Mapping[int, Array]) -> None:
     """Add RGB pictures to a run's board, by their place in the episode."""
-    from visualdl.component.base_component import image
-
-    now_ms = round(time.time() * 1000)
+    image, now_ms = _record_makers().image, round(time.time() * 1000)
     with (folder / BOARD_FILE).open("ab") as file:
         file.write(_framed(image("episode", frame, place, now_ms) for place, frame in frames.items()))
 
@@ -54,8 +60,7 @@ class MetricsLog:
         rows: Sequence[Mapping[str, float]] = (),
     ) -> None:
         """`axis` names a row's whole-number x value; `compared` the scalars of the hyperparameter tab."""
-        from visualdl.component import base_component
-
+        base_component = _record_makers()
         self._records, self._folder, self._axis = base_component, folder, axis
         shown = {
             name: value if type(value) in (int, float) else str(value)

@@ -31,7 +31,6 @@ class Task(Generic[S]):
     """Importing a task loads neither Paddle nor Numba, so `--help` and users' mistakes answer at once."""
 
     name: str
-    summary: str
     settings: type[S]
     misfit: Callable[[EnvSpec], str | None]
     """Why this algorithm cannot learn that game, or None if it can."""

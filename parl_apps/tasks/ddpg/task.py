@@ -48,7 +48,6 @@ def make_agent(settings: DDPGSettings, spec: EnvSpec) -> DDPGAgent:
 
 TASK = Task(
     name="ddpg",
-    summary="Train DDPG or TD3 on Tennis, a Unity build or a Gymnasium game with continuous actions.",
     settings=DDPGSettings,
     misfit=misfit,
     make_agent=make_agent,

@@ -48,7 +48,6 @@ def import_weights(arrays: Snapshot, spec: EnvSpec, layout: str | None) -> Impor
 
 TASK = Task(
     name="dqn",
-    summary="Train DQN on the paddle game, Atari or a Gymnasium game with discrete actions.",
     settings=DQNSettings,
     misfit=misfit,
     make_agent=make_agent,

@@ -47,7 +47,6 @@ def _make_replay(settings: QMIXSettings, spec: EnvSpec, n_slots: int) -> Replay:
 
 TASK = Task(
     name="qmix",
-    summary="Train a cooperating team with QMIX, by default on a built-in StarCraft-style battle.",
     settings=QMIXSettings,
     misfit=_misfit,
     make_agent=_make_agent,

@@ -1,0 +1,119 @@
+"""What is installed and found, and what to do about each gap."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Literal
+
+from parl_apps import __version__
+from parl_apps.errors import RunError, UserError
+
+_PIP = f"{shlex.quote(sys.executable)} -m pip"
+_LIBRARIES = ("numpy", "numba", "visualdl", "gymnasium", "pettingzoo")
+# What an extra is for -> the distributions it needs, and what to ask pip for.
+_EXTRAS = {
+    "atari:": (("ale-py",), "ale-py"),
+    "unity:": (("grpcio", "mlagents-envs"), "grpcio mlagents-envs==0.28.0"),
+    "PyTorch files": (("torch",), "torch"),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: Literal["ok", "absent", "broken"]
+    """`absent` is something optional; `broken` stops training, and makes the command exit 1."""
+    detail: str
+
+
+def doctor(device: str = "auto") -> Iterator[Finding]:
+    yield Finding("parl-apps", "ok", __version__)
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    yield Finding("Python", "ok", f"{platform.python_version()} at {sys.executable} ({machine})")
+    for name in _LIBRARIES:
+        version = _version(name)
+        yield Finding(name, "ok" if version else "broken", version or f"missing: {_PIP} install {name}")
+    yield from _paddle(device)
+    yield _xparl()
+    yield from _games()
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _paddle(choice: str) -> Iterator[Finding]:
+    if _version("paddlepaddle") and _version("paddlepaddle-gpu"):
+        mend = f"{_PIP} uninstall paddlepaddle paddlepaddle-gpu, then install one of them"
+        yield Finding("Paddle", "broken", f"its CPU and GPU builds have overwritten each other: {mend}")
+        return
+    try:
+        from parl_apps.runtime.backend import paddle, parl
+        from parl_apps.runtime.device import gpu_obstacle, select_device
+    except (ImportError, OSError, UserError) as error:
+        yield Finding("Paddle", "broken", f"it or PARL does not load ({error}); install parl-apps again")
+        return
+    build = f"CUDA {paddle.version.cuda()}" if paddle.is_compiled_with_cuda() else "CPU"
+    yield Finding("Paddle", "ok", f"{paddle.__version__}, {build} build")
+    yield Finding("PARL", "ok", parl.__version__)
+
+    cards, obstacle = _nvidia_cards(), gpu_obstacle()
+    yield Finding("GPU", "absent" if obstacle else "ok", f"{cards}; {obstacle}" if obstacle else cards)
+    try:
+        device = select_device(choice)
+        # A convolution, because a GPU build loads cuDNN only when it is first needed.
+        paddle.nn.Conv2D(1, 1, 2)(paddle.ones([1, 1, 2, 2])).numpy()
+        yield Finding("Device", "ok", f"--device {choice} computes on the {device.upper()}")
+    except UserError as error:
+        yield Finding("Device", "broken", str(error))
+    except (RuntimeError, OSError) as error:
+        mend = (
+            "a GPU build needs the CUDA toolkit and cuDNN that it was built for; --device cpu needs neither"
+        )
+        yield Finding("Device", "broken", f"{' '.join(str(error).split())[:300]}; {mend}")
+
+
+def _nvidia_cards() -> str:
+    if not shutil.which("nvidia-smi"):
+        return "no NVIDIA driver found"
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return ", ".join(answer.stdout.splitlines()) if answer.returncode == 0 else "nvidia-smi finds no GPU"
+
+
+def _xparl() -> Finding:
+    try:
+        from parl_apps.rollout.pool import open_pool
+
+        with open_pool(lambda: abs, actors=1) as pool:
+            pool.submit([-1])
+            pool.gather()
+    except (ImportError, UserError, RunError) as error:
+        return Finding("xparl", "broken", f"{error}; --actors 0 trains without it")
+    return Finding("xparl", "ok", "a cluster on loopback started, and its actor answered")
+
+
+def _games() -> Iterator[Finding]:
+    from parl_apps.envs.adapters.starcraft.install import find_problem, game_folder
+
+    yield Finding("built in", "ok", "battle:MAP, tennis, paddle and gym:ID")
+    for package in ("smac", "smacv2"):
+        problem = find_problem(package)
+        yield Finding(
+            f"{package}:", "absent" if problem else "ok", problem or f"StarCraft II at {game_folder()}"
+        )
+    for purpose, (distributions, requirement) in _EXTRAS.items():
+        versions = {name: _version(name) for name in distributions}
+        if all(versions.values()):
+            yield Finding(purpose, "ok", ", ".join(f"{name} {version}" for name, version in versions.items()))
+        else:
+            yield Finding(purpose, "absent", f"{_PIP} install {requirement}")

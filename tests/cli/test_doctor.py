@@ -1,6 +1,6 @@
 import json
 
-from parl_apps.cli import doctor
+from parl_apps import doctor
 from parl_apps.cli.main import main
 
 

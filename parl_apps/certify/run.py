@@ -1,6 +1,7 @@
 """From settings to a stored certificate."""
 
 import itertools
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,6 +20,8 @@ from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.folder import check_output_is_free, new_folder
 from parl_apps.training.evaluate import Progress
 from parl_apps.training.interrupts import Interrupts
+
+_log = logging.getLogger(__name__)
 
 
 def prove(
@@ -86,8 +89,11 @@ def _each_sigma(plan: Plan, progress: Progress | None) -> tuple[list[Result], bo
                 result.model_copy(update={"statement": wording.statement(plan, result), "attack": []})
             )
             if settings.attack and not job.interrupted:
+                job.stopped_by = None
                 with job.budget():
                     results[-1].attack.extend(method.attack(job, result))
+                if job.stopped_by == "time":
+                    _log.warning("--max-seconds ran out during the attack at sigma %g", sigma)
             if job.interrupted:
                 break
         else:

@@ -35,3 +35,10 @@ def test_crops_flags_on_someone_elses_agent_with_negative_rewards(shared, tmp_pa
     assert certificate == json.loads((tmp_path / "certificate.json").read_text())
     assert certificate["confidence"] == 0.99
     assert certificate["results"][0]["curves"] == {"worst_return": [{"epsilon": None, "value": -4}]}
+
+
+def test_a_certificate_of_nothing_says_so_and_is_still_drawn(tmp_path, capsys):
+    flags = f"random --env paddle --method gre --max-seconds 1e-9 --output {tmp_path}"
+    assert main(["certify", *flags.split()]) == 0
+    assert "Nothing was proved at sigma 0.01; work stopped early" in capsys.readouterr().out
+    assert (tmp_path / "certificate.png").is_file()

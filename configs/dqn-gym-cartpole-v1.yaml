@@ -1,13 +1,16 @@
 steps: 1.2e5
 success_threshold: 475
-envs_per_actor: 8
-round_steps: 64
+envs_per_actor: 16
+round_steps: 32
 env_steps_per_update: 8
+replay_buffer_size: 5e4
 hidden_sizes: [64, 64]
 dueling: true
-n_step: 5
-lr: 1e-3
-update_target_interval: 100
+# Drifting off the track ends an episode rarely and late: long returns and squared errors carry that back.
+n_step: 10
+loss: mse
+lr: 2e-3
+update_target_interval: 50
 exploration_steps: 15000
 test_steps: 10000
 test_episodes: 20

@@ -1,4 +1,4 @@
-"""A battle simulator with SMAC's interface. It is held to recordings of StarCraft II, but is not that game."""
+"""A battle simulator with SMAC's interface. It follows recordings of StarCraft II, but is not that game."""
 
 from parl_apps.envs.battle.starcraft2_env import StarCraft2Env
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.movement import gap_between, turn_towards
 from parl_apps.envs.battle.opponent import call_for_help
@@ -36,6 +38,7 @@ _SECOND_BLADE_REACH = 2
 _BEAM_RADIUS = 0.15
 _BEAM_PASSES, _BEAM_SCORCHES, _BEAM_ENDS = 3, 7, 12
 """Loops after the shot: the beams pass, those they passed over are hurt, and the target is hurt."""
+_HALF_TURN_LOOPS = 3
 _HOLD_SLOP = 0.3
 """Fitted: how far a target may drift out of range between attacks before the attacker follows."""
 
@@ -100,7 +103,7 @@ def land(units: Array, index: int) -> None:
             unit.health <= 0 or gap_between(unit, target) > _SECOND_BLADE_REACH
         )
         if not dodged:
-            _hit(units, index, int(unit.impact_target), hits)
+            _hit(units, index, np.int64(unit.impact_target), hits)
 
 
 @inner
@@ -127,13 +130,14 @@ def engage(units: Array, index: int, battle: Battle) -> bool:
     unit = units[index]
     target = units[unit.target]
     dx, dy = target.x - unit.x, target.y - unit.y
-    distance = math.sqrt(dx * dx + dy * dy) + 1e-6
-    gap = distance - unit.radius - target.radius
     slop = unit.range_slop if unit.winding else min(_HOLD_SLOP, unit.range_slop) * unit.engaged
-    unit.engaged = gap <= unit.range + slop
+    reach = unit.radius + target.radius + unit.range + slop
+    unit.engaged = dx * dx + dy * dy <= reach * reach
     if not unit.engaged:
         unit.winding = 0
         return False
+    if unit.cooldown > _HALF_TURN_LOOPS:
+        return True
     if unit.weapon == HEAL:
         if can_target(unit, target):
             amount = min(HEAL_RATE, target.max_health - target.health, unit.energy * _HEALTH_PER_ENERGY)
@@ -141,6 +145,7 @@ def engage(units: Array, index: int, battle: Battle) -> bool:
             unit.energy = max(unit.energy - amount / _HEALTH_PER_ENERGY, 0.0)
             unit.shot_at = unit.target
         return True
+    distance = math.sqrt(dx * dx + dy * dy) + 1e-6
     if unit.mover == STRIDER:  # Its turret needs no turning.
         unit.facing_x, unit.facing_y = dx / distance, dy / distance
     if turn_towards(unit, dx / distance, dy / distance) and not unit.winding and unit.cooldown <= 0:
@@ -148,9 +153,9 @@ def engage(units: Array, index: int, battle: Battle) -> bool:
     if unit.winding:
         unit.winding -= 1
         if not unit.winding:
-            _fire(unit, gap, battle)
+            _fire(unit, distance - unit.radius - target.radius, battle)
             if unit.weapon == BLADES or not unit.impact_in:
-                _hit(units, index, int(unit.target), int(unit.health > 0))
+                _hit(units, index, np.int64(unit.target), np.int64(unit.health > 0))
     return True
 
 

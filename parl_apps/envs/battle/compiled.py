@@ -2,17 +2,22 @@
 
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numba
 
-inner = numba.njit(
-    nogil=True, fastmath=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
-"""For functions that only compiled code calls. They allocate nothing, so reference counting is off."""
+# Nothing here allocates, so reference counting (`_nrt`) is off.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
-entry = numba.njit(
-    cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
-)
+inner: Any = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})
+"""For functions that only compiled code calls."""
+entry: Any = numba.njit(cache=True, **_OPTIONS)
 """For functions that Python calls."""
 
 _COMPILED = ("combat", "compiled", "movement", "observation", "opponent", "terrain", "units")

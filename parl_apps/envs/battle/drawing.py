@@ -59,7 +59,7 @@ class _View:
         self.ground = Image.new("RGB", (_WIDTH * _SMOOTHING, height * _SMOOTHING), _VOID)
         pen = ImageDraw.Draw(self.ground, "RGBA")
         for (cell_x, cell_y), corners in corner_cut(cells_XY != VOID_CELL).items():
-            if BORDER <= min(cell_x, cell_y) and max(cell_x, cell_y) < SIZE - BORDER:
+            if min(cell_x, cell_y) >= BORDER and max(cell_x, cell_y) < SIZE - BORDER:
                 colour = {HIGH_CELL: _HIGH, CLIFF_CELL: _CLIFF}.get(cells_XY[cell_x, cell_y], _GROUND)
                 outline = [self.pixel(*corner) for corner in corners]
                 pen.polygon(outline, colour)

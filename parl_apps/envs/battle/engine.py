@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from parl_apps.envs.battle.combat import engage, land, regenerate
 from parl_apps.envs.battle.compiled import SOURCES, entry, inner
-from parl_apps.envs.battle.movement import fly, move_all, walk
+from parl_apps.envs.battle.movement import PLAN_LOOPS, fly, move_all, part_overlaps, walk
 from parl_apps.envs.battle.observation import Layout, observe, tally, team_reward, write_state
 from parl_apps.envs.battle.opponent import think
 from parl_apps.envs.battle.terrain import Terrain
@@ -52,11 +54,13 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
 
 
 @inner
-def _play_loop(units: Array, n_allies: int, battle: Battle, terrain: Terrain, blockers_U4: Array) -> None:
+def _play_loop(
+    units: Array, loop: int, n_allies: int, battle: Battle, terrain: Terrain, blockers_U4: Array
+) -> None:
     for turn in range(len(units)):
-        index = int(units[turn].turn_of)
+        index = np.int64(units[turn].turn_of)
         unit = units[index]
-        unit.moves = False
+        was_moving, unit.moves = unit.moves, False
         if unit.impact_in:
             land(units, index)
         if unit.health <= 0:
@@ -85,8 +89,13 @@ def _play_loop(units: Array, n_allies: int, battle: Battle, terrain: Terrain, bl
         if unit.mover == FLYER:
             fly(unit, (to_x - unit.x) * goes, (to_y - unit.y) * goes)
         elif goes and unit.recovering <= 0 and unit.speed > 0:
-            walk(units, index, float(to_x), float(to_y), terrain, blockers_U4)
+            if was_moving and loop % PLAN_LOOPS:
+                unit.moves = True
+            else:
+                walk(units, index, np.float64(to_x), np.float64(to_y), terrain, blockers_U4)
     move_all(units, terrain)
+    if (loop + 1) % PLAN_LOOPS == 0:
+        part_overlaps(units, terrain)
 
 
 def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
@@ -140,8 +149,8 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
         mask_ENA: Array,
         reward_EN: Array,
     ) -> int:
-        """Play `loops` game loops in the chosen slots and observe them. Only a whole step obeys the actions and
-        is paid; fewer loops open a battle.
+        """Play `loops` game loops in the chosen slots and observe them. Only a whole step obeys the actions
+        and is paid; fewer loops open a battle.
 
         Returns -1, or else does nothing and returns the flat index of an action that is not allowed.
         """
@@ -160,8 +169,8 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
                     units[index].shot_at = NOBODY
                     if index < n_allies and units[index].health > 0:
                         _give_order(units, index, action_EN[env, index], n_allies)
-                for _ in range(loops):
-                    _play_loop(units, n_allies, battle, terrain, blockers_U4)
+                for loop in range(loops):
+                    _play_loop(units, loop, n_allies, battle, terrain, blockers_U4)
                 for index in range(len(units)):
                     if units[index].health > 0:
                         regenerate(units[index], loops)

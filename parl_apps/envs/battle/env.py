@@ -133,6 +133,12 @@ class BattleEnv:
             )
         return self._step
 
+    def observe(self) -> Step:
+        """Look at every slot anew, after `units_EU` was changed. The last actions are forgotten."""
+        every_E = np.ones(len(self.units_EU), bool)
+        advance(every_E, 0, self._no_action_EN, self._anything_ENA, *self._arguments)
+        return self._step
+
     def close(self) -> None:
         """There is nothing to release."""
 

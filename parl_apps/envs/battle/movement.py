@@ -1,38 +1,42 @@
-"""Movement in one game loop: every walker picks a heading, all move at once, then overlaps are resolved."""
+"""Movement: every walker picks a heading, all move at once, then overlaps are resolved."""
 
 import math
 
+import numpy as np
+
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.terrain import BORDER, SIZE, STRAIGHT, Terrain
-from parl_apps.envs.battle.units import FLYER, LOOPS_PER_SECOND, MAX_NEAR, NOBODY, SQUEEZE, WALKER, Unit
+from parl_apps.envs.battle.units import LOOPS_PER_SECOND, MAX_NEAR, NOBODY, SQUEEZE, WALKER, Unit
 from parl_apps.envs.contract import Array
 
 _TURN = math.radians(999.84 / LOOPS_PER_SECOND)
 _COS_TURN, _SIN_TURN = math.cos(_TURN), math.sin(_TURN)
 _FLYER_ACCELERATION = 2.3125 / LOOPS_PER_SECOND**2
-_MAX_SHIFT = 0.3
+PLAN_LOOPS = 2
+"""Strides are chosen, and overlaps resolved, once in this many loops: they are the dearest work."""
+_MAX_SHIFT = 0.31
 """Less than any unit's distance from a wall, so that no move jumps one."""
 
 # The game's data does not hold these. They are fitted, and the same for all units and maps.
 _FLYER_SWERVE = 0.07
 """A flyer's sideways acceleration, in cells per loop per loop."""
-_LOOK_AHEAD = 0.7
+_LOOK_AHEAD = 0.62
 """A walker steers round standing units from this far."""
-_WIDEST_DETOUR = -0.2
+_WIDEST_DETOUR = 0.0
 """As a cosine. A walker with no way round within this angle presses on."""
-_DETOUR_DRAG = 0.3
+_DETOUR_DRAG = 0.53
 """The share of speed lost in a detour at right angles."""
-_STUCK_LOOPS = 6
+_STUCK_LOOPS = 10
 """A walker that has been blocked this long keeps to the side it chose, and so gets round a crowd."""
 _STUCK_MEMORY = 4
-_FIRMNESS = 0.35
+_FIRMNESS = 0.18
 """The share of an overlap between walking friends that is undone at once."""
-_IDLE_YIELD = 0.7
+_IDLE_YIELD = 0.66
 """The share of an overlap that an idle friend takes up."""
-_MELEE_YIELD = 0.08
+_MELEE_YIELD = 0.06
 """The same for a friend in close combat."""
-_SIDESTEP = 0.5
-"""An idle friend also steps aside, at this share of the walker's speed."""
+_SIDESTEP = 0.45
+"""An idle friend also steps aside, by this share of the walker's stride."""
 
 
 @inner
@@ -83,7 +87,7 @@ def _shift(unit: Unit, dx: float, dy: float, terrain: Terrain) -> None:
 
 @inner
 def fly(unit: Unit, dx: float, dy: float) -> None:
-    """Head for an offset. A flyer swerves quickly but changes speed slowly, and brakes so as to stop there."""
+    """Head for an offset. A flyer swerves quickly but changes speed slowly, and brakes to stop there."""
     distance = math.sqrt(dx * dx + dy * dy)
     speed = math.sqrt(unit.velocity_x * unit.velocity_x + unit.velocity_y * unit.velocity_y)
     wanted = min(unit.speed, math.sqrt(2 * _FLYER_ACCELERATION * distance))
@@ -123,10 +127,10 @@ def _way_round(
 
 @inner
 def walk(units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, blockers_U4: Array) -> None:
-    """Choose this loop's stride towards a point.
+    """Choose a stride towards a point.
 
-    `blockers_U4` is scratch space: the direction of each unit in the way, and the cosine and sine of the angle
-    that it covers to either side.
+    `blockers_U4` is scratch space: the direction of each unit in the way, and the cosine and sine of the
+    angle that it covers to either side.
     """
     unit = units[index]
     if unit.enemy or unit.target != NOBODY:
@@ -138,20 +142,28 @@ def walk(units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, b
     distance = math.sqrt(x * x + y * y) + 1e-6
     x, y = x / distance, y / distance
 
-    n_near = n_blockers = 0
-    blocked = False
-    own_x, own_y, horizon = unit.x, unit.y, unit.radius - SQUEEZE + _LOOK_AHEAD
+    # Gathered without a branch, which the processor could not predict.
+    n_seen = 0
+    own_x, own_y, horizon = unit.x, unit.y, np.float32(unit.radius - SQUEEZE + _LOOK_AHEAD)
     for other_index in range(len(units)):
         other = units[other_index]
         dx, dy, reach = other.x - own_x, other.y - own_y, horizon + other.radius
-        if dx * dx + dy * dy > reach * reach or other.health <= 0 or other_index == index:
-            continue
+        unit.near[n_seen & (MAX_NEAR - 1)] = other_index
+        n_seen += (dx * dx + dy * dy < reach * reach) & (other.health > 0) & (other_index != index)
+
+    n_near = n_blockers = 0
+    blocked = False
+    for seen in range(min(n_seen, MAX_NEAR)):
+        other_index = unit.near[seen]
+        other = units[other_index]
         if (unit.mover == WALKER) != (other.mover == WALKER):
             continue
-        apart, contact = math.sqrt(dx * dx + dy * dy) + 1e-6, reach - _LOOK_AHEAD
-        if apart < contact + unit.speed + other.speed and n_near < MAX_NEAR:
-            unit.near[n_near] = other_index
-            n_near += 1
+        dx, dy, contact = other.x - own_x, other.y - own_y, unit.radius + other.radius - SQUEEZE
+        apart = math.sqrt(dx * dx + dy * dy) + 1e-6
+        # It may touch before the next plan if the two close in fast enough.
+        closing = max(dx * x + dy * y, 0.0) / apart * unit.speed + other.speed
+        unit.near[n_near] = other_index
+        n_near += apart < contact + PLAN_LOOPS * closing
         if other_index == unit.target or apart - contact > distance or _gives_way(other, unit):
             continue
         # A moving unit is in the way only if it touches, and is not going the same way.
@@ -165,34 +177,44 @@ def walk(units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, b
         n_blockers += 1
         blocked |= dx * x + dy * y > (cos + 1e-4) * apart
 
-    stride = min(unit.speed, distance)
+    stride = min(unit.speed, distance / PLAN_LOOPS)
     if not blocked:
-        unit.stuck = max(unit.stuck - 1, 0)
+        unit.stuck = max(unit.stuck - PLAN_LOOPS, 0)
     else:
         left_x, left_y, left = _way_round(blockers_U4, n_blockers, x, y, 1)
         right_x, right_y, right = _way_round(blockers_U4, n_blockers, x, y, -1)
         if max(left, right) > _WIDEST_DETOUR:
-            unit.stuck = min(unit.stuck + 1, _STUCK_LOOPS + _STUCK_MEMORY)
+            unit.stuck = min(unit.stuck + PLAN_LOOPS, _STUCK_LOOPS + _STUCK_MEMORY)
             loyalty = unit.detour if unit.stuck > _STUCK_LOOPS else 0
             unit.detour = 1 if left + loyalty > right + 1e-3 else -1
             x, y, cos = (left_x, left_y, left) if unit.detour == 1 else (right_x, right_y, right)
             stride *= 1 - _DETOUR_DRAG * (1 - max(cos, 0.0))
-    turn_towards(unit, x, y)
+    for _ in range(PLAN_LOOPS):
+        turn_towards(unit, x, y)
     unit.stride_x, unit.stride_y = x * stride, y * stride
     unit.moves, unit.n_near = True, n_near
 
 
 @inner
 def move_all(units: Array, terrain: Terrain) -> None:
-    """Take the strides chosen in this loop, then part the units that overlap."""
+    """Take one loop's strides."""
     for index in range(len(units)):
         unit = units[index]
-        unit.velocity_x, unit.velocity_y = unit.stride_x * unit.moves, unit.stride_y * unit.moves
-        if unit.moves:
-            _shift(unit, float(unit.stride_x), float(unit.stride_y), terrain)
+        moves = np.float32(unit.moves)
+        unit.velocity_x, unit.velocity_y = unit.stride_x * moves, unit.stride_y * moves
+        cell = int(unit.x + unit.velocity_x) * SIZE + int(unit.y + unit.velocity_y)
+        if terrain.clear_C[cell]:
+            unit.x += unit.velocity_x
+            unit.y += unit.velocity_y
+        elif unit.moves:
+            _shift(unit, np.float64(unit.stride_x), np.float64(unit.stride_y), terrain)
+
+
+@inner
+def part_overlaps(units: Array, terrain: Terrain) -> None:
     for turn in range(len(units)):
         unit = units[units[turn].turn_of]
-        for near in range(unit.n_near if unit.moves else 0):
+        for near in range(unit.n_near * unit.moves):
             other = units[unit.near[near]]
             dx, dy, contact = unit.x - other.x, unit.y - other.y, unit.radius + other.radius - SQUEEZE
             if dx * dx + dy * dy >= contact * contact:

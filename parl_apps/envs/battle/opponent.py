@@ -9,7 +9,9 @@ _CALL_RADIUS = 4
 _CALL_PERIOD = 2 * LOOPS_PER_SECOND
 _HEAL_SCAN = 6
 # Fitted to the recorded battles: the loops between two looks round.
-_IDLE_SCAN_LOOPS, _IDLE_SCAN_SPREAD, _BUSY_SCAN_LOOPS = 7, 6, 4
+_IDLE_SCAN_LOOPS = 7
+_IDLE_SCAN_SPREAD = 6
+_BUSY_SCAN_LOOPS = 4
 # Each claim to be the target outweighs all those after it, and any difference in distance.
 _IS_HEALER, _ATTACKS_ME, _IN_RANGE, _IS_KEPT = 800, 400, 200, 100
 
@@ -36,17 +38,17 @@ def _choose_target(units: Array, index: int, n_allies: int) -> None:
     current, best = unit.target, 1e9
     for other_index in range(n_allies):
         other = units[other_index]
-        if not can_target(unit, other):
+        dx, dy, sight = other.x - unit.x, other.y - unit.y, unit.scan + unit.radius + other.radius
+        noticed = (dx * dx + dy * dy <= sight * sight) | (other_index == current)
+        if not (noticed or unit.hunts) or not can_target(unit, other):
             continue
         rank = gap = gap_between(unit, other)
         if unit.hunts == LOCKS_ON:
             rank -= _IS_KEPT * (other_index == current)
-        elif gap <= unit.scan or other_index == current:
+        elif noticed:
             rank -= _IS_HEALER * (other.weapon == HEAL) + _ATTACKS_ME * (other.target == index)
             if gap <= unit.range:
                 rank -= _IN_RANGE + _IS_KEPT * (other_index == current)
-        elif not unit.hunts:
-            continue
         if rank < best:
             best, unit.target = rank, other_index
 
@@ -71,7 +73,7 @@ def _choose_patient(units: Array, index: int, n_allies: int) -> None:
 
 @inner
 def think(units: Array, index: int, n_allies: int, battle: Battle) -> None:
-    """One loop of an enemy's mind. It looks round now and then, and before each attack, but never during one."""
+    """One loop of an enemy's mind. It looks round now and then, and before an attack, but not during one."""
     unit = units[index]
     unit.scan_in -= 1
     unit.since_call += 1

@@ -1,6 +1,7 @@
 """From rows of cells to the walls that stop units and the routes that lead round them.
 
-Axis letters: `L` layer (one per way of moving), `X` and `Y` cells, `C` flat cells (`x * SIZE + y`), `W` walls.
+Axis letters: `L` layer (one per way of moving), `X` and `Y` cells, `C` flat cells (`x * SIZE + y`),
+`W` walls.
 """
 
 import math
@@ -31,7 +32,9 @@ _MAX_WALLS = 2**15
 TERRAIN = np.dtype(
     [
         ("standable_LXY", np.uint8, (FLYER + 1, SIZE, SIZE)),
-        # The walls near a cell are the rows of `walls_W4` (start and extent) from its entry to the next cell's.
+        # Cells in which no unit can touch a wall or the edge of play.
+        ("clear_C", np.uint8, SIZE * SIZE),
+        # A cell's nearby walls are the rows of `walls_W4` (start, extent) from its entry to the next cell's.
         ("first_wall_LC", np.int32, (FLYER + 1, SIZE * SIZE + 1)),
         ("walls_W4", np.float32, (_MAX_WALLS, 4)),
         # The cell to head for on the way from one cell to another, or `STRAIGHT`. Flyers need no layer.
@@ -170,6 +173,8 @@ def load_terrain(rows: tuple[str, ...]) -> Array:
     walls_W4 = np.concatenate(near_walls)
     terrain = np.zeros(1, TERRAIN)
     terrain["standable_LXY"] = standable_LXY
+    inland_C = np.pad(np.ones((SIZE - 2 * BORDER - 2,) * 2, bool), BORDER + 1).ravel()
+    terrain["clear_C"] = inland_C & ~np.any(counts, 0)[1:]
     terrain["first_wall_LC"] = np.cumsum(counts).reshape(FLYER + 1, -1)
     terrain["walls_W4"][0, : len(walls_W4)] = walls_W4
     terrain["waypoint_LCC"][0, WALKER], terrain["waypoint_LCC"][0, STRIDER] = walking_CC, striding_CC

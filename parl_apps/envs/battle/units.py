@@ -26,7 +26,7 @@ INSTANT, MISSILE, BLADES, BEAMS, BURST, HEAL = range(6)
 GROUND, AIR = 1, 2
 SEEKS, LOCKS_ON = 1, 2
 """Ways to hunt from any distance: keep choosing as in close combat, or keep one target until it dies."""
-MAX_NEAR = 16
+MAX_NEAR = 32
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 COMPASS_X = (0.0, 0.0, 1.0, -1.0)
 COMPASS_Y = (1.0, -1.0, 0.0, 0.0)
@@ -126,7 +126,7 @@ def fresh_units() -> Array:
     for kind, unit_type in enumerate(unit_types().values()):
         values = unit_type.model_dump()
         mover = get_args(Mover).index(unit_type.mover)
-        values |= {tag: True for tag in unit_type.tags} | {
+        values |= dict.fromkeys(unit_type.tags, True) | {
             "kind": kind,
             "max_health": unit_type.health,
             "max_shield": unit_type.shield,

@@ -1,0 +1,83 @@
+"""The simulator against battles recorded in the real game, and networks trained there."""
+
+import numpy as np
+import pytest
+
+from benchmarks.recorded_battles import Recording, one_step_errors
+from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.units import BATTLE, UNIT
+from parl_apps.training.evaluate import evaluate
+from tests.envs.play import reset
+
+
+@pytest.fixture(scope="module")
+def recording(shared):
+    return Recording(shared / "real-sc2", slice(None, None, 4))
+
+
+def test_recorded_states_give_the_recorded_observations_masks_and_rewards(recording):
+    env, recorded = recording.start(), recording.arrays
+    worth_E = None
+    for t in range(recording.length_E.max() + 1):
+        recording.impose(env, t)
+        step, playing_E = env.observe(), t <= recording.length_E
+        np.testing.assert_allclose(step.obs_ENO[playing_E], recorded["obs"][playing_E, t], atol=1e-5)
+        np.testing.assert_array_equal(step.mask_ENA[playing_E], recorded["avail_actions"][playing_E, t])
+        np.testing.assert_allclose(
+            step.state_ES[playing_E, :21], recorded["state"][playing_E, t, :21], atol=1e-5
+        )
+        before_E, worth_E = worth_E, env.snapshot()["battles"].view(BATTLE)["enemy_worth"]
+        if t:
+            # The engine pays the change since its last look, so restore that and step with frozen units.
+            paid_E = frozen_step_reward(env, before_E)
+            np.testing.assert_allclose(paid_E[playing_E], recorded["reward"][playing_E, t - 1], atol=1e-5)
+
+
+def frozen_step_reward(env, worth_before_E):
+    snapshot = env.snapshot()
+    battles_E = snapshot["battles"].view(BATTLE)
+    battles_E["enemy_worth"], battles_E["terminated"], battles_E["truncated"] = worth_before_E, False, False
+    snapshot["units"].view(UNIT)["damage"] = snapshot["units"].view(UNIT)["speed"] = 0
+    other = BattleEnv("3m", len(battles_E))
+    step = other.restore(snapshot)
+    return other.step(step.mask_ENA.argmax(2)).reward_EN[:, 0]
+
+
+def test_one_step_errors_are_small(recording):
+    errors = one_step_errors(recording)
+    assert errors["allies"]["position"] < 0.04 and errors["enemies"]["position"] < 0.05
+    assert errors["allies"]["health"] < 1.6 and errors["enemies"]["health"] < 0.15
+
+
+def test_battles_open_as_the_recorded_ones_do(recording):
+    def openings(state_ES):
+        return {tuple(np.round(state[:21], 2) + 0.0) for state in state_ES}
+
+    simulated = openings(reset(BattleEnv("3m", 64), *range(64)).state_ES)
+    assert len(simulated) == 4 and simulated <= openings(recording.arrays["state"][:, 0])
+
+
+@pytest.mark.parametrize("name", ["2s3z", "3s_vs_4z", "MMM2", "2c_vs_64zg"])
+def test_allies_start_where_they_were_recorded(shared, name):
+    env = BattleEnv(name, 1)
+    reset(env, 0)
+    allies = env.units_EU[0, : env.spec.n_agents]
+    recorded = np.load(shared / "real-sc2/episodes/ally_tracks.npz")[name][0]
+    apart = np.hypot(allies["x"][:, None] - recorded[:, 0], allies["y"][:, None] - recorded[:, 1])
+    assert apart.min(0).max() < 0.01
+    np.testing.assert_array_equal(allies["health"], recorded[:, 2])
+
+
+@pytest.mark.parametrize(
+    ("file", "low", "high"),
+    [
+        ("2s3z__qmix__miruyoun_1", 0.8, 1),
+        ("MMM__qmix__zzq-bot_1", 0.75, 1),
+        ("corridor__qmix__miruyoun_1", 0, 0.1),
+    ],
+)
+def test_real_networks_fare_as_they_did(shared, file, low, high):
+    score = evaluate(
+        shared / f"real-sc2/policies/{file}.npz", env=f"battle:{file.split('__')[0]}", episodes=32
+    )
+    assert low <= score["win_rate"] <= high

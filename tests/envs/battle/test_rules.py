@@ -1,0 +1,151 @@
+"""Rules whose outcome can be worked out on paper, in duels that are written as users' maps."""
+
+import numpy as np
+import pytest
+
+from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.maps import map_names
+from tests.envs.play import at_random, finish, reset
+
+STOP, NORTH, SOUTH, EAST, WEST, ATTACK = 1, 2, 3, 4, 5, 6
+
+
+@pytest.fixture
+def duel(tmp_path):
+    def open_duel(allies, enemies, terrain="open", passive=True):
+        """Units are (name, x, y). Passive enemies neither move nor do harm."""
+        sides = [
+            ", ".join(f"{{unit: {unit}, at: [{x}, {y}]}}" for unit, x, y in side)
+            for side in (allies, enemies)
+        ]
+        path = tmp_path / "duel.yaml"
+        path.write_text(f"terrain: {terrain}\nallies: [{sides[0]}]\nenemies: [{sides[1]}]\n")
+        env = BattleEnv(str(path), 1)
+        reset(env, 0)
+        units = env.units_EU[0]
+        if passive:
+            for name in ("speed", "damage", "armoured_bonus", "light_bonus"):
+                units[name][len(allies) :] = 0
+        return env, units
+
+    return open_duel
+
+
+def play(env, *actions, steps=1):
+    return [env.step(np.array([actions])) for _ in range(steps)][-1]
+
+
+@pytest.mark.parametrize(
+    ("attacker", "victim", "distance", "health_lost", "shield_lost"),
+    [
+        ("marine", "marine", 5, 6, 0),
+        ("marine", "marauder", 5, 5, 0),
+        ("marauder", "marauder", 3, 19, 0),
+        ("stalker", "stalker", 3, 0, 14),
+        ("zealot", "marauder", 1.2, 14, 0),
+    ],
+)
+def test_one_attack(duel, attacker, victim, distance, health_lost, shield_lost):
+    env, units = duel([(attacker, 16, 20)], [(victim, 16, 20 - distance)])
+    play(env, ATTACK)
+    step = play(env, STOP)
+    assert units["max_health"][1] - units["health"][1] == health_lost
+    assert units["max_shield"][1] - units["shield"][1] == shield_lost
+    assert not step.done_E[0]
+
+
+def test_shields_return_after_ten_seconds_and_smac_pays_for_that(duel):
+    env, units = duel([("marine", 16, 20)], [("zealot", 16, 16)])
+    play(env, ATTACK)
+    assert play(env, STOP, steps=18).reward_EN[0, 0] == 0 and units["shield"][1] == 44
+    assert play(env, STOP, steps=3).reward_EN[0, 0] == pytest.approx(1 * 20 / 360)
+
+
+def test_a_step_covers_half_a_second_and_walls_stop_it(duel):
+    env, units = duel([("marine", 5, 9.5)], [("marine", 28, 22)], "strip")
+    play(env, SOUTH)
+    assert units["y"][0] == pytest.approx(9.5 - 1.125, abs=1e-4)
+    step = play(env, SOUTH)
+    assert units["y"][0] == pytest.approx(7.3125, abs=1e-4) and not step.mask_ENA[0, 0, SOUTH]
+
+
+def test_beams_sweep_across_the_line_of_fire(duel):
+    lings = [("zergling", 16, 15), ("zergling", 17, 15), ("zergling", 16, 13.5)]
+    env, units = duel([("colossus", 16, 20)], lings)
+    play(env, ATTACK + np.hypot(units["x"][1:] - 16, units["y"][1:] - 15).argmin())
+    play(env, STOP, steps=2)
+    np.testing.assert_array_equal(units["health"][1:] > 0, units["y"][1:] < 14)
+
+
+def test_a_baneling_bursts_on_all_nearby_and_dies(duel):
+    env, units = duel(
+        [("baneling", 16, 20), ("marine", 16.8, 20)],
+        [("marine", 16, 19), ("marine", 17, 19), ("marine", 16, 10)],
+    )
+    play(env, ATTACK + np.hypot(units["x"][2:] - 16, units["y"][2:] - 19).argmin(), STOP)
+    assert sorted(units["health"]) == [0, 10, 10, 45, 45]
+
+
+def test_a_medivac_heals_for_energy_and_alone_is_beaten(duel):
+    env, units = duel([("marine", 10, 10), ("medivac", 12, 10)], [("marine", 28, 28)])
+    units["health"][0] = 20
+    play(env, STOP, ATTACK)
+    assert units["health"][0] == pytest.approx(24.5)
+    assert units["energy"][1] == pytest.approx(50 - 1.5 + 0.5625 * 9 / 16, abs=1e-3)
+    units["health"][0] = 0
+    step = env.observe()
+    assert step.terminated_E[0] and not step.measures["win_rate"][0]
+
+
+def test_a_marauder_cannot_hit_a_medivac(duel):
+    env, units = duel([("marauder", 16, 20)], [("medivac", 16, 17), ("marine", 28, 28)])
+    medivac = 1 + units["max_health"][1:].argmax()
+    play(env, ATTACK + medivac - 1, steps=4)
+    assert units["health"][medivac] == 150
+
+
+def test_zerglings_take_the_ramp_where_a_colossus_crosses_the_cliff(duel):
+    env, units = duel([("colossus", 16, 14.1)], [("zergling", 17, 10)], "plateau", passive=False)
+    reach = [(play(env, STOP), float(units["x"][1]))[1] for _ in range(26)]
+    assert max(reach) > 28 and units["shield"][0] < 150
+    play(env, SOUTH, steps=3)
+    assert units["y"][0] < 12
+
+
+def test_an_enemy_turns_on_its_attacker(duel):
+    env, units = duel([("marine", 13, 16), ("marine", 21, 16)], [("marine", 16, 16)], passive=False)
+    play(env, STOP, STOP, steps=2)
+    assert units["target"][2] == 0
+    play(env, STOP, ATTACK, steps=3)
+    assert units["target"][2] == 1
+
+
+def test_an_unavailable_action_changes_nothing():
+    env = BattleEnv("3m", 1)
+    reset(env, 0)
+    before = env.snapshot()
+    with pytest.raises(ValueError, match="action 6 is not available to agent 1"):
+        play(env, STOP, ATTACK, STOP)
+    np.testing.assert_equal(env.snapshot(), before)
+
+
+@pytest.mark.parametrize("name", map_names())
+def test_random_battles_stay_on_the_ground_and_in_range(name):
+    env = BattleEnv(name, 2)
+    step, return_EN, _ = finish(env, reset(env, 1, 2), at_random(env))
+    alive = env.units_EU[env.units_EU["health"] > 0]
+    assert env._terrain["standable_LXY"][0][
+        alive["mover"], alive["x"].astype(int), alive["y"].astype(int)
+    ].all()
+    low, high = env.spec.return_range or (0, np.inf)
+    assert low <= return_EN.min() <= return_EN.max() <= high and np.isfinite(step.obs_ENO).all()
+
+
+def test_the_heuristic_wins_the_even_battle_and_loses_the_uneven_one():
+    for name, low, high in (("2s3z", 0.5, 1), ("5m_vs_6m", 0, 0.1)):
+        env = BattleEnv(name, 32)
+        policy, step, memory_ENM = env.heuristic(), reset(env, *range(32)), np.zeros((32, 5, 1), np.float32)
+        while not step.done_E.all():
+            action_EN, memory_ENM = policy.act(step, memory_ENM, None)
+            step = env.step(action_EN)
+        assert low <= step.measures["win_rate"].mean() <= high

@@ -1,0 +1,54 @@
+"""Code written for SMAC's class runs on ours."""
+
+import numpy as np
+import pytest
+
+from parl_apps.envs.battle import StarCraft2Env
+from parl_apps.errors import UserError
+
+
+def play_out(env, choose):
+    env.reset()
+    total, terminated = 0.0, False
+    while not terminated:
+        reward, terminated, info = env.step(
+            [choose(env.get_avail_agent_actions(agent)) for agent in range(env.n_agents)]
+        )
+        total += reward
+    return total, info
+
+
+def last_available(mask):
+    return np.flatnonzero(mask)[-1]
+
+
+def test_a_clean_win_returns_20_or_in_sparse_mode_1():
+    for options, worth in (({}, 20), ({"reward_sparse": True, "reward_scale": False}, 1)):
+        env = StarCraft2Env("8m", seed=0, heuristic_ai=True, difficulty="7", replay_dir="", **options)
+        returns = [
+            total for total, info in (play_out(env, last_available) for _ in range(8)) if info["battle_won"]
+        ]
+        assert returns and returns == pytest.approx([worth] * env.get_stats()["battles_won"], abs=1e-4)
+
+
+def test_options_change_the_sizes_as_in_smac():
+    env = StarCraft2Env("2s3z", obs_last_action=True, state_last_action=False, state_timestep_number=True)
+    info = env.get_env_info()
+    assert (info["obs_shape"], info["state_shape"]) == (80 + 4 * 11, 120 - 55 + 1)
+    env.step([1] * 5)
+    assert env.get_obs_agent(0)[4 + 5 * 8 + 8 :][:11].tolist() == np.eye(11)[1].tolist()
+    assert env.get_visibility_matrix()[0].tolist() == [False] + [True] * 4 + [False] * 5
+
+
+def test_a_time_out_is_marked_only_when_asked():
+    for continuing in (False, True):
+        env = StarCraft2Env("2s_vs_1sc", continuing_episode=continuing)
+        _, info = play_out(env, lambda mask: 1)
+        assert ("episode_limit" in info) == continuing and env.get_stats()["timeouts"] == 1
+
+
+def test_refusals():
+    with pytest.raises(UserError, match="step_mul=8"):
+        StarCraft2Env("3m", step_mul=4)
+    with pytest.raises(AssertionError, match="Agent 0 cannot perform action 6"):
+        StarCraft2Env("3m").step([6, 1, 1])

@@ -3,7 +3,8 @@ round_steps: 16
 env_steps_per_update: 1024
 batch_size: 32
 memory_warmup_size: 32
-replay_memory_mb: 450
+replay_buffer_size: 4000
+replay_memory_mb: 500
 rnn_hidden_dim: 32
 mixing_embed_dim: 16
 hypernet_embed_dim: 32

@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 
+_njit: Any = numba.njit  # Its type stubs leave out the options below.
 # Nothing here allocates, so reference counting (`_nrt`) is off.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -15,9 +16,9 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-inner: Any = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})
+inner: Any = _njit(no_cpython_wrapper=True, **_OPTIONS)
 """For functions that only compiled code calls."""
-entry: Any = numba.njit(cache=True, **_OPTIONS)
+entry: Any = _njit(cache=True, **_OPTIONS)
 """For functions that Python calls."""
 
 _COMPILED = ("combat", "compiled", "movement", "observation", "opponent", "terrain", "units")

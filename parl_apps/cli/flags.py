@@ -6,8 +6,6 @@ import shlex
 from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from pydantic.fields import FieldInfo
-
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.settings import Settings
 
@@ -55,26 +53,28 @@ class Parser(argparse.ArgumentParser):
         return [*self._option_string_actions, *(flag for parser in subcommands for flag in parser._flags())]
 
 
-def _help(settings: type[Settings], name: str) -> str:
+def _help(settings: type[Settings], name: str, default: Any) -> str:
     """A subclass that only changes a default keeps its parent's words."""
-    fields: list[FieldInfo] = [
-        ancestor.model_fields[name]
-        for ancestor in inspect.getmro(settings)
-        if issubclass(ancestor, Settings) and name in ancestor.model_fields
-    ]
+    ancestors = [ancestor for ancestor in inspect.getmro(settings) if issubclass(ancestor, Settings)]
+    fields = [ancestor.model_fields[name] for ancestor in ancestors if name in ancestor.model_fields]
     text = next((field.description for field in fields if field.description), "")
-    default = None if fields[0].is_required() else fields[0].get_default(call_default_factory=True)
-    if default not in (None, {}) and default is not False:
-        shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
-        text += f" [{shown}]"
+    if default not in (None, {}, ()) and default is not False:
+        text += f" [{' '.join(map(str, default)) if isinstance(default, tuple) else default}]"
     return text.replace("%", "%%")
 
 
 def add_settings(
-    parser: argparse.ArgumentParser, settings: type[Settings], *, hide: Sequence[str] = ()
+    parser: argparse.ArgumentParser,
+    settings: type[Settings],
+    *,
+    shown: Settings | None = None,
+    hide: Sequence[str] = (),
 ) -> None:
-    """A flag for every field, alias and shorthand. Hidden flags still work, but stay out of `--help`."""
-    group = parser.add_argument_group("settings, with their defaults")
+    """A flag for every field, alias and shorthand.
+
+    `shown` holds the defaults to print, where a preset changes them. Hidden flags work, but are not listed.
+    """
+    group, defaults = parser.add_argument_group("settings [and their defaults]"), dict(shown or settings())
     for name, field in settings.model_fields.items():
         flags = [
             _flag(name),
@@ -91,7 +91,9 @@ def add_settings(
         elif get_origin(field.annotation) is Literal:
             options["metavar"] = "|".join(map(str, get_args(field.annotation)))
         group.add_argument(
-            *flags, **options, help=argparse.SUPPRESS if name in hide else _help(settings, name)
+            *flags,
+            **options,
+            help=argparse.SUPPRESS if name in hide else _help(settings, name, defaults[name]),
         )
     for name, (_, _, text) in settings.shorthands.items():
         group.add_argument(

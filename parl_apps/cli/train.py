@@ -9,6 +9,7 @@ from parl_apps.cli.flags import add_json, add_settings, given
 from parl_apps.cli.scores import score_table, seed_table
 from parl_apps.envs.lookup import options_of
 from parl_apps.tasks.lookup import find_task
+from parl_apps.training.presets import resolve
 
 # Whose options each command's --help lists.
 _GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}
@@ -51,7 +52,7 @@ def _print_run(summary: dict[str, Any]) -> None:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     command = parser.get_default("command")
     parser.usage = "%(prog)s [FLAGS]"
-    parser.epilog = "A game's preset overrides these defaults, --config the preset, and flags all of them."
+    parser.epilog = "The defaults shown are those of the default game; another --env brings its own preset."
     parser.add_argument(
         "--config", metavar="FILE", help="A YAML file of settings, or a shipped preset's name."
     )
@@ -61,7 +62,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeds", nargs="+", metavar="N", help="Train each of these seeds, into one folder.")
     add_launch_arguments(parser)
     others = [game for name, games in _GAMES.items() if name != command for game in games.split()]
-    add_settings(parser, find_task(command).settings, hide=[o for game in others for o in options_of(game)])
+    task = find_task(command)
+    add_settings(
+        parser, task.settings, shown=resolve(task, {}), hide=[o for game in others for o in options_of(game)]
+    )
 
 
 def run(args: argparse.Namespace) -> None:

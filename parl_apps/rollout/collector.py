@@ -72,7 +72,7 @@ class Collector:
             self._return_EN += step.reward_EN
             self._length_E += ~closing_E
 
-            for slot in np.flatnonzero(step.done_E & ~closing_E & ~step.crashed_E):
+            for slot in np.flatnonzero(step.done_E & ~closing_E & ~step.crashed_E).tolist():
                 self._guard.finished(slot)
                 episodes.append(Episode.ending_at(step, slot, self._return_EN[slot], self._length_E[slot]))
             restarting_E = closing_E | self._note_crashes(step)
@@ -88,6 +88,6 @@ class Collector:
         return self._restart(crashed_E, rng) if crashed_E.any() else step
 
     def _note_crashes(self, step: Step) -> Flags:
-        for slot in np.flatnonzero(step.crashed_E):
+        for slot in np.flatnonzero(step.crashed_E).tolist():
             self._guard.crashed(slot)
         return step.crashed_E.copy()

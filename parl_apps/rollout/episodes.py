@@ -91,7 +91,7 @@ def play_episodes(
             length_E += 1
         if watch:
             watch(step)
-        for slot in np.flatnonzero(step.done_E & (index_E >= 0)):
+        for slot in np.flatnonzero(step.done_E & (index_E >= 0)).tolist():
             if step.crashed_E[slot]:
                 guard.crashed(slot)
                 waiting.append(index_E[slot])

@@ -123,7 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
-        "--atari", type=int, nargs="?", const=3000, metavar="STEPS", help="train Pong instead"
+        "--atari", type=int, nargs="?", const=1200, metavar="STEPS", help="train Pong instead"
     )
     args = parser.parse_args()
     if args.atari:

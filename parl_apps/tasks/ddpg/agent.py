@@ -41,7 +41,7 @@ class DDPGAgent(TaskAgent):
         settings = self._settings
         kick_ENA = settings.noise_sigma * rng.standard_normal(memory_ENM.shape, np.float32)
         drift_ENA = (1 - settings.noise_theta) * memory_ENM + kick_ENA
-        noise_ENA = exploration * (settings.noise_mean + drift_ENA)
+        noise_ENA = (exploration * (settings.noise_mean + drift_ENA)).astype(np.float32)
         return self._within_bounds(self._unit_actions(step) + noise_ENA), drift_ENA
 
     def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> dict[str, float]:

@@ -11,6 +11,7 @@ from parl_apps.envs.battle.observation import Layout, observe, tally, team_rewar
 from parl_apps.envs.battle.opponent import think
 from parl_apps.envs.battle.terrain import Terrain
 from parl_apps.envs.battle.units import (
+    BLADES,
     COMPASS_X,
     COMPASS_Y,
     FIRST_MOVE,
@@ -44,6 +45,8 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
             return
     if target != unit.target:
         unit.winding = unit.engaged = 0
+    if unit.weapon == BLADES and target == NOBODY:  # Breaking off forfeits the second blow.
+        unit.impact_in = 0
     unit.target, unit.recovering = target, 0
     unit.has_goal = FIRST_MOVE <= action < FIRST_TARGET
     if unit.has_goal:

@@ -55,7 +55,7 @@ def _choose_target(units: Array, index: int, n_allies: int) -> None:
 
 @inner
 def _choose_patient(units: Array, index: int, n_allies: int) -> None:
-    """Stay with a patient until it is well. With nobody hurt nearby, stay near a friend who is fighting."""
+    """Stay with a patient until it is well. With nobody hurt, march on, or stay with friends who hunt."""
     unit = units[index]
     if unit.target != NOBODY and can_target(unit, units[unit.target]):
         return
@@ -67,7 +67,7 @@ def _choose_patient(units: Array, index: int, n_allies: int) -> None:
             continue
         hurt = can_target(unit, other)
         rank = gap - _IN_RANGE * hurt
-        if (hurt or other.target != NOBODY) and rank < best:
+        if (hurt or unit.hunts) and rank < best:
             best, unit.target = rank, other_index
 
 

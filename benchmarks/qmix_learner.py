@@ -3,7 +3,8 @@
     python -m benchmarks.qmix_learner [--json]
 
 All learners replay the same random-play episodes from the built-in simulator. Times are process CPU time,
-the best of several tries; ours include drawing the batch and the peers' do not.
+the best of several tries. The ratios compare like with like: each learner uses RMSprop on batches drawn
+beforehand. `as_trained_per_second` adds what a run also pays: drawing each batch, and the SOAP optimiser.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +88,14 @@ def measure_speed(map_name: str) -> dict[str, float]:
     agent, replay = TASK.make_agent(settings, spec), TASK.make_replay(settings, spec, SLOTS)
     replay.add(trajectory)
 
+    compared = TASK.make_agent(settings.model_copy(update={"optimizer": "rmsprop"}), spec)
+    drawn = deepcopy(replay.sample(settings.batch_size, rng))
+
     def update() -> int:
+        compared.learn(drawn, rng)
+        return drawn.n_transitions
+
+    def draw_and_update() -> int:
         batch = replay.sample(settings.batch_size, rng)
         agent.learn(batch, rng)
         return batch.n_transitions
@@ -98,6 +107,7 @@ def measure_speed(map_name: str) -> dict[str, float]:
     )
     figures = {
         "transitions_per_second": rate,
+        "as_trained_per_second": best_rate(draw_and_update),
         "gflops": flops / 1e9,
         "numpy_gflops": peak / 1e9,
         "share_of_numpy": flops / peak,

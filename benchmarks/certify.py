@@ -19,7 +19,7 @@ from benchmarks.command import start
 from parl_apps.certify.bounds import Bound, action_radius, mean_bounds
 from parl_apps.certify.certificate import read_certificate
 from parl_apps.certify.job import Job, start_of
-from parl_apps.certify.plan import Plan
+from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.sampler import Sampler
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.certify.smoothing import Bank, SmoothedAgent, Smoothing
@@ -37,7 +37,7 @@ NATURE_SHAPES = {0: (32, 4, 8, 8), 2: (64, 32, 4, 4), 4: (64, 64, 3, 3), 7: (512
 def radii(agent: Path) -> dict[str, float]:
     """Every formula gets the same samples, at the first 100 states of each of 3 episodes."""
     settings = CertifySettings(env="gym:CartPole-v1", m=M, sigma=(SIGMA,), max_frames_per_episode=100)
-    plan = Plan.make(settings, settings.open(agent))
+    plan = ProofPlan.make(settings, settings.open(agent))
     formulas: dict[str, tuple[float, Bound]] = {
         "crop": (ALPHA, "hoeffding"),
         "ours": (ALPHA / (2 * plan.spec.n_actions), "betting"),

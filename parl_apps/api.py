@@ -16,6 +16,7 @@ from parl_apps.runtime.watchdog import patience
 from parl_apps.training import train as _one_run
 from parl_apps.training.evaluate import Progress, evaluate
 from parl_apps.training.export import export
+from parl_apps.training.launch import Launch
 from parl_apps.training.player import load_policy
 
 # Loaded on first use, since each brings in a large library.
@@ -72,17 +73,24 @@ def train(
 
     With `seeds`, returns the folder under `experiment` and each seed's summary under `runs`.
     """
-    launch: dict[str, Any] = {"cluster": cluster, "key_file": key_file, "board": board, "progress": progress}
+    launch = Launch(cluster, key_file, board, progress)
     if seeds is not None:
-        return finish_experiment(create_experiment(task, seeds, config, output, settings), **launch)
-    return add_pictures(_one_run.train(task, config=config, output=output, **launch, **settings))
+        return finish_experiment(create_experiment(task, seeds, config, output, settings, launch), launch)
+    return add_pictures(_one_run.train(task, config=config, output=output, launch=launch, **settings))
 
 
-def resume(run: str | Path, **options: Any) -> dict[str, Any]:
-    """Finish a run or an experiment, and return as `train` does.
-
-    Options: `steps` (a new total), `device`, `cluster`, `key_file`, `board` and `progress`.
-    """
+def resume(
+    run: str | Path,
+    *,
+    steps: int | str | None = None,
+    device: str | None = None,
+    cluster: str | None = None,
+    key_file: str | Path | None = None,
+    board: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Finish a run or an experiment, and return as `train` does. `steps` is a new total."""
+    launch = Launch(cluster, key_file, board, progress)
     if is_experiment(run):
-        return finish_experiment(Path(run).expanduser(), **options)
-    return add_pictures(_one_run.resume(run, **options))
+        return finish_experiment(Path(run).expanduser(), launch, steps, device)
+    return add_pictures(_one_run.resume(run, steps=steps, device=device, launch=launch))

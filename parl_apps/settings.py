@@ -1,5 +1,6 @@
 """Frozen settings, and how the text of flags and YAML files becomes them."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
@@ -39,13 +40,15 @@ class Settings(BaseModel):
     @validates("*", mode="before")
     @classmethod
     def _read_as_typed(cls, value: object, info: ValidationInfo) -> object:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, Path) or (get_origin(annotation) is Literal and isinstance(value, int)):
+            value = str(value)
         if not isinstance(value, str):
             return value
-        annotation = cls.model_fields[str(info.field_name)].annotation
         if type(None) in get_args(annotation) and value.lower() in ("", "~", "null", "none"):
             return None
         if get_origin(annotation) is tuple:
-            return value.replace(",", " ").split()
+            return re.findall(r"[^\s,']+", value)
         if get_origin(annotation) is Literal:
             return next(
                 (choice for choice in get_args(annotation) if str(choice).lower() == value.lower()), value

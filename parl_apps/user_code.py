@@ -1,6 +1,7 @@
 """Users' own games and models, which settings hold by name so that a run folder stays plain text."""
 
 import importlib
+import secrets
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
@@ -18,7 +19,7 @@ def name_for(code: Code) -> str:
     if not isinstance(code, type):
         # Two lambdas share a name yet differ, and a partial must not pass for the bare class.
         known = (known_name for known_name, known_code in _handed_over.items() if known_code is code)
-        name = next(known, f"{name}#{len(_handed_over)}")
+        name = next(known, f"{name}#{secrets.token_hex(4)}")
     _handed_over[name] = code
     return name
 

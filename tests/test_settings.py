@@ -75,3 +75,18 @@ def test_every_shipped_preset_is_valid(name):
     task = find_task(name.partition("-")[0])
     settings = resolve(task, chosen_values(task, name, {}))
     assert settings.memory_warmup_size <= settings.replay_buffer_size
+
+
+def test_game_arguments_are_typed_once_and_for_all():
+    settings = QMIX.settings.parse(
+        {"env_args": """quoted='"5"' n=3 fast=True lr=1e-5 sizes=[1,2] name=big""", "difficulty": 3}
+    )
+    assert settings.env_args == {
+        "n": 3,
+        "fast": True,
+        "lr": 1e-5,
+        "sizes": [1, 2],
+        "name": "big",
+        "quoted": '"5"',
+    }
+    assert QMIX.settings.parse(settings.model_dump()) == settings

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from parl_apps.certify.plan import DEFAULT_HORIZON, Plan
+from parl_apps.certify.plan import DEFAULT_HORIZON, ProofPlan
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.lookup import canonical_name
 from parl_apps.envs.settings import GameSettings
 from parl_apps.training.evaluate import Progress
+from parl_apps.training.launch import Launch
 from parl_apps.training.policies import open_policy
 from parl_apps.training.train import train
 
@@ -32,7 +33,7 @@ _PADDLE_TRAINING: dict[str, Any] = {
 }
 
 
-def train_and_plan(settings: CertifySettings, folder: Path, progress: Progress | None) -> Plan:
+def train_and_plan(settings: CertifySettings, folder: Path, progress: Progress | None) -> ProofPlan:
     """Any game but the paddle game trains by its own preset."""
     given = settings.model_fields_set
     defaults: dict[str, Any] = {"sigma": (0.05,), "attack": True}
@@ -45,9 +46,15 @@ def train_and_plan(settings: CertifySettings, folder: Path, progress: Progress |
         steps = max(DEFAULT_HORIZON, settings.max_frames_per_episode or 0)
         game, training = {"fixed_start": True, "max_episode_steps": steps, **game}, _PADDLE_TRAINING
     # Planned on a stand-in, so that a mistake shows before the training.
-    plan = Plan.make(settings, replace(open_policy("random", game), source="a new DQN", task="dqn"))
+    plan = ProofPlan.make(settings, replace(open_policy("random", game), source="a new DQN", task="dqn"))
     logging.getLogger(__name__).info("No POLICY was given, so a DQN is trained first, on noisy observations.")
     train(
-        "dqn", output=folder, progress=progress, actors=0, obs_noise=max(settings.sigma), **game, **training
+        "dqn",
+        output=folder,
+        launch=Launch(progress=progress),
+        actors=0,
+        obs_noise=max(settings.sigma),
+        **game,
+        **training,
     )
     return replace(plan, recipe=open_policy(folder, {}))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from parl_apps.certify.certificate import AttackPoint, Point, Result
-from parl_apps.certify.job import Job, Stream
-from parl_apps.certify.plan import EARLY_STOP_SHARE, Plan
+from parl_apps.certify.job import Draws, Job
+from parl_apps.certify.plan import EARLY_STOP_SHARE, ProofPlan
 from parl_apps.certify.return_bounds import SHIFTS, cdf_bound, expectation_bound, median_bound, rate_bound
 from parl_apps.certify.sampler import PlayNoisy
 from parl_apps.envs.contract import Array
@@ -42,7 +42,7 @@ def prove(job: Job) -> Result:
     # Refilling slots keeps a fast batch busy; slow games report after each few episodes instead.
     block = slots_for(plan.spec, plan.episodes) * (1 if plan.spec.pixels or plan.spec.external else 4)
     requests = [
-        PlayNoisy(job.seed(Stream.PROOF, first), job.sigma, min(block, plan.episodes - first), plan.measure)
+        PlayNoisy(job.seed(Draws.PROOF, first), job.sigma, min(block, plan.episodes - first), plan.measure)
         for first in range(0, plan.episodes, block)
     ]
     scores: list[float] = []
@@ -65,7 +65,7 @@ def prove(job: Job) -> Result:
     )
 
 
-def _bounds(plan: Plan, score_M: Array, delta: float) -> dict[str, Array]:
+def _bounds(plan: ProofPlan, score_M: Array, delta: float) -> dict[str, Array]:
     if plan.is_win_rate:
         return {"cdf_mean": rate_bound(score_M, SHIFTS, delta)}
     return {
@@ -75,7 +75,7 @@ def _bounds(plan: Plan, score_M: Array, delta: float) -> dict[str, Array]:
     }
 
 
-def _within_range(plan: Plan, scores: list[float]) -> list[float]:
+def _within_range(plan: ProofPlan, scores: list[float]) -> list[float]:
     """Float32 rewards may add up to a hair beyond a limit; anything more shows the limits to be false."""
     low, high = plan.score_range
     slack = 1e-6 * (high - low)
@@ -93,7 +93,7 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     episodes = slots_for(plan.spec, plan.episodes) if not plan.spec.external else min(plan.episodes, 8)
     unit = job.sigma / math.sqrt(plan.horizon)
     requests = [
-        PlayNoisy(job.seed(Stream.ATTACK), job.sigma, episodes, plan.measure, 0.999 * shift * unit)
+        PlayNoisy(job.seed(Draws.ATTACK), job.sigma, episodes, plan.measure, 0.999 * shift * unit)
         for shift in _ATTACKED_SHIFTS
     ]
     for request, scores in zip(requests, _answers(job, requests, "attacked episodes"), strict=True):

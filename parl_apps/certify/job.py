@@ -13,7 +13,7 @@ import numpy as np
 
 from parl_apps.certify.attack import Attacker
 from parl_apps.certify.certificate import Stop
-from parl_apps.certify.plan import Plan
+from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.sampler import SampleQ
 from parl_apps.certify.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
@@ -27,7 +27,7 @@ from parl_apps.training.evaluate import Progress
 _RANGE_STEPS = 500
 
 
-class Stream(IntEnum):
+class Draws(IntEnum):
     """Each has its own noise: a bound is void on noise that helped to choose what it is about."""
 
     RANGE = 1
@@ -43,7 +43,7 @@ class OutOfBudget(Exception):
 
 @dataclass
 class Job:
-    plan: Plan
+    plan: ProofPlan
     sigma: float
     pool: Pool
     progress: Progress | None
@@ -51,7 +51,7 @@ class Job:
     interrupted: bool = False
     _deadline: float = math.inf
 
-    def seed(self, stream: Stream, block: int = 0) -> tuple[int, ...]:
+    def seed(self, stream: Draws, block: int = 0) -> tuple[int, ...]:
         return int(stream), block, int(np.float32(self.sigma).view(np.uint32)), self.plan.settings.seed
 
     @contextmanager
@@ -83,16 +83,16 @@ class Job:
     @cached_property
     def prover(self) -> SmoothedAgent:
         """The smoothed policy on `--m` samples, shared among the actors."""
-        bank = self._bank(Stream.PROOF, self.plan.settings.m)
+        bank = self._bank(Draws.PROOF, self.plan.settings.m)
         return SmoothedAgent(self._smoothing, bank, self._q_range, self._spread)
 
     @cached_property
     def pilot(self) -> SmoothedAgent:
         """The same policy on a tenth as many samples of other noise."""
-        bank = self._bank(Stream.PILOT, -(-self.plan.settings.m // 10))
+        bank = self._bank(Draws.PILOT, -(-self.plan.settings.m // 10))
         return SmoothedAgent(self._smoothing, bank, self._q_range)
 
-    def _bank(self, stream: Stream, samples: int) -> Bank:
+    def _bank(self, stream: Draws, samples: int) -> Bank:
         return Bank(self.seed(stream), self.sigma, samples, self.plan.spec.obs_shape)
 
     def _spread(self, obs_O: Array, bank: Bank) -> list[Floats]:
@@ -120,7 +120,7 @@ class Job:
         episodes, draws = (2, 4) if recipe.spec.pixels else (10, 32)
         steps = min(max(_RANGE_STEPS, self.plan.horizon), recipe.spec.max_steps)
         finder = _RangeFinder(self, self._dqn, draws, steps)
-        rng = np.random.default_rng(self.seed(Stream.RANGE))
+        rng = np.random.default_rng(self.seed(Draws.RANGE))
         with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), episodes)) as env:
             play_episodes(env, finder, draw_seeds(Purpose.SCORING, episodes, rng), rng, n_envs=episodes)
         # Float32 rounding must stay small beside the range, even if the network is nearly constant.

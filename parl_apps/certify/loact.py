@@ -8,7 +8,7 @@ import numpy as np
 
 from parl_apps.certify.bounds import action_radius, mean_bounds
 from parl_apps.certify.certificate import AttackPoint, PlayedEpisode, Point, Result
-from parl_apps.certify.job import Job, Stream, observation, start_of
+from parl_apps.certify.job import Draws, Job, observation, start_of
 from parl_apps.envs.contract import Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError
@@ -77,7 +77,7 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     """Replays the certified steps, attacks each on its own, and counts the actions that survive."""
     ends = [point.epsilon or 0 for point in result.curve] or [job.sigma]
     epsilon_E = 0.999 * np.unique(np.quantile(ends, _ATTACKED_QUANTILES))
-    rng = np.random.default_rng(job.seed(Stream.ATTACK))
+    rng = np.random.default_rng(job.seed(Draws.ATTACK))
     survived: list[list[bool]] = []
 
     for episode in result.episodes:

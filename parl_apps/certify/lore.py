@@ -14,7 +14,7 @@ import numpy as np
 from parl_apps.certify.attack import AttackedPolicy
 from parl_apps.certify.bounds import exclusion_radii, mean_bounds, round_down
 from parl_apps.certify.certificate import AttackPoint, PlayedEpisode, Point, Result
-from parl_apps.certify.job import Job, OutOfBudget, Stream, observation, start_of
+from parl_apps.certify.job import Draws, Job, OutOfBudget, observation, start_of
 from parl_apps.certify.search import Search
 from parl_apps.envs.contract import Array, Step
 from parl_apps.envs.lookup import make_env
@@ -157,7 +157,7 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     epsilon_E = 0.999 * np.array(ends)[picked]
     policy = AttackedPolicy(job.prover, job.attacker, epsilon_E)
     seed_E, steps = start_of(job.plan.settings.seed).repeat(len(picked)), count()
-    rng = np.random.default_rng(job.seed(Stream.ATTACK))
+    rng = np.random.default_rng(job.seed(Draws.ATTACK))
 
     def report(step: Step) -> None:
         job.report(next(steps), job.plan.horizon, "steps under attack")

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProofPlan:
     settings: CertifySettings
     recipe: PolicyRecipe
     game: GameSettings
@@ -31,7 +31,7 @@ class Plan:
     spec: EnvSpec
 
     @classmethod
-    def make(cls, settings: CertifySettings, recipe: PolicyRecipe) -> "Plan":
+    def make(cls, settings: CertifySettings, recipe: PolicyRecipe) -> "ProofPlan":
         whole = recipe.spec.max_steps
         horizon = settings.max_frames_per_episode or (whole if recipe.spec.n_agents > 1 else DEFAULT_HORIZON)
         game = recipe.game.model_copy(update={"max_episode_steps": min(horizon, whole)})

@@ -12,7 +12,7 @@ import numpy as np
 
 from parl_apps.certify import demo, wording
 from parl_apps.certify.certificate import Certificate, GameRecord, PolicyRecord, Result
-from parl_apps.certify.plan import Plan
+from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.errors import UserError
 from parl_apps.rollout.episodes import slots_for
@@ -32,7 +32,7 @@ def prove(
     if policy is not None and settings.load_checkpoint is not None:
         raise UserError("POLICY and --load-checkpoint both name the policy; keep one")
     policy = settings.load_checkpoint if policy is None else policy
-    plan = None if policy is None else Plan.make(settings, settings.open(policy))
+    plan = None if policy is None else ProofPlan.make(settings, settings.open(policy))
     if (
         output is None
         and plan
@@ -65,7 +65,7 @@ def _folder(output: Path | None, label: str) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _each_sigma(plan: Plan, progress: Progress | None) -> tuple[list[Result], bool]:
+def _each_sigma(plan: ProofPlan, progress: Progress | None) -> tuple[list[Result], bool]:
     """Each sigma's result, and whether Ctrl-C ended the work."""
     # These load Paddle, which a user's mistake should not wait for.
     from parl_apps.certify import gre, loact, lore
@@ -116,7 +116,7 @@ def _strongest(results: list[Result]) -> Result:
     return max(results, key=area)
 
 
-def _certificate(plan: Plan, results: list[Result], interrupted: bool, folder: Path) -> Certificate:
+def _certificate(plan: ProofPlan, results: list[Result], interrupted: bool, folder: Path) -> Certificate:
     settings, recipe, spec = plan.settings, plan.recipe, plan.spec
     return Certificate.model_validate(
         {

@@ -3,7 +3,7 @@
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from parl_apps.certify.certificate import Point, Result, ThreatModel
-from parl_apps.certify.plan import Plan
+from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.return_bounds import SHIFTS
 
 _STATED_SHIFT = 0.5
@@ -20,11 +20,11 @@ def at_most(number: float, digits: int = 4) -> str:
     return f"{float(Context(digits, ROUND_FLOOR).create_decimal(Decimal(f'{number:.7g}'))):g}"
 
 
-def smoothing_of(plan: Plan) -> str:
+def smoothing_of(plan: ProofPlan) -> str:
     return "one_sample" if plan.settings.method == "gre" else plan.settings.smoothing
 
 
-def threat_model(plan: Plan) -> ThreatModel:
+def threat_model(plan: ProofPlan) -> ThreatModel:
     spec, method, seed = plan.spec, plan.settings.method, plan.settings.seed
     seen = "the whole observation"
     if spec.n_agents > 1:
@@ -52,7 +52,7 @@ def threat_model(plan: Plan) -> ThreatModel:
     )
 
 
-def statement(plan: Plan, result: Result) -> str:
+def statement(plan: ProofPlan, result: Result) -> str:
     stop = f"; work stopped early as {_STOPS[result.stopped_by]}" if result.stopped_by else ""
     if not result.curve:
         abstained = f": all {result.steps} steps abstained" if result.steps and not stop else ""
@@ -74,7 +74,7 @@ def _however(point: Point, what: str) -> str:
     return f"however {what} changed{limit}"
 
 
-def _lore_claim(plan: Plan, result: Result) -> str:
+def _lore_claim(plan: ProofPlan, result: Result) -> str:
     point = result.curve[0]
     luck = " and with that seed's chance events only" if plan.spec.random_steps else ""
     return (
@@ -83,7 +83,7 @@ def _lore_claim(plan: Plan, result: Result) -> str:
     )
 
 
-def _loact_claim(plan: Plan, result: Result) -> str:
+def _loact_claim(plan: ProofPlan, result: Result) -> str:
     point = result.curve[len(result.curve) // 2]
     return (
         f"keeps its action at {at_most(100 * point.value, 3)}% of {result.steps} steps of {plan.spec.title} "
@@ -91,7 +91,7 @@ def _loact_claim(plan: Plan, result: Result) -> str:
     )
 
 
-def _gre_claim(plan: Plan, result: Result) -> str:
+def _gre_claim(plan: ProofPlan, result: Result) -> str:
     point = result.curve[list(SHIFTS).index(_STATED_SHIFT)]
     score = f"has a {plan.measure.replace('_', ' ')} of at least {at_most(point.value)} in"
     if plan.is_win_rate:
@@ -99,4 +99,8 @@ def _gre_claim(plan: Plan, result: Result) -> str:
     what = (
         "each step's observations of the whole team are" if plan.spec.n_agents > 1 else "each observation is"
     )
-    return f"{score} {plan.horizon} steps of {plan.spec.title}, {_however(point, what)}"
+    claim = f"{score} {plan.horizon} steps of {plan.spec.title}, {_however(point, what)}"
+    if plan.settings.score_range and not plan.is_win_rate:
+        low, high = plan.score_range
+        claim += f", provided that no episode, attacked or not, can score outside {low:g} to {high:g}"
+    return claim

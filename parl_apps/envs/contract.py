@@ -134,6 +134,11 @@ class Scripted(Protocol):
         """The scripted baseline for this environment's slots."""
 
 
+def is_rate(measure: str) -> bool:
+    """Such a measure runs from 0 to 1, and is shown as a percentage."""
+    return measure.endswith("_rate")
+
+
 def network_input(obs: Array) -> Floats:
     """Pixels scaled to [0, 1]. Floats pass through, so noise may be added after this."""
     return obs.astype(np.float32) / np.float32(255) if obs.dtype == np.uint8 else obs

@@ -51,6 +51,12 @@ def canonical_name(name: str) -> str:
     return f"{prefix}:{argument}" if argument else prefix
 
 
+def names_code(name: str) -> bool:
+    """Whether playing this game runs a program or a module of the name's own choosing."""
+    prefix, argument = _split(name)
+    return prefix in ("unity", "pettingzoo", "python") or (prefix in ("gym", "atari") and ":" in argument)
+
+
 def options_of(name: str) -> tuple[str, ...]:
     """The fields of `GameSettings` that only this game's family reads."""
     return _FAMILIES[_split(name)[0]].options

@@ -20,7 +20,9 @@ def _typed(value: Any) -> Any:
         return [_typed(item) for item in value]
     if isinstance(value, str):
         with suppress(ValueError):
-            return json.loads(value.lower().replace("none", "null") if value.isalpha() else value)
+            read = json.loads(value.lower().replace("none", "null") if value.isalpha() else value)
+            # Reading a stored value again must change nothing, so quotes are never taken off.
+            return value if isinstance(read, str) else _typed(read)
     elif not isinstance(value, (bool, int, float, type(None))):
         raise ValueError(f"{value!r} cannot be stored in config.yaml; give numbers, text or lists of them")
     return value

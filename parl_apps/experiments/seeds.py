@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import subprocess
 import sys
 import time
@@ -22,8 +21,8 @@ from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, r
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.children import Child
 from parl_apps.tasks.lookup import find_task
-from parl_apps.training.evaluate import Progress
 from parl_apps.training.interrupts import Interrupts, StopRequested
+from parl_apps.training.launch import Launch
 from parl_apps.training.memory import available_bytes
 from parl_apps.training.plan import Plan
 
@@ -44,6 +43,7 @@ def create_experiment(
     config: str | Path | None,
     output: str | Path | None,
     flags: Mapping[str, Any],
+    launch: Launch,
 ) -> Path:
     """Every run's settings are written at once, so that `resume` can finish seeds that never began."""
     if "seed" in flags:
@@ -53,6 +53,7 @@ def create_experiment(
     chosen_folder = None if output is None else Path(output).expanduser()
     check_output_is_free(chosen_folder)
     plan = Plan.new(task, config, flags)
+    launch.free_slots(plan.settings.actors)
     shared = plan.settings.model_dump(mode="json")
     numbers = [plan.settings.parse({**shared, "seed": seed}).seed for seed in seeds]
     if len(set(numbers)) < len(numbers):
@@ -69,14 +70,14 @@ def create_experiment(
     return folder
 
 
-def _runs_at_once(plan: Plan, cluster: str | None) -> int:
+def _runs_at_once(plan: Plan, launch: Launch) -> int:
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
     # A learner fills a core; its one actor mostly waits for it.
-    by_cores = cores // (1 if cluster else max(1, plan.settings.actors))
-    return max(
-        1, min(by_cores, int(available_bytes() // (plan.replay.full_bytes + _BYTES_BESIDE_THE_BUFFER)))
-    )
+    actors, free_slots = max(1, plan.settings.actors), launch.free_slots(plan.settings.actors)
+    by_cores = cores // actors if free_slots is None else min(cores, free_slots // actors)
+    by_memory = int(available_bytes() // (plan.replay.full_bytes + _BYTES_BESIDE_THE_BUFFER))
+    return max(1, min(by_cores, by_memory))
 
 
 def _start(run: RunFolder, plan: Plan, options: Mapping[str, Any]) -> Child:
@@ -95,13 +96,12 @@ def _steps_done(run: RunFolder, total: int) -> float:
     return min(total, max((row["env_steps"] for row in read_metrics(run.path)), default=0))
 
 
-def _train_all(
-    runs: list[RunFolder], plan: Plan, options: Mapping[str, Any], progress: Progress | None
-) -> list[str]:
+def _train_all(runs: list[RunFolder], plan: Plan, launch: Launch, changes: Mapping[str, Any]) -> list[str]:
     """Returns the names of the runs that failed. One seed's failure does not stop the others."""
-    at_once = min(_runs_at_once(plan, options.get("cluster")), len(runs))
+    at_once = min(_runs_at_once(plan, launch), len(runs))
     _log.info("Seeds:    %d, %d at a time", len(runs), at_once)
     waiting, children, interrupts = list(runs), dict[RunFolder, Child](), Interrupts()
+    options = {**changes, "cluster": launch.cluster, "key_file": launch.key_file}
     with interrupts.held_back():
         try:
             while (busy := sum(child.poll() is None for child in children.values())) or waiting:
@@ -109,9 +109,9 @@ def _train_all(
                     run = waiting.pop(0)
                     children[run] = _start(run, plan, options)
                     continue
-                if progress:
+                if launch.progress:
                     steps = sum(_steps_done(run, plan.settings.steps) for run in children)
-                    progress(
+                    launch.progress(
                         steps, len(runs) * plan.settings.steps, f"{len(children) - busy} of {len(runs)} done"
                     )
                 with interrupts.allowed():
@@ -125,23 +125,23 @@ def _train_all(
 
 
 def finish_experiment(
-    folder: Path, *, board: bool = False, progress: Progress | None = None, **options: Any
+    folder: Path, launch: Launch, steps: int | str | None = None, device: str | None = None
 ) -> dict[str, Any]:
-    """Train each seed to its end. `options` are those of `resume`."""
+    """Train each seed to its end. `steps` is a new total for each."""
     name, values = read_config(folder / EXPERIMENT_FILE)
     task = find_task(str(name))
     runs = [RunFolder.existing(folder / f"seed-{seed}") for seed in values.get("seeds", [])]
     if not runs:
         raise UserError(f"{folder / EXPERIMENT_FILE} lists no seeds")
-    changed = {name: options[name] for name in ("steps", "device") if options.get(name)}
-    plan = Plan.checked(task, task.settings.parse({**read_config(runs[0].config)[1], **changed}), None)
-    how_to_go_on = "go on with: " + shlex.join(["resume", str(folder)])
+    changes = {name: value for name, value in (("steps", steps), ("device", device)) if value is not None}
+    plan = Plan.checked(task, task.settings.parse({**read_config(runs[0].config)[1], **changes}), None)
+    how_to_go_on = launch.how_to_go_on(folder, steps)
     _log.info("Game:     %s\nFolder:   %s", plan.spec.title, folder)
     with ExitStack() as processes:
-        if board:
+        if launch.board:
             _log.info("VisualDL: %s", processes.enter_context(serve_board(with_its_neighbours(folder))))
         try:
-            failed = _train_all(runs, plan, options, progress)
+            failed = _train_all(runs, plan, launch, changes)
         except StopRequested:
             _log.warning("stopped, with every seed saved; %s", how_to_go_on)
             raise

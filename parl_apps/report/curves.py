@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 from scipy.ndimage import median_filter
 
+from parl_apps.envs.contract import is_rate
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import RunFolder, read_config
@@ -32,7 +33,7 @@ def _draw_evaluations(axes: Axes, rows: list[dict[str, float]], measure: str) ->
     values = [row[metric_name("eval", measure)] for row in rows]
     axes.plot([row["env_steps"] for row in rows], values, ".-", color=_BLUE, label="greedy policy")
     axes.set(title="Evaluation", xlabel="environment steps", ylabel=_label(measure))
-    if measure.endswith("_rate"):
+    if is_rate(measure):
         axes.set_ylim(-0.03, 1.03)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Array
+from parl_apps.envs.contract import Array, is_rate
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import unknown_name
 from parl_apps.report.records import Run, Warn
@@ -50,7 +50,7 @@ class Game:
 
     @property
     def is_rate(self) -> bool:
-        return self.measure.endswith("_rate")
+        return is_rate(self.measure)
 
     @property
     def title(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from parl_apps.errors import RunError
 from parl_apps.report.video import NotDrawableError, replay
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import show_frames
@@ -25,7 +26,7 @@ def add_pictures(summary: dict[str, Any]) -> dict[str, Any]:
     if not run.video.exists():
         try:
             replay(run.path, output=run.video, seed=summary["seed"])
-        except NotDrawableError as reason:
+        except (NotDrawableError, RunError) as reason:
             _log.info("No %s: %s", run.video.name, reason)
         else:
             _show_on_board(run)

@@ -29,6 +29,17 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+def check_cluster(actors: int, cluster: str | None, key_file: str | Path | None) -> int | None:
+    """Raises what `open_pool` would of a lasting cluster, starting nothing. Returns its free slots."""
+    if not cluster:
+        return None
+    if not actors:
+        raise UserError("--actors 0 plays in this process, so --cluster would go unused; drop one of them")
+    from parl_apps.runtime.cluster.sources import LastingCluster  # imports ZeroMQ
+
+    return LastingCluster(cluster, key_file, actors).free_slots
+
+
 @contextmanager
 def open_pool(
     factory: Factory, actors: int, cluster: str | None = None, key_file: str | Path | None = None
@@ -44,9 +55,8 @@ def open_pool(
         from parl_apps.rollout.pool_xparl import XparlPool  # imports PARL
 
         pool = XparlPool(factory, actors, cluster, key_file)
-    elif cluster:
-        raise UserError("--actors 0 plays in this process, so --cluster would go unused; drop one of them")
     else:
+        check_cluster(actors, cluster, key_file)
         pool = _InProcessPool(factory)
     with closing(pool):
         yield pool

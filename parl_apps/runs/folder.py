@@ -102,7 +102,10 @@ class RunFolder:
 
     def read_summary(self) -> dict[str, Any]:
         """What `summary.json` holds, with this folder under `run`."""
-        summary = json.loads(self.summary.read_bytes())
+        try:
+            summary = dict(json.loads(self.summary.read_bytes()))
+        except (ValueError, TypeError):
+            raise UserError(f"{self.summary} is damaged; delete it, and `resume` writes it again") from None
         check_version(summary.get("format_version"), self.summary)
         return {**summary, "run": str(self.path)}
 
@@ -114,7 +117,9 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system drops the lock when its holder dies, so a killed run leaves none to clear."""
-        with (self.path / ".lock").open("w") as lock:
+        for link in filter(Path.is_symlink, self.path.iterdir()):
+            raise UserError(f"{link} is a link, and training would write through it; replace it with a copy")
+        with (self.path / ".lock").open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from parl_apps.envs.contract import Array, Step
+from parl_apps.envs.contract import Array, Step, is_rate
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, slots_for
@@ -90,7 +90,7 @@ def score(
     }
     for name, mean in mean_scores(episodes).items():
         values = np.array([episode.scores[name] for episode in episodes], float)
-        result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=name.endswith("_rate"))
+        result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=is_rate(name))
     return result
 
 

@@ -180,14 +180,15 @@ class Loop:
             raise self._diverged()
         self.read_clock()
         self._scoreboard.sync()
+        settings = self._settings.model_dump(mode="json")
         checkpoint = {
+            "settings": settings,
             "run": vars(self.state),
             "rng": self._rng.bit_generator.state,
             "agent": self._agent.snapshot(),
             "replay": self._replay.snapshot(),
         }
         save_checkpoint(self._run.checkpoints, checkpoint)
-        settings = self._settings.model_dump(mode="json")
         PolicyFile(self._task, settings, self.state.env_steps, weights).write(self._run.latest_policy)
         took = time.monotonic() - began
         self.state.save_seconds += took

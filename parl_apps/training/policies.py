@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
-from parl_apps.envs.lookup import canonical_name, describe, make_env, options_of
+from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code, options_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.rollout.episodes import RandomPolicy
-from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.runs.weights_files import read_arrays
 from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
@@ -94,6 +94,18 @@ def _weights_path(source: str) -> Path:
     return path
 
 
+def _check_named_in_the_open(path: Path, policy: PolicyFile) -> None:
+    """A weights file alone must not start a program or import code: a readable config.yaml has to agree."""
+    env, model = str(policy.settings.get("env")), policy.settings.get("model")
+    if not (model or names_code(env)):
+        return
+    config = RunFolder(path.resolve().parent.parent).config
+    values = read_config(config)[1] if config.is_file() else {}
+    if (values.get("env"), values.get("model", "null")) != (env, model or "null"):
+        code = f"{env} with the model {model}" if model else env
+        raise UserError(f"{path} asks to run {code}; if you trust that, name the game with --env")
+
+
 def open_policy(
     source: str | Path, game_options: Mapping[str, Any], dqn_type: str | None = None
 ) -> PolicyRecipe:
@@ -101,6 +113,8 @@ def open_policy(
     source = str(source)
     path = None if source.lower() in BASELINES else _weights_path(source)
     ours = PolicyFile.read(path) if path else None
+    if path and ours and not game_options.get("env"):
+        _check_named_in_the_open(path, ours)
     if ours is None and not game_options.get("env"):
         raise UserError(f"{source} does not say which game it plays; add --env, such as --env battle:3m")
     game = _game(game_options, ours.settings if ours else {})

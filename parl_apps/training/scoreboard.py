@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.contract import EnvSpec, is_rate
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.episode_log import EpisodeLog
 from parl_apps.runs.folder import RunFolder
@@ -28,8 +28,12 @@ def solving_measure(settings: TrainSettings, headline: str, measures: Sequence[s
     return wanted if wanted is not None and wanted in measures else headline
 
 
+def score_style(measure: str) -> str:
+    return ".1%" if is_rate(measure) else ".2f"
+
+
 def describe_score(measure: str, value: float) -> str:
-    return f"{measure.replace('_', ' ')} {value:{'.1%' if measure.endswith('_rate') else '.2f'}}"
+    return f"{measure.replace('_', ' ')} {value:{score_style(measure)}}"
 
 
 class Scoreboard:

@@ -1,11 +1,9 @@
 """Starting and resuming a run: start its processes, run the loop, score the result."""
 
 import logging
-import shlex
 import shutil
-import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -22,30 +20,16 @@ from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, r
 from parl_apps.runtime.device import select_device
 from parl_apps.tasks.lookup import find_task
 from parl_apps.training.actor import Actor
-from parl_apps.training.evaluate import Progress, score
-from parl_apps.training.interrupts import StopRequested
+from parl_apps.training.evaluate import score
+from parl_apps.training.interrupts import Interrupts, StopRequested
+from parl_apps.training.launch import Launch
 from parl_apps.training.loop import DivergedError, Loop
 from parl_apps.training.memory import describe_bytes
 from parl_apps.training.plan import Plan, starting_policy
 from parl_apps.training.policies import open_policy
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Setup:
-    """How a run is carried out this time. None of it changes what is learned, so none of it is stored."""
-
-    cluster: str | None
-    key_file: str | Path | None
-    board: bool
-    progress: Progress | None
-    started: float = field(default_factory=time.monotonic)
-
-    def resume_command(self, run: RunFolder) -> str:
-        cluster = ["--cluster", self.cluster] if self.cluster else []
-        key_file = ["--key-file", str(self.key_file)] if self.key_file else []
-        return shlex.join(["resume", str(run.path), *cluster, *key_file])
+_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes")
 
 
 def train(
@@ -53,29 +37,29 @@ def train(
     *,
     config: str | Path | None = None,
     output: str | Path | None = None,
-    cluster: str | None = None,
-    key_file: str | Path | None = None,
-    board: bool = False,
-    progress: Progress | None = None,
+    launch: Launch | None = None,
     **flags: Any,
 ) -> dict[str, Any]:
     """Train, and return the run's summary with its folder under `run`."""
-    setup = _Setup(cluster, key_file, board, progress)
+    launch = launch or Launch()
     folder = None if output is None else Path(output).expanduser()
     check_output_is_free(folder)
     plan = Plan.new(task, config, flags)
+    launch.free_slots(plan.settings.actors)
     was_there = folder is not None and folder.exists()
     run = RunFolder(new_folder(folder, plan.label))
     with run.locked():
         run.write_config(task, plan.settings.model_dump(mode="json"))
         try:
-            return _carry_out(run, plan, setup, None)
+            return _carry_out(run, plan, launch, None)
         except UserError:
-            # A mistake that shows only now, such as a wrong cluster key, must not use up the folder's name.
+            # A mistake that shows only now, such as weights that do not fit, must not use up the name.
             if not run.best_policy.exists():
-                shutil.rmtree(run.path)
-                if was_there:
-                    run.path.mkdir()
+                shutil.rmtree(run.checkpoints)
+                for file in run.path.iterdir():
+                    file.unlink()
+                if not was_there:
+                    run.path.rmdir()
             raise
 
 
@@ -84,75 +68,98 @@ def resume(
     *,
     steps: int | str | None = None,
     device: str | None = None,
-    cluster: str | None = None,
-    key_file: str | Path | None = None,
-    board: bool = False,
-    progress: Progress | None = None,
+    launch: Launch | None = None,
 ) -> dict[str, Any]:
     """Go on from the last checkpoint; `steps` is a new total for the run."""
-    setup, folder = _Setup(cluster, key_file, board, progress), RunFolder.existing(run)
+    launch, folder = launch or Launch(), RunFolder.existing(run)
     with folder.locked():
         name, values = read_config(folder.config)
         task = find_task(str(name))
-        if steps is None and folder.summary.exists():
-            _log.info("%s has finished; give --steps a larger total to train it further", folder.path)
-            return folder.read_summary()
-        if steps is not None:
-            values["steps"] = steps
-            if folder.summary.exists():
-                values |= {"episodes": None, "stop_when_solved": False}
-        settings = task.settings.parse({**values, **({"device": device} if device else {})})
+        before = task.settings.parse(values)
+        changes: dict[str, Any] = {
+            "steps": before.steps if steps is None else steps,
+            "device": device or before.device,
+        }
+        settings = task.settings.parse({**before.model_dump(), **changes})
+        if folder.summary.exists():
+            summary = folder.read_summary()
+            if steps is None or summary["env_steps"] >= settings.steps == before.steps:
+                _log.info("%s has finished; give --steps a larger total to train it further", folder.path)
+                return summary
+            settings = settings.model_copy(update={"episodes": None, "stop_when_solved": False})
+        # Checked first: once the checkpoint is loaded, its buffer would count against the free memory.
+        plan = Plan.checked(task, settings, None)
+        launch.free_slots(settings.actors)
         checkpoint = load_checkpoint(folder.checkpoints)
-        done = checkpoint["run"]["env_steps"] if checkpoint else 0
-        if steps is not None and settings.steps <= done:
+        if checkpoint is not None:
+            _check_it_continues(folder, checkpoint, plan, new_total=settings.steps != before.steps)
+        elif folder.best_policy.exists():
+            raise UserError(f"{run} has no checkpoint left; start a new run from it with --init-from {run}")
+        else:
+            plan = replace(plan, start=starting_policy(task, settings))
+        return _carry_out(folder, plan, launch, checkpoint)
+
+
+def _check_it_continues(run: RunFolder, checkpoint: dict[str, Any], plan: Plan, *, new_total: bool) -> None:
+    done, now = checkpoint["run"]["env_steps"], plan.settings.model_dump(mode="json")
+    if new_total and plan.settings.steps <= done:
+        raise UserError(f"--steps is the run's new total, and {done:,} are done already; give a larger one")
+    for name, value in checkpoint["settings"].items():
+        if name not in _MAY_CHANGE and now.get(name) != value:
             raise UserError(
-                f"--steps is the run's new total, and {done:,} are done already; give a larger one"
+                f"{run.config} gives {name}: {now.get(name)}, but the run began with {value}; "
+                f"put that back, or start a new run with --init-from {run.path}"
             )
-        if checkpoint and len(checkpoint["run"]["games"]) != max(1, settings.actors):
-            raise UserError(f"{folder.config} no longer gives the number of actors that the run began with")
-        plan = Plan.checked(task, settings, None if checkpoint else starting_policy(task, settings))
-        _log.info(f"Resuming at step {done:,} of {settings.steps:,}")
-        for outdated in (folder.summary, folder.curves, folder.video):
-            outdated.unlink(missing_ok=True)
-        folder.write_config(task.name, settings.model_dump(mode="json"))
-        return _carry_out(folder, plan, setup, checkpoint)
+    _log.info(f"Resuming at step {done:,} of {plan.settings.steps:,}")
 
 
 def _carry_out(
-    run: RunFolder, plan: Plan, setup: _Setup, checkpoint: dict[str, Any] | None
+    run: RunFolder, plan: Plan, launch: Launch, checkpoint: dict[str, Any] | None
 ) -> dict[str, Any]:
-    task, settings, spec = plan.task, plan.settings, plan.spec
-    progress = setup.progress or (lambda done, total, note: None)
+    spec, interrupts = plan.spec, Interrupts()
     _log.info("Game:     %s%s", spec.title, f"\n          {spec.hint}" if spec.hint else "")
     _log.info("Folder:   %s", run.path)
     _log.info("Replay:   up to %s of memory", describe_bytes(plan.replay.full_bytes))
-    how_to_go_on = f"go on with: {setup.resume_command(run)}"
     try:
-        with ExitStack() as processes:
-            if setup.board:
-                _log.info("VisualDL: %s", processes.enter_context(serve_board(with_its_neighbours(run.path))))
-            actor = partial(Actor, task.name, settings, spec)
-            with open_pool(actor, settings.actors, setup.cluster, setup.key_file) as pool:
-                device = select_device(settings.device)
-                actors = (
-                    f"{settings.actors} xparl actor(s)" if settings.actors else "an actor in this process"
-                )
-                _log.info("Learner:  %s on the %s, with %s", task.name.upper(), device.upper(), actors)
-                agent = task.make_agent(settings, spec)
-                if plan.start:
-                    plan.start.load_into(agent)
-                loop = Loop(run, task.name, settings, spec, agent, plan.replay, checkpoint, setup.started)
-                loop.run(pool, progress)
-            final = score(open_policy(run.path, {}), settings.final_episodes, settings.seed)
+        with ExitStack() as board:
+            if launch.board:
+                _log.info("VisualDL: %s", board.enter_context(serve_board(with_its_neighbours(run.path))))
+            loop = _learn(run, plan, launch, checkpoint)
+            with interrupts.held_back(), interrupts.allowed():
+                best, episodes = open_policy(run.path, {}), plan.settings.final_episodes
+                final = score(best, episodes, plan.settings.seed, progress=launch.progress)
         write_json(run.summary, _summary(plan, loop, final))
     except StopRequested:
-        _log.warning("stopped, with everything saved; %s", how_to_go_on)
+        _log.warning("stopped, with everything saved; %s", launch.how_to_go_on(run.path))
         raise
     except DivergedError:
         raise
     except (RunError, OSError) as error:
-        raise RunError(f"{error}\nThe last checkpoint is kept; {how_to_go_on}") from None
+        raise RunError(f"{error}\nThe last checkpoint is kept; {launch.how_to_go_on(run.path)}") from None
     return run.read_summary()
+
+
+def _learn(run: RunFolder, plan: Plan, launch: Launch, checkpoint: dict[str, Any] | None) -> Loop:
+    task, settings, spec = plan.task, plan.settings, plan.spec
+    # The pool comes first, so that its actors start while Paddle loads here.
+    with open_pool(
+        partial(Actor, task.name, settings, spec), settings.actors, launch.cluster, launch.key_file
+    ) as pool:
+        device = select_device(settings.device)
+        actors = (
+            f"{settings.actors} xparl actor{'s' * (settings.actors > 1)}" if settings.actors else "no xparl"
+        )
+        _log.info("Learner:  %s on the %s, with %s", task.name.upper(), device.upper(), actors)
+        agent = task.make_agent(settings, spec)
+        if plan.start:
+            plan.start.load_into(agent)
+        # Only now, when nothing is left to refuse, does a finished run become an unfinished one.
+        for outdated in (run.summary, run.curves, run.video):
+            outdated.unlink(missing_ok=True)
+        run.write_config(task.name, settings.model_dump(mode="json"))
+        loop = Loop(run, task.name, settings, spec, agent, plan.replay, checkpoint, launch.started)
+        loop.run(pool, launch.progress or (lambda done, total, note: None))
+    return loop
 
 
 def _summary(plan: Plan, loop: Loop, final: dict[str, Any]) -> dict[str, Any]:

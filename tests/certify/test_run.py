@@ -16,7 +16,7 @@ from parl_apps.certify.bounds import RADIUS_GRID
 from parl_apps.certify.certificate import read_certificate
 from parl_apps.certify.gre import usable_sample
 from parl_apps.certify.job import Job, start_of
-from parl_apps.certify.plan import Plan
+from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.certify.smoothing import Bank, Smoothing
@@ -122,7 +122,7 @@ def test_gre_stays_below_an_attack_that_bites(pole):
 def test_the_confidence_is_split_over_all_that_is_claimed(linear_q):
     def delta(**settings):
         options = CertifySettings.parse({"env": POLE, "horizon": 50, "sigma": "0.1 0.2", **settings})
-        return Plan.make(options, options.open(linear_q([-LEAN, LEAN]))).delta
+        return ProofPlan.make(options, options.open(linear_q([-LEAN, LEAN]))).delta
 
     assert delta() == pytest.approx(0.05 / (2 * 2 * 50 * len(RADIUS_GRID)))
     assert delta(method="loact", max_episodes=7) == pytest.approx(0.05 / (2 * 2 * 50 * 7))
@@ -134,7 +134,7 @@ def test_the_confidence_is_split_over_all_that_is_claimed(linear_q):
 
 def test_noise_that_chooses_is_never_noise_that_proves():
     options = CertifySettings.parse({"method": "loact", "m": 10, "smoothing": "vote"})
-    plan = Plan.make(options, untrained("dqn", "paddle"))
+    plan = ProofPlan.make(options, untrained("dqn", "paddle"))
     job, other = Job(plan, 0.1, None, None), Job(plan, 0.2, None, None)
     firsts = [agent.bank.draw(0)[0] / agent.bank.sigma for agent in (job.pilot, job.prover, other.prover)]
     assert not any(np.allclose(a, b) for a, b in itertools.combinations(firsts, 2))
@@ -201,7 +201,9 @@ def test_a_snapshot_that_leaves_state_out_is_caught(pole, monkeypatch):
 @pytest.mark.parametrize("game", ["PongNoFrameskip-v4", "ALE/Pong-v5"])
 def test_branching_on_atari_shows_the_frames_of_a_straight_replay(game):
     pytest.importorskip("ale_py")
-    plan = Plan.make(CertifySettings.parse({"m": 50, "smoothing": "vote"}), untrained("dqn", f"atari:{game}"))
+    plan = ProofPlan.make(
+        CertifySettings.parse({"m": 50, "smoothing": "vote"}), untrained("dqn", f"atari:{game}")
+    )
     with closing(make_env(plan.game, 1)) as env, closing(make_env(plan.game, 1)) as straight:
         tree = lore.SnapshotGame(env, Job(plan, 0.1, None, None))
         state, _ = tree.start, straight.reset(ONLY_SLOT, start_of(42))
@@ -332,7 +334,7 @@ def test_mistakes_are_named_and_leave_no_folder(policy, settings, message, tmp_p
 
 def test_lore_refuses_a_game_that_it_cannot_restore():
     with pytest.raises(UserError, match="save and restore"):
-        Plan.make(CertifySettings.parse({}), untrained("dqn", "gym:FrozenLake-v1"))
+        ProofPlan.make(CertifySettings.parse({}), untrained("dqn", "gym:FrozenLake-v1"))
 
 
 def test_words_round_down():

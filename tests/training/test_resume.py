@@ -11,6 +11,7 @@ from parl_apps.runs.checkpoints import load_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import BOARD_FILE, read_metrics
 from parl_apps.training import loop
+from parl_apps.training.launch import Launch
 from parl_apps.training.scoreboard import Scoreboard
 from parl_apps.training.train import resume, train
 from tests.short_runs import SHORT, what_was_learned
@@ -134,3 +135,27 @@ def test_a_second_process_on_the_same_folder_is_refused(tmp_path):
     train("dqn", output=tmp_path, **SHORT["dqn"] | {"steps": 100})
     with RunFolder(tmp_path).locked(), pytest.raises(UserError, match="another process"):
         resume(tmp_path, steps=999)
+
+
+@pytest.mark.parametrize(
+    ("harm", "options", "message"),
+    [
+        (lambda run: [path.unlink() for path in run.glob("checkpoints/state-*")], {}, "--init-from"),
+        (lambda run: edit(run / "config.yaml", "batch_size: 8", "batch_size: 9"), {}, "batch_size: 9, but"),
+        (lambda run: (run / "notes").symlink_to(run / "config.yaml"), {}, "is a link"),
+        (lambda run: (run / "summary.json").write_text("{"), {}, "summary.json is damaged"),
+        (lambda run: None, {"launch": Launch(cluster="127.0.0.1:1")}, "--cluster would go unused"),
+    ],
+    ids=["checkpoints deleted", "settings edited", "link", "summary damaged", "wrong flag"],
+)
+def test_a_refused_extension_leaves_the_run_as_it_was(tmp_path, harm, options, message):
+    train("dqn", output=tmp_path, **SHORT["dqn"] | {"steps": 100})
+    harm(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    with pytest.raises(UserError, match=message):
+        resume(tmp_path, steps=999, **options)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def edit(path, old, new):
+    path.write_text(path.read_text().replace(old, new))

@@ -74,6 +74,7 @@ class LastingCluster:
                 f"--actors {slots} is more than the cluster at {address} has free: {status.free} of its "
                 f"{status.slots} slots; ask for fewer, or add a machine with `cluster join`"
             )
+        self.free_slots = status.free
 
     def address(self) -> str:
         return self._address

@@ -1,0 +1,27 @@
+"""How a run is carried out this time. None of it changes what is learned, so none of it is stored."""
+
+import shlex
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from parl_apps.rollout.pool import check_cluster
+from parl_apps.training.evaluate import Progress
+
+
+@dataclass(frozen=True)
+class Launch:
+    cluster: str | None = None
+    key_file: str | Path | None = None
+    board: bool = False
+    progress: Progress | None = None
+    started: float = field(default_factory=time.monotonic)
+
+    def free_slots(self, actors: int) -> int | None:
+        """Refuses a cluster that cannot serve one such run. None if the run starts its own."""
+        return check_cluster(actors, self.cluster, self.key_file)
+
+    def how_to_go_on(self, folder: Path, steps: int | str | None = None) -> str:
+        flags = {"--steps": steps, "--cluster": self.cluster, "--key-file": self.key_file}
+        words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+        return "go on with: " + shlex.join(["resume", str(folder), *words])

@@ -112,7 +112,7 @@ class EpisodeReplay:
             append_rows(rows_EW.view(np.uint32), wanted_E, self._open_EX, self._open_words_E)
             self._open_rows_E += wanted_E
             for slot in np.flatnonzero(trajectory.closing_TE[t] & ~opening_E):
-                self._store(slot, truncated=wanted_E[slot])
+                self._store(int(slot), truncated=wanted_E[slot])
 
     def _store(self, slot: int, truncated: bool) -> None:
         words = self._open_EX[slot, : self._open_words_E[slot]]

@@ -53,6 +53,6 @@ def unpack_rows(words: Array, bits_RW: Array, row_T: Array) -> None:
             for i in range(min(32, len(bits) - first)):
                 bits[np.uint64(first + i)] = _ONE if np.uint32(ones >> np.uint32(i)) & np.uint32(1) else 0
             while others:
-                bits[np.uint64(first) + trailing_zeros(others)] = words[at]
+                bits[np.uint64(first) + trailing_zeros(others)] = words[at]  # type: ignore[call-arg]
                 at += one
                 others &= others - one

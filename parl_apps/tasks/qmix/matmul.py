@@ -97,10 +97,10 @@ def matmul(a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats) -> None
     if a_MK.shape != (n_rows, depth) or b_KN.shape[1] != n_columns or start_MN.shape[1] != n_columns:
         raise ValueError("the matrices' shapes do not match")
     for first in range(0, depth, _DEPTH):
-        so_far_MN = out_MN if first else start_MN
+        so_far_MN, stop = out_MN if first else start_MN, min(first + _DEPTH, depth)
         for row in range(0, n_rows, _TILE_ROWS):
             for column in range(0, n_columns, _TILE_COLUMNS):
-                _tile(a_MK, b_KN, so_far_MN, out_MN, row, column, first, min(first + _DEPTH, depth))
+                _tile(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)  # type: ignore[call-arg]
 
 
 class Workspace:

@@ -6,6 +6,7 @@ With --smax-python, a Python that has jaxmarl, SMAX is timed in the same way. Ch
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ from parl_apps.envs.battle.env import BattleEnv
 
 TARGETS = {"2s3z": 150_000, "27m_vs_30m": 10_000}
 TIMES_SMAX = 5
+TRIES = 5
 SMAX_CALLS = 100
 """As long as a SMAX battle may last, so that it covers every phase of one."""
 
@@ -54,14 +56,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--slots", type=int, default=64, help="battles played side by side")
-    parser.add_argument("--seconds", type=float, default=2, help="CPU time for each map")
+    parser.add_argument("--seconds", type=float, default=2, help="CPU time for each try")
     parser.add_argument("--smax-python", type=Path, metavar="PATH")
     args = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     results = {}
     for map_name, target in TARGETS.items():
-        speed = steps_per_second(map_name, args.slots, args.seconds)
+        speed = statistics.median(steps_per_second(map_name, args.slots, args.seconds) for _ in range(TRIES))
         figures = {
             "slots": args.slots,
             "steps_per_second": round(speed),

@@ -16,8 +16,8 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-inner: Any = _njit(no_cpython_wrapper=True, **_OPTIONS)
-"""For functions that only compiled code calls."""
+inner: Any = _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+"""For functions that only compiled code calls. Inlined, since each call would pass every array by value."""
 entry: Any = _njit(cache=True, **_OPTIONS)
 """For functions that Python calls."""
 

@@ -1,4 +1,4 @@
-steps: 600000
+steps: 400000
 round_steps: 8
 env_steps_per_update: 256
 batch_size: 32
@@ -8,6 +8,7 @@ rnn_hidden_dim: 32
 mixing_embed_dim: 16
 hypernet_embed_dim: 32
 lr: 7e-3
+lr_decay: 2e-3
 update_target_interval: 10
 exploration_decay: 2e-5
 test_steps: 20000

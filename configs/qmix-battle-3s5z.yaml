@@ -9,6 +9,7 @@ rnn_hidden_dim: 32
 mixing_embed_dim: 16
 hypernet_embed_dim: 32
 lr: 5e-3
+lr_decay: 1e-3
 update_target_interval: 12
 exploration_decay: 1e-5
 test_steps: 100000

@@ -8,6 +8,7 @@ rnn_hidden_dim: 32
 mixing_embed_dim: 16
 hypernet_embed_dim: 32
 lr: 7e-3
+lr_decay: 2e-3
 update_target_interval: 10
 exploration_decay: 2e-5
 test_steps: 25000

@@ -9,6 +9,8 @@ replay_memory_mb: 5000
 memory_warmup_size: 32
 optimizer: rmsprop
 lr: 5e-4
+lr_decay: 0
+weight_decay: 0
 gamma: 0.99
 td_lambda: 0
 double_q: true

@@ -8,6 +8,8 @@ replay_buffer_size: 5000
 replay_memory_mb: 5000
 memory_warmup_size: 64
 lr: 1e-3
+lr_decay: 0
+weight_decay: 0
 optimizer: adam
 td_lambda: 0.6
 update_target_interval: 100

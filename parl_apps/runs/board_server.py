@@ -66,9 +66,12 @@ def serve(listening_fd: int, folder: str) -> None:
     from visualdl.server.args import ParseArgs
     from werkzeug.serving import make_server
 
+    # The board names runs by their paths, and has room for little of them.
+    shown = Path(folder).resolve()
+    os.chdir(shown.parent)
     reader.RecordReader = WholeRecordReader
     options = ParseArgs(
-        logdir=[folder], host="127.0.0.1", telemetry=False, component_tabs=_TABS, cache_timeout=2
+        logdir=[shown.name], host="127.0.0.1", telemetry=False, component_tabs=_TABS, cache_timeout=2
     )
     app = create_app(options)
     # A web page could otherwise read the board by pointing its own host name at this machine.

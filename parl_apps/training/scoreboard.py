@@ -112,7 +112,7 @@ class Scoreboard:
     @property
     def latest_score(self) -> str:
         if not self._state.rows:
-            return ""
+            return "starting (the first run also compiles)"
         return describe_score(
             self._spec.headline, self._state.rows[-1][metric_name("eval", self._spec.headline)]
         )

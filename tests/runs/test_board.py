@@ -23,7 +23,10 @@ def ask(address, route, **query):
 
 
 def curve(address, folder):
-    return [point[1:] for point in ask(address, "scalar/list", run=folder, tag="score")]
+    return [
+        point[1:]
+        for point in ask(address, "scalar/list", run=f"{folder.parent.name}/{folder.name}", tag="score")
+    ]
 
 
 def test_visualdl_reads_what_the_record_holds(tmp_path):

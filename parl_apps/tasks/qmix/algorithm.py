@@ -49,5 +49,7 @@ class QMIX(parl.Algorithm):
         team_q_RV = self.online.mix(batch.action_RN, batch.state_RS)
         loss, td_error, gradient_RV = td_loss(team_q_RV, return_RV, batch.acted_R)
         self.online.backward(gradient_RV)
+        self.optimizer.lr = settings.lr / (1 + settings.lr_decay * self.optimizer.steps)
+        self.weights.values *= 1 - settings.weight_decay * self.optimizer.lr
         self.optimizer.step()
         return loss, td_error

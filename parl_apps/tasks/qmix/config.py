@@ -66,6 +66,10 @@ class QMIXSettings(TrainSettings):
     """How far targets follow the recorded episode: 0 is one-step Q-learning, 1 the whole return."""
     optimizer: Literal["soap", "adam", "rmsprop"] = "soap"
     """SOAP needs the fewest updates; Adam and RMSprop follow PyTorch's formulas."""
+    lr_decay: NonNegativeFloat = 5e-4
+    """The learning rate is lr / (1 + lr_decay * updates), so 1e-3 halves it by update 1,000."""
+    weight_decay: NonNegativeFloat = 0.1
+    """Each update shrinks the weights by this times the learning rate."""
     clip_grad_norm: NonNegativeFloat = 10.0
     """Largest norm of the whole gradient; 0 never clips."""
     update_target_interval: PositiveCount = 20

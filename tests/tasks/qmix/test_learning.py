@@ -9,7 +9,11 @@ import pytest
 from parl_apps.errors import UserError
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.qmix.pymarl import export_arrays
+from parl_apps.tasks.qmix.task import TASK
 from parl_apps.tasks.weights import weights_of
+from parl_apps.training.policies import open_policy
+from parl_apps.training.train import train
+from tests.short_runs import SHORT
 
 
 def last_step_pays(state, actions):
@@ -125,3 +129,13 @@ def test_observation_noise_is_fresh_and_leaves_the_batch_alone(learner):
         losses.append(team.agent.learn(batch, np.random.default_rng(noise_seed))["train_loss"])
         assert set(np.unique(batch.obs_RNO)) == {0, 1}
     assert losses[0] == losses[1] != losses[2]
+
+
+def test_the_rate_falls_and_the_weights_decay_as_stated(tmp_path):
+    decays = {"lr": 0.01, "lr_decay": 1.0, "weight_decay": 2.0}
+    # Clipping the gradient to nothing leaves the decay alone to move the weights.
+    train("qmix", output=tmp_path, **SHORT["qmix"], **decays, clip_grad_norm=1e-20)
+    learned = open_policy(tmp_path / "checkpoints" / "latest.safetensors", {})
+    first = weights_of(TASK.make_agent(learned.settings, learned.spec).alg.model)
+    kept = np.prod(1 - 2.0 * 0.01 / np.arange(1, 61))
+    assert learned.weights["agent.fc1.weight"] == pytest.approx(kept * first["agent.fc1.weight"], abs=1e-5)

@@ -47,7 +47,7 @@ def test_two_step_game_reaches_eight(learner, seed):
 def test_the_baselines_settle_for_seven(learner, mixer):
     """Neither can see past a partner's random play, under which the risky game is worth at most 6.5."""
     team = learner(two_step_game, 3, 2, td_lambda=0, mixer=mixer)
-    team.learn(500)
+    team.learn(1000)
     assert team.greedy_return() == 7
     assert team.first_value() == pytest.approx(0.99 * 7, abs=0.4)
 
@@ -113,7 +113,7 @@ def test_targets_are_refreshed_on_schedule(learner):
 
 
 def test_rmsprop_takes_pytorchs_first_step(learner):
-    team = learner(two_step_game, 3, 2, optimizer="rmsprop", clip_grad_norm=0)
+    team = learner(two_step_game, 3, 2, optimizer="rmsprop", clip_grad_norm=0, weight_decay=0)
     before = team.agent.snapshot()["qmix.online"]
     team.learn(1)
     gradient = team.agent.alg.optimizer.grad

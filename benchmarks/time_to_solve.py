@@ -35,10 +35,10 @@ def median_seconds(runs: list[Run]) -> float:
     return statistics.median(run["solved_seconds"] or math.inf for run in runs)
 
 
-def battle(name: str, seconds: int, win_rate: float = 0.9, seeds: int = 3) -> Job:
-    command = f"qmix --env battle:{name} --success-threshold {win_rate} --stop-when-solved"
-    target = f"median time to {win_rate:.0%} within {seconds} s"
-    return Job(command, seeds, target, lambda runs: median_seconds(runs) <= seconds)
+def battle(name: str, seconds: int) -> Job:
+    command = f"qmix --env battle:{name} --stop-when-solved"
+    target = f"median time to 90% within {seconds} s"
+    return Job(command, 3, target, lambda runs: median_seconds(runs) <= seconds)
 
 
 def passes(run: Run, seconds: int, least: dict[str, float]) -> bool:
@@ -64,7 +64,12 @@ JOBS = {
     "8m": battle("8m", 120),
     "2s3z": battle("2s3z", 360),
     "3s5z": battle("3s5z", 1200),
-    "5m_vs_6m": battle("5m_vs_6m", 1800, win_rate=0.7),
+    "5m_vs_6m": Job(
+        "qmix --env battle:5m_vs_6m --steps 3e6 --success-threshold 0.7",
+        3,
+        "every seed ends within 1800 s at 70% or more",
+        lambda runs: all(passes(run, 1800, {"win_rate": 0.7}) for run in runs),
+    ),
     "tennis": control("ddpg", 180, must_solve=True, mean_score=2.0),
     "paddle": control("dqn", 180, hit_rate=0.95, mean_return=8),
     "cartpole": control("dqn --env gym:CartPole-v1", 120, mean_return=475),

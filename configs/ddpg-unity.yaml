@@ -12,7 +12,7 @@ hidden_sizes: [64, 64]
 n_step: 5
 gamma: 0.97
 lr: 1e-3
-actor_lr: 4e-4
+actor_lr_scale: 0.4
 tau: 0.01
 grad_clip: 1
 action_penalty: 3e-3

@@ -42,7 +42,7 @@ class DDPG(parl.algorithms.DDPG):
     """
 
     def __init__(self, model: parl.Model, settings: DDPGSettings) -> None:
-        actor_lr, clip = settings.actor_lr or settings.lr, settings.grad_clip
+        actor_lr, clip = settings.actor_lr_scale * settings.lr, settings.grad_clip
         model.eval()
         super().__init__(model, settings.gamma, settings.tau, actor_lr=actor_lr, critic_lr=settings.lr)
         self.actor = Trainable("actor", model.actor_model, self.target_model.actor_model, actor_lr, clip)

@@ -57,8 +57,8 @@ class DDPGSettings(OffPolicySettings):
     test_steps: PositiveCount = 10_000
     test_episodes: PositiveCount = 20
 
-    actor_lr: PositiveFloat | None = None
-    """The actor's learning rate, where it should differ from the critic's --lr."""
+    actor_lr_scale: PositiveFloat = 1.0
+    """The actor's learning rate as a multiple of --lr, which is the critic's."""
     tau: Annotated[Fraction, Field(gt=0)] = 0.005
     """Share of the way that the target networks move towards the learned ones after each actor update."""
     action_penalty: NonNegativeFloat = 1e-3

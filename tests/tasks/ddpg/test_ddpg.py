@@ -46,7 +46,7 @@ def test_the_hand_written_update_matches_autograd(hidden_sizes, td3):
 def test_without_its_extras_it_learns_what_parl_does():
     theirs = parl.algorithms.DDPG(networks(), gamma=0.9, tau=0.3, actor_lr=0.01, critic_lr=0.03)
     ours = DenseDDPG(
-        networks(), DDPGSettings(tau=0.3, actor_lr=0.01, lr=0.03, action_penalty=0, grad_clip=None)
+        networks(), DDPGSettings(tau=0.3, actor_lr_scale=1 / 3, lr=0.03, action_penalty=0, grad_clip=None)
     )
     rng = np.random.default_rng(0)
     for _ in range(8):

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from parl_apps.envs.contract import Array, Floats, Step, network_input
 from parl_apps.errors import RunError
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.runtime.watchdog import tick
-from parl_apps.tasks.dqn.model import QNetwork
+from parl_apps.tasks.dqn.model import NATURE_CONVOLUTIONS, QNetwork
 
 MAX_KEPT_BYTES = 768 * 1024 * 1024
 """Noise beyond this, in one process, is drawn again from its seed at each use."""
@@ -39,31 +40,55 @@ class Bank:
         return np.float32(self.sigma) * rng.standard_normal((rows, *self.obs_shape), np.float32)
 
 
+def _convolve(input_MHWC: Floats, conv: paddle.nn.Conv2D, stride: int) -> Floats:
+    """One matrix product for the whole chunk, where Paddle's CPU kernel makes one for each sample."""
+    weight_FCHW = conv.weight.numpy()
+    windows = sliding_window_view(input_MHWC, weight_FCHW.shape[2:], axis=(1, 2))[:, ::stride, ::stride]
+    rows = np.moveaxis(windows, 3, -1).reshape(-1, weight_FCHW[0].size)
+    output = rows @ np.moveaxis(weight_FCHW, 1, -1).reshape(len(weight_FCHW), -1).T
+    output += conv.bias.numpy()
+    return output.reshape(*windows.shape[:3], -1)
+
+
 class SmoothedModel(parl.Model):
-    """The first layer is affine, so noise goes through it once and then serves every observation."""
+    """The CNN's first layer is affine, so noise goes through it once and then serves every observation.
+
+    `HWC` are a picture's rows, columns and channels, and `F` a convolution's filters.
+    """
 
     def __init__(self, network: parl.Model) -> None:
         super().__init__()
         self.network = network
 
-    def push(self, noise_MO: paddle.Tensor) -> paddle.Tensor:
-        return self.network.first_layer(noise_MO) - self.network.first_layer(paddle.zeros_like(noise_MO[:1]))
+    def first_layer(self, obs_MO: Floats) -> Floats:
+        with paddle.no_grad():
+            return self.network.convs[0](paddle.to_tensor(obs_MO)).numpy().transpose(0, 2, 3, 1).copy()
 
-    def forward(self, obs_1O: paddle.Tensor, pushed: paddle.Tensor) -> paddle.Tensor:
+    def push(self, noise_MO: Floats) -> Floats:
+        return self.first_layer(noise_MO) - self.network.convs[0].bias.numpy()
+
+    def forward(self, first_layer_1HWC: Floats, pushed_MHWC: Floats) -> Floats:
         """Q values of the noisy copies, `[M, A]`."""
-        return self.network.after_first_layer(pushed + self.network.first_layer(obs_1O))
+        hidden_MHWC = pushed_MHWC + first_layer_1HWC
+        for conv, (_, _, stride) in list(zip(self.network.convs, NATURE_CONVOLUTIONS, strict=True))[1:]:
+            hidden_MHWC = _convolve(np.maximum(hidden_MHWC, 0, out=hidden_MHWC), conv, stride)
+        features = np.maximum(hidden_MHWC, 0).transpose(0, 3, 1, 2).copy()
+        with paddle.no_grad():
+            return self.network.after_convolutions(paddle.to_tensor(features)).numpy()
 
 
 class Smoothing(parl.Algorithm):
-    """The stock CNN goes through `SmoothedModel`. A vector's noise gains nothing by being pushed through, and
-    a user's model need not start with an affine layer, so those take the DQN agent's own batched pass."""
+    """On the CPU, the stock CNN goes through `SmoothedModel`. All else takes the DQN agent's batched pass: a
+    vector's noise gains nothing by being pushed through, and a user's model may not start with such a layer.
+    """
 
     def __init__(self, dqn: Any) -> None:
         self.model = SmoothedModel(dqn.acting_model)
         self._q_values = dqn.q_values
-        self._pushes = type(dqn.acting_model) is QNetwork and len(dqn.acting_model.convs) > 0
+        convs = dqn.acting_model.convs if type(dqn.acting_model) is QNetwork else ()
+        self._pushes = len(convs) > 0 and convs[0].weight.place.is_cpu_place()
         self._sigma = 0.0
-        self._kept: dict[tuple[Bank, int], Any] = {}
+        self._kept: dict[tuple[Bank, int], Floats] = {}
         self._kept_bytes = 0
 
     def sample(self, obs_O: Array, bank: Bank, chunks: Sequence[int]) -> list[Floats]:
@@ -73,19 +98,18 @@ class Smoothing(parl.Algorithm):
         obs_O = network_input(obs_O)
         if not self._pushes:
             return [self._q_values(obs_O + self._noise(bank, chunk)) for chunk in chunks]
-        obs_1O = paddle.to_tensor(obs_O[None])
-        with paddle.no_grad():
-            return [self.model(obs_1O, self._noise(bank, chunk)).numpy() for chunk in chunks]
+        first_layer_1HWC = self.model.first_layer(obs_O[None])
+        return [self.model.forward(first_layer_1HWC, self._noise(bank, chunk)) for chunk in chunks]
 
-    def _noise(self, bank: Bank, chunk: int) -> Any:
+    def _noise(self, bank: Bank, chunk: int) -> Floats:
         tick()
         if (noise := self._kept.get((bank, chunk))) is None:
             noise = bank.draw(chunk)
             if self._pushes:
-                noise = self.model.push(paddle.to_tensor(noise))
+                noise = self.model.push(noise)
             if self._kept_bytes < MAX_KEPT_BYTES:
                 self._kept[bank, chunk] = noise
-                self._kept_bytes += 4 * int(np.prod(noise.shape))
+                self._kept_bytes += noise.nbytes
         return noise
 
 

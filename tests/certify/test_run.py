@@ -140,7 +140,7 @@ def test_noise_that_chooses_is_never_noise_that_proves():
     assert not any(np.allclose(a, b) for a, b in itertools.combinations(firsts, 2))
 
 
-@pytest.mark.parametrize("obs_shape", [(5,), (2, 36, 36)])
+@pytest.mark.parametrize("obs_shape", [(5,), (2, 44, 55)])
 @pytest.mark.parametrize("kept_bytes", [0, 2**30])
 def test_batched_smoothing_equals_plain_forward_passes(obs_shape, kept_bytes, monkeypatch):
     monkeypatch.setattr(smoothing, "MAX_KEPT_BYTES", kept_bytes)
@@ -276,7 +276,7 @@ def test_gre_certifies_teams(env, measure, tmp_path):
 
 
 class Normalised(parl.Model):
-    """Has no `first_layer`, and would be random in training mode."""
+    """Does not start with an affine layer, and would be random in training mode."""
 
     def __init__(self, spec):
         super().__init__()

@@ -39,18 +39,8 @@ class QNetwork(parl.Model):
         n_features = channels * int(np.prod(picture))
         self.layers = linear_layers([n_features, *hidden_sizes, n_actions + dueling], rng)
 
-    @property
-    def first_layer(self) -> paddle.nn.Layer:
-        """Affine, so `first_layer(obs + noise) = first_layer(obs) + first_layer(noise) - first_layer(0)`."""
-        return self.convs[0] if len(self.convs) else self.layers[0]
-
-    def after_first_layer(self, preactivation: paddle.Tensor) -> paddle.Tensor:
-        """Q values `[B, A]` from what `first_layer` returned."""
-        hidden = paddle.nn.functional.relu(preactivation)
-        for conv in list(self.convs)[1:]:
-            hidden = paddle.nn.functional.relu(conv(hidden))
-        remaining = list(self.layers)[0 if len(self.convs) else 1 :]
-        return self.head(through_layers(remaining, hidden.flatten(1)))
+    def after_convolutions(self, features: paddle.Tensor) -> paddle.Tensor:
+        return self.head(through_layers(self.layers, features.flatten(1)))
 
     def head(self, last_layer_output: paddle.Tensor) -> paddle.Tensor:
         if not self.dueling:
@@ -59,4 +49,7 @@ class QNetwork(parl.Model):
         return value_B1 + advantage_BA - advantage_BA.mean(axis=1, keepdim=True)
 
     def forward(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
-        return self.after_first_layer(self.first_layer(obs_BO))
+        features = obs_BO
+        for conv in self.convs:
+            features = paddle.nn.functional.relu(conv(features))
+        return self.after_convolutions(features)

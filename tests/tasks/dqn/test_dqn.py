@@ -52,15 +52,6 @@ def test_pixel_games_get_the_nature_network():
     assert shapes == [(32, 4, 8, 8), (64, 32, 4, 4), (64, 64, 3, 3), (3136, 512), (512, 3)]
 
 
-@pytest.mark.parametrize("spec", [SPEC, PICTURES], ids=["vectors", "pixels"])
-def test_noise_can_pass_through_the_first_layer_on_its_own(spec):
-    model = build(TASK, spec).acting_model
-    obs, noise = paddle.to_tensor(np.random.default_rng(0).random((2, 4, *spec.obs_shape), "f"))
-    first = model.first_layer
-    apart = model.after_first_layer(first(obs) + first(noise) - first(0 * noise))
-    np.testing.assert_allclose(apart.numpy(), model(obs + noise).numpy(), atol=1e-5)
-
-
 @pytest.mark.parametrize("hidden_sizes", [(7,), (16, 8, 5)])
 @pytest.mark.parametrize("loss", ["mse", "huber"])
 @pytest.mark.parametrize("dueling", [False, True])

@@ -33,7 +33,7 @@ hidden_sizes:
 - 16
 n_step: 5
 grad_clip: 1.0
-actor_lr: 0.0004
+actor_lr_scale: 0.4
 tau: 0.01
 action_penalty: 0.003
 noise_mean: 0.0

@@ -114,13 +114,15 @@ def read_yaml(path: Path) -> dict[str, Any]:
             content = file.read(MAX_YAML_BYTES + 1)
         if len(content) > MAX_YAML_BYTES:
             raise UserError(f"{path} is over the limit of {MAX_YAML_BYTES // 1024} KiB")
-        values = yaml.load(content, _TextLoader) or {}
+        values = yaml.load(content, _TextLoader)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except yaml.reader.ReaderError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if values is None:
+        raise UserError(f"{path} is empty")
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold one `name: value` pair a line")
     return values

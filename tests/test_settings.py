@@ -49,6 +49,7 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(tmp_path, content):
         ("lr: nan", "finite"),
         ("gamma: 2", "gamma"),
         ("- lr", "name: value"),
+        ("# nothing yet\n", "is empty"),
         ("a: &x [1]\nb: *x", "aliases"),
         ("task: dqn", "settings for dqn"),
         ("format_version: 2", "upgrade"),

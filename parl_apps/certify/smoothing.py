@@ -85,7 +85,7 @@ class Smoothing(parl.Algorithm):
     def __init__(self, dqn: Any) -> None:
         self.model = SmoothedModel(dqn.acting_model)
         self._q_values = dqn.q_values
-        convs = dqn.acting_model.convs if type(dqn.acting_model) is QNetwork else ()
+        convs = dqn.acting_model.convs if type(dqn.acting_model) is QNetwork else []
         self._pushes = len(convs) > 0 and convs[0].weight.place.is_cpu_place()
         self._sigma = 0.0
         self._kept: dict[tuple[Bank, int], Floats] = {}

@@ -76,10 +76,6 @@ class Optimizer:
         for name, parameter in parameters.items():
             self.grads[name][...] = 0 if parameter.grad is None else parameter.grad.numpy()
 
-    def minimize(self, loss: paddle.Tensor) -> float:
-        self.backward(loss)
-        return self.step()
-
     def snapshot(self) -> Snapshot:
         return {"mean": self._mean.copy(), "square": self._square.copy(), "steps": np.array(self.steps)}
 

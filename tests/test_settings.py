@@ -52,7 +52,7 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(tmp_path, content):
         ("# nothing yet\n", "is empty"),
         ("a: &x [1]\nb: *x", "aliases"),
         ("task: dqn", "settings for dqn"),
-        ("format_version: 2", "upgrade"),
+        ("format_version: 3", "upgrade"),
         ("lr: 1 # caf\xe9".encode("latin-1"), "UTF-8"),
         ("#" * (MAX_YAML_BYTES + 1), "limit"),
     ],

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.errors import UserError
-from parl_apps.runs.files import FORMAT_VERSION, check_version, whole_file
+from parl_apps.runs.files import check_version, whole_file
+from parl_apps.runs.migrations import RUN_VERSION, current_settings, task_of_version_1
 
 KEPT = 2
 _INDEX = "index"
@@ -33,7 +34,7 @@ def save_checkpoint(folder: Path, state: dict[str, Any]) -> None:
         arrays[name] = array
         return {_ARRAY: name}
 
-    index = json.dumps({"format_version": FORMAT_VERSION, "state": state}, default=set_aside)
+    index = json.dumps({"format_version": RUN_VERSION, "state": state}, default=set_aside)
     arrays[_INDEX] = np.frombuffer(index.encode(), np.uint8)
     earlier = _oldest_first(folder)
     number = int(earlier[-1].stem.removeprefix("state-")) + 1 if earlier else 0
@@ -49,8 +50,11 @@ def _read(path: Path) -> dict[str, Any]:
             arrays[_INDEX].tobytes(),
             object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node,
         )
-    check_version(index["format_version"], path)
-    return dict(index["state"])
+    state = dict(index["state"])
+    if check_version(index["format_version"], path, newest=RUN_VERSION) == 1:
+        settings = state["settings"]
+        state["settings"] = current_settings(task_of_version_1(settings), settings, 1, path)
+    return state
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any] | None:

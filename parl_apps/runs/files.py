@@ -10,6 +10,7 @@ from typing import IO, Any
 from parl_apps.errors import UserError
 
 FORMAT_VERSION = 1
+"""Of every format that has never changed."""
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -32,11 +33,14 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         file.write(json.dumps(content, indent=2).encode() + b"\n")
 
 
-def check_version(version: object, path: Path) -> None:
-    if str(version) != str(FORMAT_VERSION):
+def check_version(version: object, path: Path, newest: int = FORMAT_VERSION) -> int:
+    if not str(version).isdecimal() or int(str(version)) == 0:
+        raise UserError(f"{path} is damaged: its format_version is {version!r}")
+    if int(str(version)) > newest:
         raise UserError(
-            f"{path} has format_version {version}, but this release reads {FORMAT_VERSION}; upgrade parl-apps"
+            f"{path} has format_version {version}, but this release reads up to {newest}; upgrade parl-apps"
         )
+    return int(str(version))
 
 
 def check_file_is_new(output: Path) -> None:

@@ -15,7 +15,8 @@ from typing import Any
 import yaml
 
 from parl_apps.errors import UserError
-from parl_apps.runs.files import FORMAT_VERSION, PARTIAL_SUFFIX, check_version, whole_file
+from parl_apps.runs.files import PARTIAL_SUFFIX, check_version, whole_file
+from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.settings import read_yaml
 
 
@@ -57,8 +58,8 @@ def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     header = {
         key.lower(): values.pop(key) for key in list(values) if key.lower() in ("format_version", "task")
     }
-    check_version(header.get("format_version", FORMAT_VERSION), path)
-    return (str(header["task"]).lower() if "task" in header else None), values
+    task = str(header["task"]).lower() if "task" in header else None
+    return task, current_settings(task, values, header.get("format_version", RUN_VERSION), path)
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class RunFolder:
         return {**summary, "run": str(self.path)}
 
     def write_config(self, task: str, settings: dict[str, Any]) -> None:
-        content = {"format_version": FORMAT_VERSION, "task": task, **settings}
+        content = {"format_version": RUN_VERSION, "task": task, **settings}
         with whole_file(self.config) as file:
             yaml.safe_dump(content, file, sort_keys=False, encoding="utf-8", allow_unicode=True)
 

@@ -11,7 +11,8 @@ from safetensors.numpy import save
 
 from parl_apps.envs.contract import Snapshot
 from parl_apps.errors import UserError
-from parl_apps.runs.files import FORMAT_VERSION, check_version, whole_file
+from parl_apps.runs.files import whole_file
+from parl_apps.runs.migrations import RUN_VERSION, current_settings
 
 _HEADER = "parl_apps"
 
@@ -24,6 +25,13 @@ def weights_sha256(weights: Snapshot) -> str:
     return digest.hexdigest()
 
 
+def _checksum(header: dict[str, Any], weights: Snapshot) -> str:
+    types = {name: array.dtype.name for name, array in weights.items()}
+    return hashlib.sha256(
+        json.dumps([header, types, weights_sha256(weights)], sort_keys=True).encode()
+    ).hexdigest()
+
+
 @dataclass(frozen=True)
 class PolicyFile:
     task: str
@@ -33,11 +41,12 @@ class PolicyFile:
 
     def write(self, path: Path) -> None:
         header = {
-            "format_version": FORMAT_VERSION,
+            "format_version": RUN_VERSION,
             "task": self.task,
             "settings": self.settings,
             "env_steps": self.env_steps,
         }
+        header["checksum"] = _checksum(json.loads(json.dumps(header)), self.weights)
         with whole_file(path) as file:
             file.write(save(self.weights, {_HEADER: json.dumps(header)}))
 
@@ -51,8 +60,13 @@ class PolicyFile:
                 if _HEADER not in (file.metadata() or {}):
                     return None
                 header = json.loads(file.metadata()[_HEADER])
-                check_version(header["format_version"], path)
+                settings = current_settings(
+                    header["task"], header["settings"], header["format_version"], path
+                )
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return cls(header["task"], header["settings"], header["env_steps"], weights)
-        except (SafetensorError, OSError, ValueError, KeyError) as error:
+            checksum = header.pop("checksum", None)
+            if (checksum or header["format_version"] != 1) and checksum != _checksum(header, weights):
+                raise ValueError("its checksum does not match")
+            return cls(header["task"], settings, header["env_steps"], weights)
+        except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged: {error}") from None

@@ -1,0 +1,33 @@
+"""The one door through which stored settings come: a config.yaml's, a policy file's and a checkpoint's."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from parl_apps.runs.files import check_version
+
+RUN_VERSION = 2
+"""Of the three formats that hold a run's settings."""
+
+
+def _implied_by_version_1(task: str | None, env: str) -> dict[str, Any]:
+    """Settings that version 1 lacked, at the values that give its behaviour, as JSON would hold them.
+
+    `env` is the game's name. It is empty, and `task` None, where a hand-written file does not say.
+    """
+    implied: dict[str, Any] = {}
+    return implied
+
+
+def current_settings(
+    task: str | None, settings: Mapping[str, Any], version: object, path: Path
+) -> dict[str, Any]:
+    """`settings` as this release would have written them. What the file itself says always holds."""
+    if check_version(version, path, newest=RUN_VERSION) == RUN_VERSION:
+        return dict(settings)
+    return {**_implied_by_version_1(task, str(settings.get("env", ""))), **settings}
+
+
+def task_of_version_1(settings: Mapping[str, Any]) -> str:
+    """A checkpoint does not name its task, but each of the three had settings of its own."""
+    return "qmix" if "mixer" in settings else "ddpg" if "noise_theta" in settings else "dqn"

@@ -17,11 +17,11 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Seeds, Step
 from parl_apps.envs.lookup import describe
+from parl_apps.nets.weights import weights_of
 from parl_apps.rollout.pool import open_pool
+from parl_apps.tasks.presets import resolve
 from parl_apps.tasks.qmix.task import TASK
-from parl_apps.tasks.weights import weights_of
 from parl_apps.training.actor import Actor, RoundRequest
-from parl_apps.training.presets import resolve
 
 GAME_STEPS_PER_SECOND = 80
 ROUNDS = 10

@@ -26,7 +26,7 @@ from parl_apps.envs.lookup import describe, make_env
 from parl_apps.rollout.collector import Collector
 from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.tasks.lookup import find_task
-from parl_apps.training.presets import resolve
+from parl_apps.tasks.presets import resolve
 
 SLOTS = 16
 PONG = "atari:PongNoFrameskip-v4"

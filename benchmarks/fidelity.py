@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.recorded_battles import Recording, one_step_errors
 from parl_apps.envs.battle.maps import map_names
-from parl_apps.training.evaluate import evaluate
+from parl_apps.policies.evaluate import evaluate
 
 EVIDENCE = Path(__file__).resolve().parents[2] / "shared" / "real-sc2"
 MAX_MEAN_GAP, MAX_CORE_GAP = 15, 25

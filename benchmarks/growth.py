@@ -14,7 +14,7 @@ from benchmarks.command import timed_run
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.tasks.lookup import find_task
-from parl_apps.training.presets import resolve
+from parl_apps.tasks.presets import resolve
 
 
 def main() -> None:

@@ -28,8 +28,8 @@ from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector
 from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runtime.tuning import THREAD_VARIABLES
+from parl_apps.tasks.presets import resolve
 from parl_apps.tasks.qmix.task import TASK
-from parl_apps.training.presets import resolve
 
 # Taken before Paddle's import applies our CPU settings, which the peers must not inherit.
 PEER_ENVIRONMENT = {**os.environ, **dict.fromkeys(THREAD_VARIABLES, "1")}

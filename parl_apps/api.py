@@ -9,15 +9,15 @@ from parl_apps.doctor import doctor
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError, UserError
 from parl_apps.experiments.seeds import create_experiment, finish_experiment, is_experiment
+from parl_apps.policies.evaluate import Progress, evaluate
+from parl_apps.policies.export import export
+from parl_apps.policies.player import load_policy
 from parl_apps.report.pictures import add_pictures
 from parl_apps.report.video import replay
 from parl_apps.runs.board import serve_board
 from parl_apps.runtime.watchdog import patience
 from parl_apps.training import train as _one_run
-from parl_apps.training.evaluate import Progress, evaluate
-from parl_apps.training.export import export
 from parl_apps.training.launch import Launch
-from parl_apps.training.player import load_policy
 
 # Loaded on first use, since each brings in a large library.
 _LAZY = {

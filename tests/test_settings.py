@@ -3,7 +3,7 @@ import pytest
 from parl_apps.errors import UserError
 from parl_apps.settings import MAX_YAML_BYTES
 from parl_apps.tasks.lookup import find_task
-from parl_apps.training.presets import chosen_values, resolve, shipped_presets
+from parl_apps.tasks.presets import chosen_values, resolve, shipped_presets
 
 QMIX = find_task("qmix")
 CLEAN = "steps: 1000000\nlr: 0.0005\ndouble_q: false\noptimizer: rmsprop\n"

@@ -9,9 +9,9 @@ from parl_apps.certify.plan import DEFAULT_HORIZON, ProofPlan
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.lookup import canonical_name
 from parl_apps.envs.settings import GameSettings
-from parl_apps.training.evaluate import Progress
+from parl_apps.policies.evaluate import Progress
+from parl_apps.policies.recipe import open_policy
 from parl_apps.training.launch import Launch
-from parl_apps.training.policies import open_policy
 from parl_apps.training.train import train
 
 _PADDLE_TRAINING: dict[str, Any] = {

@@ -19,10 +19,10 @@ from parl_apps.certify.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
+from parl_apps.policies.evaluate import Progress
 from parl_apps.rollout.episodes import play_episodes
 from parl_apps.rollout.pool import Pool
 from parl_apps.rollout.seeds import Purpose, draw_seeds
-from parl_apps.training.evaluate import Progress
 
 _RANGE_STEPS = 500
 

@@ -14,7 +14,7 @@ from parl_apps.envs.contract import EnvSpec, Restorable
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
-from parl_apps.training.policies import PolicyRecipe
+from parl_apps.policies.recipe import PolicyRecipe
 
 DEFAULT_HORIZON = 200
 EARLY_STOP_SHARE = 0.1

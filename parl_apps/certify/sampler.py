@@ -11,9 +11,9 @@ from parl_apps.certify.smoothing import Bank, Smoothing
 from parl_apps.envs.contract import Array, BatchEnv, Policy
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
+from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.rollout.episodes import NoisyPolicy, play_episodes
 from parl_apps.rollout.seeds import Purpose, draw_seeds
-from parl_apps.training.policies import PolicyRecipe
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
+from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.settings import Count, PositiveCount
-from parl_apps.training.evaluate import PlaySettings
 
 Samples = Annotated[PositiveCount, Field(le=1_000_000)]
 Sigma = Annotated[float, Field(ge=1e-5, le=1e3)]

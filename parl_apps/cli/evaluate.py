@@ -6,7 +6,7 @@ import json
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_policy, add_settings, given
 from parl_apps.cli.scores import score_table
-from parl_apps.training.evaluate import EvalSettings, evaluate
+from parl_apps.policies.evaluate import EvalSettings, evaluate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

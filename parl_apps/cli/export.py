@@ -3,7 +3,7 @@
 import argparse
 
 from parl_apps.cli.display import say
-from parl_apps.training.export import FORMATS, export
+from parl_apps.policies.export import FORMATS, export
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

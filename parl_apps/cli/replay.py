@@ -4,8 +4,8 @@ import argparse
 
 from parl_apps.cli.display import say
 from parl_apps.cli.flags import add_policy, add_settings, given
+from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.report.video import replay
-from parl_apps.training.evaluate import PlaySettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from parl_apps.cli.flags import add_json, add_settings, given
 from parl_apps.cli.scores import score_table, seed_table
 from parl_apps.envs.lookup import options_of
 from parl_apps.tasks.lookup import find_task
-from parl_apps.training.presets import resolve
+from parl_apps.tasks.presets import resolve
 
 # Whose options each command's --help lists.
 _GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}

@@ -13,9 +13,9 @@ from parl_apps.certify.certificate import Certificate
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.contract import Array, Floats, Step
 from parl_apps.envs.lookup import make_env
+from parl_apps.policies.evaluate import Progress
 from parl_apps.report.video import NotDrawableError, record_episode
 from parl_apps.rollout.episodes import NoisyPolicy
-from parl_apps.training.evaluate import Progress
 
 
 def certify(

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from parl_apps.errors import RunError, UserError
+from parl_apps.policies.evaluate import Progress, score
+from parl_apps.policies.recipe import open_policy
 from parl_apps.report.groups import Game, group_runs, suites
 from parl_apps.report.records import Warn, find_runs
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import check_output_is_free, new_folder
 from parl_apps.settings import Settings
-from parl_apps.training.evaluate import Progress, score
-from parl_apps.training.policies import open_policy
 
 # The simulators, Gymnasium's own games and the particle games. Any other may be slow or start a program.
 _PLAYED_UNASKED = re.compile(r"battle:.*|tennis|paddle|gym:[^:/]*|pettingzoo:mpe2\..*")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from parl_apps.envs.contract import Array
-from parl_apps.training.evaluate import interval_95
+from parl_apps.policies.evaluate import interval_95
 
 BOOTSTRAP_DRAWS = 10_000
 MAX_CURVE_POINTS = 500

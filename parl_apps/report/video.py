@@ -14,10 +14,10 @@ from PIL import Image
 from parl_apps.envs.contract import Array, BatchEnv, Drawable, Policy, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import UserError
+from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.rollout.episodes import play_episodes
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runs.files import check_file_is_new, whole_file
-from parl_apps.training.evaluate import PlaySettings
 
 # Longer episodes are played faster: every frame is held in memory, and takes time to draw.
 MAX_FRAMES = 500

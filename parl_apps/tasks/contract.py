@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from parl_apps.envs.contract import EnvSpec, Snapshot
+from parl_apps.envs.contract import EnvSpec
 from parl_apps.replay.contract import Replay
 from parl_apps.tasks.settings import TrainSettings
 
@@ -14,16 +14,6 @@ if TYPE_CHECKING:
     from parl_apps.tasks.agent import TaskAgent
 
 S = TypeVar("S", bound=TrainSettings)
-
-
-@dataclass(frozen=True)
-class ImportedWeights:
-    """Someone else's network, in our terms."""
-
-    settings: dict[str, Any]
-    """The settings that give an agent of that shape."""
-    weights: Snapshot
-    """Float32 arrays for the agent's `acting_model`, keyed as its `state_dict`."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +28,3 @@ class Task(Generic[S]):
     """First weights depend on the settings' seed alone."""
     make_replay: Callable[[S, EnvSpec, int], Replay]
     """The last argument is the number of slots over all actors."""
-    import_weights: Callable[[Snapshot, EnvSpec, str | None], ImportedWeights | None] | None = None
-    """Reads another project's arrays, given a layout's name if the user gave one. Returns None if they are
-    not this task's kind; raises `UserError`, naming the shapes, if they are but do not fit the game."""

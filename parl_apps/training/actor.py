@@ -9,12 +9,12 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, BatchEnv, EnvSpec, Floats, Seeds, Snapshot, Step
 from parl_apps.envs.lookup import make_env
+from parl_apps.nets.weights import load_weights
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector, Games
 from parl_apps.rollout.episodes import Episode, play_episodes, slots_for, with_noise
 from parl_apps.rollout.seeds import Stream, stream
 from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.weights import load_weights
 
 
 @dataclass(frozen=True)

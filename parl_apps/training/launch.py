@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from parl_apps.policies.evaluate import Progress
 from parl_apps.rollout.pool import check_cluster
-from parl_apps.training.evaluate import Progress
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError
+from parl_apps.nets.weights import weights_of
+from parl_apps.policies.evaluate import Progress
 from parl_apps.replay.contract import Replay
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
@@ -21,9 +23,7 @@ from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.settings import TrainSettings
-from parl_apps.tasks.weights import weights_of
 from parl_apps.training.actor import RoundRequest, RoundResult
-from parl_apps.training.evaluate import Progress
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.scoreboard import Scoreboard
 from parl_apps.training.state import RunState

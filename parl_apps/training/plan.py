@@ -9,14 +9,14 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.policies.recipe import PolicyRecipe, open_policy
 from parl_apps.replay.contract import Replay
 from parl_apps.runtime.device import select_device
 from parl_apps.tasks.contract import Task
 from parl_apps.tasks.lookup import check_fit, find_task
+from parl_apps.tasks.presets import chosen_values, resolve
 from parl_apps.tasks.settings import TrainSettings
 from parl_apps.training.memory import make_replay_that_fits
-from parl_apps.training.policies import PolicyRecipe, open_policy
-from parl_apps.training.presets import chosen_values, resolve
 
 
 def starting_policy(task: Task[Any], settings: TrainSettings) -> PolicyRecipe | None:

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from parl_apps.envs.contract import EnvSpec, is_rate
+from parl_apps.policies.evaluate import mean_scores
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.episode_log import EpisodeLog
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import MetricsLog
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.settings import TrainSettings
-from parl_apps.training.evaluate import mean_scores
 from parl_apps.training.state import RunState
 
 WINDOW = 100

@@ -12,6 +12,8 @@ from typing import Any
 
 from parl_apps import __version__
 from parl_apps.errors import RunError, UserError
+from parl_apps.policies.evaluate import score
+from parl_apps.policies.recipe import open_policy
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.checkpoints import load_checkpoint
@@ -20,13 +22,11 @@ from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, r
 from parl_apps.runtime.device import select_device
 from parl_apps.tasks.lookup import find_task
 from parl_apps.training.actor import Actor
-from parl_apps.training.evaluate import score
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
 from parl_apps.training.loop import DivergedError, Loop
 from parl_apps.training.memory import describe_bytes
 from parl_apps.training.plan import Plan, starting_policy
-from parl_apps.training.policies import open_policy
 
 _log = logging.getLogger(__name__)
 _MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes")

@@ -25,14 +25,14 @@ from parl_apps.envs.contract import network_input
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.dqn.agent import DQNAgent
-from parl_apps.tasks.dqn.config import DQNSettings
 from parl_apps.tasks.dqn.model import QNetwork
+from parl_apps.tasks.dqn.settings import DQNSettings
 from parl_apps.tasks.lookup import find_task
-from parl_apps.training.policies import PolicyRecipe
-from parl_apps.training.presets import resolve
+from parl_apps.tasks.presets import resolve
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
 

@@ -10,12 +10,12 @@ from PIL import Image
 
 from parl_apps.cli.main import main
 from parl_apps.errors import UserError
+from parl_apps.policies.evaluate import evaluate
 from parl_apps.report import compare
 from parl_apps.report.certify import certify
 from parl_apps.report.compare import report
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
-from parl_apps.training.evaluate import evaluate
 from parl_apps.training.train import train
 from tests.report.made_up_runs import grouped, read_csv, write_run, write_seeds
 from tests.short_runs import REPOSITORY, SHORT

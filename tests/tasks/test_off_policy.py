@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
+from parl_apps.nets.weights import load_weights, weights_of
 from parl_apps.rollout.collector import Collector
 from parl_apps.tasks.ddpg.task import TASK as DDPG
 from parl_apps.tasks.dqn.task import TASK as DQN
-from parl_apps.tasks.weights import load_weights, weights_of
 from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch
 
 DISCRETE = Clock(last_step_pays).spec

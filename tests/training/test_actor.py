@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from parl_apps.envs.lookup import describe
+from parl_apps.nets.weights import weights_of
 from parl_apps.rollout.collector import Collector
 from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.weights import weights_of
 from parl_apps.training.actor import Actor, RoundRequest
 
 TASK = find_task("dqn")

@@ -3,12 +3,12 @@ import pytest
 
 from parl_apps.envs.lookup import describe
 from parl_apps.errors import UserError
+from parl_apps.policies.evaluate import evaluate, interval_95
+from parl_apps.policies.export import export
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.lookup import find_task
-from parl_apps.training.evaluate import evaluate, interval_95
-from parl_apps.training.export import export
 from parl_apps.training.scoreboard import Scoreboard
 from parl_apps.training.state import RunState
 from parl_apps.training.train import train

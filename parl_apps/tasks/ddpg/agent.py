@@ -9,8 +9,8 @@ from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.agent import TaskAgent
 from parl_apps.tasks.ddpg.algorithm import make_algorithm
-from parl_apps.tasks.ddpg.config import DDPGSettings
 from parl_apps.tasks.ddpg.model import BoundedActor
+from parl_apps.tasks.ddpg.settings import DDPGSettings
 
 
 class DDPGAgent(TaskAgent):

@@ -6,12 +6,12 @@
 import numpy as np
 
 from parl_apps.envs.contract import Floats
+from parl_apps.nets.fused.mlp import Dense
+from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.ddpg.config import DDPGSettings
 from parl_apps.tasks.ddpg.model import Actor, ActorCritic
-from parl_apps.tasks.dense import Dense
-from parl_apps.tasks.trainable import Trainable, training_mode
+from parl_apps.tasks.ddpg.settings import DDPGSettings
 
 TARGET_NOISE_LIMIT = 2.5
 """In standard deviations (Fujimoto et al. 2018)."""

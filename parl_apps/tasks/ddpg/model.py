@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from parl_apps.envs.contract import Floats
+from parl_apps.nets.fused.mlp import draw_weights, linear_layers, through_layers
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
 
 LAST_LAYER_BOUND = 3e-3
 """First actions and values are near zero (Lillicrap et al. 2016)."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.tasks.contract import Task
-from parl_apps.tasks.ddpg.config import DDPGSettings
+from parl_apps.tasks.ddpg.settings import DDPGSettings
 from parl_apps.tasks.off_policy import check_columns, make_replay
 
 if TYPE_CHECKING:

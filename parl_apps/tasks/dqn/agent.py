@@ -7,7 +7,7 @@ from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.agent import TaskAgent
 from parl_apps.tasks.dqn.algorithm import best_available, make_algorithm
-from parl_apps.tasks.dqn.config import DQNSettings
+from parl_apps.tasks.dqn.settings import DQNSettings
 
 
 class DQNAgent(TaskAgent):

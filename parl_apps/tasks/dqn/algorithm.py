@@ -3,12 +3,12 @@
 import numpy as np
 
 from parl_apps.envs.contract import Array, Flags, Floats
+from parl_apps.nets.fused.mlp import Dense
+from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.dense import Dense
-from parl_apps.tasks.dqn.config import DQNSettings
 from parl_apps.tasks.dqn.model import QNetwork
-from parl_apps.tasks.trainable import Trainable, training_mode
+from parl_apps.tasks.dqn.settings import DQNSettings
 
 
 def best_available(q_BA: Floats, mask_BA: Flags) -> Array:

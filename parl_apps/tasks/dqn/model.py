@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from parl_apps.nets.fused.mlp import draw_weights, linear_layers, through_layers
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
 
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """Filters, kernel size and stride (Mnih et al. 2015)."""

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from parl_apps.envs.contract import EnvSpec, Snapshot
-from parl_apps.tasks.contract import ImportedWeights, Task
-from parl_apps.tasks.dqn.config import DQNSettings
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.tasks.contract import Task
+from parl_apps.tasks.dqn.settings import DQNSettings
 from parl_apps.tasks.off_policy import check_columns, make_replay
 
 if TYPE_CHECKING:
@@ -40,17 +40,10 @@ def make_agent(settings: DQNSettings, spec: EnvSpec) -> DQNAgent:
     return DQNAgent(model, settings)
 
 
-def import_weights(arrays: Snapshot, spec: EnvSpec, layout: str | None) -> ImportedWeights | None:
-    from parl_apps.tasks.dqn import foreign
-
-    return foreign.import_weights(arrays, spec, layout)
-
-
 TASK = Task(
     name="dqn",
     settings=DQNSettings,
     misfit=misfit,
     make_agent=make_agent,
     make_replay=make_replay,
-    import_weights=import_weights,
 )

@@ -3,13 +3,13 @@
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step
+from parl_apps.nets.matmul import Workspace
+from parl_apps.nets.returns import best_actions
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.agent import TaskAgent
 from parl_apps.tasks.qmix.algorithm import QMIX
-from parl_apps.tasks.qmix.config import input_size
-from parl_apps.tasks.qmix.matmul import Workspace
-from parl_apps.tasks.qmix.targets import best_actions
+from parl_apps.tasks.qmix.settings import input_size
 
 
 class QMIXAgent(TaskAgent):

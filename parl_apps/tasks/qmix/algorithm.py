@@ -3,15 +3,15 @@
 from copy import deepcopy
 
 from parl_apps.envs.contract import Floats
+from parl_apps.nets.returns import best_actions, lambda_returns, td_loss
+from parl_apps.nets.soap import Soap
+from parl_apps.nets.trainable import Trainable
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import parl
-from parl_apps.tasks.qmix.config import QMIXSettings
 from parl_apps.tasks.qmix.fast import FastPass
 from parl_apps.tasks.qmix.model import QMIXModel
 from parl_apps.tasks.qmix.plain import PlainPass
-from parl_apps.tasks.qmix.soap import Soap
-from parl_apps.tasks.qmix.targets import best_actions, lambda_returns, td_loss
-from parl_apps.tasks.trainable import Trainable
+from parl_apps.tasks.qmix.settings import QMIXSettings
 
 
 class QMIX(parl.Algorithm):

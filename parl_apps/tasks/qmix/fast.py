@@ -3,10 +3,10 @@
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
-from parl_apps.tasks.flat import FlatWeights
-from parl_apps.tasks.optimizer import Optimizer
-from parl_apps.tasks.qmix.fast_agent import FastAgent
-from parl_apps.tasks.qmix.fast_mixer import FastMixer
+from parl_apps.nets.flat_weights import FlatWeights
+from parl_apps.nets.fused.mixer import FastMixer
+from parl_apps.nets.fused.recurrent_agent import FastAgent
+from parl_apps.nets.optimizer import Optimizer
 from parl_apps.tasks.qmix.model import Mixer, QMIXModel, SumMixer
 
 

@@ -6,10 +6,10 @@ Beyond the usual axes: `I` agent input, `H` GRU width, `K` mixer width, `R` rows
 import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
+from parl_apps.nets.fused.mlp import draw_weights, linear_layers, through_layers
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.dense import draw_weights, linear_layers, through_layers
 from parl_apps.tasks.own_model import own_model
-from parl_apps.tasks.qmix.config import QMIXSettings, input_size
+from parl_apps.tasks.qmix.settings import QMIXSettings, input_size
 
 nn = paddle.nn
 

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from parl_apps.envs.contract import Array, Floats
+from parl_apps.nets.optimizer import Optimizer
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.optimizer import Optimizer
 from parl_apps.tasks.qmix.model import QMIXModel
 
 

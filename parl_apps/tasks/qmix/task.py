@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.replay.contract import Replay
 from parl_apps.tasks.contract import Task
-from parl_apps.tasks.qmix.config import QMIXSettings
-from parl_apps.tasks.qmix.pymarl import import_weights
+from parl_apps.tasks.qmix.settings import QMIXSettings
 
 if TYPE_CHECKING:
     from parl_apps.tasks.agent import TaskAgent
@@ -51,5 +50,4 @@ TASK = Task(
     misfit=_misfit,
     make_agent=_make_agent,
     make_replay=_make_replay,
-    import_weights=import_weights,
 )

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.recorded_battles import Recording, one_step_errors
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.units import BATTLE, UNIT
-from parl_apps.training.evaluate import evaluate
+from parl_apps.policies.evaluate import evaluate
 from tests.envs.play import reset
 
 

@@ -6,8 +6,8 @@ import pytest
 from parl_apps.errors import UserError
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.ddpg.algorithm import DDPG, DenseDDPG, actor_loss, critic_loss, make_algorithm
-from parl_apps.tasks.ddpg.config import DDPGSettings
 from parl_apps.tasks.ddpg.model import ActorCritic
+from parl_apps.tasks.ddpg.settings import DDPGSettings
 from parl_apps.tasks.ddpg.task import TASK
 from tests.tasks.probes import Clock, build, last_step_pays, random_batch, trained
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
+from parl_apps.nets.weights import weights_of
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.dqn.algorithm import DQN, DenseDQN, td_loss, td_target
-from parl_apps.tasks.dqn.config import DQNSettings
 from parl_apps.tasks.dqn.model import QNetwork
+from parl_apps.tasks.dqn.settings import DQNSettings
 from parl_apps.tasks.dqn.task import TASK
-from parl_apps.tasks.weights import weights_of
 from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch, trained
 
 SPEC = Clock(last_step_pays).spec

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from parl_apps.envs.contract import EnvSpec
+from parl_apps.nets.elementwise import tanh
+from parl_apps.nets.matmul import matmul
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.qmix.algorithm import QMIX
 from parl_apps.tasks.qmix.fast import FastPass
-from parl_apps.tasks.qmix.kernels import tanh
-from parl_apps.tasks.qmix.matmul import matmul
 from parl_apps.tasks.qmix.model import build_model
 from parl_apps.tasks.qmix.plain import PlainPass
 from parl_apps.tasks.qmix.task import TASK

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
+from parl_apps.nets.weights import weights_of
+from parl_apps.policies.pymarl import export_arrays
+from parl_apps.policies.recipe import open_policy
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.qmix.pymarl import export_arrays
 from parl_apps.tasks.qmix.task import TASK
-from parl_apps.tasks.weights import weights_of
-from parl_apps.training.policies import open_policy
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
 

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
-from parl_apps.tasks.qmix.kernels import HALF, ONE, add_rows, kernel, relu, relu_backward, tanh
-from parl_apps.tasks.qmix.matmul import Workspace, matmul
+from parl_apps.nets.elementwise import HALF, ONE, add_rows, kernel, relu, relu_backward, tanh
+from parl_apps.nets.matmul import Workspace, matmul
 
 _INPUT, _RESET, _UPDATE, _NEW, _RECURRENT = range(5)
 _PLANE_OF_BLOCK = (_RESET, _UPDATE, _NEW, _RESET, _UPDATE, _RECURRENT)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from parl_apps.nets.flat_weights import FlatWeights
+from parl_apps.nets.optimizer import Optimizer
+from parl_apps.nets.soap import Soap
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.flat import FlatWeights
-from parl_apps.tasks.optimizer import Optimizer
-from parl_apps.tasks.qmix.soap import Soap
 
 
 def error_after_fitting(make_optimizer, n_outputs):

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from parl_apps.errors import UserError, unknown_name
+from parl_apps.policies.recipe import PolicyRecipe, open_policy
 from parl_apps.runs.files import check_file_is_new, whole_file
 from parl_apps.runs.weights_files import write_torch
-from parl_apps.training.policies import PolicyRecipe, open_policy
 
 
 def _write_inference_model(recipe: PolicyRecipe, folder: Path) -> None:
@@ -29,7 +29,7 @@ def _write_pymarl_agent(recipe: PolicyRecipe, path: Path) -> None:
         raise UserError(
             f"PyMARL reads only the stock qmix agent, which {recipe.source} is not; use --format paddle"
         )
-    from parl_apps.tasks.qmix.pymarl import export_arrays
+    from parl_apps.policies.pymarl import export_arrays
 
     arrays = export_arrays(recipe.weights)
     if path.suffix.lower() == ".npz":

@@ -8,7 +8,7 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Snapshot
 from parl_apps.errors import UserError, unknown_name
-from parl_apps.tasks.contract import ImportedWeights
+from parl_apps.policies.imported import ImportedWeights
 
 _PLAIN_LAYOUTS = ("nature", "aug", "adv", "pgd", "cov", "graddqn", "radialrl")
 """One architecture, trained in seven ways."""

@@ -5,9 +5,9 @@ import pytest
 
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.errors import UserError
-from parl_apps.tasks.qmix.pymarl import export_arrays
+from parl_apps.nets.weights import load_weights, weights_of
+from parl_apps.policies.pymarl import export_arrays, import_weights
 from parl_apps.tasks.qmix.task import TASK
-from parl_apps.tasks.weights import load_weights, weights_of
 
 SPEC = EnvSpec("battle:3m", "3m", n_agents=3, obs_shape=(30,), n_actions=9, max_steps=60, state_size=48)
 
@@ -23,7 +23,7 @@ def test_pytorch_plays_an_exported_agent_as_we_play_it_imported(exported):
         {"fc1": torch.nn.Linear(42, 24), "rnn": torch.nn.GRUCell(24, 24), "fc2": torch.nn.Linear(24, 9)}
     )
     theirs.load_state_dict({key: torch.tensor(array) for key, array in exported.items()})
-    imported = TASK.import_weights(exported, SPEC, None)
+    imported = import_weights(exported, SPEC, None)
     ours = TASK.make_agent(TASK.settings(seed=1, **imported.settings), SPEC)
     load_weights(ours.acting_model, imported.weights)
 
@@ -43,18 +43,18 @@ def test_pytorch_plays_an_exported_agent_as_we_play_it_imported(exported):
 
 def test_a_real_agent_survives_the_round_trip(shared):
     arrays = dict(np.load(shared / "real-sc2/policies/3m__qmix__zzq-bot_1.npz"))
-    np.testing.assert_equal(export_arrays(TASK.import_weights(arrays, SPEC, None).weights), arrays)
+    np.testing.assert_equal(export_arrays(import_weights(arrays, SPEC, None).weights), arrays)
 
 
 def test_other_networks_are_left_to_other_tasks():
-    assert TASK.import_weights({"fc1.weight": np.zeros((4, 4))}, SPEC, None) is None
+    assert import_weights({"fc1.weight": np.zeros((4, 4))}, SPEC, None) is None
 
 
 def test_misfits_are_named(exported):
     with pytest.raises(UserError, match=r"fc1.weight is \[24, 42\] but must be \[24, 92\]"):
-        TASK.import_weights(exported, dataclasses.replace(SPEC, obs_shape=(80,)), None)
+        import_weights(exported, dataclasses.replace(SPEC, obs_shape=(80,)), None)
     with pytest.raises(UserError, match=r"also has layer_norm\.weight"):
-        TASK.import_weights({**exported, "layer_norm.weight": np.ones(24)}, SPEC, None)
+        import_weights({**exported, "layer_norm.weight": np.ones(24)}, SPEC, None)
     del exported["fc2.bias"]
     with pytest.raises(UserError, match=r"lacks fc2\.bias"):
-        TASK.import_weights(exported, SPEC, None)
+        import_weights(exported, SPEC, None)

@@ -6,8 +6,8 @@ from fnmatch import fnmatch
 import numpy as np
 
 from parl_apps.envs.contract import Floats
-from parl_apps.tasks.qmix.kernels import HALF, ONE, ZERO, add_rows, kernel, relu, relu_backward, tanh
-from parl_apps.tasks.qmix.matmul import Workspace, matmul
+from parl_apps.nets.elementwise import HALF, ONE, ZERO, add_rows, kernel, relu, relu_backward, tanh
+from parl_apps.nets.matmul import Workspace, matmul
 
 
 @kernel

@@ -12,8 +12,8 @@ import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Floats, Snapshot
+from parl_apps.nets.flat_weights import FlatWeights
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.flat import FlatWeights
 
 # Decay of the mean gradient, decay of the mean square, epsilon.
 _CONSTANTS = {"adam": (0.9, 0.999, 1e-8), "rmsprop": (0.0, 0.99, 1e-5)}

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Literal
 
 from parl_apps.envs.contract import Snapshot
+from parl_apps.nets.flat_weights import FlatWeights
+from parl_apps.nets.optimizer import Optimizer
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.flat import FlatWeights
-from parl_apps.tasks.optimizer import Optimizer
 
 
 @contextmanager

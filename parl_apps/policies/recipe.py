@@ -13,18 +13,21 @@ from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapsho
 from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code, options_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.nets.weights import load_weights, shape_differences
+from parl_apps.policies import pymarl, torch_dqn
 from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.runs.weights_files import read_arrays
-from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
-from parl_apps.tasks.weights import load_weights, shape_differences
-from parl_apps.training.presets import resolve
+from parl_apps.tasks.lookup import check_fit, find_task
+from parl_apps.tasks.presets import resolve
 
 if TYPE_CHECKING:
     from parl_apps.tasks.agent import TaskAgent
 
 BASELINES = ("random", "heuristic")
+# A reader returns None if the arrays are not its kind, and raises if they are but do not fit the game.
+_READERS = (("qmix", pymarl.import_weights), ("dqn", torch_dqn.import_weights))
 
 
 @dataclass(frozen=True)
@@ -127,8 +130,9 @@ def open_policy(
         settings = task.settings.parse({**ours.settings, **game.model_dump()})
         return PolicyRecipe(source, game, spec, task.name, settings, ours.weights)
     arrays = read_arrays(path)
-    for task in map(find_task, TASK_NAMES):
-        if task.import_weights and (imported := task.import_weights(arrays, spec, dqn_type)):
+    for name, import_weights in _READERS:
+        if imported := import_weights(arrays, spec, dqn_type):
+            task = find_task(name)
             check_fit(task, spec)
             settings = resolve(task, {**imported.settings, **game.model_dump()})
             return PolicyRecipe(source, game, spec, task.name, settings, imported.weights, acting_only=True)

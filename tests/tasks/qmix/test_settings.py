@@ -1,6 +1,6 @@
 import pytest
 
-from parl_apps.tasks.qmix.config import QMIXSettings
+from parl_apps.tasks.qmix.settings import QMIXSettings
 
 
 def test_every_key_of_parls_example_is_a_setting():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from parl_apps.tasks.qmix.targets import best_actions, lambda_returns, td_loss
+from parl_apps.nets.returns import best_actions, lambda_returns, td_loss
 
 
 def floats(*values):

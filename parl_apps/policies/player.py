@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from parl_apps.envs.contract import Array, Step
 from parl_apps.errors import UserError
-from parl_apps.training.evaluate import PlaySettings
-from parl_apps.training.policies import PolicyRecipe
+from parl_apps.policies.evaluate import PlaySettings
+from parl_apps.policies.recipe import PolicyRecipe
 
 
 class Player:

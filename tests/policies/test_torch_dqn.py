@@ -5,9 +5,9 @@ import pytest
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
+from parl_apps.policies.torch_dqn import import_weights
 from parl_apps.runs.weights_files import read_arrays
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.dqn.foreign import import_weights
 from parl_apps.tasks.dqn.model import QNetwork
 
 torch = pytest.importorskip("torch")

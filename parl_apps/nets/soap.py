@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from parl_apps.envs.contract import Floats, Snapshot
-from parl_apps.tasks.flat import FlatWeights
-from parl_apps.tasks.optimizer import Optimizer
+from parl_apps.nets.flat_weights import FlatWeights
+from parl_apps.nets.optimizer import Optimizer
 
 _MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 0.6, 0.99, 1e-6
 _REFRESH_STEPS = 20  # between two searches for the axes; the learning rate also warms up over this many

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from parl_apps.nets.flat_weights import FlatWeights
+from parl_apps.nets.optimizer import Optimizer
+from parl_apps.nets.weights import load_weights
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.flat import FlatWeights
-from parl_apps.tasks.optimizer import Optimizer
-from parl_apps.tasks.weights import load_weights
 
 
 def layer_of_ones():

@@ -4,8 +4,8 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
-from parl_apps.tasks.contract import ImportedWeights
-from parl_apps.tasks.qmix.config import input_size
+from parl_apps.policies.imported import ImportedWeights
+from parl_apps.tasks.qmix.settings import input_size
 
 # PyTorch stores a linear layer as [outputs, inputs] and Paddle as [inputs, outputs]. Their GRUs agree.
 _TRANSPOSED = ("fc1.weight", "fc2.weight")

@@ -3,7 +3,7 @@ import pytest
 
 from parl_apps import api
 from parl_apps.envs.lookup import make_env
-from parl_apps.training.policies import open_policy
+from parl_apps.policies.recipe import open_policy
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
 

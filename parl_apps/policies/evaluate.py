@@ -12,10 +12,10 @@ from pydantic import NonNegativeFloat
 from parl_apps.envs.contract import Array, Step, is_rate
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
+from parl_apps.policies.recipe import PolicyRecipe, open_policy
 from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, slots_for
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.settings import Count, PositiveCount
-from parl_apps.training.policies import PolicyRecipe, open_policy
 
 Progress = Callable[[float, float, str], None]
 """Told how much is done, of how much, with a few words on how it is going."""

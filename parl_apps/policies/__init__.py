@@ -1,0 +1,1 @@
+"""A finished policy: load it, score it, export it."""

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,9 +11,9 @@ from importlib import metadata
 from typing import Literal
 
 from parl_apps import __version__
-from parl_apps.errors import RunError, UserError
+from parl_apps.errors import RunError, UserError, pip_command
 
-_PIP = f"{shlex.quote(sys.executable)} -m pip"
+_PIP = pip_command()
 _LIBRARIES = ("numpy", "numba", "visualdl", "gymnasium", "pettingzoo")
 # What an extra is for -> the distributions it needs, and what to ask pip for.
 _EXTRAS = {

@@ -1,15 +1,17 @@
 """The `parl-apps` command."""
 
-import argparse
 import importlib
 import signal
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from parl_apps import __version__
-from parl_apps.cli.display import show_notes
 from parl_apps.errors import RunError, UserError, unknown_name
-from parl_apps.runtime.tuning import tune_process
+from parl_apps.runtime.signals import run_program
+
+if TYPE_CHECKING:
+    import argparse
 
 # Command -> the module with its `add_arguments` and `run`, and what it does.
 COMMANDS = {
@@ -33,7 +35,7 @@ def _usage() -> str:
     return f"usage: parl-apps COMMAND [FLAGS]\n\n{commands}\n\n`parl-apps COMMAND --help` lists its flags."
 
 
-def read_command(arguments: Sequence[str]) -> argparse.Namespace:
+def read_command(arguments: Sequence[str]) -> "argparse.Namespace":
     """Only the chosen command's module is imported, which keeps `--help` quick."""
     from parl_apps.cli.flags import Parser
 
@@ -51,17 +53,28 @@ def _dispatch(arguments: Sequence[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "--version"):
         print(f"parl-apps {__version__}" if "--version" in arguments else _usage())
         return 0
+    from parl_apps.cli.display import show_notes
+    from parl_apps.runtime.tuning import tune_process
+
     tune_process()  # before NumPy loads, so that it starts no idle threads
     args = read_command(arguments)
     show_notes(keep_stdout_clear=getattr(args, "json", False))
     return args.module.run(args) or 0
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _run(arguments: Sequence[str]) -> int:
     try:
-        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+        return _dispatch(arguments)
     except (UserError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Without `arguments` this is the whole program, and takes over the process's signals and output."""
+    if arguments is None:
+        return run_program(lambda: _run(sys.argv[1:]))
+    try:
+        return _run(arguments)
     except KeyboardInterrupt as stop:
         return 128 + getattr(stop, "signal_number", signal.SIGINT)

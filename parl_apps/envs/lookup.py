@@ -7,7 +7,7 @@ from pathlib import Path
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
 from parl_apps.envs.settings import GameSettings
-from parl_apps.errors import UserError, unknown_name
+from parl_apps.errors import UserError, near_miss, unknown_name
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ def _split(name: str) -> tuple[str, str]:
     prefix, _, argument = (part.strip() for part in name.partition(":"))
     family = _FAMILIES.get(prefix.lower())
     if family is None:
+        meant = near_miss(prefix, _FAMILIES)
+        if meant and bool(argument) == (":" in _FAMILIES[meant].example):
+            raise UserError(f"unknown game {name!r}; did you mean {name.replace(prefix, meant, 1)!r}?")
         raise unknown_name("game", name, [family.example for family in _FAMILIES.values()])
     if bool(argument) != (":" in family.example):
         raise UserError(f"--env {name!r} is not a game's name; write it like {family.example}")

@@ -43,6 +43,8 @@ class GameSettings(Settings):
     atari:ID, pettingzoo:MODULE or python:MODULE:CLASS."""
     env_args: Annotated[dict[str, Any], BeforeValidator(_keyword_arguments)] = Field(default_factory=dict)
     """NAME=VALUE arguments for the game's constructor (gym:, pettingzoo: and python: games)."""
+    map_content: dict[str, Any] | None = None
+    """What the file of battle:FILE.yaml held when a run began. The run fills this in, and plays by it."""
     max_episode_steps: PositiveCount | None = None
     """Cut episodes short after this many steps; by default the game's own limit."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"

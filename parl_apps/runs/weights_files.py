@@ -14,7 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from parl_apps.envs.contract import Array
-from parl_apps.errors import UserError
+from parl_apps.errors import UserError, pip_command
 
 MAX_WEIGHTS_BYTES = 256 * 1024 * 1024
 """Holds for the file, for what it unpacks to, and for its arrays."""
@@ -136,6 +136,6 @@ def _import_torch() -> ModuleType:
         import torch
     except ImportError:
         raise UserError(
-            "PyTorch and Stable-Baselines3 files need the torch extra: pip install 'parl-apps[torch]'"
+            f"PyTorch and Stable-Baselines3 files need PyTorch: {pip_command('install', 'torch')}"
         ) from None
     return torch

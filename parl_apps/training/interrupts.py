@@ -1,37 +1,26 @@
-"""Ctrl-C and SIGTERM, held back to moments at which the run's state is whole."""
+"""Stop signals, held back to moments at which the run's state is whole."""
 
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from parl_apps.runtime.signals import StopRequested, handled_by
 
-class StopRequested(KeyboardInterrupt):
-    """Raised only where a checkpoint may be taken."""
-
-    def __init__(self, signal_number: int) -> None:
-        super().__init__()
-        self.signal_number = signal_number
+__all__ = ["Interrupts", "StopRequested"]
 
 
 class Interrupts:
     def __init__(self) -> None:
         self._pending: int | None = None
-        self._allowed = False
+        self._allowed = self._raised = False
 
     @contextmanager
     def held_back(self) -> Iterator[None]:
         """Signals that follow the first are ignored too: schedulers and shells often send two."""
-        if threading.current_thread() is not threading.main_thread():
+        with handled_by(self._receive):
             yield
-            return
-        before = {number: signal.signal(number, self._receive) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        if not self._raised:
+            self.check()
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
@@ -40,15 +29,18 @@ class Interrupts:
         try:
             self.check()
             yield
+        except Exception:
+            self.check()  # a library may have turned the stop into an error of its own
+            raise
         finally:
             self._allowed = False
 
     def check(self) -> None:
         if self._pending is not None:
-            self._allowed = False
+            self._allowed, self._raised = False, True
             raise StopRequested(self._pending)
 
     def _receive(self, signal_number: int, frame: FrameType | None) -> None:
-        self._pending = signal_number
+        self._pending = self._pending or signal_number
         if self._allowed:
             self.check()

@@ -64,6 +64,13 @@ def test_start_join_status_and_stop_leave_another_cluster_alone(cluster, home, c
     assert read_key(key_path(None)) not in said + logs
 
 
+@pytest.mark.parametrize("attempt", range(2))  # the answer once raced the master's end
+def test_a_master_without_workers_answers_before_it_stops(attempt):
+    machine = start_cluster(port=0, slots=0, foreground=True)
+    assert main(["cluster", "stop", machine.address]) == 0
+    machine.wait()
+
+
 def test_too_many_actors_are_refused_before_the_pool_opens(cluster):
     with (
         pytest.raises(UserError, match=r"--actors 3 .* 2 of its 2 slots"),

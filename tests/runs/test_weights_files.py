@@ -116,5 +116,5 @@ def test_other_files_name_their_fault(path, content, message):
 def test_without_torch_the_message_names_the_extra(path, monkeypatch):
     path.write_bytes(b"\x80\x02")
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(UserError, match="torch extra"):
+    with pytest.raises(UserError, match="-m pip install torch"):
         read_arrays(path)

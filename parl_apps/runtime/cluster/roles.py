@@ -30,6 +30,7 @@ Tell = Callable[[str, str], None]
 
 REJOIN_SECONDS = 300
 _POLL_SECONDS = 0.5
+_LAST_ANSWER_MS = 2000
 _log = logging.getLogger(__name__)
 _master, _worker, _job = adapted("master"), adapted("worker"), adapted("job")
 
@@ -51,6 +52,8 @@ class _Master(_master.Master):  # type: ignore[name-defined]
         ):
             if self._socket.poll(100):
                 self._answer(self._socket.recv_multipart())
+        # Its last answer is still queued, and would die with it. Who has read it asks again, and so says so.
+        self._socket.poll(_LAST_ANSWER_MS)
 
     def _answer(self, message: list[bytes]) -> None:
         if message[0] == STOP:

@@ -7,6 +7,7 @@ from parl_apps.certify.certificate import Certificate
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given
+from parl_apps.cli.json_output import print_json
 from parl_apps.report.certify import certify
 
 _COLUMNS = 6
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     with progress_display("certify") as progress:
         certificate = certify(args.policy, output=args.output, progress=progress, **given(args))
     if args.json:
-        print(certificate.model_dump_json())
+        print_json(certificate.model_dump(mode="json"))
     say(comparison(certificate))
     say(certificate.statement)
     if certificate.smoothing == "mean" and all(result.abstentions for result in certificate.results):

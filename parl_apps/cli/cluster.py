@@ -1,12 +1,12 @@
 """`cluster start`, `join`, `status` and `stop`."""
 
 import argparse
-import json
 import shlex
 from dataclasses import asdict
 
 from parl_apps.cli.display import say
 from parl_apps.cli.flags import add_json
+from parl_apps.cli.json_output import print_json
 from parl_apps.runtime.cluster import lasting
 from parl_apps.runtime.cluster.key import key_path
 from parl_apps.runtime.cluster.network import LOOPBACK
@@ -88,7 +88,7 @@ def _stay_or_leave(machine: lasting.Machine) -> None:
 def _status(args: argparse.Namespace) -> None:
     status = lasting.cluster_status(args.address, args.key_file)
     if args.json:
-        print(json.dumps({**asdict(status), "slots": status.slots, "free": status.free}))
+        print_json({**asdict(status), "slots": status.slots, "free": status.free})
         return
     versions = ", ".join(f"{name} {version}" for name, version in status.versions.items())
     say(f"Cluster at {status.address} ({versions}): {status.free} of {status.slots} slots free")

@@ -1,11 +1,11 @@
 """`doctor`."""
 
 import argparse
-import json
 from dataclasses import asdict
 
 from parl_apps.cli.display import say
 from parl_apps.cli.flags import add_json
+from parl_apps.cli.json_output import print_json
 from parl_apps.doctor import doctor
 
 
@@ -27,5 +27,5 @@ def run(args: argparse.Namespace) -> int:
         if not args.json:
             say(f"{finding.state:8}{finding.name:15}{finding.detail}")
     if args.json:
-        print(json.dumps({"findings": [asdict(finding) for finding in findings]}))
+        print_json({"findings": [asdict(finding) for finding in findings]})
     return int(any(finding.state == "broken" for finding in findings))

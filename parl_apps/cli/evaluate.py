@@ -1,10 +1,10 @@
 """`eval`."""
 
 import argparse
-import json
 
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_policy, add_settings, given
+from parl_apps.cli.json_output import print_json
 from parl_apps.cli.scores import score_table
 from parl_apps.policies.evaluate import EvalSettings, evaluate
 
@@ -19,6 +19,6 @@ def run(args: argparse.Namespace) -> None:
     with progress_display("eval") as progress:
         result = evaluate(args.policy, progress=progress, **given(args))
     if args.json:
-        print(json.dumps(result))
+        print_json(result)
     else:
         say(score_table(result))

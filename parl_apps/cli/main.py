@@ -4,6 +4,7 @@ import importlib
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from parl_apps import __version__
@@ -49,22 +50,25 @@ def read_command(arguments: Sequence[str]) -> "argparse.Namespace":
     return parser.read(arguments[1:])
 
 
-def _dispatch(arguments: Sequence[str]) -> int:
+def _dispatch(arguments: Sequence[str], whole_process: bool) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "--version"):
         print(f"parl-apps {__version__}" if "--version" in arguments else _usage())
         return 0
     from parl_apps.cli.display import show_notes
+    from parl_apps.cli.json_output import only_json
     from parl_apps.runtime.tuning import tune_process
 
     tune_process()  # before NumPy loads, so that it starts no idle threads
     args = read_command(arguments)
-    show_notes(keep_stdout_clear=getattr(args, "json", False))
-    return args.module.run(args) or 0
+    as_json = getattr(args, "json", False)
+    show_notes(keep_stdout_clear=as_json)
+    with only_json(whole_process=whole_process) if as_json else nullcontext():
+        return args.module.run(args) or 0
 
 
-def _run(arguments: Sequence[str]) -> int:
+def _run(arguments: Sequence[str], whole_process: bool = False) -> int:
     try:
-        return _dispatch(arguments)
+        return _dispatch(arguments, whole_process)
     except (UserError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
@@ -73,7 +77,7 @@ def _run(arguments: Sequence[str]) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Without `arguments` this is the whole program, and takes over the process's signals and output."""
     if arguments is None:
-        return run_program(lambda: _run(sys.argv[1:]))
+        return run_program(lambda: _run(sys.argv[1:], whole_process=True))
     try:
         return _run(arguments)
     except KeyboardInterrupt as stop:

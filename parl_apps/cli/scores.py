@@ -8,11 +8,15 @@ from parl_apps.training.scoreboard import describe_score, score_style
 def score_table(result: dict[str, Any]) -> str:
     noise = f" under noise of {result['obs_noise']:g}" if result["obs_noise"] else ""
     lines = [f"{result['game']}\n{result['episodes']:,} fresh episodes{noise}, with 95% intervals:"]
-    for measure in (name.removesuffix("_ci95") for name in result if name.endswith("_ci95")):
-        style = score_style(measure)
-        interval = result[f"{measure}_ci95"]
+    measures = [name.removesuffix("_ci95") for name in result if name.endswith("_ci95")]
+    width = max(18, *(len(measure) + 1 for measure in measures))
+    for measure in measures:
+        mean, interval = result[measure], result[f"{measure}_ci95"]
+        style = score_style(measure) if 0 <= mean <= 1 else ".2f"  # a game's own "rate" may be no share
         span = f"  ({interval[0]:{style}} to {interval[1]:{style}})" if interval else ""
-        lines.append(f"  {measure.replace('_', ' '):18}{result[measure]:9{style}}{span}")
+        if count := result.get(f"{measure}_episodes"):
+            span += f"  in the {count:,} that gave it"
+        lines.append(f"  {measure.replace('_', ' '):{width}}{mean:9{style}}{span}")
     return "\n".join(lines)
 
 

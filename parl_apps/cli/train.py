@@ -1,11 +1,11 @@
 """`qmix`, `dqn` and `ddpg`."""
 
 import argparse
-import json
 from typing import Any
 
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given
+from parl_apps.cli.json_output import print_json
 from parl_apps.cli.scores import score_table, seed_table
 from parl_apps.envs.lookup import options_of
 from parl_apps.tasks.lookup import find_task
@@ -31,7 +31,7 @@ def launch(args: argparse.Namespace) -> dict[str, Any]:
 
 def print_summary(summary: dict[str, Any], args: argparse.Namespace) -> None:
     if args.json:
-        print(json.dumps(summary))
+        print_json(summary)
     elif "experiment" in summary:
         say(seed_table(summary["runs"]))
         say(f"Saved in {summary['experiment']}; `report` on that folder draws the figures")

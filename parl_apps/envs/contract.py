@@ -4,7 +4,7 @@ Axis letters end array names: `E` environment slots, `N` agents, `A` actions, `O
 `S` global state, `M` policy memory, `T` time, `B` batch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -47,12 +47,16 @@ class EnvSpec:
     """Bounds that the rules put on one agent's reward in one step."""
     random_steps: bool = True
     """False only if all chance lies in the reset, so that actions alone decide what follows."""
+    obeys_seeds: bool = True
+    """False where nothing vouches that an episode depends on its seed alone, as in other people's games."""
     external: bool = False
     """Each slot is another program: slow to start, and worth having few of."""
     steps_per_second: float = 10.0
     """Playback speed of a video."""
     hint: str = ""
     """Shown when training starts: for a simulator, how to play the real game instead."""
+    settled: tuple[tuple[str, Any], ...] = ()
+    """Game settings that opening the game had to guess, and that every later opening must be given."""
 
     @property
     def discrete(self) -> bool:
@@ -77,6 +81,8 @@ class Step:
     """The game failed: the episode is over and counts for nothing."""
     measures: Mapping[str, Array] = field(default_factory=dict)
     """The game's own measures of each finished episode, `[E]`, named as their mean is: `win_rate`."""
+    reported_E: Sequence[Mapping[str, float]] = ()
+    """The numbers in each finished episode's last `info`, whose names may vary. Empty for built-in games."""
 
     @property
     def done_E(self) -> Flags:

@@ -23,7 +23,7 @@ _FAMILIES = {
     "smac": _Family("adapters.smac", "smac:3m", ("difficulty", "sc2_replay_dir")),
     "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", ("difficulty", "sc2_replay_dir")),
     "tennis": _Family("tennis.env", "tennis"),
-    "unity": _Family("adapters.unity.env", "unity:PATH", ("no_graphics",)),
+    "unity": _Family("adapters.unity.env", "unity:PATH", ("no_graphics", "court")),
     "paddle": _Family("paddle_game.env", "paddle", ("fixed_start",)),
     "gym": _Family("adapters.gym", "gym:CartPole-v1", ("env_args",)),
     "atari": _Family("adapters.atari", "atari:PongNoFrameskip-v4", ("restrict_actions",)),
@@ -60,20 +60,29 @@ def names_code(name: str) -> bool:
     return prefix in ("unity", "pettingzoo", "python") or (prefix in ("gym", "atari") and ":" in argument)
 
 
+def is_python_game(name: str) -> bool:
+    """Whether it is a Gymnasium or PettingZoo object, however it is named."""
+    return _split(name)[0] in ("gym", "pettingzoo", "python")
+
+
 def options_of(name: str) -> tuple[str, ...]:
     """The fields of `GameSettings` that only this game's family reads."""
     return _FAMILIES[_split(name)[0]].options
 
 
-def make_env(game: GameSettings, n_envs: int, *, training: bool = False) -> BatchEnv:
-    """`training` allows what only helps learning, such as ending an Atari episode with each life."""
+def make_env(game: GameSettings, n_envs: int, *, training: bool = False, drawing: bool = False) -> BatchEnv:
+    """`training` allows what only helps learning, such as ending an Atari episode with each life.
+
+    Python games are `Drawable` only with `drawing`, since being opened for it may slow or change them.
+    """
     prefix, argument = _split(game.env)
     for option in _FAMILY_OPTIONS.difference(options_of(game.env)):
         if getattr(game, option) != GameSettings.model_fields[option].get_default(call_default_factory=True):
             games = " and ".join(family.example for family in _FAMILIES.values() if option in family.options)
             raise UserError(f"--{option.replace('_', '-')} has no effect on {game.env}; it is for {games}")
     module = importlib.import_module(f"parl_apps.envs.{_FAMILIES[prefix].module}")
-    env: BatchEnv = module.make(argument, n_envs, game, training)
+    extra = {"drawing": drawing} if is_python_game(game.env) else {}
+    env: BatchEnv = module.make(argument, n_envs, game, training, **extra)
     return env
 
 

@@ -57,6 +57,10 @@ class GameSettings(Settings):
     """Open every episode from the same place (the paddle game)."""
     restrict_actions: Count = 0
     """Keep only the first so many actions; 0 keeps all (atari: games)."""
+    court: tuple[Count, ...] = ()
+    """Which of a scene's agents to play, counted from 0; by default a guess (unity: games)."""
+    input_layout: Annotated[Count, Field(ge=1, le=2)] = 2
+    """How a Python game's values reach the networks. A run keeps the layout that it was trained with."""
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:

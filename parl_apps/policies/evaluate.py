@@ -13,7 +13,7 @@ from parl_apps.envs.contract import Array, Step, is_rate
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
-from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, slots_for
+from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, reported_values, scoring_slots
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.settings import Count, PositiveCount
 
@@ -67,7 +67,7 @@ def score(
     recipe: PolicyRecipe, n_episodes: int, seed: int, obs_noise: float = 0.0, progress: Progress | None = None
 ) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
-    n_envs = slots_for(recipe.spec, n_episodes)
+    n_envs = scoring_slots(recipe.spec, n_episodes)
     was_done_E, finished = np.ones(n_envs, bool), 0
 
     def count_endings(step: Step) -> None:
@@ -91,6 +91,11 @@ def score(
     for name, mean in mean_scores(episodes).items():
         values = np.array([episode.scores[name] for episode in episodes], float)
         result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=is_rate(name))
+    for name, values in reported_values(episodes).items():
+        interval = interval_95(values, is_rate=bool(np.isin(values, (0, 1)).all()))
+        result[name], result[f"{name}_ci95"] = float(values.mean()), interval
+        if len(values) < n_episodes:
+            result[f"{name}_episodes"] = len(values)
     return result
 
 

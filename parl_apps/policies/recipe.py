@@ -79,7 +79,9 @@ def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSe
     options = GameSettings.by_field_name(options)
     env = canonical_name(options.get("env") or trained_with["env"])
     same_game = env == trained_with.get("env")
-    inherited = GameSettings.model_fields if same_game else set(options_of(env)) - {"env_args"}
+    inherited = (
+        GameSettings.model_fields if same_game else {*options_of(env), "input_layout"} - {"env_args", "court"}
+    )
     kept = {name: trained_with[name] for name in inherited if name in trained_with}
     return GameSettings.parse({**kept, **options, "env": env})
 
@@ -122,6 +124,7 @@ def open_policy(
         raise UserError(f"{source} does not say which game it plays; add --env, such as --env battle:3m")
     game = _game(game_options, ours.settings if ours else {})
     spec = describe(game)
+    game = game.model_copy(update=dict(spec.settled))
     if path is None:
         return PolicyRecipe(source.lower(), game, spec)
     if ours is not None:

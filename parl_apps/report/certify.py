@@ -1,6 +1,5 @@
 """`certify` as one call: the certificate, its plot and, if asked for, a video."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from parl_apps.certify.certificate import Certificate
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.contract import Array, Floats, Step
 from parl_apps.envs.lookup import make_env
+from parl_apps.extras import extra
 from parl_apps.policies.evaluate import Progress
 from parl_apps.report.video import NotDrawableError, record_episode
 from parl_apps.rollout.episodes import NoisyPolicy
@@ -34,14 +34,13 @@ def certify(
     from parl_apps.certify.run import prove  # loads Numba and SciPy
 
     certificate = prove(policy, options, None if output is None else Path(output).expanduser(), progress)
-    from parl_apps.report.certificate import draw_certificate
+    with extra("plot"):
+        from parl_apps.report.certificate import draw_certificate
 
-    draw_certificate(certificate)
+        draw_certificate(certificate)
     if options.capture_video and not certificate.interrupted:
-        try:
+        with extra("video"):
             _record(certificate, options)
-        except NotDrawableError as reason:
-            logging.getLogger(__name__).warning("no video: %s", reason)
     return certificate
 
 
@@ -61,6 +60,8 @@ def _record(certificate: Certificate, options: CertifySettings) -> None:
     if actions == []:
         raise NotDrawableError("no step was played")
     steps = len(actions) if actions else certificate.game.horizon
-    with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), 1)) as env:
+    with closing(
+        make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), 1, drawing=True)
+    ) as env:
         policy = _Replay(iter(actions)) if actions else NoisyPolicy(recipe.build(env), result.sigma)
         record_episode(env, policy, certificate.seed, certificate.folder / "episode.gif")

@@ -1,35 +1,33 @@
 """The pictures that a finished run leaves in its folder and on its board."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from parl_apps.errors import RunError
-from parl_apps.report.video import NotDrawableError, replay
+from parl_apps.extras import extra
+from parl_apps.report.video import replay
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import show_frames
 
 _FRAMES_THE_BOARD_KEEPS = 10
-_log = logging.getLogger(__name__)
 
 
 def add_pictures(summary: dict[str, Any]) -> dict[str, Any]:
     """Draw those that are missing, and hand the summary on."""
-    from parl_apps.report.curves import draw_curves  # matplotlib takes a second to load
-
     run = RunFolder(Path(summary["run"]))
     if not run.curves.exists():
-        draw_curves(run)
+        with extra(run.curves.name):
+            from parl_apps.report.curves import draw_curves  # matplotlib takes a second to load
+
+            draw_curves(run)
     if not run.video.exists():
-        try:
+        with extra(run.video.name):
             replay(run.path, output=run.video, seed=summary["seed"])
-        except (NotDrawableError, RunError) as reason:
-            _log.info("No %s: %s", run.video.name, reason)
-        else:
-            _show_on_board(run)
+        if run.video.exists():
+            with extra("pictures on the board"):
+                _show_on_board(run)
     return summary
 
 

@@ -21,6 +21,7 @@ from parl_apps.runs.files import check_file_is_new, whole_file
 
 # Longer episodes are played faster: every frame is held in memory, and takes time to draw.
 MAX_FRAMES = 500
+MAX_SIDE = 1200
 _MAX_FRAMES_PER_SECOND = 30
 _LAST_FRAME_MS = 1200
 
@@ -29,10 +30,20 @@ class NotDrawableError(UserError):
     pass
 
 
+def _fitted(frame: Array, first: Array | None) -> Array:
+    """A video has one size, though a game's window may change."""
+    height, width = (frame if first is None else first).shape[:2]
+    scale = min(1.0, MAX_SIDE / max(height, width))
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return frame if size == frame.shape[1::-1] else np.asarray(Image.fromarray(frame).resize(size))
+
+
 def record_episode(env: BatchEnv, policy: Policy, seed: int, path: Path) -> None:
-    """Play one episode in an environment of one slot, into `path`."""
+    """Play one episode in an environment of one slot, opened for drawing, into `path`."""
     if not isinstance(env, Drawable):
-        raise NotDrawableError(f"{env.spec.name} cannot be drawn here; the built-in games can")
+        raise NotDrawableError(
+            f"{env.spec.name} cannot be drawn; that takes a built-in game, or an rgb_array render mode"
+        )
     stride = math.ceil(env.spec.steps_per_second / _MAX_FRAMES_PER_SECOND)
     frames_per_second = env.spec.steps_per_second / stride
     frames: list[Array] = []
@@ -41,7 +52,7 @@ def record_episode(env: BatchEnv, policy: Policy, seed: int, path: Path) -> None
     def draw(step: Step) -> None:
         nonlocal stride
         if next(steps) % stride == 0 or step.done_E[0]:
-            frames.append(env.draw(0))
+            frames.append(_fitted(env.draw(0), frames[0] if frames else None))
         if len(frames) > MAX_FRAMES and not step.done_E[0]:
             del frames[1::2]
             stride *= 2
@@ -88,6 +99,6 @@ def replay(policy: str | Path, *, output: str | Path | None = None, **settings: 
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UserError(f"--output {path} must end in .gif or .mp4")
     check_file_is_new(path)
-    with closing(make_env(recipe.game, 1)) as env:
+    with closing(make_env(recipe.game, 1, drawing=True)) as env:
         record_episode(env, recipe.build(env), options.seed, path)
     return path

@@ -1,9 +1,9 @@
 """Whole episodes under any policy, and the policies that fit every game."""
 
 import logging
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,16 +20,33 @@ class Episode:
     return_N: Array
     length: int
     measures: dict[str, float]
+    reported: Mapping[str, float] = field(default_factory=dict)
+    """The numbers in the game's last `info`. Unlike `scores`, their names may differ between episodes."""
 
     @classmethod
     def ending_at(cls, step: Step, slot: int, return_N: Array, length: int) -> "Episode":
         measures = {name: float(value_E[slot]) for name, value_E in step.measures.items()}
-        return cls(return_N.copy(), int(length), measures)
+        return cls(return_N.copy(), int(length), measures, step.reported_E[slot] if step.reported_E else {})
 
     @property
     def scores(self) -> dict[str, float]:
         """Everything that is averaged over episodes, under the name of its mean."""
         return {"mean_return": float(self.return_N.mean()), "mean_length": self.length, **self.measures}
+
+
+def reported_values(episodes: Sequence[Episode]) -> dict[str, Array]:
+    """Each number in the games' last infos, over the episodes that gave it.
+
+    One that is only ever 0 or 1 is a flag, such as success, and is 0 in the episodes that left it out.
+    """
+    given = defaultdict(list)
+    for episode in episodes:
+        for name, value in episode.reported.items():
+            given[name].append(value)
+    return {
+        name: np.array(values + [0.0] * (len(episodes) - len(values)) * ({*values} <= {0, 1}))
+        for name, values in given.items()
+    }
 
 
 class CrashGuard:
@@ -52,6 +69,14 @@ class CrashGuard:
 def slots_for(spec: EnvSpec, n_episodes: int) -> int:
     """How many games to open for scoring: one of an outside program, few emulators, many of the rest."""
     return min(n_episodes, 1 if spec.external else 8 if spec.pixels else 128)
+
+
+def scoring_slots(spec: EnvSpec, n_episodes: int) -> int:
+    """Someone else's game is scored as by a plain loop, on one copy.
+
+    Copies that seed themselves alike, or that go through their levels in turn, would all play one episode.
+    """
+    return slots_for(spec, n_episodes) if spec.obeys_seeds else 1
 
 
 def play_episodes(

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
+from parl_apps.envs.faults import GameError
 from parl_apps.errors import UserError
 from parl_apps.rollout.pool_faults import Faults
 
@@ -48,7 +49,7 @@ def open_pool(
 
     Without `cluster` (HOST:PORT) the pool starts a cluster of its own. A request must carry all that its
     result depends on, because after a fault it is done again by another worker. `gather` raises a worker's
-    `UserError` as it is, and a `RunError` when a fault repeats or the cluster is lost.
+    `UserError` or `GameError` as it is, and a `RunError` when a fault repeats or the cluster is lost.
     """
     pool: Pool
     if actors:
@@ -87,9 +88,9 @@ class _InProcessPool:
                 if self._worker is None:
                     self._worker = self._factory()
                 return pickle.loads(cloudpickle.dumps(self._worker(pickle.loads(request))))
-            except UserError:
+            except (UserError, GameError):
                 raise
-            except Exception:
+            except (Exception, SystemExit):
                 traceback = format_exc().rstrip()
             self.close()
             faults.raised(0, traceback)

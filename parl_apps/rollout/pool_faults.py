@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from typing import Any
 
+from parl_apps.envs.faults import GameError
 from parl_apps.errors import RunError
 
 MAX_ERRORS = 3
@@ -10,6 +12,29 @@ MAX_LOSSES = 5
 """More than for errors: a loss is usually the machine's doing, and says less about the request."""
 
 _log = logging.getLogger("parl_apps.rollout.pool")
+
+
+class Relay:
+    """A worker whose `GameError` comes back as a result, so that it is neither retried nor a traceback."""
+
+    def __init__(self, factory: Callable[[], Any]) -> None:
+        self._worker = factory()
+
+    def __call__(self, request: Any) -> Any:
+        try:
+            return self._worker(request)
+        except GameError as error:
+            return GameError(str(error))
+
+    def close(self) -> None:
+        getattr(self._worker, "close", lambda: None)()
+
+
+def without_game_errors(results: list[Any]) -> list[Any]:
+    for result in results:
+        if isinstance(result, GameError):
+            raise result
+    return results
 
 
 class Faults:

@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from parl_apps.errors import RunError, UserError
-from parl_apps.rollout.pool_faults import Faults
+from parl_apps.rollout.pool_faults import Faults, Relay, without_game_errors
 from parl_apps.runtime.cluster.control import ask_master
 from parl_apps.runtime.cluster.remote import ActorLost, NoSlot, RemoteActor, remote_actor
 from parl_apps.runtime.cluster.sources import LastingCluster, OwnCluster
@@ -46,7 +47,7 @@ class XparlPool:
         self, factory: Callable[[], Any], actors: int, cluster: str | None, key_file: str | Path | None
     ) -> None:
         self.size = actors
-        self._factory = cloudpickle.dumps(factory)
+        self._factory = cloudpickle.dumps(partial(Relay, factory))
         self._cluster = LastingCluster(cluster, key_file, actors) if cluster else OwnCluster(actors)
         self._closing = threading.Event()
         self._changed = threading.Condition()  # guards the next three
@@ -73,7 +74,7 @@ class XparlPool:
                     raise self._error
                 self._changed.wait(0.5)  # a signal that lands on another thread does not end the wait
             tasks = self._rounds.popleft()
-        return [pickle.loads(task.result or b"") for task in tasks]
+        return without_game_errors([pickle.loads(task.result or b"") for task in tasks])
 
     def close(self) -> None:
         self._closing.set()

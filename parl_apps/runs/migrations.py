@@ -16,6 +16,8 @@ def _implied_by_version_1(task: str | None, env: str) -> dict[str, Any]:
     `env` is the game's name. It is empty, and `task` None, where a hand-written file does not say.
     """
     implied: dict[str, Any] = {}
+    if env.lower().startswith(("gym:", "pettingzoo:", "python:")):
+        implied["input_layout"] = 1
     return implied
 
 

@@ -7,8 +7,8 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.rollout.episodes import RandomPolicy
 
 
-def open_game(name, n_envs=1, training=False, **options):
-    return make_env(GameSettings(env=name, **options), n_envs, training=training)
+def open_game(name, n_envs=1, training=False, drawing=False, **options):
+    return make_env(GameSettings(env=name, **options), n_envs, training=training, drawing=drawing)
 
 
 def reset(env, *seeds):

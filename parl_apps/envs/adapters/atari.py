@@ -12,16 +12,17 @@ from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.slots import Outcome, RestorableDrawableSlots
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot
 from parl_apps.envs.settings import GameSettings
-from parl_apps.errors import UserError
+from parl_apps.errors import UserError, pip_command
 from parl_apps.runtime.watchdog import tick
 
 try:
     import ale_py
 except ImportError:
-    raise UserError("atari: games need the Atari extra: pip install 'parl-apps[atari]'") from None
+    raise UserError(f"atari: games need the Atari extra: {pip_command('install', 'ale-py')}") from None
 
 FRAME_SIZE, STACK, FRAMES_PER_STEP, MAX_NOOPS, FRAME_LIMIT = 84, 4, 4, 30, 108_000
-NOOP = 0
+NOOP = -1
+"""Comes after the game's own actions, since those of Backgammon and VideoCheckers have no no-op."""
 _SPARE_STATE_BYTES = 2048
 """The emulator writes its random state as decimal text, whose length varies."""
 _SCORE_LIMITS = {"pong": (-21.0, 21.0), "freeway": (0.0, np.inf)}
@@ -52,9 +53,10 @@ class AtariGame:
         self._ale.setInt("max_num_frames_per_episode", FRAME_LIMIT)
         self._ale.loadROM(ale_py.roms.get_rom_path(rom))  # type: ignore[arg-type]
         self._ale.reset_game()
-        self.actions = self._ale.getMinimalActionSet()
+        minimal = self._ale.getMinimalActionSet()
+        self.n_actions, self._actions = len(minimal), [*minimal, ale_py.Action.NOOP]
         # Every game's first no-op. Resetting can stop mid-frame (Q*bert), which no saved state records.
-        self._ale.act(self.actions[NOOP])
+        self._ale.act(self._actions[NOOP])
         tick()
         self._stickiness, self._episode_per_life = stickiness, episode_per_life
         self._switched_on = self._ale.cloneState(include_rng=True)
@@ -73,7 +75,7 @@ class AtariGame:
         for frame in range(FRAMES_PER_STEP):
             if not sticks[frame]:
                 self._held_action = action
-            points += self._ale.act(self.actions[self._held_action])
+            points += self._ale.act(self._actions[self._held_action])
             game_over = self._ale.game_over()
             if game_over or frame >= FRAMES_PER_STEP - 2:
                 screens.append(self._ale.getScreenRGB())
@@ -91,9 +93,9 @@ class AtariGame:
             self._held_action = NOOP
             noops = np.random.default_rng(seed).integers(MAX_NOOPS)
             for _ in range(noops):
-                self._ale.act(self.actions[NOOP])
+                self._ale.act(self._actions[NOOP])
             frame = shrink(self._ale.getScreenRGB() if noops else self._first_screen)
-        if self.actions[1] == ale_py.Action.FIRE:
+        if self._actions[1] == ale_py.Action.FIRE:
             self._hold(1)
             _, frame = self._hold(2)
         went_on, self._between_lives = self._between_lives, False
@@ -122,7 +124,7 @@ class AtariGame:
             "emulator": np.frombuffer(state.ljust(self._state_bytes, b"\0"), np.uint8),
             "emulator_bytes": np.array(len(state)),
             "sticky_seed": np.array(self._seed if self._stickiness else 0, np.uint64),
-            "held_action": np.array(self._held_action if self._stickiness else NOOP),
+            "held_action": np.array(self._held_action if self._stickiness else 0),
             "between_lives": np.array(self._between_lives),
         }
 
@@ -146,7 +148,7 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Rest
     registration = gymnasium.registry[find_name("Atari game", argument, ids)]
     rom, stickiness = registration.kwargs["game"], registration.kwargs["repeat_action_probability"]
     games = [AtariGame(rom, stickiness, episode_per_life=training) for _ in range(n_envs)]
-    n_actions = len(games[0].actions)
+    n_actions = games[0].n_actions
     if game.restrict_actions > n_actions:
         raise UserError(
             f"--restrict-actions is {game.restrict_actions}, but {registration.id} has only {n_actions}"

@@ -1,58 +1,94 @@
 """Opening and drawing games that are Python objects: Gymnasium's, PettingZoo's and users' own."""
 
 import importlib
-import importlib.util
 import os
 import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
+from numbers import Real
 from types import ModuleType
 from typing import Any
 
 import gymnasium
 
-from parl_apps.errors import RunError, UserError, unknown_name
+from parl_apps.envs.adapters import conventions
+from parl_apps.envs.adapters.slots import Slots, close_or_warn, slots_class
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.faults import blaming, shown
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError, unknown_name
+from parl_apps.runtime.watchdog import patience
 
 DEFAULT_MAX_STEPS = 1000
 """For games that state no limit."""
-_DRAWN_WITH_PYGAME = tuple(f"gymnasium.envs.{family}" for family in ("classic_control", "toy_text", "box2d"))
+_LIKELY_LIMITS = ("max_steps", "episode_limit", "_max_episode_steps")
+"""MiniGrid's, EPyMARL's and `TimeLimit`'s. They may mean something else, so they only raise the default."""
+_OPENING_SECONDS = 600
+_QUIET_PYGAME = {"SDL_AUDIODRIVER": "dummy", "XDG_RUNTIME_DIR": os.devnull}
+"""Set only while drawing, or pygame complains where there is no sound card or desktop.
 
-
-def _quieten_pygame() -> None:
-    """Otherwise it prints a greeting, and complains where there is no screen or sound card."""
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+`SDL_VIDEODRIVER` is left alone: under `dummy`, highway-env draws nothing, even into its observations.
+"""
 
 
 def import_game_module(name: str) -> ModuleType:
-    _quieten_pygame()
-    try:
-        return importlib.import_module(name)
-    except (ImportError, TypeError) as error:  # A name that starts with a dot is a TypeError.
-        package = name.rpartition(".")[0]
-        if getattr(error, "name", None) == name and hasattr(sys.modules.get(package), "__path__"):
-            siblings = pkgutil.iter_modules(sys.modules[package].__path__, f"{package}.")
-            raise unknown_name("module", name, [sibling.name for sibling in siblings]) from None
-        raise UserError(
-            f"cannot import {name!r} ({error}); install it, or put it on the Python path"
-        ) from None
+    if name.startswith("."):
+        raise UserError(f"cannot import {name!r}; give the module's whole name")
+    with blaming(name, "on being imported", UserError):
+        try:
+            return importlib.import_module(name)
+        except ImportError as error:
+            package = name.rpartition(".")[0]
+            if error.name == name and hasattr(sys.modules.get(package), "__path__"):
+                siblings = pkgutil.iter_modules(sys.modules[package].__path__, f"{package}.")
+                raise unknown_name("module", name, [sibling.name for sibling in siblings]) from None
+            raise UserError(
+                f"cannot import {name!r} ({error}); install it, or put it on the Python path"
+            ) from None
 
 
-def render(env: Any) -> Any:
-    _quieten_pygame()
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Such as a font that is missing.
-            return env.render()
-    except (gymnasium.error.Error, ImportError) as error:
-        raise RunError(f"the game could not be drawn: {error}") from None
+class PythonGame:
+    def __init__(self, name: str, env: Any) -> None:
+        self._name, self.env = name, env
+
+    def draw(self) -> Any:
+        added = {name: value for name, value in _QUIET_PYGAME.items() if name not in os.environ}
+        os.environ.update(added)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Such as a font that is missing.
+                return self.env.render()
+        finally:
+            for name in added:
+                os.environ.pop(name, None)
+
+    def close(self) -> None:
+        self.env.close()
 
 
-def frames_per_second(env: Any) -> float:
-    return float(getattr(env, "metadata", {}).get("render_fps") or 30)
+@dataclass(frozen=True)
+class Plan:
+    """What a sample of a game has shown."""
+
+    spec_fields: Mapping[str, Any]
+    own_limit: Any
+    """The step limit that the game states, if any."""
+    adapt: Callable[[Any], Any]
+    """Makes a slot's `Game` of a fresh copy."""
+    restorable: bool = False
+
+
+def _positive(value: Any) -> float:
+    """Zero for anything but a finite number above zero."""
+    return float(value) if isinstance(value, Real) and 0 < float(value) < float("inf") else 0.0
+
+
+def _metadata(env: Any, key: str) -> Any:
+    metadata = getattr(env, "metadata", None)
+    return metadata.get(key) if isinstance(metadata, Mapping) else None
 
 
 @dataclass(frozen=True)
@@ -61,34 +97,65 @@ class Constructor:
     """The `--env` value."""
     title: str
     build: Callable[..., Any]
-    arguments: Mapping[str, Any]
+    game: GameSettings
 
     def open(self, **defaults: Any) -> Any:
-        # With no arguments to blame, a failing check is the game's own fault and deserves its traceback.
-        refusals = (ValueError, AssertionError) if self.arguments else ()
-        try:
-            return self.build(**{**defaults, **self.arguments})
-        except (TypeError, *refusals) as error:
-            raise UserError(
-                f"cannot open {self.name}: {' '.join(str(error).split())}; see --env-args"
-            ) from None
-        except (gymnasium.error.Error, ImportError) as error:
-            raise UserError(f"cannot open {self.name}: {error}") from None
-
-    def _can_draw(self, sample: Any) -> bool:
-        if type(sample.unwrapped).__module__.startswith(_DRAWN_WITH_PYGAME) and not importlib.util.find_spec(
-            "pygame"
-        ):
-            return False
-        offered = getattr(sample, "metadata", {}).get("render_modes", ())
-        return "rgb_array" in offered and self.arguments.get("render_mode", "rgb_array") == "rgb_array"
-
-    def open_all(self, sample: Any, n_envs: int, training: bool) -> tuple[list[Any], bool]:
-        """A game per slot, and whether they can be drawn. Training never draws, so it needs no renderer."""
-        sample.close()  # Closing it later would shut down pygame under the others.
-        if not training and self._can_draw(sample):
+        arguments = self.game.env_args
+        # With no arguments to blame, a failing check is the game's own fault.
+        refusals = (ValueError, AssertionError) if arguments else ()
+        with patience(_OPENING_SECONDS), blaming(self.name, "on being opened", UserError):
             try:
-                return [self.open(render_mode="rgb_array") for _ in range(n_envs)], True
-            except UserError:  # The constructor takes no `render_mode`.
-                pass
-        return [self.open() for _ in range(n_envs)], getattr(sample, "render_mode", None) == "rgb_array"
+                return self.build(**{**defaults, **arguments})
+            except (TypeError, *refusals) as error:
+                reason = " ".join(str(error).split())
+                raise UserError(f"cannot open {self.name}: {reason}; see --env-args") from error
+            except (gymnasium.error.Error, ImportError) as error:
+                raise UserError(f"cannot open {self.name}: {error}") from error
+
+    def stated_limit(self, own_limit: Any) -> int:
+        """Zero if neither the user nor the game states one."""
+        if own_limit is not None and not isinstance(own_limit, Real):
+            raise UserError(f"{self.name} has the step limit {shown(own_limit)}, which must be a number")
+        return self.game.max_episode_steps or int(_positive(own_limit))
+
+    def _fallback_limit(self, sample: Any) -> int:
+        names = _LIKELY_LIMITS if self.game.input_layout > 1 else ()
+        return int(max([DEFAULT_MAX_STEPS, *(_positive(conventions.attribute(sample, n)) for n in names)]))
+
+    def _drawing_arguments(self, sample: Any) -> dict[str, str] | None:
+        """What opens the game for drawing; None if nothing does."""
+        if getattr(sample, "render_mode", None) == "rgb_array":
+            return {}
+        offered = "rgb_array" in (_metadata(sample, "render_modes") or ())
+        return {"render_mode": "rgb_array"} if offered and "render_mode" not in self.game.env_args else None
+
+    def open_slots(self, plan_for: Callable[["Constructor", Any], Plan], n_envs: int, drawing: bool) -> Slots:
+        """A sample is looked at and closed, so each slot's game is as fresh as a plain loop's."""
+        sample = self.open()
+        try:
+            with patience(_OPENING_SECONDS), blaming(self.name, "before its first step"):
+                plan = plan_for(self, sample)
+                stated_limit = self.stated_limit(plan.own_limit)
+                spec = EnvSpec(
+                    name=self.name,
+                    title=self.title,
+                    max_steps=stated_limit or self._fallback_limit(sample),
+                    steps_per_second=_positive(_metadata(sample, "render_fps")) or 30.0,
+                    obeys_seeds=type(sample.unwrapped).__module__.startswith("gymnasium.envs.")
+                    and not self.name.startswith("python:"),
+                    **plan.spec_fields,
+                )
+                arguments = self._drawing_arguments(sample) if drawing else None
+        finally:
+            # Closing it later would shut down pygame under the others. A fault here shows again in them.
+            close_or_warn(None, sample)
+        with ExitStack() as on_failure:
+            games = []
+            for _ in range(n_envs):
+                env = self.open(**arguments or {})
+                on_failure.callback(close_or_warn, None, env)
+                with blaming(self.name, "before its first step"):
+                    games.append(plan.adapt(env))
+            on_failure.pop_all()
+        slots = slots_class(restorable=plan.restorable, drawable=arguments is not None)
+        return slots(spec, games, limit_is_a_guess=not stated_limit)

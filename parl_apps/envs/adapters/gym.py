@@ -1,8 +1,10 @@
-"""Gymnasium games with flat observations and discrete or bounded continuous actions."""
+"""Gymnasium games."""
 
 import math
-from contextlib import closing
-from dataclasses import replace
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -10,17 +12,21 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.wrappers import OrderEnforcing
 
+from parl_apps.envs.adapters import conventions, tuple_games
+from parl_apps.envs.adapters.actions import Actions
 from parl_apps.envs.adapters.constructor import (
     DEFAULT_MAX_STEPS,
     Constructor,
-    frames_per_second,
+    Plan,
+    PythonGame,
     import_game_module,
-    render,
 )
 from parl_apps.envs.adapters.names import find_name
-from parl_apps.envs.adapters.slots import Outcome, Slots, slots_class
-from parl_apps.envs.adapters.spaces import action_layout, flat_obs, native_action, obs_size
-from parl_apps.envs.contract import Array, EnvSpec, Restorable, Snapshot
+from parl_apps.envs.adapters.observations import Reader, reader_for
+from parl_apps.envs.adapters.slots import Outcome, Slots
+from parl_apps.envs.adapters.values import as_numbers, flag, info_of, mapping, number
+from parl_apps.envs.contract import Array, Restorable, Snapshot
+from parl_apps.envs.faults import BadValueError, shown
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 
@@ -41,23 +47,44 @@ def _core(env: gymnasium.Env) -> Any:
     return env.env if isinstance(env, OrderEnforcing) else env
 
 
-class GymGame:
-    def __init__(self, env: gymnasium.Env) -> None:
-        self._env, self._core = env, _core(env)
-        self._observations, self._actions = env.observation_space, env.action_space
+@dataclass(frozen=True)
+class _Interface:
+    name: str
+    observations: Reader
+    actions: Actions
+    takes_long_seeds: bool
+
+
+class GymGame(PythonGame):
+    def __init__(self, interface: _Interface, env: gymnasium.Env) -> None:
+        super().__init__(interface.name, env)
+        self._core, self._takes_long_seeds = _core(env), interface.takes_long_seeds
+        self._read, self._actions = interface.observations.read, interface.actions
+        self._read_mask = conventions.method(env, *conventions.MASK_METHODS)
+
+    def _mask(self, obs: Any, info: Mapping[Any, Any]) -> Array | None:
+        given = conventions.offered_mask(obs, info)
+        if given is None and self._read_mask:
+            given = self._read_mask()
+        return None if given is None else self._actions.mask(given)
 
     def reset(self, seed: int) -> Outcome:
-        return Outcome(flat_obs(self._observations, self._env.reset(seed=seed)[0]))
+        answer = self.env.reset(seed=seed if self._takes_long_seeds else conventions.short_seed(seed))
+        obs, info = conventions.reset_answer(self._name, answer)
+        return Outcome(self._read(obs), mask_NA=self._mask(obs, info_of(info)))
 
     def step(self, action_N: Array) -> Outcome:
-        obs, reward, terminated, truncated, _ = self._env.step(native_action(self._actions, action_N[0]))
-        return Outcome(flat_obs(self._observations, obs), reward, bool(terminated), bool(truncated))
-
-    def draw(self) -> Any:
-        return render(self._env)
-
-    def close(self) -> None:
-        self._env.close()
+        answer = self.env.step(self._actions.native(action_N[0]))
+        obs, reward, terminated, truncated, info = conventions.step_answer(self._name, answer)
+        terminated, info = flag("terminated", terminated), info_of(info)
+        return Outcome(
+            self._read(obs),
+            number("the reward", reward),
+            terminated,
+            flag("truncated", truncated),
+            mask_NA=None if terminated else self._mask(obs, info),
+            infos=(info,),
+        )
 
 
 class SelfSavingGame(GymGame):
@@ -65,12 +92,17 @@ class SelfSavingGame(GymGame):
 
     _PREFIX = "game."
 
-    def __init__(self, env: gymnasium.Env) -> None:
-        super().__init__(env)
+    def __init__(self, interface: _Interface, env: gymnasium.Env) -> None:
+        super().__init__(interface, env)
         env.reset(seed=0)  # A slot may be saved or restored before its first episode.
 
     def snapshot(self) -> Snapshot:
-        return {self._PREFIX + name: array for name, array in self._core.snapshot().items()}
+        saved = {}
+        for name, value in mapping("snapshot()", self._core.snapshot()).items():
+            if (array := as_numbers(value)) is None:
+                raise BadValueError(f"{shown(value)} as {name!r} in snapshot(), which must be numbers")
+            saved[f"{self._PREFIX}{name}"] = array
+        return saved
 
     def restore(self, snapshot: Snapshot) -> None:
         own = (name for name in snapshot if name.startswith(self._PREFIX))
@@ -102,46 +134,57 @@ def _declared_rules(name: str, core: Any) -> dict[str, Any]:
     for attribute in ("reward_range", "return_range"):
         if (declared := getattr(core, attribute, None)) is None:
             continue
-        if np.shape(declared) != (2,) or not declared[0] <= declared[1]:
+        limits = as_numbers(declared)
+        if limits is None or limits.shape != (2,) or not limits[0] <= limits[1]:
             raise UserError(f"{name} has {attribute} = {declared!r}; it must be (lowest, highest)")
         if np.isfinite(declared).all():
             rules[attribute] = (float(declared[0]), float(declared[1]))
     return rules
 
 
-def open_slots(
-    constructor: Constructor, sample: gymnasium.Env, n_envs: int, max_steps: int | None, training: bool
-) -> Slots:
-    name, core = constructor.name, _core(sample)
-    registered_limit = sample.spec and sample.spec.max_episode_steps
-    max_steps = max_steps or registered_limit or getattr(core, "max_episode_steps", None) or DEFAULT_MAX_STEPS
-    if isinstance(sample.action_space, gymnasium.spaces.Tuple):
-        from parl_apps.envs.adapters import tuple_games  # It loads PettingZoo.
+def _takes_long_seeds(name: str, sample: gymnasium.Env) -> bool:
+    """Tries a reset, which also shows an old game for what it is."""
+    game = sample.unwrapped  # Gymnasium's wrappers would trip over an old game's answer.
+    try:
+        answer, takes_them = game.reset(seed=2**63 - 1), True
+    except (ValueError, OverflowError, TypeError):
+        answer, takes_them = game.reset(seed=0), False
+    conventions.reset_answer(name, answer, first=True)
+    return takes_them
 
-        if tuple_games.is_one(sample):
-            return tuple_games.open_slots(constructor, sample, n_envs, max_steps, training)
+
+def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: int | None = None) -> Plan:
+    name, core = constructor.name, _core(sample)
+    conventions.check_reset_takes_a_seed(name, sample)
+    for space in ("observation_space", "action_space"):
+        declared = getattr(sample, space, None)
+        if type(declared).__module__.startswith("gym."):
+            raise conventions.old_gym(name, f"its {space} is from gym.spaces")
+        if not isinstance(declared, gymnasium.Space):
+            raise UserError(f"{name} has {shown(declared)} as its {space}; give it one from gymnasium.spaces")
+    own_limit = (
+        registered_limit
+        or (sample.spec and sample.spec.max_episode_steps)
+        or getattr(core, "max_episode_steps", None)
+    )
+    if tuple_games.is_one(sample):
+        return tuple_games.plan_for(constructor, sample, own_limit)
     game_class: type[GymGame] = SelfSavingGame if isinstance(core, Restorable) else GymGame
     rules = _declared_rules(name, core)
     class_name = type(core).__name__
     if type(core).__module__.startswith("gymnasium.envs.classic_control") and class_name in _CLASSIC_REWARDS:
         game_class, rules = ClassicControlGame, {"random_steps": False}
         if core.spec is not None and not core.spec.kwargs:
-            rules |= _classic_ranges(class_name, max_steps)
-    n_actions, action_bounds = action_layout(name, sample.action_space)
-    spec = EnvSpec(
-        name=name,
-        title=constructor.title,
-        n_agents=1,
-        obs_shape=(obs_size(name, sample.observation_space),),
-        n_actions=n_actions,
-        max_steps=max_steps,
-        action_bounds=action_bounds,
-        steps_per_second=frames_per_second(sample),
-        **rules,
-    )
-    envs, drawable = constructor.open_all(sample, n_envs, training)
-    slots = slots_class(restorable=game_class is not GymGame, drawable=drawable)
-    return slots(spec, [game_class(env) for env in envs])
+            rules |= _classic_ranges(class_name, constructor.stated_limit(own_limit) or DEFAULT_MAX_STEPS)
+    observations, actions = reader_for(name, sample.observation_space), Actions(name, sample.action_space)
+    interface = _Interface(name, observations, actions, _takes_long_seeds(name, sample))
+    layout = {
+        "n_agents": 1,
+        "obs_shape": (observations.size,),
+        "n_actions": actions.size,
+        "action_bounds": actions.bounds,
+    }
+    return Plan(layout | rules, own_limit, partial(game_class, interface), game_class is not GymGame)
 
 
 def _registration(argument: str) -> Registration:
@@ -150,11 +193,14 @@ def _registration(argument: str) -> Registration:
         raise UserError(f"{name} is an Atari game; pass --env atari:{name}")
     if module:
         import_game_module(module)
+    old_registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
+    if name not in gymnasium.registry and name in getattr(old_registry, "env_specs", old_registry):
+        raise conventions.old_gym(f"gym:{argument}", "it is registered with the gym package")
     ids = (game_id for game_id, entry in gymnasium.registry.items() if entry.entry_point != ATARI_ENTRY_POINT)
     return gymnasium.registry[find_name("Gymnasium game", name, ids)]
 
 
-def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slots:
+def make(argument: str, n_envs: int, game: GameSettings, training: bool, drawing: bool = False) -> Slots:
     registration = _registration(argument)
 
     def build(**arguments: Any) -> gymnasium.Env:
@@ -163,7 +209,6 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
         return gymnasium.make(given, max_episode_steps=-1, disable_env_checker=True)
 
     name = f"gym:{argument[: -len(registration.id)]}{registration.id}"
-    constructor = Constructor(name, f"{registration.id} (Gymnasium)", build, game.env_args)
-    with closing(constructor.open()) as sample:
-        max_steps = game.max_episode_steps or registration.max_episode_steps
-        return open_slots(constructor, sample, n_envs, max_steps, training)
+    constructor = Constructor(name, f"{registration.id} (Gymnasium)", build, game)
+    planner = partial(plan_for, registered_limit=registration.max_episode_steps)
+    return constructor.open_slots(planner, n_envs, drawing)

@@ -87,7 +87,8 @@ def test_nothing_is_claimed_of_an_unknown_game(echo):
 @pytest.mark.parametrize(
     ("actions", "observations", "message"),
     [
-        (spaces.MultiDiscrete([2, 2]), None, "action space MultiDiscrete"),
+        (spaces.MultiDiscrete([9] * 9), None, "over the limit of 65,536"),
+        (spaces.Text(3), None, "action space Text"),
         (spaces.Box(-np.inf, np.inf), None, "finite bounds"),
         (spaces.Discrete(2), spaces.Sequence(spaces.Discrete(2)), "not a fixed number of values"),
     ],
@@ -112,7 +113,7 @@ def test_a_wrong_id_is_explained(name, message):
 
 
 def test_opening_and_drawing_are_quiet(recwarn, capfd):
-    with closing(open_game("gym:cartpole-V0")) as env:
+    with closing(open_game("gym:cartpole-V0", drawing=True)) as env:
         reset(env, 0)
         if isinstance(env, Drawable):
             env.draw(0)

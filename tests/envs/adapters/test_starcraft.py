@@ -101,7 +101,7 @@ def test_each_gap_has_its_own_message(starcraft, tmp_path, missing, message):
 
 
 def test_a_missing_package_is_told_with_its_install_command():
-    assert "is not installed: pip install git+" in package_problem("smac_that_is_absent")
+    assert "-m pip install --no-deps pysc2 git+" in package_problem("smac_that_is_absent")
 
 
 @pytest.mark.parametrize(

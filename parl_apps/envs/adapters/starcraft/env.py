@@ -30,7 +30,7 @@ def map_registry(package: str, name: str) -> dict[str, dict[str, Any]]:
     except (ImportError, TypeError) as error:  # PySC2's generated code raises TypeError under protobuf 4.
         raise UserError(
             f"{package} is installed but does not load ({str(error).splitlines()[0]});"
-            f" reinstall it with its dependencies: {install_command(package)} 'protobuf<3.21'"
+            f" reinstall it with its dependencies: {install_command(package)}"
         ) from None
     return dict(maps.get_smac_map_registry())
 

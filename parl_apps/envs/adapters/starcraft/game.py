@@ -19,8 +19,8 @@ from parl_apps.envs.contract import Array
 from parl_apps.errors import RunError
 from parl_apps.runtime.children import Child
 
-LAUNCH_SECONDS, STEP_SECONDS = 300.0, 180.0
-"""PySC2 itself gives up on the game after two minutes of silence, and SMAC then restarts it."""
+LAUNCH_SECONDS, STEP_SECONDS = 420.0, 380.0
+"""PySC2 4.0 waits 360 s for the game to start or to answer, and knows better than we do what went wrong."""
 _log = logging.getLogger(__name__)
 
 
@@ -77,6 +77,7 @@ class StarCraftGame:
         self._host: _Host | None = None
         self._opening: Outcome | None = None
         self._finished_a_battle = False
+        self._has_run = False
 
     def _launch(self, seed: int) -> None:
         self._stop()
@@ -98,7 +99,11 @@ class StarCraftGame:
             outcome = self._play(LAUNCH_SECONDS, "reset")
         except (_LostError, RunError) as error:
             self._stop()
-            raise RunError(f"cannot start a battle: {error}") from None
+            if not self._has_run:
+                raise RunError(f"cannot start a battle: {error}") from None
+            _log.warning("cannot start a battle: %s", error)  # It ran before, so this is one more crash.
+            return Outcome(crashed=True)
+        self._has_run = True
         self._opening = None if outcome.crashed else outcome
         return outcome
 

@@ -28,11 +28,22 @@ class Scenario:
         return env_class(**copy.deepcopy(self.options), continuing_episode=True, **more_options)
 
 
+class _CrashError(Exception):
+    pass
+
+
+def _report_crash() -> None:
+    raise _CrashError
+
+
 class _Battles:
     def open(self, scenario: Scenario, max_steps: int, options: dict[str, Any]) -> None:
         self._env = scenario.build(**options)
+        inner = getattr(self._env, "env", self._env)
         # SMAC must end each episode itself: until it has, a reset launches a second game.
-        getattr(self._env, "env", self._env).episode_limit = max_steps
+        inner.episode_limit = max_steps
+        # After a crash SMAC would launch a game on the spot, which may fail, and which we would not use.
+        inner.full_restart = _report_crash
 
     def _observed(self, **rest: Any) -> Outcome:
         env = self._env
@@ -40,18 +51,11 @@ class _Battles:
         return Outcome(obs_NO, state_S=env.get_state(), mask_NA=mask_NA, **rest)
 
     def reset(self) -> Outcome:
-        """A reset that had to restart the game leaves stale units, and observing them may raise."""
-        try:
-            self._env.reset()
-        except Exception:
-            if not self._env.force_restarts:
-                raise
-        return Outcome(crashed=True) if self._env.force_restarts else self._observed()
+        self._env.reset()
+        return self._observed()
 
     def step(self, actions: list[int]) -> Outcome:
         reward, ended, info = self._env.step(actions)
-        if not info:
-            return Outcome(crashed=True)
         timed_out = bool(info.get("episode_limit"))
         measures = {"win_rate": info["battle_won"]} | {
             key: info[key] for key in ("dead_allies", "dead_enemies")
@@ -71,6 +75,8 @@ def serve(connection: Connection) -> None:
         method, *arguments = connection.recv()
         try:
             connection.send((None, getattr(battles, method)(*arguments)))
+        except _CrashError:
+            connection.send((None, Outcome(crashed=True)))
         except Exception as error:
             connection.send((f"{type(error).__name__}: {' '.join(str(error).split())}", None))
 

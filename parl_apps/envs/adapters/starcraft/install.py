@@ -5,11 +5,16 @@ import os
 import sys
 from pathlib import Path
 
+from parl_apps.errors import pip_command
+
 MAP_FOLDER = Path("Maps", "SMAC_Maps")
+_NEEDED = ("absl-py", "portpicker", "s2clientprotocol", "websocket-client", "protobuf<3.21")
 
 
 def install_command(package: str) -> str:
-    return f"pip install git+https://github.com/oxwhirl/{package}.git"
+    """Without its declared dependencies, which include a `pygame` that would overwrite `pygame-ce`."""
+    itself = pip_command("install", "--no-deps", "pysc2", f"git+https://github.com/oxwhirl/{package}.git")
+    return f"{itself} && {pip_command('install', *_NEEDED)}"
 
 
 def game_folder() -> Path:
@@ -27,7 +32,7 @@ def package_problem(package: str) -> str | None:
     ):
         return (
             f"the installed {package} is not the StarCraft II one (the smac on PyPI is an unrelated"
-            f" optimiser): pip uninstall {package}, then {install_command(package)}"
+            f" optimiser): {pip_command('uninstall', package)}, then {install_command(package)}"
         )
     return None
 

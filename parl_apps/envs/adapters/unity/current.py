@@ -10,7 +10,7 @@ import numpy as np
 from parl_apps.envs.adapters.slots import Outcome
 from parl_apps.envs.adapters.unity.player import Player
 from parl_apps.envs.contract import Array
-from parl_apps.errors import UserError
+from parl_apps.errors import UserError, pip_command
 
 try:
     with warnings.catch_warnings():
@@ -24,7 +24,7 @@ try:
 except (ImportError, TypeError) as error:  # Its generated code raises TypeError under protobuf 4 and later.
     raise UserError(
         f"this Unity build needs mlagents-envs 0.28.0 ({str(error).splitlines()[0]}):"
-        " pip install 'parl-apps[unity]'"
+        f" {pip_command('install', 'mlagents-envs==0.28.0', 'protobuf<3.21')}"
     ) from None
 
 AgentKey = tuple[str, int]
@@ -80,14 +80,19 @@ def _connect(communicator: _Communicator, seed: int) -> Any:
 class CurrentClient:
     """A scene may hold many courts, each ending in its own time. One is played and the others stand idle."""
 
-    def __init__(self, player: Player, greeting: bytes, seed: int) -> None:
+    def __init__(self, player: Player, greeting: bytes, seed: int, court: tuple[int, ...]) -> None:
+        """`court` holds the places of the agents to play among all; if it is empty, they are guessed."""
         self._player = player
         self._unity = _connect(_Communicator(player, greeting), seed)
         self._unity.reset()
         everyone = self._count_agents()
         self.n_actions = self._check_behaviours()
         self._population = len(everyone)
-        self._places = [everyone.index(agent) for agent in self._first_court(everyone)]
+        if court and (max(court) >= len(everyone) or len(set(court)) < len(court)):
+            raise UserError(
+                f"--court must name different agents of {player.executable}, from 0 to {len(everyone) - 1}"
+            )
+        self.court = court or tuple(everyone.index(agent) for agent in self._first_court(everyone))
 
     def _rows(self, *, ended: bool) -> Iterator[tuple[AgentKey, Any]]:
         """The agents that have just ended, or else those that ask for a decision."""
@@ -116,14 +121,14 @@ class CurrentClient:
 
     def _count_agents(self) -> list[AgentKey]:
         """Agents may take turns, so all have been seen only when one asks again."""
-        seen: set[AgentKey] = set()
+        self._groups: dict[AgentKey, int] = {}
         for _ in self._exchanges():
-            asking = {agent for agent, _ in self._rows(ended=False)}
-            if asking & seen:
+            asking = {agent: int(row.group_id) for agent, row in self._rows(ended=False)}
+            if asking.keys() & self._groups.keys():
                 break
-            seen |= asking
+            self._groups |= asking
             self._advance({})
-        return sorted(seen)
+        return sorted(self._groups)
 
     def _check_behaviours(self) -> int:
         layouts = set()
@@ -151,7 +156,9 @@ class CurrentClient:
                 endings += 1
             else:
                 court -= ended
-        return sorted(court)
+        # A group shares its rewards, so it stays whole even if its members end apart. Zero is no group.
+        groups = {self._groups[agent] for agent in court} - {0}
+        return sorted(court | {agent for agent in everyone if self._groups[agent] in groups})
 
     def reset(self) -> Outcome:
         self._unity.reset()
@@ -162,23 +169,30 @@ class CurrentClient:
                 break
             self._advance({})
         # Ids may change with a reset, but their order does not.
-        self._court = [sorted(latest)[place] for place in self._places]
+        self._court = [sorted(latest)[place] for place in self.court]
         self._obs_NO = np.stack([np.concatenate(latest[agent].obs) for agent in self._court])
+        self._live = set(self._court)
         return Outcome(self._obs_NO)
 
     def step(self, action_NA: Array) -> Outcome:
-        actions = dict(zip(self._court, action_NA, strict=True))
-        reward_N, waiting = np.zeros(len(self._court)), set(self._court)
+        """An agent that ends before the others sees zeros and earns nothing from then on."""
+        actions = {agent: action_NA[self._court.index(agent)] for agent in self._live}
+        reward_N, waiting = np.zeros(len(self._court)), set(self._live)
+        interrupted: dict[AgentKey, bool] = {}
         for _ in self._exchanges():
             self._advance(actions)
-            ended = {agent: row for agent, row in self._rows(ended=True) if agent in actions}
+            ended = {agent: row for agent, row in self._rows(ended=True) if agent in self._live}
             # An agent that has ended may already ask for its next episode's first decision.
-            rows = {agent: row for agent, row in self._rows(ended=False) if agent in actions} | ended
+            rows = {agent: row for agent, row in self._rows(ended=False) if agent in self._live} | ended
             for agent, row in rows.items():
                 self._obs_NO[self._court.index(agent)] = np.concatenate(row.obs)
-                reward_N[self._court.index(agent)] += row.reward
+                reward_N[self._court.index(agent)] += row.reward + row.group_reward
+            interrupted |= {agent: row.interrupted for agent, row in ended.items()}
+            self._live -= ended.keys()
             waiting -= rows.keys()
-            if ended or not waiting:
+            if not waiting:
                 break
-        terminated = any(not row.interrupted for row in ended.values())
-        return Outcome(self._obs_NO, reward_N, terminated, truncated=bool(ended))
+        if self._live:
+            self._obs_NO[[self._court.index(agent) for agent in interrupted]] = 0
+            return Outcome(self._obs_NO, reward_N)
+        return Outcome(self._obs_NO, reward_N, terminated=not all(interrupted.values()), truncated=True)

@@ -13,25 +13,28 @@ from parl_apps.envs.adapters.slots import EXTERNAL_PATIENCE_SECONDS, Outcome, Sl
 from parl_apps.envs.contract import Array, EnvSpec
 from parl_apps.envs.settings import GameSettings
 from parl_apps.envs.tennis.physics import STEP_LIMIT
-from parl_apps.errors import RunError, UserError
+from parl_apps.errors import RunError, UserError, pip_command
 from parl_apps.runtime.watchdog import patience
 
 if importlib.util.find_spec("grpc") is None:
-    raise UserError("unity: games need the Unity extra: pip install 'parl-apps[unity]'")
+    raise UserError(f"unity: games need the Unity extra: {pip_command('install', 'grpcio')}")
 
 from parl_apps.envs.adapters.unity.api4 import Api4Client
 from parl_apps.envs.adapters.unity.player import API4_SERVICE, Player, find_executable
 
 Sizes = tuple[int, int, int]
 """Agents, observation values and action values."""
+Court = tuple[int, ...]
 
 
 class UnityGame:
     """The player starts at the first reset, because it takes a seed only when it starts."""
 
-    def __init__(self, executable: Path, no_graphics: bool, training: bool, sizes: Sizes | None) -> None:
+    def __init__(
+        self, executable: Path, no_graphics: bool, training: bool, sizes: Sizes | None, court: Court
+    ) -> None:
         self._executable, self._no_graphics, self._training = executable, no_graphics, training
-        self.sizes = sizes
+        self.sizes, self.court = sizes, court
         self._player: Player | None = None
         self._client: Any = None
 
@@ -52,11 +55,14 @@ class UnityGame:
         self._player = player = Player(self._executable, self._no_graphics)
         greeting = player.greeting()
         if player.service == API4_SERVICE:
+            if self.court:
+                raise UserError(f"--court has no effect on {self._executable}, all of whose agents play")
             self._client = Api4Client(player, greeting, seed, self._training)
         else:
             from parl_apps.envs.adapters.unity.current import CurrentClient
 
-            self._client = CurrentClient(player, greeting, seed)
+            self._client = CurrentClient(player, greeting, seed, self.court)
+            self.court = self._client.court
 
     def reset(self, seed: int) -> Outcome:
         with self._closed_on_failure():
@@ -86,23 +92,22 @@ class UnityGame:
 
 
 @cache
-def _measure(executable: Path, modified: int, no_graphics: bool) -> Sizes:
+def _measure(executable: Path, modified: int, no_graphics: bool, court: Court) -> tuple[Sizes, Court]:
     """Only a running player can tell its sizes. `modified` keeps a rebuilt one out of the cache."""
     with (
         patience(EXTERNAL_PATIENCE_SECONDS),
-        closing(UnityGame(executable, no_graphics, False, None)) as game,
+        closing(UnityGame(executable, no_graphics, False, None, court)) as game,
     ):
         game.reset(seed=0)
         assert game.sizes is not None
-        return game.sizes
+        return game.sizes, game.court
 
 
 def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slots:
     path = Path(argument).expanduser().absolute()
     executable = find_executable(path)
-    n_agents, obs_size, n_actions = sizes = _measure(
-        executable, executable.stat().st_mtime_ns, game.no_graphics
-    )
+    sizes, court = _measure(executable, executable.stat().st_mtime_ns, game.no_graphics, game.court)
+    n_agents, obs_size, n_actions = sizes
     spec = EnvSpec(
         name=f"unity:{path}",
         title=f"{executable.name} (Unity build)",
@@ -113,6 +118,7 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
         action_bounds=((-1.0,) * n_actions, (1.0,) * n_actions),
         headline="mean_score",
         external=True,
+        settled=(("court", court),),
     )
-    games = [UnityGame(executable, game.no_graphics, training, sizes) for _ in range(n_envs)]
+    games = [UnityGame(executable, game.no_graphics, training, sizes, court) for _ in range(n_envs)]
     return Slots(spec, games, ["mean_score"])

@@ -114,13 +114,23 @@ def read_greeting(request: bytes) -> tuple[str, list[Brain]]:
     return greeting.raw(2).decode(), brains
 
 
-def read_agents(request: bytes, brain: str) -> tuple[Array, Array, bool]:
-    """One brain's `obs_NO` and `reward_N`, and whether an agent or the whole scene is done."""
+@dataclass(frozen=True)
+class Agent:
+    obs_O: Array
+    reward: float
+    done: bool
+
+
+def read_agents(request: bytes, brain: str) -> dict[int, Agent]:
+    """One brain's agents by id, in the order in which they take actions. When the scene is done, all are."""
     output = _Message(request).child(2).child(1)
     entries = [entry for entry in output.children(2) if entry.raw(1) == brain.encode()]
     agents = [agent for entry in entries for agent in entry.child(2).children(1)]
     if not agents:
         raise ValueError(f"it lists no agent of {brain}")
-    done = bool(output.number(1)) or any(agent.number(8) for agent in agents)
-    reward_N = np.array([agent.floats(7).sum() for agent in agents])
-    return np.stack([agent.floats(1) for agent in agents]), reward_N, done
+    return {
+        agent.number(10): Agent(
+            agent.floats(1), agent.floats(7).sum(), bool(output.number(1) or agent.number(8))
+        )
+        for agent in agents
+    }

@@ -11,13 +11,20 @@ fail() {
     exit 1
 }
 
+# By --device, or else by the settings file of --config or of the run to resume.
 asks_for_gpu() {
-    local previous='' argument
+    local previous='' argument device='' files=()
     for argument in "$@"; do
-        case "$previous=$argument" in --device=[Gg][Pp][Uu] | *=--device=[Gg][Pp][Uu]) return 0 ;; esac
+        case $argument in --device=* | --config=*) previous=${argument%%=*} argument=${argument#*=} ;; esac
+        case $previous in --device) device=$argument ;; --config) [[ ! -f $argument ]] || files+=("$argument") ;; esac
+        [[ $1 != resume ]] || files+=("$argument/config.yaml" "$argument"/seed-*/config.yaml)
         previous=$argument
     done
-    return 1
+    if [[ -n $device ]]; then
+        [[ $device == [Gg][Pp][Uu] ]]
+    else
+        grep -qsiE "^device:[[:space:]]+[\"']?gpu" -- /dev/null ${files[@]+"${files[@]}"}
+    fi
 }
 
 # The two builds of Paddle cannot share an environment. Without a GPU, the command itself says what is missing.

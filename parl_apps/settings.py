@@ -1,5 +1,6 @@
 """Frozen settings, and how the text of flags and YAML files becomes them."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -87,8 +88,26 @@ class Settings(BaseModel):
             raise UserError(f"{where}: {reason} (got {problem['input']!r})" if where else reason) from None
 
 
+# Part of a message of PyYAML's -> what is wrong.
+_PLAIN_WORDS = {
+    "could not find expected ':'": "write `name: value`, with a space after the colon",
+    "mapping values are not allowed": "it is indented too far, or follows a line without `: `",
+    "double-quoted scalar": "a backslash needs single quotes around the value",
+    "quoted scalar": "a quote is never closed",
+    "flow": "a bracket is never closed, or a comma is missing",
+    "block": "it does not line up with the lines above",
+    "cannot start any token": "this value needs quotes",
+    "single document": "a second `---` begins another document; keep one",
+}
+
+
 class _TextLoader(yaml.BaseLoader):
     """Keeps scalars as text, so a file's values are read exactly as flags are."""
+
+    def peek(self, index: int = 0) -> str:
+        """YAML lets a tab stand between words wherever a space may; PyYAML does not. Web pages add \\xa0."""
+        character: str = super().peek(index)
+        return " " if character in "\t\xa0" else character
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         # Nested aliases let a small file stand for an enormous one.
@@ -107,6 +126,20 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
+def _in_plain_words(error: Exception) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return " ".join(str(error).split())
+    cause = next(
+        (plain for words, plain in _PLAIN_WORDS.items() if words in f"{error.context} {error.problem}"),
+        error.problem,
+    )
+    opened = error.context_mark if "block" not in str(error.context) else None
+    mark = opened or error.problem_mark
+    text = str(mark.buffer).splitlines()[mark.line : mark.line + 1]
+    shown = "".join(text).strip(" \t\0\ufeff")[:60]
+    return f"line {mark.line + 1} ({shown!r}): {cause}"
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """A user's YAML mapping, with every scalar left as text for `Settings.parse`."""
     try:
@@ -114,15 +147,21 @@ def read_yaml(path: Path) -> dict[str, Any]:
             content = file.read(MAX_YAML_BYTES + 1)
         if len(content) > MAX_YAML_BYTES:
             raise UserError(f"{path} is over the limit of {MAX_YAML_BYTES // 1024} KiB")
-        values = yaml.load(content, _TextLoader)
+        text = content.decode(json.detect_encoding(content))
+        for number, line in enumerate(text.splitlines(), 1):
+            if re.match(r" *\t\s*[^\s#]", line):  # how deep that is depends on the editor
+                raise yaml.YAMLError(f"line {number} is indented with a tab; use spaces")
+        values = yaml.load(text, _TextLoader)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.reader.ReaderError:
+    except UnicodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except yaml.reader.ReaderError as error:
+        raise UserError(f"{path} holds the control character {error.character:#04x}; remove it") from None
     except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        raise UserError(f"{path} is not valid YAML: {_in_plain_words(error)}") from None
     if values is None:
         raise UserError(f"{path} is empty")
     if not isinstance(values, dict):
-        raise UserError(f"{path} must hold one `name: value` pair a line")
+        raise UserError(f"{path} must hold one `name: value` pair a line, with a space after the colon")
     return values

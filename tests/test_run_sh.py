@@ -114,6 +114,11 @@ def test_the_gpu_build_needs_a_gpu_and_has_its_own_environment(checkout):
     for flags in (["--device", "gpu"], ["--device=GPU"]):
         assert "/.venv-gpu/" in checkout.run("qmix", *flags)[0][0]
     assert "/.venv/" in checkout.run("qmix", "--output", "gpu")[0][0]
+    (checkout.elsewhere / "runs" / "seed-0").mkdir(parents=True)
+    (checkout.elsewhere / "runs" / "seed-0" / "config.yaml").write_text("seed: 0\ndevice: gpu\n")
+    for command in ("resume runs", "resume --json runs/seed-0", "qmix --config=runs/seed-0/config.yaml"):
+        assert "/.venv-gpu/" in checkout.run(*command.split())[0][0]
+        assert "/.venv/" in checkout.run(*command.split(), "--device", "cpu")[0][0]
     assert checkout.installs() == ["venv .venv", "pip cpu.txt", "venv .venv-gpu", "pip gpu.txt"]
 
 

@@ -12,12 +12,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--format",
         default="paddle",
         metavar="|".join(FORMATS),
-        help="A folder with a Paddle inference model, or a PyMARL agent as .th or .npz. [paddle]",
+        help="A Paddle inference model, or a PyMARL checkpoint. [paddle]",
     )
     parser.add_argument(
-        "--output", metavar="PATH", help="A new path; by default RUN/inference or RUN/agent.th."
+        "--output",
+        metavar="PATH",
+        help="A new folder, or a .th or .npz file for PyMARL's agent alone; by default in RUN.",
+    )
+    parser.add_argument(
+        "--device", default="auto", metavar="auto|cpu|gpu", help="Where Paddle computes. [auto]"
     )
 
 
 def run(args: argparse.Namespace) -> None:
-    say(f"Wrote {export(args.run, format=args.format, output=args.output)}")
+    say(f"Wrote {export(args.run, format=args.format, output=args.output, device=args.device)}")

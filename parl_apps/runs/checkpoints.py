@@ -1,11 +1,10 @@
-"""A run's whole state as one `.npz` file: arrays and JSON, no pickles.
-
-The zip format's own checksums tell a damaged file from a sound one.
-"""
+"""A run's whole state as one `.npz` file: arrays and JSON, no pickles."""
 
 import json
 import logging
 import zipfile
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,10 @@ import numpy as np
 
 from parl_apps.errors import UserError
 from parl_apps.runs.files import check_version, whole_file
-from parl_apps.runs.migrations import RUN_VERSION, current_settings, task_of_version_1
+from parl_apps.runs.migrations import RUN_VERSION, state_from_version_1
 
 KEPT = 2
-_INDEX = "index"
+_INDEX, _CHECKSUM = "index", "checksum"
 _ARRAY = "__array__"
 _log = logging.getLogger(__name__)
 
@@ -25,17 +24,30 @@ def _oldest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob("state-" + "[0-9]" * 8 + ".npz"))
 
 
+def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    """The zip's own are made anew by whatever rewrites the file."""
+    total = 0
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(f"{name}{array.shape}{array.itemsize}".encode(), total)
+        if array.dtype.names:  # the padding between fields holds anything
+            total = zlib.crc32(b"%d" % _checksum({field: array[field] for field in array.dtype.names}), total)
+        else:
+            total = zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, total)
+    return total
+
+
 def save_checkpoint(folder: Path, state: dict[str, Any]) -> None:
     """`state` is anything that JSON holds, with arrays at any depth."""
     arrays: dict[str, Any] = {}
 
-    def set_aside(array: np.ndarray) -> dict[str, str]:
+    def by_name(array: np.ndarray) -> dict[str, str]:
         name = str(len(arrays))
-        arrays[name] = array
+        arrays[name] = np.asarray(array)
         return {_ARRAY: name}
 
-    index = json.dumps({"format_version": RUN_VERSION, "state": state}, default=set_aside)
+    index = json.dumps({"format_version": RUN_VERSION, "state": state}, default=by_name)
     arrays[_INDEX] = np.frombuffer(index.encode(), np.uint8)
+    arrays[_CHECKSUM] = np.array(_checksum(arrays))
     earlier = _oldest_first(folder)
     number = int(earlier[-1].stem.removeprefix("state-")) + 1 if earlier else 0
     with whole_file(folder / f"state-{number:08d}.npz") as file:
@@ -45,35 +57,52 @@ def save_checkpoint(folder: Path, state: dict[str, Any]) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-        index = json.loads(
-            arrays[_INDEX].tobytes(),
-            object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node,
-        )
-    state = dict(index["state"])
-    if check_version(index["format_version"], path, newest=RUN_VERSION) == 1:
-        settings = state["settings"]
-        state["settings"] = current_settings(task_of_version_1(settings), settings, 1, path)
-    return state
+    with path.open("rb") as file:
+        with zipfile.ZipFile(file) as archive:
+            # First, since NumPy believes an array's header, and checks only what it reads to the end.
+            if archive.testzip():
+                raise ValueError("a part does not match its checksum")
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as stored:
+            arrays = dict(stored)
+    index = json.loads(
+        arrays[_INDEX].tobytes(), object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node
+    )
+    version = check_version(index["format_version"], path, newest=RUN_VERSION)
+    if (version > 1 or _CHECKSUM in arrays) and arrays.pop(_CHECKSUM) != _checksum(arrays):
+        raise ValueError("it does not match its checksum")
+    return dict(index["state"]) if version > 1 else state_from_version_1(index["state"], path)
 
 
-def load_checkpoint(folder: Path) -> dict[str, Any] | None:
-    """The newest sound state, or None if the run never saved one."""
+def find_checkpoint(folder: Path) -> tuple[dict[str, Any] | None, list[Path]]:
+    """The newest sound state (None if the run never saved one), and the damaged files that are newer."""
     damaged: list[Path] = []
     for path in reversed(_oldest_first(folder)):
         try:
             state = _read(path)
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, RuntimeError):
+        except PermissionError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}") from None
+        except (UserError, MemoryError):
+            raise
+        except Exception:  # zip, NumPy and JSON each have their own ways to fail
             damaged.append(path)
             continue
         for bad in damaged:
             _log.warning("%s is damaged; going on from %s instead", bad, path.name)
-            # Out of the numbering, so that it never counts as one of the checkpoints kept.
-            bad.replace(bad.with_suffix(".damaged"))
-        return state
+        return state, damaged
     if damaged:
         raise UserError(
             f"every checkpoint is damaged ({', '.join(map(str, damaged))}); "
             f"start a new run from the best policy with --init-from {folder.parent}"
         )
-    return None
+    return None, []
+
+
+def load_checkpoint(folder: Path) -> dict[str, Any] | None:
+    return find_checkpoint(folder)[0]
+
+
+def set_aside(damaged: list[Path]) -> None:
+    """Out of the numbering, so that they never count among the checkpoints kept."""
+    for path in damaged:
+        path.replace(path.with_suffix(".damaged"))

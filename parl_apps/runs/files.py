@@ -12,20 +12,85 @@ from parl_apps.errors import UserError
 FORMAT_VERSION = 1
 """Of every format that has never changed."""
 PARTIAL_SUFFIX = ".partial"
+MAX_LOG_BYTES = 4 * 2**30
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A failed write names no file, or the unfinished one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or not str(error.filename or PARTIAL_SUFFIX).endswith(PARTIAL_SUFFIX):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[IO[bytes]]:
     """Write beside `path`, then rename: a kill or a full disk leaves what was there before."""
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    with _naming(path):
+        try:
+            partial.unlink(missing_ok=True)
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_all(contents: dict[Path, bytes]) -> None:
+    """New files, in new folders if need be: all of them, or none."""
+    made: list[Path] = []
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        for path, content in contents.items():
+            for folder in reversed(path.parents):
+                if not folder.exists():
+                    folder.mkdir()
+                    made.append(folder)
+            with whole_file(path) as file:
+                file.write(content)
+            made.append(path)
+    except BaseException:
+        for path in reversed(made):
+            path.rmdir() if path.is_dir() else path.unlink()
+        raise
+
+
+def append(path: Path, content: bytes) -> None:
+    """All of `content`, or none of it."""
+    with _naming(path), path.open("ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while content:
+                content = content[file.write(content) :]
+        except OSError:
+            file.truncate(size)
+            raise
+
+
+def append_lines(path: Path, lines: bytes) -> None:
+    """An editor may have saved the file without its last line end."""
+    with path.open("a+b") as file:
+        file.seek(max(0, file.tell() - 1))
+        ended = file.read(1) in (b"", b"\n")
+    append(path, lines if ended else b"\n" + lines)
+
+
+def read_text(path: Path, limit: int = MAX_LOG_BYTES) -> str:
+    """A run's text file, which an editor may have saved with a byte-order mark."""
+    try:
+        if not path.is_file():
+            raise UserError(f"{path} is not a file")
+        if path.stat().st_size > limit:
+            raise UserError(f"{path} is over the limit of {limit // 2**20:,} MiB")
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    return content.decode(json.detect_encoding(content), "replace")
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -34,17 +99,18 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def check_version(version: object, path: Path, newest: int = FORMAT_VERSION) -> int:
-    if not str(version).isdecimal() or int(str(version)) == 0:
-        raise UserError(f"{path} is damaged: its format_version is {version!r}")
-    if int(str(version)) > newest:
+    text = str(version)[:20]
+    if not text.isdecimal() or int(text) == 0:
+        raise UserError(f"{path} is damaged: its format_version is {text!r}")
+    if int(text) > newest:
         raise UserError(
-            f"{path} has format_version {version}, but this release reads up to {newest}; upgrade parl-apps"
+            f"{path} has format_version {text}, but this release reads up to {newest}; upgrade parl-apps"
         )
-    return int(str(version))
+    return int(text)
 
 
 def check_file_is_new(output: Path) -> None:
-    if output.exists():
+    if os.path.lexists(output):
         raise UserError(f"{output} already exists and is never overwritten; choose another --output")
     if not output.parent.is_dir():
         raise UserError(f"there is no folder {output.parent} to write {output.name} in")

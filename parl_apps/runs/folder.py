@@ -2,22 +2,30 @@
 
 import fcntl
 import itertools
-import json
 import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from parl_apps.errors import UserError
-from parl_apps.runs.files import PARTIAL_SUFFIX, check_version, whole_file
+from parl_apps.errors import RunError, UserError
+from parl_apps.runs.files import PARTIAL_SUFFIX, whole_file
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
+from parl_apps.runs.summary import read_summary
 from parl_apps.settings import read_yaml
+
+_LOCK = ".lock"
+
+
+class FolderGoneError(RunError):
+    def __init__(self, message: str, moved_to: Path | None = None) -> None:
+        super().__init__(f"{message}, to {moved_to}" if moved_to else message)
+        self.moved_to = moved_to
 
 
 def logs_root() -> Path:
@@ -65,6 +73,8 @@ def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    _held: list[int] = field(default_factory=list, compare=False, repr=False)
+    """While it is locked, a descriptor of the folder, which follows it wherever it is moved."""
 
     @classmethod
     def existing(cls, path: str | Path) -> "RunFolder":
@@ -103,12 +113,7 @@ class RunFolder:
 
     def read_summary(self) -> dict[str, Any]:
         """What `summary.json` holds, with this folder under `run`."""
-        try:
-            summary = dict(json.loads(self.summary.read_bytes()))
-        except (ValueError, TypeError):
-            raise UserError(f"{self.summary} is damaged; delete it, and `resume` writes it again") from None
-        check_version(summary.get("format_version"), self.summary)
-        return {**summary, "run": str(self.path)}
+        return {**read_summary(self.summary), "run": str(self.path)}
 
     def write_config(self, task: str, settings: dict[str, Any]) -> None:
         content = {"format_version": RUN_VERSION, "task": task, **settings}
@@ -120,13 +125,40 @@ class RunFolder:
         """The system drops the lock when its holder dies, so a killed run leaves none to clear."""
         for link in filter(Path.is_symlink, self.path.iterdir()):
             raise UserError(f"{link} is a link, and training would write through it; replace it with a copy")
-        with (self.path / ".lock").open("a") as lock:
+        try:
+            lock = (self.path / _LOCK).open("a")
+        except OSError as error:
+            raise UserError(f"cannot write in {self.path}: {error.strerror}; work on a copy") from None
+        with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise UserError(f"another process is training in {self.path}; stop that one first") from None
-            self.checkpoints.mkdir(exist_ok=True)
-            for folder in (self.path, self.checkpoints):
-                for unfinished in folder.glob(f"*{PARTIAL_SUFFIX}"):
+            self._held.append(os.open(self.path, os.O_RDONLY))
+            try:
+                self.make_ready()
+                yield
+            finally:
+                os.close(self._held.pop())
+
+    def make_ready(self) -> None:
+        """Clear away what a kill left unfinished. Only the lock's holder may."""
+        self.checkpoints.mkdir(exist_ok=True)
+        for folder in (self.path, self.checkpoints):
+            for unfinished in folder.glob(f"*{PARTIAL_SUFFIX}"):
+                if unfinished.is_file():
                     unfinished.unlink()
-            yield
+
+    def check_in_place(self) -> None:
+        """Call before writing: another run may by now have this one's path."""
+        if not self._held:
+            return
+        held = os.fstat(self._held[0])
+        with suppress(OSError):
+            if os.path.samestat(held, self.path.stat()):
+                return
+        if held.st_nlink == 0:
+            raise FolderGoneError(f"{self.path} was deleted during training, or moved to another disk")
+        now = Path(f"/proc/self/fd/{self._held[0]}")
+        moved_to = now.readlink() if now.is_symlink() else None
+        raise FolderGoneError(f"{self.path} was moved during training", moved_to)

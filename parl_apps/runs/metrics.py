@@ -1,6 +1,7 @@
 """`metrics.jsonl`, the record of a run, and the VisualDL file that mirrors it."""
 
 import json
+import re
 import struct
 import time
 import warnings
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from parl_apps.envs.contract import Array
-from parl_apps.runs.files import whole_file
+from parl_apps.errors import UserError
+from parl_apps.runs.files import append, append_lines, read_text, whole_file
 
 METRICS_FILE = "metrics.jsonl"
 # The board shows only a folder's newest log, so a run keeps to one name.
@@ -18,10 +20,21 @@ RECORD_LENGTH = struct.Struct("<Q")
 
 
 def read_metrics(folder: Path) -> list[dict[str, float]]:
-    """Every whole line; a kill may have torn the last."""
-    path = folder / METRICS_FILE
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines if line.strip()]
+    """Every whole row; a kill may have torn the last."""
+    path, rows = folder / METRICS_FILE, []
+    lines = re.split("\r\n?|\n", read_text(path)) if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line) if line.strip() else {}
+            if not all(type(value) in (int, float) for value in row.values()):
+                raise ValueError
+        except (ValueError, AttributeError, RecursionError):
+            if number == len(lines):
+                break
+            raise UserError(f"{path} is damaged: line {number} is not a row of numbers") from None
+        if row:
+            rows.append(row)
+    return rows
 
 
 def _record_makers() -> Any:
@@ -39,8 +52,10 @@ def _framed(records: Iterable[Any]) -> bytes:
 def show_frames(folder: Path, frames: Mapping[int, Array]) -> None:
     """Add RGB pictures to a run's board, by their place in the episode."""
     image, now_ms = _record_makers().image, round(time.time() * 1000)
-    with (folder / BOARD_FILE).open("ab") as file:
-        file.write(_framed(image("episode", frame, place, now_ms) for place, frame in frames.items()))
+    append(
+        folder / BOARD_FILE,
+        _framed(image("episode", frame, place, now_ms) for place, frame in frames.items()),
+    )
 
 
 class MetricsLog:
@@ -81,9 +96,8 @@ class MetricsLog:
     def write(self, row: Mapping[str, float]) -> dict[str, float]:
         """Returns the row as stored, with its time."""
         stored = {**row, "unix_time": round(time.time(), 3)}
-        for name, content in ((METRICS_FILE, self._line(stored)), (BOARD_FILE, self._scalars(stored))):
-            with (self._folder / name).open("ab") as file:
-                file.write(content)
+        append_lines(self._folder / METRICS_FILE, self._line(stored))
+        append(self._folder / BOARD_FILE, self._scalars(stored))
         return stored
 
     @staticmethod

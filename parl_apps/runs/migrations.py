@@ -30,6 +30,9 @@ def current_settings(
     return {**_implied_by_version_1(task, str(settings.get("env", ""))), **settings}
 
 
-def task_of_version_1(settings: Mapping[str, Any]) -> str:
-    """A checkpoint does not name its task, but each of the three had settings of its own."""
-    return "qmix" if "mixer" in settings else "ddpg" if "noise_theta" in settings else "dqn"
+def state_from_version_1(state: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """A checkpoint's content as this release would have written it."""
+    settings = state["settings"]
+    # It does not name its task, but each of the three had settings of its own.
+    task = "qmix" if "mixer" in settings else "ddpg" if "noise_theta" in settings else "dqn"
+    return {**state, "settings": current_settings(task, settings, 1, path)}

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import safetensors.numpy
@@ -53,11 +53,15 @@ def read_arrays(path: Path | str) -> dict[str, Array]:
     return arrays
 
 
-def write_torch(arrays: Mapping[str, Array], path: Path | str) -> None:
-    """A state dict that `torch.load(path, weights_only=True)` reads."""
-    torch = _import_torch()
-    with Path(path).open("wb") as file:
-        torch.save({name: torch.tensor(np.ascontiguousarray(array)) for name, array in arrays.items()}, file)
+def torch_bytes(content: Mapping[str, Any]) -> bytes:
+    """What `torch.save` writes, with arrays as tensors, in the layout that PyTorch before 1.6 reads too."""
+    torch, file = _import_torch(), io.BytesIO()
+    tensors = {
+        name: torch.tensor(np.ascontiguousarray(value)) if isinstance(value, np.ndarray) else value
+        for name, value in content.items()
+    }
+    torch.save(tensors, file, _use_new_zipfile_serialization=False)
+    return file.getvalue()
 
 
 def _read_any(file: IO[bytes]) -> dict[str, Array]:

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import warnings
+from functools import partial
 from typing import Any
 
 from parl_apps.runtime.parl_import import import_parl
@@ -27,8 +28,12 @@ class _SigtermKeeper:
         """Asked at each of Paddle's own imports, so also just before it calls `init_glog`."""
         core: Any = sys.modules.get("paddle.base.core")
         if not self._wrapped and (init_glog := getattr(core, "init_glog", None)):
-            core.init_glog = lambda name: (init_glog(name), self.take_back(core))
+            core.init_glog = partial(self._start_log, init_glog, core)
             self._wrapped = True
+
+    def _start_log(self, init_glog: Any, core: Any, name: str) -> None:
+        init_glog(name)
+        self.take_back(core)
 
     def take_back(self, paddle: Any) -> None:
         paddle.disable_signal_handler()

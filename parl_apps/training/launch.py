@@ -21,7 +21,9 @@ class Launch:
         """Refuses a cluster that cannot serve one such run. None if the run starts its own."""
         return check_cluster(actors, self.cluster, self.key_file)
 
-    def how_to_go_on(self, folder: Path, steps: int | str | None = None) -> str:
+    def how_to_go_on(self, folder: Path, steps: int | str | None = None, device: str = "auto") -> str:
+        """`--device gpu` is what makes `run.sh` take the environment that has Paddle's GPU build."""
         flags = {"--steps": steps, "--cluster": self.cluster, "--key-file": self.key_file}
+        flags["--device"] = device if device == "gpu" else None
         words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
         return "go on with: " + shlex.join(["resume", str(folder), *words])

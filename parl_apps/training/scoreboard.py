@@ -42,7 +42,8 @@ class Scoreboard:
     ) -> None:
         """Puts the folder's files back to where `state` left them."""
         self._run, self._task, self._settings, self._spec, self._state = run, task, settings, spec, state
-        self._episodes = EpisodeLog(run.path, state.episode_log_bytes)
+        self._episodes = EpisodeLog(run.path, state.episodes, *state.recent_scores[-1:])
+        self._episodes.rewind()
         compared = sorted({metric_name("eval", measure) for measure in (spec.headline, "mean_return")})
         hyperparameters = {"task": task, **settings.model_dump()}
         self._metrics = MetricsLog(run.path, hyperparameters, compared=compared, rows=state.rows)
@@ -66,6 +67,7 @@ class Scoreboard:
             if self._awaits("training") and len(state.recent_scores) == WINDOW:
                 measure = solving_measure(self._settings, self._spec.headline, list(scores))
                 self._judge(measure, sum(recent[measure] for recent in state.recent_scores) / WINDOW)
+        self._run.check_in_place()
         self._episodes.write(rows)
 
     def add_evaluation(self, episodes: Sequence[Episode], gauges: Mapping[str, float]) -> None:
@@ -89,6 +91,7 @@ class Scoreboard:
             "env_steps_per_second": (state.env_steps - before["env_steps"]) / seconds,
             "updates_per_second": (state.updates - before["updates"]) / seconds,
         }
+        self._run.check_in_place()
         state.rows.append(self._metrics.write(row))
         state.update_sums = {}
 
@@ -107,7 +110,8 @@ class Scoreboard:
 
     def sync(self) -> None:
         """Call before a checkpoint."""
-        self._state.episode_log_bytes = self._episodes.sync()
+        self._run.check_in_place()
+        self._episodes.sync()
 
     @property
     def latest_score(self) -> str:

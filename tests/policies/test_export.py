@@ -1,3 +1,8 @@
+import errno
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -43,3 +48,41 @@ def test_an_exported_team_follows_the_agent_from_step_to_step(tmp_path):
         actions, memory = agent.predict(step, memory)
         assert player.act(step.obs_ENO[0], step.mask_ENA[0]).tolist() == actions[0].tolist()
         last_action = np.eye(9)[actions[0]]
+
+
+STORED = Path(__file__).parents[1] / "training" / "format-1" / "qmix"
+
+
+def test_pymarl_gets_the_three_files_that_it_loads(tmp_path):
+    torch = pytest.importorskip("torch")
+    run = Path(shutil.copytree(STORED, tmp_path / "run"))
+    assert api.export(run, format="pymarl") == run / "agent.th"
+    (folder,) = (run / "pymarl").iterdir()
+    agent, mixer, optimiser = (torch.load(folder / name) for name in ("agent.th", "mixer.th", "opt.th"))
+    assert int(folder.name) == json.loads((run / "summary.json").read_text())["best_env_steps"]
+    assert {name: list(tensor.shape) for name, tensor in mixer.items() if name.endswith("weight")} == {
+        "hyper_w_1.0.weight": [8, 48],
+        "hyper_w_1.2.weight": [3 * 4, 8],
+        "hyper_w_final.0.weight": [8, 48],
+        "hyper_w_final.2.weight": [4, 8],
+        "hyper_b_1.weight": [4, 48],
+        "V.0.weight": [4, 48],
+        "V.2.weight": [1, 4],
+    }
+    torch.optim.RMSprop([*agent.values(), *mixer.values()]).load_state_dict(optimiser)
+
+
+@pytest.mark.parametrize("format", ["paddle", "pymarl"])
+def test_an_export_onto_a_full_disk_leaves_nothing(format, tmp_path, monkeypatch):
+    if format == "pymarl":
+        pytest.importorskip("torch")
+    room = iter([True])
+
+    def fsync(descriptor):
+        if not next(room, False):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", fsync)
+    with pytest.raises(OSError, match=f"No space left on device: '{tmp_path}"):
+        api.export(STORED, format=format, output=tmp_path / "new")
+    assert not list(tmp_path.iterdir())

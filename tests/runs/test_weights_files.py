@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from parl_apps.errors import UserError
 from parl_apps.runs import weights_files
-from parl_apps.runs.weights_files import read_arrays, write_torch
+from parl_apps.runs.weights_files import read_arrays, torch_bytes
 
 ARRAYS = {"0.weight": np.arange(6, dtype=np.float32).reshape(2, 3), "0.bias": np.float32([1, -1])}
 
@@ -30,7 +30,7 @@ def assert_holds_the_arrays(path):
 
 
 def save_sb3(path, policy_kwargs):
-    write_torch(ARRAYS, path)
+    path.write_bytes(torch_bytes(ARRAYS))
     policy = path.read_bytes()
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("policy.pth", policy)

@@ -1,0 +1,50 @@
+"""A QMIX policy as the files that PyMARL's `checkpoint_path` loads: all three, even if it only evaluates."""
+
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.contract import Snapshot
+from parl_apps.policies.pymarl import export_arrays
+from parl_apps.runs.weights_files import torch_bytes
+
+AGENT_FILE = "agent.th"
+_HYPERNETWORKS = {
+    "hyper_w_1": "hyper_w_1",
+    "hyper_w_2": "hyper_w_final",
+    "hyper_b_1": "hyper_b_1",
+    "hyper_b_2": "V",
+}
+# Loading an optimiser's state replaces its settings, so these are PyMARL's own defaults.
+_RMSPROP = {"lr": 5e-4, "alpha": 0.99, "eps": 1e-5, "momentum": 0, "centered": False, "weight_decay": 0}
+
+
+def mixer_arrays(weights: Snapshot) -> Snapshot:
+    """Its `QMixer` keeps a lone layer bare, and counts the ReLU between two."""
+    arrays = {}
+    for key, array in weights.items():
+        if key.startswith("mixer."):
+            _, network, layer, kind = key.split(".")
+            place = f".{2 * int(layer)}" if f"mixer.{network}.1.weight" in weights else ""
+            arrays[f"{_HYPERNETWORKS[network]}{place}.{kind}"] = np.ascontiguousarray(array.T)
+    return arrays
+
+
+def checkpoint_files(weights: Snapshot, settings: Any) -> dict[str, bytes]:
+    """By name. A mixer that PyMARL lacks is left out, as in IQL: the agents act without it."""
+    agent = export_arrays(weights)
+    mixer = mixer_arrays(weights) if settings.mixer == "qmix" else {}
+    optimiser = {"state": {}, "param_groups": [{**_RMSPROP, "params": list(range(len(agent) + len(mixer)))}]}
+    return {AGENT_FILE: torch_bytes(agent), "mixer.th": torch_bytes(mixer), "opt.th": torch_bytes(optimiser)}
+
+
+def pymarl_arguments(settings: Any) -> str:
+    """What PyMARL must be told, to build networks of these sizes."""
+    if settings.mixer != "qmix":
+        config = "vdn" if settings.mixer == "vdn" else "iql"
+        return f"--config={config} --env-config=sc2 with rnn_hidden_dim={settings.rnn_hidden_dim}"
+    return (
+        f"--config=qmix --env-config=sc2 with rnn_hidden_dim={settings.rnn_hidden_dim} "
+        f"mixing_embed_dim={settings.mixing_embed_dim} hypernet_layers={settings.hypernet_layers} "
+        f"hypernet_embed={settings.hypernet_embed_dim}"
+    )

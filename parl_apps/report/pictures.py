@@ -1,5 +1,6 @@
 """The pictures that a finished run leaves in its folder and on its board."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 from PIL import Image
 
 from parl_apps.extras import extra
-from parl_apps.report.video import replay
+from parl_apps.report.video import NotDrawableError, replay
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import show_frames
 
 _FRAMES_THE_BOARD_KEEPS = 10
+_log = logging.getLogger(__name__)
 
 
 def add_pictures(summary: dict[str, Any]) -> dict[str, Any]:
@@ -24,7 +26,10 @@ def add_pictures(summary: dict[str, Any]) -> dict[str, Any]:
             draw_curves(run)
     if not run.video.exists():
         with extra(run.video.name):
-            replay(run.path, output=run.video, seed=summary["seed"])
+            try:
+                replay(run.path, output=run.video, seed=summary["seed"])
+            except NotDrawableError as reason:  # nothing has failed
+                _log.info("No %s: %s", run.video.name, reason)
         if run.video.exists():
             with extra("pictures on the board"):
                 _show_on_board(run)
@@ -38,5 +43,5 @@ def _show_on_board(run: RunFolder) -> None:
             0, getattr(video, "n_frames", 1) - 1, _FRAMES_THE_BOARD_KEEPS, dtype=int
         ).tolist():
             video.seek(place)
-            frames[place] = np.asarray(video.convert("RGB"))
+            frames[place] = np.array(video.convert("RGB"))  # VisualDL writes into a dark one
     show_frames(run.path, frames)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from parl_apps.envs.lookup import canonical_name
+from parl_apps.envs.lookup import canonical_name, describe, is_python_game
+from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.runs.folder import read_config
 from parl_apps.tasks.contract import Task
@@ -37,12 +38,24 @@ def chosen_values(task: Task[Any], config: str | Path | None, flags: Mapping[str
     return {**from_file, **task.settings.by_field_name(flags)}
 
 
+def _family(task: Task[Any], env: str, chosen: Mapping[str, Any]) -> str:
+    """However a Python game is named, a team takes the `pettingzoo` preset and one agent the `gym` one."""
+    prefix, presets = env.partition(":")[0], shipped_presets()
+    offered = [family for family in ("gym", "pettingzoo") if f"{task.name}-{family}" in presets]
+    if not (offered and is_python_game(env)) or f"{task.name}-{env.replace(':', '-').lower()}" in presets:
+        return prefix
+    if len(offered) == 1 or prefix == "pettingzoo":
+        return offered[-1]
+    game = {name: value for name, value in chosen.items() if name in GameSettings.model_fields}
+    return "pettingzoo" if describe(GameSettings.parse({**game, "env": env})).n_agents > 1 else "gym"
+
+
 def resolve(task: Task[Any], chosen: Mapping[str, Any]) -> Any:
     """The task's settings, with the presets of the chosen game's family and of the game itself beneath."""
     env = canonical_name(str(chosen.get("env", task.settings.model_fields["env"].default)))
     presets = shipped_presets()
     values: dict[str, Any] = {}
-    for game in (env.partition(":")[0], env.replace(":", "-")):
+    for game in (_family(task, env, chosen), env.replace(":", "-")):
         if path := presets.get(f"{task.name}-{game.lower()}"):
             values |= _read(task, path)
     return task.settings.parse({**values, **chosen, "env": env})

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from parl_apps.envs.faults import GameError
 from parl_apps.errors import RunError, UserError
 from parl_apps.rollout.pool import open_pool
 from tests.runtime.probes import Obeys, ask, once, pids
@@ -86,6 +87,13 @@ class TestEnding:
         with open_pool(factory, actors) as pool, pytest.raises(UserError, match=r"^no such map$"):
             ask(pool, refuse)
         assert (tmp_path / "tries").read_text() == "x"
+
+    def test_a_game_s_fault_comes_back_as_it_is_and_is_not_tried_again(self, actors, tmp_path):
+        def spoil():
+            raise GameError("at step 3, the game gave nan")
+
+        with open_pool(Obeys, actors) as pool, pytest.raises(GameError, match=r"^at step 3, .* nan$"):
+            ask(pool, once(tmp_path / "tried", spoil))
 
     def test_the_worker_is_closed(self, actors, tmp_path):
         with open_pool(partial(Obeys, tmp_path / "closed"), actors) as pool:

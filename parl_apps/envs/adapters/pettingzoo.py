@@ -30,7 +30,7 @@ class ParallelGame(TeamGame):
     def _see(self, present: set[Any], observations: Mapping, infos: Mapping) -> Outcome:
         seen = {}
         for row, agent in enumerate(self._team.agents):
-            info = info_of(infos.get(agent), f"agent {agent!r}'s info")
+            info = info_of(infos.get(agent), f"agent {agent}'s info")
             if agent in infos:
                 self._last_infos[agent] = info
             if agent in present:

@@ -195,8 +195,9 @@ class Slots:
             if self._threads is not None:
                 closing_all.callback(self._threads.shutdown, wait=False)
             for slot, game in enumerate(self._games):
-                # Copies of a game fail alike, so one speaks for all.
-                closing_all.callback(close_or_warn, None if slot else self.spec.name, game)
+                # Copies of a game fail alike, so one that was played speaks for all.
+                speaks = slot == 0 and self._steps_E[0] > 0
+                closing_all.callback(close_or_warn, self.spec.name if speaks else None, game)
 
 
 class DrawableSlots(Slots):

@@ -28,7 +28,7 @@ class Team:
         self.agents = list(agents)
         self._keyed = [isinstance(space, spaces.Dict) for space in observations]
         self._readers = [
-            reader_for(game, _without_mask(space), f"agent {agent!r}'s observation")
+            reader_for(game, _without_mask(space), f"agent {agent}'s observation")
             for agent, space in zip(agents, observations, strict=True)
         ]
         self._actions = [Actions(game, space) for space in actions]
@@ -70,5 +70,5 @@ class Team:
         actions, flat = self._actions[row], as_numbers(mask)
         if flat is not None and flat.shape == (self.n_actions,) and not flat[actions.size :].any():
             mask = flat[: actions.size]  # EPyMARL pads masks to the longest.
-        allowed = actions.mask(mask, f"agent {self.agents[row]!r}'s {MASK}")
+        allowed = actions.mask(mask, f"agent {self.agents[row]}'s {MASK}")
         return True if allowed is None else allowed

@@ -15,7 +15,7 @@ from parl_apps.envs.faults import BadValueError, shown
 MASK = "action_mask"
 MAX_REPORTED = 100
 _OUR_OWN_NAMES = re.compile(
-    r"env|game|seed|obs_noise|episodes|reward|steps|mean_return|mean_length|.*_ci95|.*_episodes"
+    r"env|game|seed|obs_noise|episodes|reward|steps|mean_(return|length|score)|.*_ci95|.*_episodes"
 )
 """What scores and metrics already call something else."""
 

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import gymnasium
 import numpy as np
 import pytest
@@ -86,6 +88,15 @@ def test_only_sticky_actions_leave_steps_to_chance():
         sticky.restore(start | {"sticky_seed": np.array([seed], np.uint64)})
         outcomes.append([sticky.step(np.array([[action]])).obs_ENO.tobytes() for action in actions])
     assert outcomes[0] != outcomes[1]
+
+
+def test_a_game_whose_first_action_is_fire_opens_with_true_no_ops():
+    env = open_game("atari:ALE/Backgammon-v5")
+    env._games[0]._ale = emulator = Mock(wraps=env._games[0]._ale)
+    reset(env, 0)
+    assert {call.args[0].name for call in emulator.act.call_args_list} == {"NOOP"}
+    env.step(np.array([[0]])), env.step(np.array([[0]]))
+    assert emulator.act.call_args.args[0].name == "FIRE" and env.spec.n_actions == 3
 
 
 def test_mistakes_are_explained():

@@ -60,6 +60,16 @@ def test_a_crash_is_no_defeat_and_the_next_battle_is_sound(starcraft, monkeypatc
         assert (step.crashed_E[0], step.measures["win_rate"][0], return_EN[0, 0]) == (False, 1, 20)
 
 
+def test_a_crash_costs_one_launch_and_a_launch_that_then_fails_is_one_more_crash(starcraft):
+    with closing(open_game("smac:3m")) as env:
+        reset(env, 0)
+        starcraft.set_off("step")
+        starcraft.set_off("launch")
+        assert battle(env, ATTACK)[0].crashed_E[0] and reset(env, 0).crashed_E[0]
+        assert battle(env, ATTACK)[0].measures["win_rate"][0] == 1
+    assert len(starcraft.events("launch")) == 2
+
+
 def test_slots_step_at_the_same_time_and_each_saves_a_replay(starcraft, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(game, "STEP_SECONDS", 20)

@@ -74,6 +74,28 @@ def test_a_current_build_plays_one_whole_court_to_its_true_end(unity, times_out,
             assert (step.truncated_E[0], step.terminated_E[0]) == (times_out, not times_out)
 
 
+def test_api4_agents_each_play_one_whole_episode(unity):
+    with closing(open_game(unity.write(own_lengths=[2, 5]))) as env:
+        step, return_EN, length_E = finish(env, reset(env, 0), lambda _: IDLE)
+    assert (length_E[0], return_EN.tolist(), step.terminated_E[0]) == (5, [[2, 10]], True)
+    assert not step.obs_ENO[0, 0].any()
+
+
+def test_a_group_s_reward_reaches_its_members(unity):
+    with closing(open_game(unity.write("current", groups=True))) as env:
+        assert finish(env, reset(env, 0), lambda _: IDLE)[1].tolist() == [[5, 10]]
+
+
+def test_the_court_is_guessed_once_and_its_agents_may_end_apart(unity):
+    name = unity.write("current", lengths=[4, 4], lengths_with_other_seeds=[4, 2])
+    with closing(open_game(name)) as env:
+        assert env.spec.settled == (("court", (0, 1, 2, 3)),)
+        _, return_EN, length_E = finish(env, reset(env, 7), lambda _: np.zeros((1, 4, 2)))
+    assert (length_E[0], return_EN.tolist()) == (4, [[4, 2, 4, 8]])
+    with pytest.raises(UserError, match="from 0 to 3"):
+        open_game(name, court="1 4")
+
+
 def test_a_simulator_policy_plays_the_build(unity):
     simulator = open_game("tennis", max_episode_steps=120)
     with closing(open_game(unity.write(physics=True), max_episode_steps=120)) as env:

@@ -101,6 +101,27 @@ class Counter:
         return [self.episode, self.steps, self.seed, self.ids[agent], *self.actions[agent]] + [0] * 18
 
 
+class Crawlers:
+    """Agents that each end, and start again, in their own time."""
+
+    def __init__(self, seed):
+        self.games = [Counter(seed, length=length) for length in OPTIONS["own_lengths"]]
+
+    def restart(self):
+        for game in self.games:
+            game.restart()
+
+    def step(self, actions):
+        self.done = [game.step(actions)[1] for game in self.games]
+        for game, done in zip(self.games, self.done, strict=True):
+            if done:
+                game.restart()
+        return [1, 2], False
+
+    def obs(self, agent):
+        return self.games[agent].obs(agent)
+
+
 class Physics:
     def __init__(self, seed):
         import numpy as np
@@ -125,7 +146,8 @@ def play_api4():
     brain = {"size": 8, "stack": 3, "actions": 2, "name": "TennisBrain", "kind": 2}
     brain["continuous"] = int(not OPTIONS.get("discrete"))
     greeting = {"name": "Academy", "version": OPTIONS.get("version", "API-4"), "brains": [brain]}
-    game = (Physics if OPTIONS.get("physics") else Counter)(call(greeting=greeting).initialization.seed)
+    kind = Physics if OPTIONS.get("physics") else Crawlers if "own_lengths" in OPTIONS else Counter
+    game = kind(call(greeting=greeting).initialization.seed)
     command = call().rl_input
     while True:
         rewards, done = [0, 0], False
@@ -140,7 +162,7 @@ def play_api4():
             {
                 "obs": game.obs(n),
                 "reward": rewards[n],
-                "done": done,
+                "done": game.done[n] if kind is Crawlers and command.command == 0 else done,
                 "max_step_reached": timed_out,
                 "id": -n - 8,
             }
@@ -157,7 +179,9 @@ def play_current():
     greeting = {"communication_version": OPTIONS.get("version", "1.5.0"), "package_version": "2.0.0"}
     greeting["capabilities"] = {"baseRLCapabilities": True}
     seed = call(rl_initialization_output=greeting).rl_initialization_input.seed
-    courts = [Counter(seed, 2 * n, length) for n, length in enumerate(OPTIONS.get("lengths", [None]))]
+    # Which courts happen to end together may differ from launch to launch.
+    lengths = (seed and OPTIONS.get("lengths_with_other_seeds")) or OPTIONS.get("lengths", [None])
+    courts = [Counter(seed, 2 * n, length) for n, length in enumerate(lengths)]
     # With several courts, the second team's ids run the other way: order does not tell who plays whom.
     for court, opposite in zip(courts, [court.ids[1] for court in reversed(courts)], strict=True):
         court.ids[1] = opposite
@@ -170,7 +194,12 @@ def play_current():
         obs = {"shape": [24], "float_data": {"data": court.obs(agent)}}
         timed_out = done and OPTIONS.get("times_out", False)
         ending = {"done": done, "max_step_reached": timed_out}
-        return agent, {"id": court.ids[agent], "observations": [obs], "reward": reward, **ending}
+        paid = (
+            {"group_id": 1 + court.ids[0], "group_reward": reward}
+            if OPTIONS.get("groups")
+            else {"reward": reward}
+        )
+        return agent, {"id": court.ids[agent], "observations": [obs], **paid, **ending}
 
     def send(rows, **more):
         output = UnityMessageProto().unity_output.rl_output

@@ -1,6 +1,8 @@
 """Which game, and its options."""
 
+import ast
 import json
+import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,11 +13,28 @@ from pydantic import BeforeValidator, Field
 from parl_apps import user_code
 from parl_apps.settings import Count, PositiveCount, Settings
 
+_TUPLE = re.compile(r"\(([-+.\de ]+,)+[-+.\de ]*\)")
+"""Some games insist on a tuple for a shape. JSON and YAML have none, so it is stored as text."""
+
+
+def with_tuples(value: Any) -> Any:
+    """`env_args` as the game's constructor gets them."""
+    if isinstance(value, dict):
+        return {name: with_tuples(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_tuples(item) for item in value]
+    if isinstance(value, str) and _TUPLE.fullmatch(value):
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value)
+    return value
+
 
 def _typed(value: Any) -> Any:
     """Flags and YAML give text, where a game expects numbers, true, false and None."""
     if isinstance(value, Mapping):
         return {name: _typed(item) for name, item in value.items()}
+    if isinstance(value, tuple) and _TUPLE.fullmatch(repr(value)):
+        return repr(value)
     if isinstance(value, (list, tuple)):
         return [_typed(item) for item in value]
     if isinstance(value, str):

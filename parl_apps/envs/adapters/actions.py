@@ -142,7 +142,9 @@ class Actions:
             raise UserError(
                 f"{self._game} masks its actions, but some are continuous; masks need all to be discrete"
             )
-        flat = None if self._first is not None else as_numbers(given)
+        if self._first is not None:
+            return bits(what, given, (self.size,))
+        flat = as_numbers(given)
         if flat is not None and flat.shape == (sum(self._counts),):  # the rows end to end, as in sb3-contrib
             rows = np.split(bits(what, flat, flat.shape), np.cumsum(self._counts)[:-1])
         elif flat is not None and flat.shape == (self.size,):

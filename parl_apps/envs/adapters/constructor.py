@@ -6,7 +6,7 @@ import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from numbers import Real
 from types import ModuleType
@@ -18,7 +18,7 @@ from parl_apps.envs.adapters import conventions
 from parl_apps.envs.adapters.slots import Slots, close_or_warn, slots_class
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.faults import blaming, shown
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.settings import GameSettings, with_tuples
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.runtime.watchdog import patience
 
@@ -100,7 +100,7 @@ class Constructor:
     game: GameSettings
 
     def open(self, **defaults: Any) -> Any:
-        arguments = self.game.env_args
+        arguments = with_tuples(self.game.env_args)
         # With no arguments to blame, a failing check is the game's own fault.
         refusals = (ValueError, AssertionError) if arguments else ()
         with patience(_OPENING_SECONDS), blaming(self.name, "on being opened", UserError):
@@ -129,6 +129,14 @@ class Constructor:
         offered = "rgb_array" in (_metadata(sample, "render_modes") or ())
         return {"render_mode": "rgb_array"} if offered and "render_mode" not in self.game.env_args else None
 
+    def _open_for(self, drawing_arguments: dict[str, str] | None) -> Any:
+        if drawing_arguments:
+            with suppress(
+                UserError
+            ):  # A game whose constructor takes no `render_mode` may draw all the same.
+                return self.open(**drawing_arguments)
+        return self.open()
+
     def open_slots(self, plan_for: Callable[["Constructor", Any], Plan], n_envs: int, drawing: bool) -> Slots:
         """A sample is looked at and closed, so each slot's game is as fresh as a plain loop's."""
         sample = self.open()
@@ -152,7 +160,7 @@ class Constructor:
         with ExitStack() as on_failure:
             games = []
             for _ in range(n_envs):
-                env = self.open(**arguments or {})
+                env = self._open_for(arguments)
                 on_failure.callback(close_or_warn, None, env)
                 with blaming(self.name, "before its first step"):
                     games.append(plan.adapt(env))

@@ -77,11 +77,16 @@ def _one_hots(space: Any, what: str) -> Reader:
         int(counts.sum()),
     )
 
+    lone = range(int(starts[0]), int(starts[0]) + size) if space.shape == () else range(0)
+
     def read(value: Any) -> Array:
+        flat = np.zeros(size, np.float32)
+        if isinstance(value, (int, np.integer)) and int(value) in lone:  # the usual case, and far quicker
+            flat[int(value) - lone.start] = 1
+            return flat
         places = numbers(what, value, space.shape).ravel() - starts
         if not ((places >= 0) & (places < counts) & (places == np.floor(places))).all():
             raise BadValueError(f"{shown(value)} as {what}, which is not in {space}")
-        flat = np.zeros(size, np.float32)
         flat[offsets + places.astype(np.int64)] = 1
         return flat
 

@@ -142,7 +142,7 @@ class Slots:
             ("reward", now.reward_EN),
             ("state", now.state_ES),
         ):
-            if value_E.size and value_E.dtype.kind == "f" and not np.isfinite(value_E).all():
+            if value_E.dtype.kind == "f" and np.count_nonzero(np.isfinite(value_E)) < value_E.size:
                 slot, *place = np.argwhere(~np.isfinite(value_E))[0].tolist()
                 value = value_E[(slot, *place)]
                 whose = f"agent {place[0]}'s" if what != "state" and self.spec.n_agents > 1 else "the"
@@ -176,11 +176,13 @@ class Slots:
         mask_NA = self._now.mask_ENA[slot]
         self._masked[slot] = given_NA is not None
         mask_NA[...] = True if given_NA is None else given_NA
-        stuck_N = ~mask_NA.any(axis=1)
-        if stuck_N.any() and not over:
-            whom = f" agent {stuck_N.argmax()}" * (self.spec.n_agents > 1)
+        free_N = mask_NA.any(axis=1)
+        if np.count_nonzero(free_N) == len(free_N):
+            return
+        if not over:
+            whom = f" agent {free_N.argmin()}" * (self.spec.n_agents > 1)
             raise BadValueError(f"an action mask of all zeros, which leaves{whom} no action")
-        mask_NA[:, 0] |= stuck_N  # Learners take a maximum over the last row's actions too.
+        mask_NA[:, 0] |= ~free_N  # Learners take a maximum over the last row's actions too.
 
     def _warn_of_limit(self) -> None:
         if self._warns_of_limit:

@@ -54,7 +54,7 @@ def number(what: str, value: Any) -> float:
 def bits(what: str, value: Any, shape: tuple[int, ...]) -> Array:
     array = numbers(what, value, shape)
     truth = array.astype(np.bool_)
-    if (truth != array).any():
+    if np.count_nonzero(truth != array):
         raise BadValueError(
             f"{shown(array.tolist())} as {what}, which may hold only true and false, or 1 and 0"
         )

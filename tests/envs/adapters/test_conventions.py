@@ -100,6 +100,13 @@ def test_a_game_that_seeds_itself_is_scored_as_in_a_plain_loop():
     )
 
 
+@pytest.mark.parametrize("arguments", ["shape=(3,1)", {"shape": (3, 1)}])
+def test_a_tuple_reaches_the_game_as_a_tuple(arguments):
+    given = []
+    api.evaluate("random", env=lambda shape: given.append(shape) or OneStep(), env_args=arguments, episodes=1)
+    assert set(given) == {(3, 1)}
+
+
 def test_a_game_that_takes_only_32_bit_seeds_plays():
     class OldGenerator(OneStep):
         def reset(self, seed=None, options=None):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
 from parl_apps.errors import UserError, near_miss, unknown_name
 
 
@@ -18,10 +18,11 @@ class _Family:
     options: tuple[str, ...] = ()
 
 
+_REAL_BATTLES = ("difficulty", "sc2_replay_dir", *REWARD_OPTIONS)
 _FAMILIES = {
-    "battle": _Family("battle.env", "battle:3m"),
-    "smac": _Family("adapters.smac", "smac:3m", ("difficulty", "sc2_replay_dir")),
-    "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", ("difficulty", "sc2_replay_dir")),
+    "battle": _Family("battle.env", "battle:3m", REWARD_OPTIONS),
+    "smac": _Family("adapters.smac", "smac:3m", _REAL_BATTLES),
+    "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", _REAL_BATTLES),
     "tennis": _Family("tennis.env", "tennis"),
     "unity": _Family("adapters.unity.env", "unity:PATH", ("no_graphics", "court")),
     "paddle": _Family("paddle_game.env", "paddle", ("fixed_start",)),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from parl_apps import user_code
 from parl_apps.settings import Count, PositiveCount, Settings
@@ -70,6 +70,22 @@ class GameSettings(Settings):
     """Level of StarCraft II's built-in opponent (smac: and smacv2: games)."""
     sc2_replay_dir: str | None = None
     """Save .SC2Replay files of evaluation battles in this folder (smac: and smacv2: games)."""
+    reward_sparse: bool = False
+    """Pay only 1 for a win and -1 for a defeat: as in SMAC, still scaled unless reward_scale is off."""
+    reward_only_positive: bool = True
+    """Charge nothing for the allies' wounds and deaths (battles, as are all reward_* settings)."""
+    reward_death_value: NonNegativeFloat = 10
+    """Paid for a kill, where a point of damage pays 1."""
+    reward_win: NonNegativeFloat = 200
+    """Paid for a win."""
+    reward_defeat: float = 0
+    """Paid for a defeat; a penalty is negative."""
+    reward_negative_scale: NonNegativeFloat = 0.5
+    """The weight of the allies' wounds and deaths, where reward_only_positive is off."""
+    reward_scale: bool = True
+    """Scale all rewards so that the enemies' whole health, their deaths and a win make reward_scale_rate."""
+    reward_scale_rate: PositiveFloat = 20
+    """The return of a clean win, where rewards are scaled."""
     no_graphics: bool = False
     """Run the player without a window (unity: games)."""
     fixed_start: bool = False
@@ -97,3 +113,7 @@ class GameSettings(Settings):
     def __setstate__(self, state: dict[Any, Any]) -> None:
         user_code.receive(state["user_code"])
         super().__setstate__(state)
+
+
+REWARD_OPTIONS = tuple(name for name in GameSettings.model_fields if name.startswith("reward_"))
+"""Named as SMAC's and SMACv2's constructors name them."""

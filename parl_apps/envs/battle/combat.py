@@ -18,6 +18,7 @@ from parl_apps.envs.battle.units import (
     STRIDER,
     Battle,
     Unit,
+    UnitType,
     can_target,
     roll,
 )
@@ -41,6 +42,13 @@ _BEAM_PASSES, _BEAM_SCORCHES, _BEAM_ENDS = 3, 7, 12
 _HALF_TURN_LOOPS = 3
 _HOLD_SLOP = 0.3
 """Fitted: how far a target may drift out of range between attacks before the attacker follows."""
+
+
+def shortest_period(unit: UnitType) -> float:
+    """In seconds. A unit has only one attack under way at a time."""
+    flight = (unit.range + unit.range_slop) / _MISSILE_SPEED + 1
+    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _BEAM_ENDS}.get(unit.weapon, 0)
+    return math.ceil(max(loops, unit.wind_up * LOOPS_PER_SECOND) + 2) / LOOPS_PER_SECOND
 
 
 @inner

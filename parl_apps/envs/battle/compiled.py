@@ -21,7 +21,7 @@ inner: Any = _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 entry: Any = _njit(cache=True, **_OPTIONS)
 """For functions that Python calls."""
 
-_COMPILED = ("combat", "compiled", "movement", "observation", "opponent", "terrain", "units")
-SOURCES = zlib.crc32(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED))
+CALLED_FILES = (*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "simulator.py")
+SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in CALLED_FILES))
 """Numba's cache notices a change to a function's own file or closure, but not to a file that it calls into.
 An entry that does call into other files therefore closes over this checksum."""

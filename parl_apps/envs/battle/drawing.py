@@ -81,7 +81,7 @@ _view_of = lru_cache(maxsize=2)(_View)
 def _draw_body(pen: ImageDraw.ImageDraw, view: _View, unit: np.void) -> None:
     side, radius = unit["enemy"], unit["radius"]
     pen.ellipse(view.box(unit, radius * 0.95), _SIDE_DARK[side] + "d0", _SIDE[side], _SMOOTHING)
-    half = [complex(*point) for point in _SHAPES[list(unit_types())[unit["kind"]]]]
+    half = [complex(*point) for point in _SHAPES[list(unit_types())[unit["stock"]]]]
     nose = complex(unit["facing_x"], unit["facing_y"]) * radius
     points = [point * nose for point in half + [point.conjugate() for point in reversed(half)]]
     pen.polygon([view.pixel(unit["x"] + point.real, unit["y"] + point.imag) for point in points], _SIDE[side])

@@ -7,8 +7,9 @@ import numpy as np
 from parl_apps.envs.battle.combat import engage, land, regenerate
 from parl_apps.envs.battle.compiled import SOURCES, entry, inner
 from parl_apps.envs.battle.movement import PLAN_LOOPS, fly, move_all, part_overlaps, walk
-from parl_apps.envs.battle.observation import Layout, observe, tally, team_reward, write_state
+from parl_apps.envs.battle.observation import Layout, hide_unspotted, observe, write_state
 from parl_apps.envs.battle.opponent import think
+from parl_apps.envs.battle.reward import Reward, settle
 from parl_apps.envs.battle.terrain import Terrain
 from parl_apps.envs.battle.units import (
     BLADES,
@@ -142,9 +143,11 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
         loops: int,
         action_EN: Array,
         allowed_ENA: Array,
+        licence_EN: Array,
         units_EU: Array,
         battles_E: Array,
         layout: Layout,
+        reward: Reward,
         terrain_1: Array,
         blockers_U4: Array,
         obs_ENO: Array,
@@ -156,16 +159,19 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
         and is paid; fewer loops open a battle.
 
         Returns -1, or else does nothing and returns the flat index of an action that is not allowed.
+        `licence_EN` allows each agent one more action, this once.
         """
         _ = sources
         n_allies, terrain, whole_step = layout.n_allies, terrain_1[0], loops == LOOPS_PER_STEP
         for env in range(len(battles_E) if whole_step else 0):
             for agent in range(n_allies if chosen_E[env] else 0):
                 action = action_EN[env, agent]
-                if not (0 <= action < layout.n_actions and allowed_ENA[env, agent, action]):
+                if not 0 <= action < layout.n_actions or not (
+                    allowed_ENA[env, agent, action] or action == licence_EN[env, agent]
+                ):
                     return env * n_allies + agent
         for env in range(len(battles_E)):
-            reward = 0.0
+            paid = 0.0
             if chosen_E[env]:
                 units, battle = units_EU[env], battles_E[env]
                 for index in range(len(units) if whole_step else 0):
@@ -178,17 +184,17 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
                     if units[index].health > 0:
                         regenerate(units[index], loops)
                 observe(units, layout, terrain, obs_ENO[env], mask_ENA[env])
+                if layout.smacv2:
+                    hide_unspotted(units, layout, battle, obs_ENO[env])
                 write_state(units, layout, action_EN[env], state_ES[env])
-                _, _, battle.dead_allies, lost = tally(units[:n_allies])
-                worth, full_worth, battle.dead_enemies, beaten = tally(units[n_allies:])
-                won = beaten and not lost
+                earned = settle(units, battle, layout, reward)
                 if whole_step:
-                    reward = team_reward(battle.enemy_worth - worth, full_worth, won, layout)
+                    paid = earned
                     battle.steps += 1
-                battle.enemy_worth, battle.won, battle.terminated = worth, won, beaten or lost
                 battle.truncated = not battle.terminated and battle.steps >= layout.limit
             for agent in range(n_allies):
-                reward_EN[env, agent] = reward
+                reward_EN[env, agent] = paid
+                licence_EN[env, agent] = NOBODY
         return -1
 
     return deal, advance

@@ -5,15 +5,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from parl_apps.envs.battle.combat import HEAL_RATE, SHIELD_REGEN
 from parl_apps.envs.battle.drawing import draw_battle
 from parl_apps.envs.battle.engine import advance, deal
 from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
-from parl_apps.envs.battle.observation import FULL_RETURN, KILL_REWARD, WIN_REWARD
+from parl_apps.envs.battle.reward import return_range, reward_of
 from parl_apps.envs.battle.terrain import load_terrain, terrain_rows
-from parl_apps.envs.battle.units import BATTLE, HEAL, LOOPS_PER_STEP, NO_OP, UNIT
+from parl_apps.envs.battle.units import BATTLE, LOOPS_PER_STEP, NO_OP, NOBODY, UNIT
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Seeds, Snapshot, Step
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
@@ -22,22 +21,18 @@ _OPENING_LOOPS = 1
 """The enemies are already on their way when the agents first look."""
 
 
-def _highest_return(enemies: Array, limit: int) -> float:
-    """Whatever the enemies regain is paid twice: as they regain it, and as they lose it again."""
-    regain = (
-        enemies["health_regen"]
-        + SHIELD_REGEN * (enemies["max_shield"] > 0)
-        + HEAL_RATE * (enemies["weapon"] == HEAL)
-    )
-    clean_win = (enemies["max_health"] + enemies["max_shield"] + KILL_REWARD).sum() + WIN_REWARD
-    return FULL_RETURN * (1 + 2 * float(regain.sum()) * LOOPS_PER_STEP * limit / float(clean_win))
-
-
 class BattleEnv:
     """`units_EU` holds each slot's allies, then its enemies."""
 
-    def __init__(self, map_name: str, n_envs: int, max_steps: int | None = None) -> None:
-        name, scenario = load_map(map_name)
+    def __init__(
+        self, map_name: str, n_envs: int, max_steps: int | None = None, game: GameSettings | None = None
+    ) -> None:
+        """`game` gives the reward's settings, and a map file's content as a run stored it."""
+        game = game or GameSettings(env=f"battle:{map_name}")
+        name, scenario = load_map(map_name, game.map_content)
+        self.reward = reward_of(game)
+        self.unit_names = list(scenario.roster)
+        """Indexed by a unit's `kind`."""
         self._rows = terrain_rows(scenario.terrain)
         self._terrain = load_terrain(self._rows)
         self._lineup = (
@@ -60,6 +55,7 @@ class BattleEnv:
         if isinstance(self._lineup, FixedLineup):
             self._lineup_EU[:] = self._lineup.units
         self._no_action_EN = np.full((n_envs, n_agents), -1, np.int64)
+        self._licence_EN = np.full((n_envs, n_agents), NOBODY, np.int64)
         self._step = step = Step(
             obs_ENO=np.zeros((n_envs, n_agents, layout.obs_size), np.float32),
             state_ES=np.zeros((n_envs, layout.state_size), np.float32),
@@ -77,15 +73,17 @@ class BattleEnv:
         step.mask_ENA[..., NO_OP] = True
         self._anything_ENA = np.ones_like(step.mask_ENA)
         scratch_U4 = np.zeros((n_units, 4))
+        battles = (self._licence_EN, self.units_EU, self._battles_E)
         outputs = (step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN)
-        self._arguments = (self.units_EU, self._battles_E, layout, self._terrain, scratch_U4, *outputs)
+        self._arguments = (*battles, layout, self.reward, self._terrain, scratch_U4, *outputs)
 
     def _describe(self, name: str) -> EnvSpec:
         layout = self.layout
-        real = f"{'smacv2' if layout.smacv2 else 'smac'}:{name if name in map_names() else 'MAP'}"
-        return_range = None
+        real = f"smacv2:{name}" if layout.smacv2 else f"smac:{name if name in map_names() else 'MAP'}"
+        returns = None
         if isinstance(self._lineup, FixedLineup):
-            return_range = (0.0, _highest_return(self._lineup.units[layout.n_allies :], layout.limit))
+            allies, enemies = np.split(self._lineup.units, [layout.n_allies])
+            returns = return_range(allies, enemies, layout.limit, self.reward)
         return EnvSpec(
             name=f"battle:{name}",
             title=f"{Path(name).name} in the built-in battle simulator (not StarCraft II)",
@@ -95,7 +93,7 @@ class BattleEnv:
             max_steps=layout.limit,
             state_size=layout.state_size,
             headline="win_rate",
-            return_range=return_range,
+            return_range=returns,
             steps_per_second=6.0,
             hint=f"For the real StarCraft II, use --env {real}.",
         )
@@ -142,10 +140,8 @@ class BattleEnv:
     def close(self) -> None:
         """There is nothing to release."""
 
-    def heuristic(self) -> AttackNearest:
-        """SMAC's heuristic orders attacks from beyond the masks' range, so they are no longer enforced."""
-        self.enforce_masks = False
-        return AttackNearest(self.units_EU)
+    def heuristic(self, within_masks: bool = False) -> AttackNearest:
+        return AttackNearest(self.units_EU, self._licence_EN, within_masks)
 
     def draw(self, slot: int) -> NDArray[np.uint8]:
         progress = self._battles_E[slot]
@@ -180,4 +176,4 @@ class BattleEnv:
 
 
 def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> BattleEnv:
-    return BattleEnv(argument, n_envs, game.max_episode_steps)
+    return BattleEnv(argument, n_envs, game.max_episode_steps, game)

@@ -12,9 +12,12 @@ class AttackNearest:
 
     memory_size = 1
 
-    def __init__(self, units_EU: Array, within_masks: bool = False) -> None:
-        """`within_masks` is SMAC's `heuristic_rest`: a target out of range is approached by compass moves."""
-        self._units_EU, self._within_masks = units_EU, within_masks
+    def __init__(self, units_EU: Array, licence_EN: Array, within_masks: bool = False) -> None:
+        """Its attacks reach beyond the masks, so it enters each order in the game's `licence_EN`.
+
+        `within_masks` is SMAC's `heuristic_rest`: a target out of range is approached by compass moves.
+        """
+        self._units_EU, self._licence_EN, self._within_masks = units_EU, licence_EN, within_masks
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         units_EU, n_agents = self._units_EU, memory_ENM.shape[1]
@@ -42,4 +45,5 @@ class AttackNearest:
             move_EN = FIRST_MOVE + np.where(sideways_EN, 2 + (way_EN.real <= 0), way_EN.imag <= 0)
             action_EN = np.where(step.mask_ENA[slot_E1, np.arange(n_agents), action_EN], action_EN, move_EN)
         memory_ENM = np.where(has_target_EN, target_EN + 1, 0).astype(np.float32)[..., None]
-        return np.where(alive_EU[:, :n_agents], action_EN, NO_OP), memory_ENM
+        self._licence_EN[:] = action_EN = np.where(alive_EU[:, :n_agents], action_EN, NO_OP)
+        return action_EN, memory_ENM

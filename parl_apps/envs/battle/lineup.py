@@ -1,6 +1,7 @@
 """The units that open a battle: who they are, where they stand and how they are numbered."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,13 +16,12 @@ from parl_apps.envs.battle.units import (
     SEEKS,
     SQUEEZE,
     WALKER,
+    Roster,
     fresh_units,
-    kind_of,
 )
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 
-_SMAC_SIGHT, _SMAC_MASK_RANGE = 9, 6
 _FORMATION_DIAMETER = 6
 """A group no wider than this keeps its shape as it marches."""
 _TEAM_WEIGHTS = (0.45, 0.45, 0.1)
@@ -76,9 +76,8 @@ def _spread(units: Array, standable_LXY: Array, spots_P2: Array) -> int:
     return -1
 
 
-def _muster(kind_U: Array, point_U2: Array, n_allies: int, terrain_1: Array) -> Array:
+def _muster(units: Array, point_U2: Array, n_allies: int, terrain_1: Array) -> Array:
     """Allies, then enemies. Agents are numbered by type, then x, then y."""
-    units = fresh_units()[kind_U]
     units["x"], units["y"] = point_U2.T
     units["enemy"][n_allies:] = 1
     crowded = _spread(units, terrain_1["standable_LXY"][0], _SPOTS_P2)
@@ -90,16 +89,21 @@ def _muster(kind_U: Array, point_U2: Array, n_allies: int, terrain_1: Array) -> 
     return units
 
 
-def _set_type_bits(units: Array, order: list[str] | tuple[str, ...]) -> None:
-    for bit, name in enumerate(order):
-        units["type_bit"][units["kind"] == kind_of(name)] = bit
+def _kinds(names: Iterable[str], roster: Roster) -> Array:
+    return np.array([list(roster).index(name) for name in names], np.int64)
+
+
+def _set_type_bits(units: Array, kinds: Array) -> None:
+    for bit, kind in enumerate(kinds):
+        units["type_bit"][units["kind"] == kind] = bit
 
 
 def _layout(
     allies: Array, enemies: Array, n_allies: int, n_enemies: int, scenario: BattleMap | RandomTeams
 ) -> Layout:
     """`allies` and `enemies` hold every type that the side can have."""
-    n_targets = max(n_enemies, n_allies) if (allies["weapon"] == HEAL).any() else n_enemies
+    healers = (allies["weapon"] == HEAL).any()
+    n_targets = max(n_enemies, n_allies) if healers else n_enemies
     return Layout(
         n_allies,
         n_enemies,
@@ -107,6 +111,7 @@ def _layout(
         enemy_shields=int(enemies["max_shield"].any()),
         type_bits=len(scenario.type_bits),
         smacv2=int(isinstance(scenario, RandomTeams)),
+        healers=int(healers),
         n_actions=FIRST_TARGET + n_targets,
         limit=scenario.limit,
     )
@@ -118,12 +123,12 @@ class FixedLineup:
     def __init__(self, battle_map: BattleMap, terrain_1: Array) -> None:
         groups = [group for group in (*battle_map.allies, *battle_map.enemies) for _ in range(group.count)]
         n_allies = sum(group.count for group in battle_map.allies)
-        kind_U = np.array([kind_of(group.unit) for group in groups])
-        self.units = _muster(kind_U, np.array([group.at for group in groups]), n_allies, terrain_1)
-        self.units["sight"], self.units["mask_range"] = _SMAC_SIGHT, _SMAC_MASK_RANGE
+        roster = battle_map.roster
+        units = fresh_units(roster)[_kinds((group.unit for group in groups), roster)]
+        self.units = _muster(units, np.array([group.at for group in groups]), n_allies, terrain_1)
         allies, enemies = self.units[:n_allies], self.units[n_allies:]
-        _set_type_bits(allies, battle_map.type_bits)
-        _set_type_bits(enemies, battle_map.enemy_type_bits or battle_map.type_bits)
+        _set_type_bits(allies, _kinds(battle_map.type_bits, roster))
+        _set_type_bits(enemies, _kinds(battle_map.enemy_type_bits or battle_map.type_bits, roster))
         self.layout = _layout(allies, enemies, n_allies, len(enemies), battle_map)
         self.goal_span_2 = np.zeros(2)
         if battle_map.goal is None:
@@ -145,22 +150,23 @@ class RandomLineup:
     def __init__(self, teams: RandomTeams, terrain_1: Array) -> None:
         self._teams, self._terrain = teams, terrain_1
         self.goal_span_2 = np.zeros(2)
-        self._kinds = np.array([kind_of(name) for name in teams.type_bits])
-        types = fresh_units()[self._kinds]
+        self._types = types = fresh_units(teams.roster)[_kinds(teams.type_bits, teams.roster)]
+        types["type_bit"], types["hunts"] = range(len(types)), LOCKS_ON
         self.layout = _layout(types, types, teams.n_allies, teams.n_enemies, teams)
 
     def _team(self, size: int, rng: np.random.Generator) -> Array:
+        """Each unit's type bit."""
         while True:
             bits = rng.choice(len(_TEAM_WEIGHTS), size, p=_TEAM_WEIGHTS)
             if not size or any(self._teams.type_bits[bit] not in _NEVER_A_WHOLE_TEAM for bit in bits):
-                return self._kinds[bits]
+                return bits
 
     def _points(self, rng: np.random.Generator) -> Array:
         n_allies, n_enemies = self._teams.n_allies, self._teams.n_enemies
         if rng.random() < 0.5:
             ally_N2 = rng.uniform(0, (CENTRE - 1, SIZE), (n_allies, 2))
-            extra_U2 = rng.uniform((CENTRE, 0), SIZE, (n_enemies - n_allies, 2))
-            return np.concatenate([ally_N2, ally_N2 * (-1, 1) + (SIZE, 0), extra_U2])
+            extra_U2 = rng.uniform((CENTRE, 0), SIZE, (max(n_enemies - n_allies, 0), 2))
+            return np.concatenate([ally_N2, ally_N2[:n_enemies] * (-1, 1) + (SIZE, 0), extra_U2])
         n_groups = rng.integers(1, 5)
         diagonal_G2 = rng.permutation([(-1, -1), (-1, 1), (1, 1), (1, -1)])[:n_groups]
         group_G2 = CENTRE + diagonal_G2 * rng.uniform(2, CENTRE, (n_groups, 1))
@@ -169,11 +175,10 @@ class RandomLineup:
 
     def draw(self, seed: np.uint64) -> Array:
         rng = np.random.default_rng(seed)
-        n_allies = self._teams.n_allies
+        n_allies, n_enemies = self._teams.n_allies, self._teams.n_enemies
         team = self._team(n_allies, rng)
-        kind_U = np.concatenate([team, team, self._team(self._teams.n_enemies - n_allies, rng)])
+        while (self._types["weapon"][team[:n_enemies]] == HEAL).all():  # That would be won before it began.
+            team = self._team(n_allies, rng)
+        bit_U = np.concatenate([team, team[:n_enemies], self._team(max(n_enemies - n_allies, 0), rng)])
         point_U2 = np.clip(self._points(rng), BORDER + 0.5, SIZE - BORDER - 0.5)
-        units = _muster(kind_U, point_U2, n_allies, self._terrain)
-        _set_type_bits(units, self._teams.type_bits)
-        units["hunts"] = LOCKS_ON
-        return units
+        return _muster(self._types[bit_U], point_U2, n_allies, self._terrain)

@@ -1,29 +1,23 @@
 """What a battle is made of: SMAC's maps, users' map files and SMACv2's random teams."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from parl_apps.envs.battle.own_units import roster, spelled
 from parl_apps.envs.battle.terrain import BORDER, SIZE, load_terrain, terrain_rows
-from parl_apps.envs.battle.units import DATA, fresh_units, kind_of, unit_types
+from parl_apps.envs.battle.units import DATA, Mover, Roster, unit_types
+from parl_apps.envs.smacv2_names import MAX_UNITS_PER_SIDE, PUBLISHED, RACES, parse_scenario
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.settings import PositiveCount, Settings, read_yaml
 
-MAX_UNITS_PER_SIDE = 64
 MAX_LIMIT = 2000
 
 _Coordinate = Annotated[float, Field(ge=BORDER, le=SIZE - BORDER)]
 _Point = tuple[_Coordinate, _Coordinate]
-
-
-def _unit_name(name: object) -> str:
-    spelled = str(name).strip().lower().replace(" ", "_").replace("-", "_")
-    if spelled not in unit_types():
-        raise unknown_name("unit", str(name), unit_types())
-    return spelled
 
 
 class Group(Settings):
@@ -33,15 +27,18 @@ class Group(Settings):
     count: PositiveCount = 1
     at: _Point
 
-    _known_unit = field_validator("unit", mode="before")(_unit_name)
+    _spelled = field_validator("unit", mode="before")(spelled)
 
 
 class BattleMap(Settings):
-    format_version: Literal["1"] = "1"
+    format_version: Literal["1", "2"] = "2"
+    """Version 2 added keys, so it reads version 1 as it is."""
     limit: Annotated[PositiveCount, Field(le=MAX_LIMIT)] = 150
     """Steps until the battle is cut short."""
     terrain: str = "open"
     """The name of a built-in terrain, or its rows."""
+    units: dict[str, Any] = Field(default_factory=dict)
+    """Unit types of the map's own: a name, and the figures that differ from a stock unit's."""
     allies: list[Group]
     enemies: list[Group]
     goal: _Point | None = None
@@ -58,18 +55,20 @@ class BattleMap(Settings):
             raise UserError(
                 f"{info.field_name} must be a list of groups like `- {{unit: marine, count: 3, at: [9, 16]}}`"
             )
-        parsed = []
+        parsed, known = [], roster(info.data.get("units", {}))
         for number, group in enumerate(groups, 1):
             try:
                 parsed.append(Group.parse(group))
+                if parsed[-1].unit not in known:
+                    raise unknown_name("unit", str(Group.by_field_name(group)["unit"]), known)
             except UserError as error:
                 raise UserError(f"{info.field_name}, group {number}: {error}") from None
         return parsed
 
     @field_validator("enemy_type_bits")
     @classmethod
-    def _known_units(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(_unit_name(name) for name in names)
+    def _spell_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(spelled(name) for name in names)
 
     @model_validator(mode="after")
     def _playable(self) -> "BattleMap":
@@ -77,7 +76,7 @@ class BattleMap(Settings):
             count = sum(group.count for group in groups)
             if count > MAX_UNITS_PER_SIDE:
                 raise UserError(f"{side}: {count} units are over the limit of {MAX_UNITS_PER_SIDE} a side")
-            if all(unit_types()[group.unit].weapon == "heal" for group in groups):
+            if all(self.roster[group.unit].weapon == "heal" for group in groups):
                 raise UserError(f"{side} have only healers, which counts as defeat; add a unit that fights")
         if self.goal_end and not self.goal:
             raise UserError("goal_end needs a goal")
@@ -86,9 +85,13 @@ class BattleMap(Settings):
         ground = load_terrain(terrain_rows(self.terrain))["standable_LXY"][0]
         for group in (*self.allies, *self.enemies):
             x, y = group.at
-            if not ground[fresh_units()["mover"][kind_of(group.unit)], int(x), int(y)]:
+            if not ground[get_args(Mover).index(self.roster[group.unit].mover), int(x), int(y)]:
                 raise UserError(f"a {group.unit} cannot stand at [{x:g}, {y:g}] on this terrain")
         return self
+
+    @cached_property
+    def roster(self) -> Roster:
+        return roster(self.units)
 
     @property
     def type_bits(self) -> list[str]:
@@ -107,17 +110,9 @@ class RandomTeams:
     limit = 200
     terrain = "open"
 
-
-_RACES = {
-    "protoss": ("stalker", "zealot", "colossus"),
-    "terran": ("marine", "marauder", "medivac"),
-    "zerg": ("zergling", "hydralisk", "baneling"),
-}
-_RANDOM_TEAMS = {
-    f"{race}_{allies}_vs_{enemies}": RandomTeams(types, allies, enemies)
-    for race, types in _RACES.items()
-    for allies, enemies in ((5, 5), (10, 10), (10, 11), (20, 20), (20, 23))
-}
+    @property
+    def roster(self) -> Roster:
+        return unit_types()
 
 
 @cache
@@ -126,18 +121,22 @@ def _smac_maps() -> dict[str, Any]:
 
 
 def map_names() -> list[str]:
-    return [*_smac_maps(), *_RANDOM_TEAMS]
+    """SMAC's maps, then SMACv2's published scenarios."""
+    return [*_smac_maps(), *PUBLISHED]
 
 
-def load_map(argument: str) -> tuple[str, BattleMap | RandomTeams]:
-    """The properly spelled name and the content of a built-in map or a map file."""
+def load_map(argument: str, content: dict[str, Any] | None = None) -> tuple[str, BattleMap | RandomTeams]:
+    """The properly spelled name and the content of a built-in map or a map file, unread if given."""
     if argument.lower().endswith((".yaml", ".yml")):
-        values = read_yaml(Path(argument).expanduser())
+        values = content or read_yaml(Path(argument).expanduser())
         try:
             return argument, BattleMap.parse(values)
         except UserError as error:
             raise UserError(f"{argument}: {error}") from None
-    name = next((name for name in map_names() if name.lower() == argument.lower()), None)
+    if scenario := parse_scenario(argument):
+        race, n_allies, n_enemies = scenario
+        return f"{race}_{n_allies}_vs_{n_enemies}", RandomTeams(RACES[race], n_allies, n_enemies)
+    name = next((name for name in _smac_maps() if name.lower() == argument.lower()), None)
     if name is None:
         raise unknown_name("map", argument, map_names())
-    return name, _RANDOM_TEAMS.get(name) or BattleMap.parse(_smac_maps()[name])
+    return name, BattleMap.parse(_smac_maps()[name])

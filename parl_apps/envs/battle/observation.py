@@ -1,4 +1,4 @@
-"""SMAC's observations, state, action masks and reward, from the units as they stand."""
+"""SMAC's observations, state and action masks, from the units as they stand."""
 
 import math
 from typing import NamedTuple
@@ -12,17 +12,17 @@ from parl_apps.envs.battle.units import (
     FIRST_TARGET,
     HEAL,
     NO_OP,
+    NOBODY,
     STOP,
     WALKER,
+    Battle,
     Unit,
+    roll,
 )
 from parl_apps.envs.contract import Array
 
 CENTRE = SIZE / 2
 PLAYABLE = SIZE - 2 * BORDER
-KILL_REWARD = 10
-WIN_REWARD = 200
-FULL_RETURN = 20
 
 
 class Layout(NamedTuple):
@@ -35,7 +35,9 @@ class Layout(NamedTuple):
     enemy_shields: int
     type_bits: int
     smacv2: int
-    """1 adds the agent's own position to its observation, and pays nothing for enemies' regeneration."""
+    """1 shows an agent its own position, lets enemies vanish, and pays nothing for their regeneration."""
+    healers: int
+    """1 if the allies can have one."""
     n_actions: int
     limit: int
 
@@ -148,24 +150,31 @@ def write_state(units: Array, layout: Layout, last_action_N: Array, state_S: Arr
 
 
 @inner
-def tally(units: Array) -> tuple[float, float, int, bool]:
-    """A side's worth to the other (health, shields and kill rewards) now and unhurt, its dead, and whether it
-    is beaten: healers alone cannot fight on."""
-    worth = full_worth = 0.0
-    dead, beaten = 0, True
-    for index in range(len(units)):
-        unit = units[index]
-        full_worth += unit.max_health + unit.max_shield + KILL_REWARD
-        if unit.health > 0:
-            worth += float(unit.health) + float(unit.shield) + KILL_REWARD
-            beaten &= unit.weapon == HEAL
-        else:
-            dead += 1
-    return worth, full_worth, dead, beaten
-
-
-@inner
-def team_reward(worth_lost: float, full_worth: float, won: bool, layout: Layout) -> float:
-    """SMAC takes the absolute value, so it pays for a step in which the enemies only regenerate."""
-    paid = max(worth_lost, 0.0) if layout.smacv2 else abs(worth_lost)
-    return (paid + WIN_REWARD * won) * FULL_RETURN / (full_worth + WIN_REWARD)
+def hide_unspotted(units: Array, layout: Layout, battle: Battle, obs_NO: Array) -> None:
+    """SMACv2's vanishing enemies. Its agents look in a new random order each step, and the first to have an
+    enemy in sight, even a dead one, is that enemy's spotter until either is dead. An enemy that has no
+    spotter yet hides from an agent all the enemies numbered below it."""
+    n_allies, row = layout.n_allies, 5 + layout.enemy_shields + layout.type_bits
+    for index in range(n_allies, len(units)):
+        enemy = units[index]
+        if enemy.health > 0:  # The dead lie where they were last seen alive.
+            enemy.seen_x, enemy.seen_y = enemy.x, enemy.y
+        if enemy.health <= 0 or (enemy.spotter != NOBODY and units[enemy.spotter].health <= 0):
+            enemy.spotter = NOBODY
+    for turn in range(n_allies):
+        swapped = int(roll(battle) * (turn + 1))
+        units[turn].look_of = units[swapped].look_of
+        units[swapped].look_of = turn
+    for turn in range(n_allies):
+        agent = units[turn].look_of
+        unit, n_hidden = units[agent], 0
+        for number in range(layout.n_enemies if unit.health > 0 else 0):
+            enemy = units[n_allies + number]
+            if enemy.spotter == NOBODY:
+                dx, dy = enemy.seen_x - unit.x, enemy.seen_y - unit.y
+                if math.sqrt(dx * dx + dy * dy) < unit.sight:
+                    enemy.spotter = agent
+                else:
+                    n_hidden = number
+        for column in range(4, 4 + n_hidden * row):
+            obs_NO[agent, column] = 0

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.battle.env import BattleEnv
-from parl_apps.envs.battle.heuristic import AttackNearest
-from parl_apps.envs.battle.units import unit_types
+from parl_apps.envs.battle.reward import full_worth
+from parl_apps.envs.battle.units import FIRST_TARGET
 from parl_apps.envs.contract import Array, Floats
+from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
 from parl_apps.errors import UserError
 from parl_apps.settings import Count, Settings
 
@@ -41,14 +42,6 @@ class _Options(Settings):
     obs_timestep_number: bool = False
     state_last_action: bool = True
     state_timestep_number: bool = False
-    reward_sparse: bool = False
-    reward_only_positive: bool = True
-    reward_death_value: float = 10
-    reward_win: float = 200
-    reward_defeat: float = 0
-    reward_negative_scale: float = 0.5
-    reward_scale: bool = True
-    reward_scale_rate: float = 20
     heuristic_ai: bool = False
     heuristic_rest: bool = False
 
@@ -60,18 +53,21 @@ class StarCraft2Env:
         for name, value in _FIXED.items():
             if str(arguments.pop(name, value)) != str(value):
                 raise UserError(f"the battle simulator plays only with {name}={value!r}")
+        rewards = {name: arguments.pop(name) for name in REWARD_OPTIONS if name in arguments}
+        game = GameSettings.parse({"env": f"battle:{map_name}", **rewards})
         self._options = _Options.parse(
             {name: value for name, value in arguments.items() if name not in _ONLY_FOR_THE_GAME}
         )
-        self._env = BattleEnv(map_name, 1)
-        self._env.enforce_masks = False
+        self._env = BattleEnv(map_name, 1, game=game)
         self._layout = layout = self._env.layout
         self._units = self._env.units_EU[0]
         self._rng = np.random.default_rng(self._options.seed)
-        self._heuristic = AttackNearest(self._env.units_EU, within_masks=self._options.heuristic_rest)
+        self._heuristic = self._env.heuristic(within_masks=self._options.heuristic_rest)
         self.map_name = map_name
         self.n_agents, self.n_enemies = layout.n_allies, layout.n_enemies
         self.n_actions, self.episode_limit = layout.n_actions, layout.limit
+        self.n_actions_no_attack, self.n_actions_move, self.unit_type_bits = FIRST_TARGET, 4, layout.type_bits
+        self.shield_bits_ally, self.shield_bits_enemy = layout.ally_shields, layout.enemy_shields
         self.battles_won = self.battles_game = self.timeouts = 0
         self.reset()
 
@@ -98,7 +94,6 @@ class StarCraft2Env:
                 if not (0 <= action < self.n_actions and self._step.mask_ENA[0, agent, action]):
                     raise AssertionError(f"Agent {agent} cannot perform action {action}")
         self.last_action = np.eye(self.n_actions, dtype=np.float32)[chosen]
-        worth_before = self._worth()
         step = self._step = self._env.step(action_EN)
         self._steps += 1
 
@@ -109,34 +104,7 @@ class StarCraft2Env:
         self.battles_game += int(step.done_E[0])
         self.battles_won += info["battle_won"]
         self.timeouts += int(step.truncated_E[0])
-        return self._reward(worth_before - self._worth(), info), bool(step.done_E[0]), info
-
-    def _worth(self) -> Array:
-        """Of the allies and of the enemies: health, shields and the rewards for kills still to be had."""
-        units = self._units
-        worth_U = (units["health"] > 0) * (
-            units["health"] + units["shield"] + self._options.reward_death_value
-        )
-        return np.bincount(units["enemy"], worth_U)
-
-    def _reward(self, worth_lost: Array, info: dict[str, Any]) -> float:
-        options, (by_allies, by_enemies) = self._options, worth_lost
-        nobody_left = not self._units["health"].any()
-        won = info["battle_won"]
-        lost = self._step.terminated_E[0] and not won and not nobody_left
-        if options.reward_sparse:
-            reward = float(won) - float(lost)
-        else:
-            if options.reward_only_positive:
-                reward = max(by_enemies, 0) if self._layout.smacv2 else abs(by_enemies)
-            else:
-                reward = by_enemies - options.reward_negative_scale * by_allies
-            reward += options.reward_win * won + options.reward_defeat * lost
-        if options.reward_scale:
-            enemies = self._units[self.n_agents :]
-            most = (enemies["max_health"] + enemies["max_shield"] + options.reward_death_value).sum()
-            reward *= options.reward_scale_rate / (most + options.reward_win)
-        return float(reward)
+        return float(step.reward_EN[0, 0]), bool(step.done_E[0]), info
 
     def get_obs_agent(self, agent_id: int) -> Floats:
         obs_O, layout = self._step.obs_ENO[0, agent_id], self._layout
@@ -147,16 +115,17 @@ class StarCraft2Env:
             rows = allies.reshape(-1, width)
             seen_actions = np.delete(self.last_action, agent_id, 0) * rows[:, :1]
             obs_O = np.concatenate([before, np.hstack([rows, seen_actions]).ravel(), own])
-        return self._with_clock(obs_O, self._options.obs_timestep_number)
-
-    def _with_clock(self, vector: Floats, wanted: bool) -> Floats:
-        return np.append(vector, np.float32(self._steps / self.episode_limit)) if wanted else vector.copy()
+        if not self._options.obs_timestep_number:
+            return obs_O.copy()
+        # SMAC leaves room for the clock among the agent's own features, and then puts it after them.
+        spare = [] if layout.smacv2 else [0]
+        return np.append(obs_O, np.array([*spare, self._steps / self.episode_limit], np.float32))
 
     def get_obs(self) -> list[Floats]:
         return [self.get_obs_agent(agent) for agent in range(self.n_agents)]
 
     def get_state_dict(self) -> dict[str, Any]:
-        n_ally_values = self.n_agents * len(self._features()["agent_features"])
+        n_ally_values = self.n_agents * self.get_ally_num_attributes()
         allies, enemies = np.split(self._step.state_ES[0, : -self.last_action.size].copy(), [n_ally_values])
         state: dict[str, Any] = {
             "allies": allies.reshape(self.n_agents, -1),
@@ -178,11 +147,34 @@ class StarCraft2Env:
     def get_avail_actions(self) -> list[list[int]]:
         return self._step.mask_ENA[0].astype(int).tolist()
 
+    def get_obs_move_feats_size(self) -> int:
+        return self.n_actions_move
+
+    def get_obs_enemy_feats_size(self) -> tuple[int, int]:
+        return self.n_enemies, 5 + self.shield_bits_enemy + self.unit_type_bits
+
+    def get_obs_ally_feats_size(self) -> tuple[int, int]:
+        last_action = self.n_actions * self._options.obs_last_action
+        return self.n_agents - 1, 5 + self.shield_bits_ally + self.unit_type_bits + last_action
+
+    def get_obs_own_feats_size(self) -> int:
+        place_or_clock = 2 if self._layout.smacv2 else self._options.obs_timestep_number
+        return 1 + self.shield_bits_ally + self.unit_type_bits + place_or_clock
+
     def get_obs_size(self) -> int:
-        return len(self.get_obs_agent(0))
+        """As in SMAC, one short of the vector's length where `obs_timestep_number` is set."""
+        return len(self.get_obs_agent(0)) - (self._options.obs_timestep_number and not self._layout.smacv2)
 
     def get_state_size(self) -> int:
+        if self._options.obs_instead_of_state:
+            return self.n_agents * self.get_obs_size()
         return len(self.get_state())
+
+    def get_ally_num_attributes(self) -> int:
+        return len(self._features()["agent_features"])
+
+    def get_enemy_num_attributes(self) -> int:
+        return len(self._features()["enemy_features"])
 
     def get_total_actions(self) -> int:
         return self.n_actions
@@ -223,11 +215,28 @@ class StarCraft2Env:
         np.fill_diagonal(in_sight_NU, False)
         return in_sight_NU & (units["health"] > 0) & (agents["health"] > 0)
 
+    @property
+    def agents(self) -> dict[int, SimpleNamespace]:
+        return dict(enumerate(map(self._message, self._units[: self.n_agents])))
+
+    @property
+    def enemies(self) -> dict[int, SimpleNamespace]:
+        return dict(enumerate(map(self._message, self._units[self.n_agents :])))
+
+    @property
+    def max_reward(self) -> float:
+        return full_worth(self._units[self.n_agents :], self._env.reward) + self._env.reward.win
+
     def get_unit_by_id(self, a_id: int) -> SimpleNamespace:
+        return self._message(self._units[: self.n_agents][a_id])
+
+    def get_unit_types(self) -> list[str]:
+        return [self._env.unit_names[kind] for kind in self._units["kind"]]
+
+    def _message(self, unit: np.void) -> SimpleNamespace:
         """The commonly read fields of the game's unit message; `unit_type` is a name."""
-        unit = self._units[: self.n_agents][a_id]
         return SimpleNamespace(
-            unit_type=list(unit_types())[unit["kind"]],
+            unit_type=self._env.unit_names[unit["kind"]],
             pos=SimpleNamespace(x=float(unit["x"]), y=float(unit["y"])),
             health=float(unit["health"]),
             health_max=float(unit["max_health"]),

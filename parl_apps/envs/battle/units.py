@@ -23,6 +23,7 @@ Mover = Literal["walker", "strider", "flyer"]
 WALKER, STRIDER, FLYER = range(3)
 Weapon = Literal["instant", "missile", "blades", "beams", "burst", "heal"]
 INSTANT, MISSILE, BLADES, BEAMS, BURST, HEAL = range(6)
+Tags = tuple[Literal["light", "armoured", "biological"], ...]
 GROUND, AIR = 1, 2
 SEEKS, LOCKS_ON = 1, 2
 """Ways to hunt from any distance: keep choosing as in close combat, or keep one target until it dies."""
@@ -35,6 +36,8 @@ COMPASS_Y = (1.0, -1.0, 0.0, 0.0)
 class UnitType(Settings):
     """Lengths are in map cells and times in game seconds."""
 
+    stock: str
+    """The stock unit that it is, or was made from."""
     health: float
     health_regen: float = 0
     shield: float = 0
@@ -44,7 +47,7 @@ class UnitType(Settings):
     speed: float
     mover: Mover = "walker"
     """A strider steps over cliffs and small units, and can be shot as an air unit too."""
-    tags: tuple[Literal["light", "armoured", "biological"], ...]
+    tags: Tags
     weapon: Weapon
     hits_air: bool = False
     damage: float = 0
@@ -67,6 +70,10 @@ class UnitType(Settings):
     """The distance within which SMACv2 offers an attack; SMAC's is 6 for all."""
 
 
+Roster = dict[str, UnitType]
+"""By name, in alphabetical order, which is the order SMAC numbers agents in."""
+
+
 def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
@@ -86,17 +93,20 @@ UNIT = np.dtype(
     + _fields(np.float32, "shield energy cooldown beam_dx beam_dy")
     + _fields(np.int32, "target engaged winding recovering impact_in impact_target shot_at")
     + _fields(np.int32, "since_hit since_call scan_in")
+    # How SMACv2 sees it. `look_of` is the agent that looks at this place in the order.
+    + _fields(np.float32, "seen_x seen_y")
+    + _fields(np.int32, "spotter look_of")
     # What is fixed for a battle.
     + _fields(np.float32, "wall_radius speed max_health max_shield health_regen armour")
     + _fields(np.float32, "damage light_bonus armoured_bonus range range_slop period scan")
     + _fields(np.float32, "cooldown_scale sight mask_range")
-    + _fields(np.int32, "kind enemy hunts type_bit mover plane hits_planes weapon wind_up backswing")
+    + _fields(np.int32, "kind stock enemy hunts type_bit mover plane hits_planes weapon wind_up backswing")
     + _fields(np.int32, "light armoured biological"),
     align=True,
 )
 BATTLE = np.dtype(
     _fields(np.uint64, "seed")
-    + _fields(np.float64, "enemy_worth")
+    + _fields(np.float64, "ally_worth enemy_worth")
     + _fields(np.int32, "draws steps")
     + _fields(np.float32, "won dead_allies dead_enemies")
     + _fields(np.bool_, "terminated truncated"),
@@ -114,20 +124,21 @@ _SCAN_MARGIN = 0.5
 
 
 @cache
-def unit_types() -> dict[str, UnitType]:
-    """In alphabetical order, which is the order SMAC numbers agents in."""
-    return {name: UnitType.parse(values) for name, values in sorted(read_yaml(DATA / "units.yaml").items())}
+def unit_types() -> Roster:
+    """The stock units."""
+    figures = read_yaml(DATA / "units.yaml")
+    return {name: UnitType.parse({"stock": name, **figures[name]}) for name in sorted(figures)}
 
 
-@cache
-def fresh_units() -> Array:
+def fresh_units(roster: Roster) -> Array:
     """One unhurt unit of each type, indexed by `kind`."""
-    units = np.zeros(len(unit_types()), UNIT)
-    for kind, unit_type in enumerate(unit_types().values()):
+    units = np.zeros(len(roster), UNIT)
+    for kind, unit_type in enumerate(roster.values()):
         values = unit_type.model_dump()
         mover = get_args(Mover).index(unit_type.mover)
         values |= dict.fromkeys(unit_type.tags, True) | {
             "kind": kind,
+            "stock": list(unit_types()).index(unit_type.stock),
             "max_health": unit_type.health,
             "max_shield": unit_type.shield,
             "energy": _START_ENERGY,
@@ -144,15 +155,12 @@ def fresh_units() -> Array:
             "facing_y": -1,
             "target": NOBODY,
             "shot_at": NOBODY,
+            "spotter": NOBODY,
             "since_call": 1000,
         }
         for name in values.keys() & set(UNIT.names or ()):
             units[name][kind] = values[name]
     return units
-
-
-def kind_of(name: str) -> int:
-    return list(unit_types()).index(name)
 
 
 @inner

@@ -1,9 +1,10 @@
-"""SMAC's sizes, SMACv2's draws, and users' map files."""
+"""SMAC's sizes, and users' map files."""
 
 import numpy as np
 import pytest
 
 from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.units import unit_types
 from parl_apps.errors import UserError
 from tests.envs.play import reset
 
@@ -57,16 +58,6 @@ def test_a_mistyped_map_gets_the_nearest_name():
         BattleEnv("5m_v_6m", 1)
 
 
-def test_smacv2_draws_weighted_mirrored_teams_and_both_starts():
-    env = BattleEnv("terran_5_vs_5", 200)
-    reset(env, *range(200))
-    allies, enemies = env.units_EU[:, :5], env.units_EU[:, 5:]
-    np.testing.assert_array_equal(np.sort(allies["kind"]), np.sort(enemies["kind"]))
-    np.testing.assert_allclose(np.bincount(allies["type_bit"].ravel()) / 1000, (0.45, 0.45, 0.1), atol=0.05)
-    surrounded_E = np.hypot(allies["x"] - 16, allies["y"] - 16).max(1) < 3
-    assert 0.4 < surrounded_E.mean() < 0.6
-
-
 def test_a_users_map(tmp_path):
     (tmp_path / "own.yaml").write_text(MAP)
     spec = BattleEnv(str(tmp_path / "own.yaml"), 1).spec
@@ -84,10 +75,35 @@ def test_a_users_map(tmp_path):
         ("limit: 40", "terrain: stripe", "did you mean 'strip'"),
         ("limit: 40", "terrain: corridor", r"marine cannot stand at \[9, 16\]"),
         ("limit: 40", "terrain: ....", "terrain has 1 rows"),
-        ("format_version: 1", "format_version: 2", "format_version"),
+        ("limit: 40", "units: {elite: {health: 60}}", "units, elite: like is missing"),
+        ("limit: 40", "units: {elite: marine}", "units, elite: write it like"),
+        ("limit: 40", "units: {elite: {like: marin}}", "did you mean 'marine'"),
+        ("limit: 40", "units: {marine: {helth: 60}}", "did you mean 'health'"),
+        ("limit: 40", "units: {marine: {speed: 50}}", "speed: .* 4.9"),
+        ("limit: 40", "units: {stalker: {range: 20, period: 1}}", "period must be at least 1.3"),
+        ("limit: 40", "units: {medivac: {damage: 5}}", "damage would have no effect"),
+        ("format_version: 1", "format_version: 3", "format_version"),
     ],
 )
 def test_mistakes_in_a_map_are_named(tmp_path, old, new, message):
     (tmp_path / "own.yaml").write_text(MAP.replace(old, new))
     with pytest.raises(UserError, match=f"own.yaml: .*{message}"):
         BattleEnv(str(tmp_path / "own.yaml"), 1)
+
+
+def test_a_maps_own_units(tmp_path):
+    (tmp_path / "own.yaml").write_text(
+        "format_version: 2\n"
+        "units:\n"
+        "  Sniper: {like: marine, damage: 2e1, range: 8, mask_range: 9, shield: 10}\n"
+        "  marine: {health: 100, armour: 3}\n"
+        "allies: [{unit: sniper, at: [16, 20]}, {unit: marine, at: [5, 5]}]\n"
+        "enemies: [{unit: marine, at: [16, 12]}]\n"
+    )
+    env = BattleEnv(str(tmp_path / "own.yaml"), 1)
+    reset(env, 0)
+    step = env.step(np.array([[1, 6]]))
+    assert env.units_EU["health"][0].tolist() == [100, 45, 100 - 17] and env.units_EU["y"][0, 1] == 20
+    assert step.obs_ENO[0, 1, -4:].tolist() == [1, 1, 0, 1], "health, shield, and the bits marine and sniper"
+    assert env.draw(0).any()
+    assert unit_types()["marine"].health == 45

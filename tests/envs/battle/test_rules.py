@@ -1,8 +1,12 @@
 """Rules whose outcome can be worked out on paper, in duels that are written as users' maps."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from parl_apps.envs import simulator
+from parl_apps.envs.battle import compiled
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.maps import map_names
 from tests.envs.play import at_random, finish, reset
@@ -124,6 +128,7 @@ def test_an_unavailable_action_changes_nothing():
     env = BattleEnv("3m", 1)
     reset(env, 0)
     before = env.snapshot()
+    env.heuristic()
     with pytest.raises(ValueError, match="action 6 is not available to agent 1"):
         play(env, STOP, ATTACK, STOP)
     np.testing.assert_equal(env.snapshot(), before)
@@ -149,3 +154,7 @@ def test_the_heuristic_wins_the_even_battle_and_loses_the_uneven_one():
             action_EN, memory_ENM = policy.act(step, memory_ENM, None)
             step = env.step(action_EN)
         assert low <= step.measures["win_rate"].mean() <= high
+
+
+def test_the_compiled_codes_checksum_covers_the_random_stream():
+    assert Path(simulator.__file__) in compiled.CALLED_FILES

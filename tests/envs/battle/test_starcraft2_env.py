@@ -52,3 +52,14 @@ def test_refusals():
         StarCraft2Env("3m", step_mul=4)
     with pytest.raises(AssertionError, match="Agent 0 cannot perform action 6"):
         StarCraft2Env("3m").step([6, 1, 1])
+
+
+def test_the_clock_and_the_attributes_are_as_in_smac():
+    env = StarCraft2Env("3m", obs_timestep_number=True)
+    env.step([1] * 3)
+    assert env.get_obs_size() == 31 and env.get_obs_agent(0)[29:].tolist() == pytest.approx([1, 0, 1 / 60])
+    env = StarCraft2Env("3s_vs_4z")
+    assert (env.get_obs_enemy_feats_size(), env.get_obs_ally_feats_size()) == ((4, 6), (2, 6))
+    assert (env.get_obs_move_feats_size(), env.get_obs_own_feats_size(), env.max_reward) == (4, 2, 840)
+    assert (env.unit_type_bits, env.shield_bits_ally, env.shield_bits_enemy) == (0, 1, 1)
+    assert (env.agents[2].shield, env.enemies[3].shield, len(env.enemies)) == (80, 50, 4)

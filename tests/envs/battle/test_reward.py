@@ -1,0 +1,54 @@
+"""SMAC's reward options, on one shot whose pay is known on paper."""
+
+import numpy as np
+import pytest
+
+from parl_apps.errors import UserError
+from tests.envs.play import at_random, finish, open_game, reset
+
+# The shot kills a marine with 4 health left; meanwhile the ally loses 5. The enemies' whole health is 45.
+CASES = [
+    ({}, (4 + 10 + 200) * 20 / 255, 0),
+    ({"reward_scale": False, "reward_defeat": -30}, 214, -30),
+    ({"reward_death_value": 1, "reward_win": 4, "reward_scale_rate": 5}, (4 + 1 + 4) * 5 / 50, 0),
+    ({"reward_only_positive": False, "reward_scale": False}, 214 - 0.5 * 5, -0.5 * (45 + 10)),
+    ({"reward_only_positive": False, "reward_negative_scale": 2}, 204 * 20 / 255, -110 * 20 / 255),
+    ({"reward_sparse": True}, 20 / 255, -20 / 255),
+    ({"reward_sparse": True, "reward_scale": False}, 1, -1),
+]
+DUEL = {
+    "units": {"dummy": {"like": "marine", "damage": 0}},
+    "allies": [{"unit": "marine", "at": [16, 20]}],
+    "enemies": [{"unit": "dummy", "at": [16, 16]}],
+}
+
+
+@pytest.mark.parametrize(("options", "win", "defeat"), CASES)
+def test_a_win_and_a_defeat(options, win, defeat):
+    env = open_game("battle:duel.yaml", 2, map_content=DUEL, **options)
+    reset(env, 0, 1)
+    env.units_EU["health"][:, 1] = 4
+    env.observe()
+    env.units_EU["health"][:, 0] = 40, 0
+    np.testing.assert_allclose(env.step(np.array([[6], [1]])).reward_EN[:, 0], [win, defeat], rtol=1e-6)
+
+
+def test_a_draw_is_no_defeat():
+    env = open_game("battle:duel.yaml", map_content=DUEL, reward_sparse=True)
+    reset(env, 0)
+    env.units_EU["health"] = 0
+    step = env.step(np.array([[1]]))
+    assert step.terminated_E[0] and step.reward_EN[0, 0] == 0
+
+
+@pytest.mark.parametrize("options", [case[0] for case in CASES])
+def test_returns_keep_to_their_stated_range(options):
+    env = open_game("battle:2s3z", 8, **options)
+    _, return_EN, _ = finish(env, reset(env, *range(8)), at_random(env))
+    low, high = env.spec.return_range
+    assert low - 1e-5 <= return_EN.min() <= return_EN.max() <= high
+
+
+def test_other_games_refuse_them():
+    with pytest.raises(UserError, match="--reward-win has no effect on tennis"):
+        open_game("tennis", reward_win=1)

@@ -1,0 +1,67 @@
+"""SMACv2's draws, sizes and vanishing enemies."""
+
+import numpy as np
+import pytest
+
+from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.errors import UserError
+from tests.envs.play import reset
+
+ROW, ALL_THREE = 8, (True, True, True)
+
+
+def test_draws_weighted_mirrored_teams_and_both_starts():
+    env = BattleEnv("terran_5_vs_5", 200)
+    reset(env, *range(200))
+    allies, enemies = env.units_EU[:, :5], env.units_EU[:, 5:]
+    np.testing.assert_array_equal(np.sort(allies["kind"]), np.sort(enemies["kind"]))
+    np.testing.assert_allclose(np.bincount(allies["type_bit"].ravel()) / 1000, (0.45, 0.45, 0.1), atol=0.05)
+    surrounded_E = np.hypot(allies["x"] - 16, allies["y"] - 16).max(1) < 3
+    assert 0.4 < surrounded_E.mean() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("name", "n_actions"), [("Zerg_1_vs_1", 7), ("terran_7_vs_1", 13), ("protoss_64_vs_64", 70)]
+)
+def test_any_size_opens_undecided(name, n_actions):
+    env = BattleEnv(name, 24)
+    assert (env.spec.name, env.spec.n_actions) == (f"battle:{name.lower()}", n_actions)
+    assert not reset(env, *range(24)).done_E.any()
+
+
+@pytest.mark.parametrize("name", ["zerg_0_vs_5", "zerg_5_vs_65"])
+def test_sizes_have_limits(name):
+    with pytest.raises(UserError, match="1 to 64 units"):
+        BattleEnv(name, 1)
+
+
+def placed(n_envs, agents_x, enemies_x):
+    env = BattleEnv(f"zerg_{len(agents_x)}_vs_3", n_envs)
+    reset(env, *range(n_envs))
+    env.units_EU["x"], env.units_EU["y"], env.units_EU["spotter"] = [*agents_x, *enemies_x], 16, -1
+    return env
+
+
+def seen(env):
+    """For each slot, which enemies its first agent is shown."""
+    return [tuple(row) for row in env.observe().obs_ENO[:, 0, 4 + 4 : 4 + 3 * ROW : ROW] > 0]
+
+
+def test_an_unspotted_enemy_hides_those_numbered_below_it():
+    env = placed(1, [5], [8, 25, 9])
+    assert seen(env) == [(False, False, True)]
+    assert env.observe().mask_ENA[0, 0, 6] == (env.units_EU["mask_range"][0, 0] >= 3)
+    env.units_EU["x"][0, 2] = 10
+    assert seen(env) == [ALL_THREE]
+    env.units_EU["x"][0, 2] = 25
+    assert seen(env) == [(True, False, True)], "it stays spotted out of sight"
+    env.units_EU["health"][0, 2] = 0
+    assert seen(env) == [(False, False, True)], "until it dies"
+
+
+def test_agents_look_in_random_order_and_a_dead_spotter_forgets():
+    env = placed(200, [5, 24], [8, 25, 9])
+    assert 0.4 < np.mean([row[0] for row in seen(env)]) < 0.6
+    assert set(seen(env)) == {(True, False, True)}
+    env.units_EU["health"][:, 1] = 0
+    assert set(seen(env)) == {(False, False, True)}

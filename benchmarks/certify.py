@@ -25,10 +25,13 @@ from parl_apps.certify.settings import CertifySettings
 from parl_apps.certify.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import make_env
+from parl_apps.nets.tensors import plain_forms
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.dqn.task import TASK
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
 
+TASK = find_task("dqn")
 M, SIGMA, ALPHA = 10_000, 0.03, 0.05
 CARTPOLE_AGENT = Path(__file__).resolve().parents[2] / "shared/checkpoints/sb3-CartPole-v1.zip"
 NATURE_SHAPES = {0: (32, 4, 8, 8), 2: (64, 32, 4, 4), 4: (64, 64, 3, 3), 7: (512, 3136), 9: (4, 512)}
@@ -74,15 +77,15 @@ def speed(
 ) -> dict[str, float]:
     """Time per sample, best of three. Both sides reuse noise drawn beforehand, as CROP does."""
     spec = EnvSpec("bench", "bench", 1, obs_shape, 4, 1, pixels=len(obs_shape) > 1)
-    dqn = TASK.make_agent(TASK.settings(hidden_sizes=hidden), spec)
+    dqn = make_learner(TASK, TASK.settings(hidden_sizes=hidden), spec)
     bank = Bank((0,), SIGMA, samples, obs_shape)
-    agent = SmoothedAgent(Smoothing(dqn), bank, (-1.0, 1.0))
+    agent = SmoothedAgent(Smoothing(dqn.behaviour, spec), bank, (-1.0, 1.0))
     obs_O, noise_MO = np.random.default_rng(0).random(obs_shape, np.float32), bank.draw(0)
 
     def one_by_one() -> None:
-        with paddle.no_grad():
+        with paddle.no_grad(), plain_forms():
             for noise_O in noise_MO:
-                dqn.acting_model(paddle.to_tensor((obs_O + noise_O)[None])).numpy()
+                dqn.behaviour.model(paddle.to_tensor((obs_O + noise_O)[None])).numpy()
 
     first = _cpu_seconds(lambda: agent.sample(obs_O)) / samples
     rounds = [(_cpu_seconds(one_by_one), _cpu_seconds(lambda: agent.sample(obs_O))) for _ in range(3)]

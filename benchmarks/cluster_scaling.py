@@ -19,10 +19,12 @@ from parl_apps.envs.contract import Array, BatchEnv, Flags, Seeds, Step
 from parl_apps.envs.lookup import describe
 from parl_apps.nets.weights import weights_of
 from parl_apps.rollout.pool import open_pool
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
 from parl_apps.tasks.presets import resolve
-from parl_apps.tasks.qmix.task import TASK
 from parl_apps.training.actor import Actor, RoundRequest
 
+TASK = find_task("qmix")
 GAME_STEPS_PER_SECOND = 80
 ROUNDS = 10
 
@@ -47,7 +49,7 @@ class SlowActor(Actor):
 def measure(settings: Any, actors: int) -> dict[str, float]:
     spec = describe(settings)
     with open_pool(partial(SlowActor, TASK.name, settings, spec), actors) as pool:
-        weights = weights_of(TASK.make_agent(settings, spec).acting_model)
+        weights = weights_of(make_learner(TASK, settings, spec).behaviour.model)
 
         def play(round_number: int) -> tuple[list[RoundRequest], list[Any]]:
             requests = [

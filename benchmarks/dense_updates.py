@@ -42,25 +42,22 @@ def updates_per_second(update: Callable[[], object]) -> float:
 
 def measure_updates(task_name: str, game: str) -> dict[str, float]:
     # Imported here, so that measuring Atari's memory loads no second Paddle beside it.
+    from parl_apps.nets.tensors import plain_forms
     from parl_apps.runtime.backend import paddle, parl
-    from parl_apps.tasks.ddpg.algorithm import DDPG
-    from parl_apps.tasks.dqn.algorithm import DQN
+    from parl_apps.tasks.building import make_learner
 
     task, rng = find_task(task_name), np.random.default_rng(0)
-    settings = resolve(task, {"env": game})
+    settings = resolve(task, {"env": game, "envs_per_actor": SLOTS})
     env = make_env(settings, SLOTS)
-    replay, policy = task.make_replay(settings, env.spec, SLOTS), RandomPolicy(env.spec)
-    replay.add(Collector(env, SLOTS, 0).collect(lambda *seen: policy.act(*seen, rng), 256, rng)[0])
+    replay, policy = make_learner(task, settings, env.spec).replay, RandomPolicy(env.spec)
+    replay.add(Collector(env, SLOTS, 0).collect(lambda *seen: (*policy.act(*seen, rng), {}), 256, rng)[0])
     batch: Any = replay.sample(settings.batch_size, rng)
-    fast, for_plain, for_stock = (task.make_agent(settings, env.spec).alg for _ in range(3))
+    fast, plain, for_stock = (make_learner(task, settings, env.spec).alg for _ in range(3))
+    plain.fusion.fused = None
     if task_name == "dqn":
-        plain, stock = (
-            DQN(for_plain.model, settings),
-            parl.algorithms.DDQN(for_stock.model, 0.99, settings.lr),
-        )
+        stock = parl.algorithms.DDQN(for_stock.model, 0.99, settings.lr)
         ours, action = (batch,), batch.action_B[:, None]
     else:
-        plain = DDPG(for_plain.model, settings)
         stock = parl.algorithms.DDPG(for_stock.model, 0.99, settings.tau, settings.lr, settings.lr)
         ours, action = (batch, rng), batch.action_B
     terminal_B1 = (batch.discount_B[:, None] == 0).astype(np.float32)
@@ -68,8 +65,9 @@ def measure_updates(task_name: str, game: str) -> dict[str, float]:
     rates = {
         "hand_written": updates_per_second(lambda: fast.learn(*ours)),
         "autograd": updates_per_second(lambda: plain.learn(*ours)),
-        "parl": updates_per_second(lambda: stock.learn(*map(paddle.to_tensor, theirs))),
     }
+    with plain_forms():
+        rates["parl"] = updates_per_second(lambda: stock.learn(*map(paddle.to_tensor, theirs)))
     return {
         **{f"{name}_updates_per_second": rate for name, rate in rates.items()},
         "ratio_to_autograd": rates["hand_written"] / rates["autograd"],
@@ -90,7 +88,7 @@ def family_bytes(process: psutil.Process) -> int:
 def measure_atari(steps: int) -> dict[str, float]:
     task = find_task("dqn")
     settings = resolve(task, {"env": PONG})
-    buffer_bytes = task.make_replay(settings, describe(settings), settings.envs_per_actor).full_bytes
+    buffer_bytes = task.memory_bytes(settings, describe(settings))
     flags = {
         "env": PONG,
         "steps": steps,

@@ -28,9 +28,11 @@ from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector
 from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runtime.tuning import THREAD_VARIABLES
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
 from parl_apps.tasks.presets import resolve
-from parl_apps.tasks.qmix.task import TASK
 
+TASK = find_task("qmix")
 # Taken before Paddle's import applies our CPU settings, which the peers must not inherit.
 PEER_ENVIRONMENT = {**os.environ, **dict.fromkeys(THREAD_VARIABLES, "1")}
 SLOTS = 64
@@ -39,7 +41,9 @@ SLOTS = 64
 def random_play(settings: Any, n_rows: int) -> tuple[EnvSpec, Iterator[Trajectory]]:
     env, rng = make_env(settings, SLOTS), np.random.default_rng(0)
     collector, policy = Collector(env, SLOTS, 0), RandomPolicy(env.spec)
-    rounds = iter(lambda: collector.collect(lambda *seen: policy.act(*seen, rng), n_rows, rng)[0], None)
+    rounds = iter(
+        lambda: collector.collect(lambda *seen: (*policy.act(*seen, rng), {}), n_rows, rng)[0], None
+    )
     return env.spec, rounds
 
 
@@ -82,13 +86,14 @@ def peer_rate(name: str, episodes: Path) -> float:
 
 def measure_speed(map_name: str) -> dict[str, float]:
     widths = {"rnn_hidden_dim": 64, "mixing_embed_dim": 32, "hypernet_embed_dim": 64}
-    settings = TASK.settings(env=f"battle:{map_name}", batch_size=32, **widths)
+    settings = TASK.settings(env=f"battle:{map_name}", batch_size=32, envs_per_actor=SLOTS, **widths)
     spec, rounds = random_play(settings, describe(settings).max_steps + 1)
     trajectory, rng = next(rounds), np.random.default_rng(0)
-    agent, replay = TASK.make_agent(settings, spec), TASK.make_replay(settings, spec, SLOTS)
+    agent = make_learner(TASK, settings, spec)
+    replay = agent.replay
     replay.add(trajectory)
 
-    compared = TASK.make_agent(settings.model_copy(update={"optimizer": "rmsprop"}), spec)
+    compared = make_learner(TASK, settings.model_copy(update={"optimizer": "rmsprop"}), spec)
     drawn = deepcopy(replay.sample(settings.batch_size, rng))
 
     def update() -> int:
@@ -102,7 +107,7 @@ def measure_speed(map_name: str) -> dict[str, float]:
 
     peak_before, rate, peak_after = numpy_flops(), best_rate(update), numpy_flops()
     flops, peak = (
-        rate * flops_per_transition(agent.alg.weights.named, spec.n_agents),
+        rate * flops_per_transition(agent.alg.network.online.named, spec.n_agents),
         max(peak_before, peak_after),
     )
     figures = {
@@ -122,9 +127,11 @@ def measure_speed(map_name: str) -> dict[str, float]:
 
 
 def measure_memory(n_episodes: int = 5000) -> dict[str, float]:
-    settings = resolve(TASK, {"env": "battle:27m_vs_30m", "replay_buffer_size": n_episodes})
+    settings = resolve(
+        TASK, {"env": "battle:27m_vs_30m", "replay_buffer_size": n_episodes, "envs_per_actor": SLOTS}
+    )
     spec, rounds = random_play(settings, 16)
-    replay = TASK.make_replay(settings, spec, SLOTS)
+    replay = make_learner(TASK, settings, spec).replay
     finished = steps = 0
     while finished < n_episodes:
         trajectory = next(rounds)

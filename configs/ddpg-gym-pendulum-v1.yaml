@@ -8,7 +8,7 @@ n_step: 3
 gamma: 0.98
 lr: 2e-3
 tau: 0.02
-eps_decay: 1e-4
+exploration_decay_per_update: 1e-4
 test_steps: 5000
 # The start angle alone moves a return by hundreds, so choosing the best policy takes many episodes.
 test_episodes: 50

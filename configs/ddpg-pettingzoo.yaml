@@ -3,6 +3,6 @@ steps: 100000
 gamma: 0.9
 env_steps_per_update: 8
 batch_size: 256
-eps_decay: 2e-4
+exploration_decay_per_update: 2e-4
 test_steps: 10000
 test_episodes: 16

@@ -18,7 +18,7 @@ grad_clip: 1
 action_penalty: 3e-3
 # Wide at first: a racket jumps only when its second action passes 0.5.
 noise_sigma: 0.3
-eps_decay: 7e-5
-min_eps: 0.15
+exploration_decay_per_update: 7e-5
+min_exploration: 0.15
 test_steps: 4e4
 test_episodes: 40

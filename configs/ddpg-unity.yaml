@@ -17,8 +17,8 @@ tau: 0.01
 grad_clip: 1
 action_penalty: 3e-3
 noise_sigma: 0.3
-eps_decay: 5e-5
-min_eps: 0.2
+exploration_decay_per_update: 5e-5
+min_exploration: 0.2
 # A good policy's episode lasts 1,001 steps.
 test_steps: 2e4
 test_episodes: 5

@@ -14,7 +14,7 @@ weight_decay: 0
 gamma: 0.99
 td_lambda: 0
 double_q: true
-clip_grad_norm: 10
+grad_clip: 10
 update_target_interval: 200
 exploration_start: 1
 min_exploration: 0.05

@@ -16,6 +16,9 @@ from parl_apps.report.pictures import add_pictures
 from parl_apps.report.video import replay
 from parl_apps.runs.board import serve_board
 from parl_apps.runtime.watchdog import patience
+from parl_apps.settings import Settings
+from parl_apps.tasks.contract import Behaviour, Task
+from parl_apps.tasks.settings import ReplaySettings
 from parl_apps.training import train as _one_run
 from parl_apps.training.launch import Launch
 
@@ -23,6 +26,13 @@ from parl_apps.training.launch import Launch
 _LAZY = {
     "parl": "runtime.backend",
     "paddle": "runtime.backend",
+    "QMIX": "tasks.qmix.algorithm",
+    "DQN": "tasks.dqn.algorithm",
+    "DDPG": "tasks.ddpg.algorithm",
+    "Learner": "tasks.learner",
+    "OnPolicyLearner": "tasks.learner",
+    "ReplayLearner": "tasks.learner",
+    "nets": "nets.public",
     "certify": "report.certify",
     "read_certificate": "certify.certificate",
     "report": "report.compare",
@@ -35,8 +45,12 @@ _LAZY = {
     "StarCraft2Env": "envs.battle",
 }
 __all__ = [
+    "Behaviour",
     "EnvSpec",
+    "ReplaySettings",
     "RunError",
+    "Settings",
+    "Task",
     "UserError",
     "doctor",
     "evaluate",
@@ -54,11 +68,12 @@ __all__ += list(_LAZY)
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"parl_apps.{_LAZY[name]}"), name)
+    module = importlib.import_module(f"parl_apps.{_LAZY[name]}")
+    return module if name == "nets" else getattr(module, name)
 
 
 def train(
-    task: str,
+    task: str | type[Task],
     *,
     config: str | Path | None = None,
     output: str | Path | None = None,
@@ -69,7 +84,7 @@ def train(
     progress: Progress | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train `qmix`, `dqn` or `ddpg`. Returns what `summary.json` holds, with the folder under `run`.
+    """Train a stock task, or your own. Returns what `summary.json` holds, with the folder under `run`.
 
     With `seeds`, returns the folder under `experiment` and each seed's summary under `runs`.
     """

@@ -26,6 +26,10 @@ PositiveCount = Annotated[int, Field(gt=0, lt=2**63), BeforeValidator(_allow_exp
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
+def spelled_as_field(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
 class Settings(BaseModel):
     """Each field is a flat flag and a YAML key; its docstring is its help."""
 
@@ -48,7 +52,9 @@ class Settings(BaseModel):
             return value
         if type(None) in get_args(annotation) and value.lower() in ("", "~", "null", "none"):
             return None
-        if get_origin(annotation) is tuple:
+        if annotation in (int, int | None) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):
+            return _allow_exponent(value)  # also where a user's class declares a plain int
+        if get_origin(annotation) in (tuple, list):
             return re.findall(r"[^\s,']+", value)
         if get_origin(annotation) is Literal:
             return next(
@@ -62,7 +68,7 @@ class Settings(BaseModel):
         named: dict[str, Any] = {}
         spelling: dict[str, str] = {}
         for key, value in values.items():
-            name = key.strip().lower().replace("-", "_")
+            name = spelled_as_field(key)
             name = cls.aliases.get(name, name)
             if name in cls.shorthands:
                 name, convert, _ = cls.shorthands[name]

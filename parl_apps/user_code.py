@@ -1,15 +1,29 @@
-"""Users' own games and models, which settings hold by name so that a run folder stays plain text."""
+"""Users' own classes, which settings hold by name so that a run folder stays plain text."""
 
 import importlib
+import pickle
 import secrets
+import sys
+import traceback
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import reduce
+from pathlib import Path
 from typing import Any
+
+import cloudpickle
 
 from parl_apps.errors import UserError
 
 Code = Callable[..., Any]
+Parcel = tuple[bytes, bytes | None]
+"""A class pickled as usual, and with its module's own code, for a machine that lacks that module."""
 _handed_over: dict[str, Code] = {}
+_received: dict[str, Parcel] = {}
+
+
+class NotFound(UserError):
+    """The name leads to no class in this process."""
 
 
 def name_for(code: Code) -> str:
@@ -24,33 +38,89 @@ def name_for(code: Code) -> str:
     return name
 
 
+def _imported(name: str) -> Any:
+    module_name, _, attribute = name.partition(":")
+    mend = (
+        "it must be MODULE:CLASS, in this folder or on the Python path, or be defined in the calling script"
+    )
+    if not all(part.isidentifier() for part in attribute.split(".")) or not module_name.strip("."):
+        raise NotFound(f"cannot find {name}; {mend}")
+    if module_name.endswith(".py") or "/" in module_name or module_name.startswith("."):
+        raise NotFound(f"cannot find {name}: name the module, not its file; {mend}")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # last, so that a stray file hides no installed package
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise  # the module is there, and its own traceback says what it lacks
+        raise NotFound(f"cannot find {name} ({error}); {mend}") from None
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError as error:
+        raise NotFound(f"cannot find {name} ({error}); {mend}") from None
+
+
+def _unpacked(parcel: Parcel) -> Code:
+    by_name, whole = parcel
+    try:
+        return pickle.loads(by_name)
+    except ModuleNotFoundError:
+        if whole is None:
+            raise
+        return pickle.loads(whole)
+
+
 def find(name: str, *kinds: type) -> Code:
     """What `name_for` was given, or else an importable subclass of one of `kinds`.
 
     The name may come from someone else's run folder, which must not get to call any function it likes.
     """
-    if name in _handed_over:
-        return _handed_over[name]
-    module, _, attribute = name.partition(":")
+    if name not in _handed_over and name in _received:
+        # Not before now: it may refer to PARL, which only its user knows to load first.
+        _handed_over[name] = _unpacked(_received[name])
+    if name not in _handed_over:
+        code = _imported(name)
+        if not (isinstance(code, type) and issubclass(code, kinds)):
+            raise UserError(f"{name} must be a subclass of {' or '.join(map(_public_name, kinds))}")
+        _handed_over[name] = code
+    return _handed_over[name]
+
+
+def _public_name(kind: type) -> str:
+    package = kind.__module__.partition(".")[0]
+    return f"{'api' if package == 'parl_apps' else package}.{kind.__name__}"
+
+
+def _packed(name: str) -> Parcel:
+    if name in _received:
+        return _received[name]
+    code, whole = _handed_over[name], None
     try:
-        code: Any = reduce(getattr, attribute.split("."), importlib.import_module(module))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"cannot find {name} ({error}); it must be MODULE:CLASS on the Python path, or be defined in the "
-            "script that loads this run"
-        ) from None
-    if not (isinstance(code, type) and issubclass(code, kinds)):
-        raise UserError(f"{name} must be a subclass of {' or '.join(kind.__name__ for kind in kinds)}")
-    _handed_over[name] = code
-    return code
+        by_name = cloudpickle.dumps(code)
+    except (TypeError, pickle.PicklingError) as error:
+        raise UserError(f"{name} cannot be sent to an actor ({error}); move it to a module") from None
+    module = sys.modules.get(code.__module__)
+    if module and module.__name__ not in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
+        cloudpickle.register_pickle_by_value(module)
+        with suppress(Exception):  # then every machine needs the module
+            whole = cloudpickle.dumps(code)
+        cloudpickle.unregister_pickle_by_value(module)
+    return by_name, whole
 
 
-def named_in(values: Iterable[object]) -> dict[str, Code]:
+def named_in(values: Iterable[object]) -> dict[str, Parcel]:
     """The code that these settings' values name, to be sent along with them to an actor."""
     names = (value.removeprefix("python:") for value in values if isinstance(value, str))
-    return {name: _handed_over[name] for name in names if name in _handed_over}
+    return {name: _packed(name) for name in names if name in _handed_over or name in _received}
 
 
-def receive(code_by_name: dict[str, Code]) -> None:
-    for name, code in code_by_name.items():
-        _handed_over.setdefault(name, code)
+def receive(parcels: dict[str, Parcel]) -> None:
+    _received.update({name: parcel for name, parcel in parcels.items() if name not in _handed_over})
+
+
+def is_at_fault(error: BaseException) -> bool:
+    """Whether it was raised under a user's class, whose own traceback then says more than we could."""
+    modules = {code.__module__ for code in _handed_over.values()}
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return any(frame.f_globals.get("__name__") in modules for frame in frames[1:])

@@ -12,6 +12,7 @@ import numpy as np
 from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
 from parl_apps.runtime.backend import paddle
 from parl_apps.runtime.watchdog import tick
+from parl_apps.tasks.contract import Behaviour
 
 _STEPS = 5
 _DRAWS = 8
@@ -22,8 +23,8 @@ _Function = Callable[[paddle.Tensor], paddle.Tensor]
 
 @dataclass(frozen=True)
 class Attacker:
-    task: str
-    agent: Any
+    behaviour: Behaviour
+    discrete: bool
     sigma: float
 
     def perturb(self, step: Step, memory_ENM: Floats, epsilon_E: Array, rng: np.random.Generator) -> Floats:
@@ -31,39 +32,26 @@ class Attacker:
         obs_ENO = network_input(step.obs_ENO)
         noise_DENO = np.float32(self.sigma) * rng.standard_normal((_DRAWS, *obs_ENO.shape), np.float32)
         noisy_DENO = paddle.to_tensor(obs_ENO + noise_DENO)
-        values = self._values(step, memory_ENM)
+        arrays = {name: value for name, value in vars(step).items() if isinstance(value, np.ndarray)}
+        copies: dict[str, Any] = {name: np.concatenate([array] * _DRAWS) for name, array in arrays.items()}
+        step_copies, memory_copies = replace(step, **copies), np.concatenate([memory_ENM] * _DRAWS)
 
-        def mean_values(change_ENO: paddle.Tensor) -> paddle.Tensor:
-            value_BA = values((noisy_DENO + change_ENO).flatten(0, 2))
-            return value_BA.reshape([*noise_DENO.shape[:3], -1]).mean(axis=0)
+        def mean_scores(change_ENO: paddle.Tensor) -> paddle.Tensor:
+            scores = self.behaviour.scores(
+                (noisy_DENO + change_ENO).flatten(0, 1), step_copies, memory_copies
+            )
+            return scores.reshape([*noise_DENO.shape[:3], -1]).mean(axis=0)
 
-        if self.task == "ddpg":
-            return obs_ENO + _descend(mean_values, obs_ENO.shape, epsilon_E)
-        return obs_ENO + _mislead(mean_values, obs_ENO.shape, step.mask_ENA, epsilon_E)
+        if self.discrete:
+            return obs_ENO + _mislead(mean_scores, obs_ENO.shape, step.mask_ENA, epsilon_E)
+        return obs_ENO + _deflect(mean_scores, obs_ENO.shape, epsilon_E)
 
-    def _values(self, step: Step, memory_ENM: Floats) -> _Function:
-        """From `D * E * N` attacked observations to Q values; for DDPG, to the value of what it does."""
-        model = self.agent.acting_model
-        if self.task == "dqn":
-            return model
 
-        def for_each_draw(array: Array) -> paddle.Tensor:
-            return paddle.to_tensor(np.tile(array.reshape(-1, array.shape[-1]), (_DRAWS, 1)))
-
-        if self.task == "ddpg":
-            true_BO = for_each_draw(step.obs_ENO)
-
-            def value(obs_BO: paddle.Tensor) -> paddle.Tensor:
-                critics = self.agent.alg.model.value(true_BO, model(obs_BO))
-                return critics[0] if isinstance(critics, tuple | list) else critics
-
-            return value
-        input_BI = self.agent.inputs(
-            step.obs_ENO, memory_ENM[..., -1].astype(int) - 1, step.mask_ENA.shape[2]
-        )
-        rest_BI = for_each_draw(input_BI[:, step.obs_ENO.shape[2] :])
-        hidden_BH = for_each_draw(memory_ENM[..., :-1])
-        return lambda obs_BO: model(paddle.concat([obs_BO, rest_BI], axis=1), hidden_BH)[0]
+def _deflect(actions: _Function, shape: tuple[int, ...], epsilon_E: Array) -> Floats:
+    """Pushes each part of a continuous action towards the far end of its range."""
+    with paddle.no_grad():
+        side_ENA = paddle.sign(actions(paddle.zeros(shape)))
+    return _descend(lambda change: actions(change) * side_ENA, shape, epsilon_E)
 
 
 def _descend(loss: _Function, shape: tuple[int, ...], epsilon_E: Array) -> Floats:

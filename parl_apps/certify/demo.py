@@ -11,6 +11,8 @@ from parl_apps.envs.lookup import canonical_name
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.evaluate import Progress
 from parl_apps.policies.recipe import open_policy
+from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.presets import resolve
 from parl_apps.training.launch import Launch
 from parl_apps.training.train import train
 
@@ -46,7 +48,12 @@ def train_and_plan(settings: CertifySettings, folder: Path, progress: Progress |
         steps = max(DEFAULT_HORIZON, settings.max_frames_per_episode or 0)
         game, training = {"fixed_start": True, "max_episode_steps": steps, **game}, _PADDLE_TRAINING
     # Planned on a stand-in, so that a mistake shows before the training.
-    plan = ProofPlan.make(settings, replace(open_policy("random", game), source="a new DQN", task="dqn"))
+    untrained: dict[str, Any] = {
+        "source": "a new DQN",
+        "task": "dqn",
+        "settings": resolve(find_task("dqn"), game),
+    }
+    plan = ProofPlan.make(settings, replace(open_policy("random", game), **untrained))
     logging.getLogger(__name__).info("No POLICY was given, so a DQN is trained first, on noisy observations.")
     train(
         "dqn",

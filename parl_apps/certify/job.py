@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from parl_apps.policies.evaluate import Progress
 from parl_apps.rollout.episodes import play_episodes
 from parl_apps.rollout.pool import Pool
 from parl_apps.rollout.seeds import Purpose, draw_seeds
+from parl_apps.tasks.contract import Behaviour
 
 _RANGE_STEPS = 500
 
@@ -78,7 +78,7 @@ class Job:
 
     @cached_property
     def attacker(self) -> Attacker:
-        return Attacker("dqn", self._dqn, self.sigma)
+        return Attacker(self._behaviour, self.plan.spec.discrete, self.sigma)
 
     @cached_property
     def prover(self) -> SmoothedAgent:
@@ -102,12 +102,12 @@ class Job:
         return [q_MA for answer in self.pool.gather() for q_MA in answer]
 
     @cached_property
-    def _dqn(self) -> Any:
-        return self.plan.recipe.build_agent()
+    def _behaviour(self) -> Behaviour:
+        return self.plan.recipe.behaviour()
 
     @cached_property
     def _smoothing(self) -> Smoothing:
-        return Smoothing(self._dqn)
+        return Smoothing(self._behaviour, self.plan.spec)
 
     @cached_property
     def _q_range(self) -> tuple[float, float] | None:
@@ -119,7 +119,7 @@ class Job:
             return settings.q_range[0], settings.q_range[1]
         episodes, draws = (2, 4) if recipe.spec.pixels else (10, 32)
         steps = min(max(_RANGE_STEPS, self.plan.horizon), recipe.spec.max_steps)
-        finder = _RangeFinder(self, self._dqn, draws, steps)
+        finder = _RangeFinder(self, self._behaviour, draws, steps)
         rng = np.random.default_rng(self.seed(Draws.RANGE))
         with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), episodes)) as env:
             play_episodes(env, finder, draw_seeds(Purpose.SCORING, episodes, rng), rng, n_envs=episodes)
@@ -132,7 +132,7 @@ class Job:
 @dataclass
 class _RangeFinder:
     job: Job
-    agent: Any
+    behaviour: Behaviour
     draws: int
     max_steps: int
     steps: int = 0
@@ -145,7 +145,7 @@ class _RangeFinder:
         self.steps += 1
         obs_EO = network_input(step.obs_ENO[:, 0])
         noise_DEO = np.float32(self.job.sigma) * rng.standard_normal((self.draws, *obs_EO.shape), np.float32)
-        q_BA = self.agent.q_values(np.concatenate(obs_EO + noise_DEO))
+        q_BA = self.behaviour.scores_alone(np.concatenate(obs_EO + noise_DEO), self.job.plan.spec)
         q_EA = q_BA.reshape(self.draws, len(obs_EO), -1).mean(axis=0)
         if not np.isfinite(q_EA).all():
             raise RunError("the network's Q values are not finite, so nothing can be certified")

@@ -87,7 +87,9 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
                 job.report(len(survived), result.steps or 0, "attacking")
                 obs_ENO, mask_ENA = (part.repeat(len(epsilon_E), 0) for part in (step.obs_ENO, step.mask_ENA))
                 copies = replace(step, obs_ENO=obs_ENO, mask_ENA=mask_ENA)
-                attacked_ENO = job.attacker.perturb(copies, np.empty(0, np.float32), epsilon_E, rng)
+                attacked_ENO = job.attacker.perturb(
+                    copies, np.empty((len(epsilon_E), 1, 0), np.float32), epsilon_E, rng
+                )
                 survived.append([job.pilot.predict(obs_NO[0]) == action for obs_NO in attacked_ENO])
             return action
 

@@ -15,6 +15,8 @@ from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.tasks.contract import Behaviour
+from parl_apps.tasks.lookup import find_task
 
 DEFAULT_HORIZON = 200
 EARLY_STOP_SHARE = 0.1
@@ -94,6 +96,11 @@ class ProofPlan:
         radius = largest_radius(self.settings.m, self.delta, self.settings.bound, 1.0)
         return not round_down(np.array(radius), 1.0)
 
+    def _blank_behaviour(self) -> Behaviour:
+        from parl_apps.tasks.building import make_behaviour  # loads Paddle
+
+        return make_behaviour(find_task(str(self.recipe.task)), self.recipe.settings, self.recipe.spec)
+
     def _check(self) -> None:
         method, spec = self.settings.method, self.spec
         if self.settings.attack and self.recipe.task is None:
@@ -105,9 +112,11 @@ class ProofPlan:
                     "give them as --score-range LOW HIGH"
                 )
             return
-        if self.recipe.task != "dqn" or spec.n_agents > 1 or spec.n_actions < 2:
+        chooses_alone = spec.discrete and spec.n_agents == 1 and spec.n_actions > 1
+        if not (chooses_alone and self.recipe.task and self._blank_behaviour().memory_size == 0):
             raise UserError(
-                f"--method {method} certifies a DQN policy that plays alone and has a choice of actions; "
+                f"--method {method} certifies a network with no memory, such as DQN's, that plays alone "
+                "and has a choice of actions; "
                 f"for {self.recipe.source} on {spec.name}, use --method gre"
             )
         if method == "lore":

@@ -54,14 +54,14 @@ class Sampler:
 
     @cached_property
     def _smoothing(self) -> Smoothing:
-        return Smoothing(self._policy)
+        return Smoothing(self._recipe.behaviour(), self._recipe.spec)
 
     def _play(self, request: PlayNoisy) -> list[float]:
         if self._env is None:
             self._env = make_env(self._game, self._n_envs)
         policy: Policy = NoisyPolicy(self._policy, request.sigma)
         if request.epsilon:
-            attacker = Attacker(str(self._recipe.task), self._policy, request.sigma)
+            attacker = Attacker(self._policy.behaviour, self._recipe.spec.discrete, request.sigma)
             policy = AttackedPolicy(policy, attacker, np.full(self._n_envs, request.epsilon))
         rng = np.random.default_rng(request.seed)
         seeds = draw_seeds(Purpose.SCORING, request.episodes, rng)

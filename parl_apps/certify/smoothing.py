@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from parl_apps.envs.contract import Array, Floats, Step, network_input
+from parl_apps.envs.contract import Array, EnvSpec, Floats, Step, network_input
 from parl_apps.errors import RunError
+from parl_apps.nets.fused.dqn import MIRRORS
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.runtime.watchdog import tick
+from parl_apps.tasks.contract import Behaviour
 from parl_apps.tasks.dqn.model import NATURE_CONVOLUTIONS, QNetwork
+from parl_apps.tasks.fusion import close, obstacle
 
 MAX_KEPT_BYTES = 768 * 1024 * 1024
 """Noise beyond this, in one process, is drawn again from its seed at each use."""
@@ -78,18 +81,22 @@ class SmoothedModel(parl.Model):
 
 
 class Smoothing(parl.Algorithm):
-    """On the CPU, the stock CNN goes through `SmoothedModel`. All else takes the DQN agent's batched pass: a
-    vector's noise gains nothing by being pushed through, and a user's model may not start with such a layer.
+    """On the CPU, the stock CNN goes through `SmoothedModel`. All else takes the Behaviour's own pass: a
+    vector's noise gains nothing by being pushed through, and another model may not start with such a layer.
     """
 
-    def __init__(self, dqn: Any) -> None:
-        self.model = SmoothedModel(dqn.acting_model)
-        self._q_values = dqn.q_values
-        convs = dqn.acting_model.convs if type(dqn.acting_model) is QNetwork else []
-        self._pushes = len(convs) > 0 and convs[0].weight.place.is_cpu_place()
+    def __init__(self, behaviour: Behaviour, spec: EnvSpec) -> None:
+        self.model = SmoothedModel(behaviour.model)
+        self._q_values = partial(behaviour.scores_alone, spec=spec)
+        self._pushes = spec.pixels and not obstacle(behaviour.model, QNetwork, MIRRORS) and self._agrees(spec)
         self._sigma = 0.0
         self._kept: dict[tuple[Bank, int], Floats] = {}
         self._kept_bytes = 0
+
+    def _agrees(self, spec: EnvSpec) -> bool:
+        obs_MO = np.random.default_rng(0).random((3, *spec.obs_shape), np.float32)
+        pushed_MA = self.model.forward(self.model.first_layer(obs_MO[:1]), self.model.push(obs_MO))
+        return close(pushed_MA, self._q_values(obs_MO[0] + obs_MO), 1e-3)
 
     def sample(self, obs_O: Array, bank: Bank, chunks: Sequence[int]) -> list[Floats]:
         """Each chunk's Q values, `[M, A]`."""

@@ -63,6 +63,13 @@ def _help(settings: type[Settings], name: str, default: Any) -> str:
     return text.replace("%", "%%")
 
 
+def _defaults(settings: type[Settings], shown: Settings | None) -> dict[str, Any]:
+    stated = {name: field for name, field in settings.model_fields.items() if not field.is_required()}
+    return {name: field.get_default(call_default_factory=True) for name, field in stated.items()} | dict(
+        shown or {}
+    )
+
+
 def add_settings(
     parser: argparse.ArgumentParser,
     settings: type[Settings],
@@ -74,7 +81,7 @@ def add_settings(
 
     `shown` holds the defaults to print, where a preset changes them. Hidden flags work, but are not listed.
     """
-    group, defaults = parser.add_argument_group("settings [and their defaults]"), dict(shown or settings())
+    group, defaults = parser.add_argument_group("settings [and their defaults]"), _defaults(settings, shown)
     for name, field in settings.model_fields.items():
         flags = [
             _flag(name),
@@ -86,14 +93,16 @@ def add_settings(
                 f"--no-{flags[0][2:]}", **options, action="store_const", const=False, help=argparse.SUPPRESS
             )
             options |= {"nargs": "?", "const": True, "metavar": "true|false"}
-        elif get_origin(field.annotation) in (tuple, dict):
+        elif get_origin(field.annotation) in (tuple, list, dict):
             options["nargs"] = "+"
         elif get_origin(field.annotation) is Literal:
             options["metavar"] = "|".join(map(str, get_args(field.annotation)))
         group.add_argument(
             *flags,
             **options,
-            help=argparse.SUPPRESS if name in hide else _help(settings, name, defaults[name]),
+            help=argparse.SUPPRESS
+            if name in (*hide, "map_content")
+            else _help(settings, name, defaults.get(name)),
         )
     for name, (_, _, text) in settings.shorthands.items():
         group.add_argument(
@@ -108,6 +117,14 @@ def given(args: argparse.Namespace) -> dict[str, Any]:
         for name, value in vars(args).items()
         if name.startswith(_SETTING)
     }
+
+
+def peek(parser: argparse.ArgumentParser, names: Sequence[str]) -> dict[str, str]:
+    """Those flags that decide which others there are."""
+    early = Parser(prog=parser.prog, add_help=False)
+    for name in names:
+        early.add_argument(_flag(name), default=argparse.SUPPRESS)
+    return vars(early.parse_known_args([_hyphenated(word) for word in parser.get_default("arguments")])[0])
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -19,6 +19,7 @@ COMMANDS = {
     "qmix": ("train", "Train QMIX on a team battle"),
     "ddpg": ("train", "Train DDPG on Tennis, or another game with continuous actions"),
     "dqn": ("train", "Train DQN on the paddle game, or another game with discrete actions"),
+    "train": ("train", "Train an algorithm of your own, named as MODULE:TASK"),
     "resume": ("resume", "Go on with a run from its last checkpoint"),
     "eval": ("evaluate", "Score a policy on fresh episodes"),
     "replay": ("replay", "Write an episode as a GIF or an MP4"),
@@ -45,7 +46,7 @@ def read_command(arguments: Sequence[str]) -> "argparse.Namespace":
         raise unknown_name("command", arguments[0], COMMANDS)
     module = importlib.import_module(f"parl_apps.cli.{COMMANDS[command][0]}")
     parser = Parser(prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")
-    parser.set_defaults(command=command, module=module)
+    parser.set_defaults(command=command, module=module, arguments=arguments[1:])
     module.add_arguments(parser)
     return parser.read(arguments[1:])
 
@@ -70,6 +71,10 @@ def _run(arguments: Sequence[str], whole_process: bool = False) -> int:
     try:
         return _dispatch(arguments, whole_process)
     except (UserError, RunError, OSError) as error:
+        from parl_apps.user_code import is_at_fault
+
+        if isinstance(error, OSError) and is_at_fault(error):
+            raise
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
 

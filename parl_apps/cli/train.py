@@ -1,15 +1,15 @@
-"""`qmix`, `dqn` and `ddpg`."""
+"""Each stock task, and `train MODULE:TASK`."""
 
 import argparse
 from typing import Any
 
 from parl_apps.cli.display import progress_display, say
-from parl_apps.cli.flags import add_json, add_settings, given
+from parl_apps.cli.flags import add_json, add_settings, given, peek
 from parl_apps.cli.json_output import print_json
 from parl_apps.cli.scores import score_table, seed_table
 from parl_apps.envs.lookup import options_of
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.tasks.lookup import TASK_NAMES, find_task
+from parl_apps.tasks.presets import resolve, settings_class
 
 # Whose options each command's --help lists.
 _GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}
@@ -50,8 +50,16 @@ def _print_run(summary: dict[str, Any]) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    command = parser.get_default("command")
+    command = name = parser.get_default("command")
     parser.usage = "%(prog)s [FLAGS]"
+    if command == "train":
+        parser.usage = "%(prog)s MODULE:TASK [FLAGS]"
+        parser.add_argument(
+            "task", metavar="MODULE:TASK", help="A subclass of api.Task; see docs/own-method.md."
+        )
+        name = next(iter(parser.get_default("arguments")), "-")
+    else:
+        parser.set_defaults(task=command)
     parser.epilog = "The defaults shown are those of the default game; another --env brings its own preset."
     parser.add_argument(
         "--config", metavar="FILE", help="A YAML file of settings, or a shipped preset's name."
@@ -61,19 +69,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seeds", nargs="+", metavar="N", help="Train each of these seeds, into one folder.")
     add_launch_arguments(parser)
-    others = [game for name, games in _GAMES.items() if name != command for game in games.split()]
-    task = find_task(command)
+    if name.startswith("-"):
+        if name not in ("-", "-h", "--help"):
+            parser.error("name the task first: train MODULE:TASK [FLAGS]")
+        return
+    others = [game for task, games in _GAMES.items() if task != name for game in games.split()]
+    task = find_task(name)
+    early = peek(parser, ["config", *task.settings.code_fields])
+    settings = settings_class(task, early.pop("config", None), early)
+    shown = resolve(task, {}) if name in TASK_NAMES else None
     add_settings(
-        parser, task.settings, shown=resolve(task, {}), hide=[o for game in others for o in options_of(game)]
+        parser, settings, shown=shown, hide=[option for game in others for option in options_of(game)]
     )
 
 
 def run(args: argparse.Namespace) -> None:
     from parl_apps import api
 
-    with progress_display(args.command, "steps") as progress:
+    with progress_display(args.task.rpartition(":")[2], "steps") as progress:
         summary = api.train(
-            args.command,
+            args.task,
             config=args.config,
             output=args.output,
             seeds=args.seeds,

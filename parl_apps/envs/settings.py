@@ -99,11 +99,10 @@ class GameSettings(Settings):
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """From Python, a game or a model may be given as the class itself."""
+        """From Python, a game may be given as the class itself."""
         named = super().by_field_name(values)
-        for field, prefix in (("env", "python:"), ("model", "")):
-            if callable(named.get(field)):
-                named[field] = prefix + user_code.name_for(named[field])
+        if callable(named.get("env")):
+            named["env"] = "python:" + user_code.name_for(named["env"])
         return named
 
     def __getstate__(self) -> dict[Any, Any]:

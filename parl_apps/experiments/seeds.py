@@ -20,6 +20,7 @@ from parl_apps.runs.files import FORMAT_VERSION, whole_file
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, read_config
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.children import Child
+from parl_apps.tasks.contract import Task
 from parl_apps.tasks.lookup import find_task
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
@@ -38,7 +39,7 @@ def is_experiment(folder: str | Path) -> bool:
 
 
 def create_experiment(
-    task: str,
+    task: str | type[Task],
     seeds: Sequence[int | str],
     config: str | Path | None,
     output: str | Path | None,
@@ -62,10 +63,12 @@ def create_experiment(
     folder = new_folder(chosen_folder, plan.label)
     for seed in numbers:
         (folder / f"seed-{seed}").mkdir()
-        RunFolder(folder / f"seed-{seed}").write_config(task, {**shared, "seed": seed})
+        RunFolder(folder / f"seed-{seed}").write_config(plan.task.name, {**shared, "seed": seed})
     with whole_file(folder / EXPERIMENT_FILE) as file:
         yaml.safe_dump(
-            {"format_version": FORMAT_VERSION, "task": task, "seeds": numbers}, file, encoding="utf-8"
+            {"format_version": FORMAT_VERSION, "task": plan.task.name, "seeds": numbers},
+            file,
+            encoding="utf-8",
         )
     return folder
 
@@ -76,7 +79,7 @@ def _runs_at_once(plan: Plan, launch: Launch) -> int:
     # A learner fills a core; its one actor mostly waits for it.
     actors, free_slots = max(1, plan.settings.actors), launch.free_slots(plan.settings.actors)
     by_cores = cores // actors if free_slots is None else min(cores, free_slots // actors)
-    by_memory = int(available_bytes() // (plan.replay.full_bytes + _BYTES_BESIDE_THE_BUFFER))
+    by_memory = int(available_bytes() // (plan.memory_bytes + _BYTES_BESIDE_THE_BUFFER))
     return max(1, min(by_cores, by_memory))
 
 

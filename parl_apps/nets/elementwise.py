@@ -1,4 +1,4 @@
-"""Element-wise pieces of the fast pass.
+"""Element-wise pieces of the kernels.
 
 Loops stay in float32, call no library function and never write to one array at two offsets: each of those
 would keep the compiler from vectorising them.

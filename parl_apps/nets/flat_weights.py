@@ -1,10 +1,17 @@
 """A model's parameters as one flat array, so that an update is one pass instead of one per tensor."""
 
+from itertools import accumulate, pairwise
+from typing import Any
+
 import numpy as np
 from numba import njit
 
-from parl_apps.envs.contract import Floats
+from parl_apps.envs.contract import Array, Floats
+from parl_apps.nets import tensors
 from parl_apps.runtime.backend import paddle
+
+Flat = Any
+"""A NumPy array on the CPU; a Paddle tensor on a GPU."""
 
 
 @njit(cache=True, nogil=True)
@@ -16,47 +23,63 @@ def _blend(values: Floats, towards: Floats, tau: np.float32) -> None:
 class FlatWeights:
     """On the CPU the layer's parameters share this array's memory, so NumPy and Paddle see the same numbers.
 
+    On a GPU `values` is a tensor there, which `pull` and `publish` keep in step with the parameters.
     Make one per layer, after any `deepcopy` of it: a second would take the parameters from the first.
     """
 
     def __init__(self, layer: paddle.nn.Layer) -> None:
         self.parameters: dict[str, paddle.Tensor] = dict(layer.named_parameters())
-        self.values: Floats = np.concatenate([p.numpy().ravel() for p in self.parameters.values()])
-        self.named = self.split(self.values)
-        self.on_cpu = all(p.place.is_cpu_place() for p in self.parameters.values())
-        if self.on_cpu:
-            for name, parameter in self.parameters.items():
-                parameter.get_tensor().set(self.named[name], paddle.CPUPlace(), True)  # True: no copy
+        ends = accumulate((int(np.prod(p.shape)) for p in self.parameters.values()), initial=0)
+        self.spans = {name: slice(*span) for name, span in zip(self.parameters, pairwise(ends), strict=True)}
+        self.on_host = all(tensors.on_host(parameter) for parameter in self.parameters.values())
+        self.library: Any = np if self.on_host else paddle
+        self.values = self.placed(np.concatenate([p.numpy().ravel() for p in self.parameters.values()]))
+        self.named: dict[str, Floats] = self.split(self.values) if self.on_host else {}
+        for name, view in self.named.items():
+            self.parameters[name].get_tensor().set(view, paddle.CPUPlace(), True)  # True: no copy
 
-    def split(self, flat: Floats) -> dict[str, Floats]:
-        """Views of an array laid out like `values`, one in the shape of each parameter."""
-        views, start = {}, 0
-        for name, parameter in self.parameters.items():
-            stop = start + int(np.prod(parameter.shape))
-            views[name] = flat[start:stop].reshape(parameter.shape)
-            start = stop
-        return views
+    def placed(self, array: Array) -> Flat:
+        """A copy, where the weights are."""
+        return np.array(array, np.float32, order="C") if self.on_host else paddle.to_tensor(array, "float32")
+
+    def fetched(self, flat: Flat) -> Floats:
+        """A copy in NumPy."""
+        return flat.copy() if self.on_host else flat.numpy()
+
+    def split(self, flat: Flat) -> dict[str, Flat]:
+        """The parts of an array laid out like `values`, in the shapes of the parameters.
+
+        NumPy's are views.
+        """
+        return {name: flat[self.spans[name]].reshape(p.shape) for name, p in self.parameters.items()}
 
     def publish(self) -> None:
-        """Call after writing to `values`: a GPU holds its own copy."""
-        if not self.on_cpu:
-            for name, parameter in self.parameters.items():
-                parameter.set_value(self.named[name])
+        """Call after changing `values`."""
+        if not self.on_host:
+            with paddle.no_grad():
+                for name, part in self.split(self.values).items():
+                    self.parameters[name].copy_(part.contiguous(), False)
 
     def pull(self) -> None:
-        """Call after writing to the layer, as `set_state_dict` does: a GPU holds its own copy."""
-        if not self.on_cpu:
-            for name, parameter in self.parameters.items():
-                self.named[name][...] = parameter.numpy()
+        """Call before using `values`: loading weights, or a batch norm, may have written to the layer."""
+        if not self.on_host:
+            self.values = paddle.concat([p.detach().flatten() for p in self.parameters.values()])
+
+    def read(self) -> Floats:
+        self.pull()
+        return self.fetched(self.values)
 
     def assign(self, values: Floats) -> None:
-        self.values[:] = values
+        self.values[:] = self.placed(values)
         self.publish()
 
     def blend_towards(self, other: "FlatWeights", tau: float) -> None:
         """Move a share `tau` of the way to another model's weights; 1 copies them exactly."""
+        other.pull()
         if tau == 1:
             self.values[:] = other.values
-        else:
+        elif self.on_host:
             _blend(self.values, other.values, np.float32(tau))
+        else:
+            self.values += tau * (other.values - self.values)
         self.publish()

@@ -1,4 +1,4 @@
-"""Adam and RMSprop over flat weights, with gradient clipping.
+"""Adam and RMSprop over flat weights, with gradient clipping, on the CPU or wherever the weights are.
 
 Paddle's own optimisers pay an operation's overhead per tensor, key their state by auto-generated names,
 and put RMSprop's epsilon inside the square root, which shrinks early steps some thirty times against the
@@ -12,7 +12,8 @@ import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Floats, Snapshot
-from parl_apps.nets.flat_weights import FlatWeights
+from parl_apps.nets.flat_weights import Flat, FlatWeights
+from parl_apps.nets.tensors import array_view
 from parl_apps.runtime.backend import paddle
 
 # Decay of the mean gradient, decay of the mean square, epsilon.
@@ -42,43 +43,62 @@ class Optimizer:
         kind: Literal["adam", "rmsprop"] = "adam",
     ) -> None:
         self.weights, self.lr, self.clip_norm, self.kind = weights, lr, clip_norm, kind
-        self.grad: Floats = np.zeros_like(weights.values)
-        self.grads = weights.split(self.grad)
-        """Views of `grad` by parameter name, for a hand-written backward pass to fill."""
-        self._mean = np.zeros_like(weights.values)
-        self._square = np.zeros_like(weights.values)
+        self.grad, self._mean, self._square = (weights.library.zeros_like(weights.values) for _ in range(3))
+        self.grads = weights.split(self.grad) if weights.on_host else {}
+        """On the CPU, views of `grad` by parameter name, for a fused backward pass to fill."""
         self.steps = 0
+        # Frozen layers and a batch norm's statistics are parameters too, and must not decay.
+        learned = [np.full(int(np.prod(p.shape)), not p.stop_gradient) for p in weights.parameters.values()]
+        self._decaying = 1.0 if all(map(np.all, learned)) else weights.placed(np.concatenate(learned))
 
-    def step(self) -> float:
-        """Descend along `grad`. Returns its norm before clipping."""
+    def clear(self) -> None:
+        """Call before a backward pass: another loss may have flowed through these parameters."""
+        for parameter in self.weights.parameters.values():
+            parameter.clear_gradient()
+
+    def collect(self) -> None:
+        """Take the gradient that Paddle's backward pass has left on the parameters."""
+        parameters = self.weights.parameters
+        if self.weights.on_host:
+            for name, parameter in parameters.items():
+                grad = parameter.grad
+                self.grads[name][...] = 0 if grad is None else array_view(grad)
+        else:
+            parts = (paddle.zeros_like(p) if p.grad is None else p.grad for p in parameters.values())
+            self.grad = paddle.concat([part.detach().flatten() for part in parts])
+
+    def step(self, shrink: float = 0.0) -> float:
+        """Shrink the weights by that share, and descend along `grad`. Returns its norm before clipping."""
+        self.weights.pull()
+        if shrink:
+            self.weights.values *= 1 - shrink * self._decaying
         norm = math.sqrt(self.grad @ self.grad)
         self.steps += 1
-        mean_decay, square_decay, epsilon = _CONSTANTS[self.kind]
-        constants = (
-            self.clip_norm / norm if self.clip_norm and norm > self.clip_norm else 1.0,
-            self.lr / (1 - mean_decay**self.steps),
-            1 / (1 - square_decay**self.steps) if self.kind == "adam" else 1.0,
-            1 - mean_decay,
-            1 - square_decay,
-            epsilon,
-        )
-        _descend(self.weights.values, self.grad, self._mean, self._square, np.array(constants, np.float32))
+        self._descend(norm, self.clip_norm / norm if self.clip_norm and norm > self.clip_norm else 1.0)
         self.weights.publish()
         return norm
 
-    def backward(self, loss: paddle.Tensor) -> None:
-        """Fill `grad` by Paddle's autograd."""
-        parameters = self.weights.parameters
-        # Another loss may have flowed through these parameters, as an actor's does through its critic.
-        for parameter in parameters.values():
-            parameter.clear_gradient()
-        loss.backward()
-        for name, parameter in parameters.items():
-            self.grads[name][...] = 0 if parameter.grad is None else parameter.grad.numpy()
+    def _descend(self, norm: float, grad_scale: float) -> None:
+        mean_decay, square_decay, epsilon = _CONSTANTS[self.kind]
+        step_size = self.lr / (1 - mean_decay**self.steps)
+        square_scale = 1 / (1 - square_decay**self.steps) if self.kind == "adam" else 1.0
+        if self.weights.on_host:
+            constants = (grad_scale, step_size, square_scale, 1 - mean_decay, 1 - square_decay, epsilon)
+            _descend(
+                self.weights.values, self.grad, self._mean, self._square, np.array(constants, np.float32)
+            )
+        else:
+            self._follow(self.grad * grad_scale, mean_decay, square_decay)
+            self.weights.values -= step_size * self._mean / ((self._square * square_scale).sqrt() + epsilon)
+
+    def _follow(self, grad: Flat, mean_decay: float, square_decay: float) -> None:
+        self._mean += (1 - mean_decay) * (grad - self._mean)
+        self._square += (1 - square_decay) * (grad * grad - self._square)
 
     def snapshot(self) -> Snapshot:
-        return {"mean": self._mean.copy(), "square": self._square.copy(), "steps": np.array(self.steps)}
+        fetched = self.weights.fetched
+        return {"mean": fetched(self._mean), "square": fetched(self._square), "steps": np.array(self.steps)}
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._mean[:], self._square[:] = snapshot["mean"], snapshot["square"]
+        self._mean, self._square = (self.weights.placed(snapshot[name]) for name in ("mean", "square"))
         self.steps = int(snapshot["steps"])

@@ -1,9 +1,13 @@
-"""What QMIX regresses on, as pure functions of a batch's rows."""
+"""What values are regressed on: best actions and returns, as pure functions of a batch's rows."""
 
 import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Array, Flags, Floats
+
+
+def best_available(q_BA: Floats, mask_BA: Flags) -> Array:
+    return np.where(mask_BA, q_BA, -np.inf).argmax(axis=-1)
 
 
 @njit(cache=True, nogil=True)
@@ -40,17 +44,3 @@ def lambda_returns(
                     (1 - td_lambda) * value + td_lambda * return_RV[row, v]
                 )
     return return_RV
-
-
-def td_loss(q_RV: Floats, return_RV: Floats, acted_R: Flags) -> tuple[float, float, Floats]:
-    """The mean squared TD error, the mean absolute one, and the former's gradient by `q_RV`.
-
-    Every action counts, an episode's last above all: that is where a win is paid.
-    """
-    if q_RV.shape != return_RV.shape or q_RV.shape[:-1] != acted_R.shape:
-        raise ValueError(
-            f"expected shapes [R, V], [R, V], [R]; got {q_RV.shape, return_RV.shape, acted_R.shape}"
-        )
-    error_RV, count = (q_RV - return_RV) * acted_R[:, None], int(acted_R.sum()) * q_RV.shape[1]
-    squared, absolute = float(np.square(error_RV).sum()), float(np.abs(error_RV).sum())
-    return squared / count, absolute / count, error_RV * (2 / count)

@@ -4,10 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from parl_apps.envs.contract import Snapshot
 
 if TYPE_CHECKING:
     from parl_apps.runtime.backend import paddle
+
+
+def draw_weights(layer: paddle.nn.Layer, bound: float, rng: np.random.Generator | None = None) -> None:
+    """Uniform first weights. Those from `rng` depend on neither Paddle's version nor the device."""
+    for parameter in layer.parameters():
+        if rng is None:
+            parameter.set_value(parameter.detach().clone().uniform_(-bound, bound))
+        else:
+            parameter.set_value(rng.uniform(-bound, bound, parameter.shape).astype(np.float32))
 
 
 def weights_of(layer: paddle.nn.Layer) -> Snapshot:

@@ -27,7 +27,7 @@ def _inference_files(recipe: PolicyRecipe, device: str) -> dict[str, bytes]:
     from parl_apps.runtime.backend import paddle
 
     select_device(device)
-    layer, inputs = recipe.build_agent().for_inference(recipe.spec)
+    layer, inputs = recipe.behaviour().for_inference(recipe.spec)
     signature = [paddle.static.InputSpec([None, *shape], "float32", name) for name, shape in inputs.items()]
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # remarks on Paddle's own tracing

@@ -1,15 +1,17 @@
 """A trained policy for a user's own game loop."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parl_apps.envs.contract import Array, Step
+from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.tasks.contract import opening_step
 
 
 class Player:
@@ -32,16 +34,8 @@ class Player:
             if given.shape != (*team, *needed):
                 raise UserError(f"{name} has shape {given.shape}, but {spec.name} needs {(*team, *needed)}")
         obs_NO = obs_NO.astype(np.uint8 if spec.pixels else np.float32)
-        not_over_E = np.zeros(1, bool)
-        step = Step(
-            obs_ENO=obs_NO.reshape(1, spec.n_agents, *spec.obs_shape),
-            state_ES=np.zeros((1, spec.state_size), np.float32),
-            mask_ENA=mask_NA.reshape(1, spec.n_agents, -1),
-            reward_EN=np.zeros((1, spec.n_agents), np.float32),
-            terminated_E=not_over_E,
-            truncated_E=not_over_E,
-            crashed_E=not_over_E,
-        )
+        step = opening_step(spec, obs_NO.reshape(1, spec.n_agents, *spec.obs_shape))
+        step = replace(step, mask_ENA=mask_NA.reshape(1, spec.n_agents, -1))
         action_EN, self._memory_ENM = self._policy.act(step, self._memory_ENM, self._rng)
         return action_EN[0] if team else action_EN[0, 0]
 

@@ -19,11 +19,13 @@ from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.runs.weights_files import read_arrays
+from parl_apps.tasks.contract import Behaviour, Greedy
 from parl_apps.tasks.lookup import check_fit, find_task
 from parl_apps.tasks.presets import resolve
 
 if TYPE_CHECKING:
-    from parl_apps.tasks.agent import TaskAgent
+    from parl_apps.runtime.backend import paddle
+    from parl_apps.tasks.learner import Learner
 
 BASELINES = ("random", "heuristic")
 # A reader returns None if the arrays are not its kind, and raises if they are but do not fit the game.
@@ -51,7 +53,7 @@ class PolicyRecipe:
     def build(self, env: BatchEnv | None = None) -> Policy:
         """A heuristic is made for the `env` that it will play."""
         if self.task is not None:
-            return self.build_agent()
+            return Greedy(self.behaviour())
         if self.source == "random":
             return RandomPolicy(self.spec)
         if env is None:
@@ -61,17 +63,26 @@ class PolicyRecipe:
             raise UserError(f"{self.spec.name} has no scripted heuristic; `random` plays any game")
         return env.heuristic()
 
-    def build_agent(self) -> TaskAgent:
-        agent = find_task(str(self.task)).make_agent(self.settings, self.spec)
-        self.load_into(agent)
-        return agent
+    def behaviour(self) -> Behaviour:
+        from parl_apps.tasks.building import make_behaviour  # loads Paddle
 
-    def load_into(self, agent: TaskAgent) -> None:
-        layer = agent.acting_model if self.acting_only else agent.alg.model
-        if differences := shape_differences(layer, self.weights):
+        task = find_task(str(self.task))
+        behaviour = make_behaviour(task, self.settings, self.spec)
+        prefix = f"{task.acting_part}." if task.acting_part and not self.acting_only else ""
+        self._load(
+            behaviour.model,
+            {k.removeprefix(prefix): w for k, w in self.weights.items() if k.startswith(prefix)},
+        )
+        return behaviour
+
+    def load_into(self, learner: Learner) -> None:
+        self._load(learner.behaviour.model if self.acting_only else learner.model, self.weights)
+        learner.adopt_weights()
+
+    def _load(self, layer: paddle.nn.Layer, weights: Snapshot) -> None:
+        if differences := shape_differences(layer, weights):
             raise UserError(f"{self.source} does not fit {self.spec.name}: {'; '.join(differences[:3])}")
-        load_weights(layer, self.weights)
-        agent.adopt_weights()
+        load_weights(layer, weights)
 
 
 def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSettings:
@@ -101,14 +112,16 @@ def _weights_path(source: str) -> Path:
 
 def _check_named_in_the_open(path: Path, policy: PolicyFile) -> None:
     """A weights file alone must not start a program or import code: a readable config.yaml has to agree."""
-    env, model = str(policy.settings.get("env")), policy.settings.get("model")
-    if not (model or names_code(env)):
+    named = {field: str(policy.settings.get(field)) for field in ("env", "model", "mixer", "algorithm")}
+    code = {field: name for field, name in {**named, "task": policy.task}.items() if ":" in name}
+    if len(code) == ("env" in code) and not names_code(named["env"]):
         return
     config = RunFolder(path.resolve().parent.parent).config
-    values = read_config(config)[1] if config.is_file() else {}
-    if (values.get("env"), values.get("model", "null")) != (env, model or "null"):
-        code = f"{env} with the model {model}" if model else env
-        raise UserError(f"{path} asks to run {code}; if you trust that, name the game with --env")
+    task, values = read_config(config) if config.is_file() else (None, {})
+    if any({**values, "task": task}.get(field) != name for field, name in code.items()):
+        classes = " and ".join(f"the {field} {name}" for field, name in code.items() if field != "env")
+        asked = f"{named['env']} with {classes}" if classes else named["env"]
+        raise UserError(f"{path} asks to run {asked}; if you trust that, name the game with --env")
 
 
 def open_policy(
@@ -130,7 +143,7 @@ def open_policy(
     if ours is not None:
         task = find_task(ours.task)
         check_fit(task, spec)
-        settings = task.settings.parse({**ours.settings, **game.model_dump()})
+        settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         return PolicyRecipe(source, game, spec, task.name, settings, ours.weights)
     arrays = read_arrays(path)
     for name, import_weights in _READERS:

@@ -43,6 +43,14 @@ class EpisodeBatch:
     def n_transitions(self) -> int:
         return int(self.acted_R.sum())
 
+    def longest(self, n_episodes: int) -> "EpisodeBatch":
+        running_T = np.minimum(np.diff(self.first_row_T), n_episodes)
+        first_row_T = np.concatenate([[0], np.cumsum(running_T)])
+        row_R = np.arange(first_row_T[-1]) + np.repeat(self.first_row_T[:-1] - first_row_T[:-1], running_T)
+        previous_R = np.where(self.previous_R[row_R] < 0, -1, np.searchsorted(row_R, self.previous_R[row_R]))
+        by_row = (self.obs_RNO, self.state_RS, self.mask_RNA, self.action_RN, self.reward_R, self.acted_R)
+        return EpisodeBatch(first_row_T, previous_R, *(array[row_R] for array in by_row))
+
 
 class EpisodeReplay:
     """Keeps the newest `capacity` episodes, or as many as fit in `max_bytes`, packed in one ring.

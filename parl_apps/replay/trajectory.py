@@ -1,7 +1,8 @@
 """What an actor hands to the learner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -30,10 +31,24 @@ class Trajectory:
     """The row after an episode's last action; its own action and reward mean nothing."""
     terminated_TE: Flags
     """A closing row at which the game really ended, as against one cut short by a time limit."""
+    extras: dict[str, Array] = field(default_factory=dict)
+    """What the Behaviour returned beside its actions, `[T, E, ...]`."""
+    first_memory_ENM: Floats | None = None
+    """What the agents remembered at the first row."""
+    following: "Trajectory | None" = None
+    """The next round's first row, to bootstrap from. Its action and reward are not known yet."""
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Trajectory"]) -> "Trajectory":
         """Several actors' slots as one batch."""
         if len(parts) == 1:
             return parts[0]
-        return cls(*(np.concatenate([getattr(part, f.name) for part in parts], axis=1) for f in fields(cls)))
+
+        def joined(name: str, values: list[Any]) -> Any:
+            if isinstance(values[0], dict):
+                return {key: joined(key, [value[key] for value in values]) for key in values[0]}
+            if isinstance(values[0], Trajectory):
+                return cls.side_by_side(values)
+            return None if values[0] is None else np.concatenate(values, axis=int(name != "first_memory_ENM"))
+
+        return cls(**joined("", [vars(part) for part in parts]))

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from parl_apps.report import figures, tables
+from parl_apps.report import figures, own_metrics, tables
 from parl_apps.report.groups import Comparison, Game, measure_label
 from parl_apps.report.marl_eval import marl_eval_json
 from parl_apps.report.page import Page
@@ -72,6 +72,9 @@ class Contents:
             }
         )
         self._compare(comparison, stem)
+        self._table("metrics", own_metrics.table(game))
+        for metric in own_metrics.names(game)[: own_metrics.MOST_DRAWN]:
+            self._figures({self._stem(f"{stem}-{metric}"): own_metrics.figure(game, metric, self._looks)})
         self._table("runs", tables.runs(game), "Runs")
         self._table("certificates", tables.certificates(game), "Certificates")
         return f"{game.title}\n{about}\n{scores.to_text()}\n"

@@ -11,7 +11,7 @@ from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.lookup import find_task, method_name
 from parl_apps.training.scoreboard import WINDOW, metric_name, solving_measure
 
 _BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"
@@ -51,12 +51,13 @@ def _draw_episodes(axes: Axes, scores: np.ndarray, measure: str) -> None:
 
 def draw_curves(run: RunFolder) -> None:
     summary = run.read_summary()
-    settings = find_task(summary["task"]).settings.parse(read_config(run.config)[1])
+    settings = find_task(summary["task"]).settings.parse_stored(read_config(run.config)[1])
     episodes, solved_at = read_episodes(run.path), summary["solved_at"] or {}
     measure = solving_measure(settings, summary["headline"], list(summary["final"]))
 
     figure = Figure(figsize=(11, 4), layout="constrained")
-    title = f"{summary['task'].upper()} on {summary['final']['game']}, seed {summary['seed']}"
+    method = method_name(summary["task"], vars(settings))
+    title = f"{method} on {summary['final']['game']}, seed {summary['seed']}"
     figure.suptitle(title, parse_math=False)
     evaluation, training = figure.subplots(1, 2)
     _draw_evaluations(evaluation, read_metrics(run.path), summary["headline"])

@@ -57,7 +57,7 @@ def looks_for(games: Sequence[Game]) -> Looks:
 
 
 @contextmanager
-def _drawing(title: str, height_inches: float) -> Iterator[tuple[Axes, Picture]]:
+def drawing(title: str, height_inches: float) -> Iterator[tuple[Axes, Picture]]:
     """The picture is filled in when the block ends."""
     picture: Picture = {}
     with matplotlib.rc_context(_STYLE):
@@ -106,7 +106,7 @@ def learning_curves(game: Game, axis: str, looks: Looks) -> Picture:
     n_keys = len(game.runs) + len(game.baselines) + any(not run.summary for run in runs)
     longest_name = max(map(len, game.runs))
     n_columns = 3 if longest_name < 6 else 2 if longest_name < 16 else 1
-    with _drawing(game.title, 2.2 + 0.15 * -(-n_keys // n_columns)) as (axes, picture):
+    with drawing(game.title, 2.2 + 0.15 * -(-n_keys // n_columns)) as (axes, picture):
         keys = [_draw_algorithm(axes, game, name, axis, scale, looks[name]) for name in game.runs]
         for name, result in game.baselines.items():
             style: Any = {"color": _GREY, "linewidth": 0.8, "linestyle": _BASELINE_DASHES[name], "zorder": 1}
@@ -135,7 +135,7 @@ def _intervals(
     if not all(estimate.interval for _, estimate, _ in rows):
         label += "\n* one run: no interval"
     row_inches = 0.28 + 0.12 * max(name.count("\n") for name in names)
-    with _drawing(title, 0.7 + row_inches * len(rows)) as (axes, picture):
+    with drawing(title, 0.7 + row_inches * len(rows)) as (axes, picture):
         for y, (_, estimate, colour) in enumerate(rows):
             if estimate.interval:
                 low, high = estimate.interval

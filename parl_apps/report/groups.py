@@ -15,10 +15,10 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import unknown_name
 from parl_apps.report.records import Run, Warn
 from parl_apps.report.statistics import Estimate, interquartile_mean, probability_of_improvement
+from parl_apps.tasks.lookup import method_name
 
 _COSMETIC = ("no_graphics", "sc2_replay_dir")
-_MIXERS = {"qmix": "QMIX", "vdn": "VDN", "none": "IQL"}
-ALGORITHMS = (*_MIXERS.values(), "DDPG", "TD3", "DQN")
+ALGORITHMS = ("QMIX", "VDN", "IQL", "DDPG", "TD3", "DQN")
 
 
 def _shown(value: Any) -> str:
@@ -131,7 +131,7 @@ def _game_of(run: Run) -> Game:
 
 def _algorithm_of(run: Run, by: Sequence[str]) -> str:
     settings = run.settings
-    name = _MIXERS.get(settings.get("mixer", ""), "TD3" if settings.get("td3") else run.task.upper())
+    name = method_name(run.task, settings)
     return " ".join([name, *(f"{key}={_shown(settings[key])}" for key in by if key in settings)])
 
 

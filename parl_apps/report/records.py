@@ -16,7 +16,8 @@ from parl_apps.runs.files import check_version
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.lookup import stored_values
+from parl_apps.tasks.metrics import STOCK_METRICS
 from parl_apps.training.scoreboard import metric_name
 
 Warn = Callable[[str], None]
@@ -34,6 +35,8 @@ class Run:
     """Empty until the run has finished."""
     certificates: list[tuple[str, Certificate]] = field(default_factory=list)
     """Each with the policy that it is of: `best` or `latest`."""
+    own_metrics: dict[str, tuple[Array, Array]] = field(default_factory=dict)
+    """Steps and values of what a user's class reported."""
 
     @property
     def name(self) -> str:
@@ -48,11 +51,21 @@ class Run:
         return self.columns[axis], self.columns[metric_name("eval", measure)]
 
 
+def _own_metrics(rows: Sequence[dict[str, float]]) -> dict[str, tuple[Array, Array]]:
+    points: dict[str, list[tuple[float, float]]] = {}
+    for row in rows:
+        for name, value in row.items():
+            short = name.removeprefix("train_")
+            if name != short and name not in STOCK_METRICS and f"eval_{short}" not in row:
+                points.setdefault(short, []).append((row["env_steps"], value))
+    return {name: (np.array(pairs)[:, 0], np.array(pairs)[:, 1]) for name, pairs in points.items()}
+
+
 def _read_run(folder: RunFolder) -> Run:
     task, values = read_config(folder.config)
     if task is None:
         raise UserError("its config.yaml names no task")
-    settings = find_task(task).settings.parse(values).model_dump(mode="json")
+    settings = stored_values(task, values)
     try:
         rows = read_metrics(folder.path)
         if not rows:
@@ -60,7 +73,7 @@ def _read_run(folder: RunFolder) -> Run:
         names = [*AXES, *(name for name in rows[0] if name.startswith("eval_"))]
         columns = {name: np.array([row[name] for row in rows], float) for name in names}
         summary = json.loads(folder.summary.read_bytes()) if folder.summary.exists() else {}
-        run = Run(folder, task, settings, columns, summary)
+        run = Run(folder, task, settings, columns, summary, own_metrics=_own_metrics(rows))
         scores = list(run.curve("env_steps", run.headline)[1])
         if summary:
             check_version(summary["format_version"], folder.summary)

@@ -1,6 +1,5 @@
 """Plays a batch of games a fixed number of rows at a time, restarting each game as it ends."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -8,12 +7,17 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Floats, Restorable, Step
 from parl_apps.replay.trajectory import Trajectory
-from parl_apps.rollout.episodes import CrashGuard, Episode
+from parl_apps.rollout.episodes import CrashGuard, Episode, with_noise
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.watchdog import tick
 
 Games = dict[str, Any]
 """Games in progress, as plain arrays: enough for another process to play on from there."""
+Explore = Callable[[Step, Floats], tuple[Array, Floats, dict[str, Array]]]
+
+
+def _stacked(rows: list[dict[str, Array]]) -> dict[str, Any]:
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 class Collector:
@@ -47,28 +51,23 @@ class Collector:
         self._step = None
 
     def collect(
-        self, explore: Callable[[Step, Floats], tuple[Array, Floats]], n_rows: int, rng: np.random.Generator
+        self, explore: Explore, n_rows: int, rng: np.random.Generator, obs_noise: float = 0.0
     ) -> tuple[Trajectory, list[Episode]]:
-        """The next rows of every slot, and the episodes that ended in them, earliest first."""
+        """The next rows of every slot, and the episodes that ended in them, earliest first.
+
+        Observations are both shown and recorded under `obs_noise`.
+        """
         step = self._step or self._restart(np.ones(len(self._length_E), bool), rng)
-        columns: dict[str, list[Array]] = defaultdict(list)
-        episodes = []
+        first_memory_ENM, rows, extras, episodes = self._memory_ENM.copy(), [], [], []
         for _ in range(n_rows):
             tick()
-            closing_E = step.done_E
-            columns["obs_TENO"].append(
-                (step.obs_ENO[:, :, -1:] if self._env.spec.pixels else step.obs_ENO).copy()
-            )
-            columns["state_TES"].append(step.state_ES.copy())
-            columns["mask_TENA"].append(step.mask_ENA.copy())
-            columns["opening_TE"].append(self._length_E == 0)
-            columns["closing_TE"].append(closing_E)
-            columns["terminated_TE"].append(step.terminated_E.copy())
-
-            action_EN, self._memory_ENM = explore(step, self._memory_ENM)
+            seen = with_noise(step, obs_noise, rng)
+            row = self._row(seen)
+            closing_E = row["closing_TE"]
+            action_EN, self._memory_ENM, extra = explore(seen, self._memory_ENM)
             step = self._env.step(action_EN)
-            columns["action_TEN"].append(action_EN.copy())
-            columns["reward_TEN"].append(step.reward_EN.copy())
+            rows.append({**row, "action_TEN": action_EN.copy(), "reward_TEN": step.reward_EN.copy()})
+            extras.append({name: array.copy() for name, array in extra.items()})
             self._return_EN += step.reward_EN
             self._length_E += ~closing_E
 
@@ -79,7 +78,24 @@ class Collector:
             if restarting_E.any():
                 step = self._restart(restarting_E, rng)
         self._step = step
-        return Trajectory(**{name: np.stack(rows) for name, rows in columns.items()}), episodes
+        unknown = {name: np.zeros_like(rows[-1][name]) for name in ("action_TEN", "reward_TEN")}
+        following = Trajectory(**_stacked([self._row(with_noise(step, obs_noise, rng)) | unknown]))
+        more: dict[str, Any] = {
+            "extras": _stacked(extras),
+            "first_memory_ENM": first_memory_ENM,
+            "following": following,
+        }
+        return Trajectory(**_stacked(rows), **more), episodes
+
+    def _row(self, step: Step) -> dict[str, Array]:
+        return {
+            "obs_TENO": (step.obs_ENO[:, :, -1:] if self._env.spec.pixels else step.obs_ENO).copy(),
+            "state_TES": step.state_ES.copy(),
+            "mask_TENA": step.mask_ENA.copy(),
+            "opening_TE": self._length_E == 0,
+            "closing_TE": step.done_E,
+            "terminated_TE": step.terminated_E.copy(),
+        }
 
     def _restart(self, which_E: Flags, rng: np.random.Generator) -> Step:
         self._memory_ENM[which_E] = self._return_EN[which_E] = self._length_E[which_E] = 0

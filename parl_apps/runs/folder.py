@@ -66,7 +66,8 @@ def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     header = {
         key.lower(): values.pop(key) for key in list(values) if key.lower() in ("format_version", "task")
     }
-    task = str(header["task"]).lower() if "task" in header else None
+    task = str(header["task"]) if "task" in header else None
+    task = task if task is None or ":" in task else task.lower()  # MODULE:TASK keeps its case
     return task, current_settings(task, values, header.get("format_version", RUN_VERSION), path)
 
 

@@ -35,4 +35,26 @@ def state_from_version_1(state: Mapping[str, Any], path: Path) -> dict[str, Any]
     settings = state["settings"]
     # It does not name its task, but each of the three had settings of its own.
     task = "qmix" if "mixer" in settings else "ddpg" if "noise_theta" in settings else "dqn"
-    return {**state, "settings": current_settings(task, settings, 1, path)}
+    kept = {name: state[name] for name in ("run", "rng")}
+    return {
+        **kept,
+        "settings": current_settings(task, settings, 1, path),
+        "learner": _learner_of_version_1(state),
+    }
+
+
+def _learner_of_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    """It held the networks and the buffer apart, and the learner's counts with the run's."""
+    networks: dict[str, dict[str, Any]] = {}
+    for key, array in state["agent"].items():
+        network, _, name = key.partition(".")
+        networks.setdefault("network" if network in ("qmix", "q") else network, {})[name] = array
+    if "actor" in networks:
+        copies = int(networks["actor"]["steps"])
+    else:
+        copies = state["run"]["updates"] // state["settings"]["update_target_interval"]
+    algorithm = {"parts": networks, "data": {"target_update_count": copies}}
+    return {
+        "parts": {"alg": algorithm, "replay": state["replay"]},
+        "data": {name: state["run"][name] for name in ("updates", "replayed_transitions")},
+    }

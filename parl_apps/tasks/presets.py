@@ -8,6 +8,7 @@ from parl_apps.envs.lookup import canonical_name, describe, is_python_game
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.runs.folder import read_config
+from parl_apps.settings import spelled_as_field
 from parl_apps.tasks.contract import Task
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -19,26 +20,43 @@ def shipped_presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
 
 
-def _read(task: Task[Any], path: Path) -> dict[str, Any]:
+def _read(task: Task, path: Path) -> dict[str, Any]:
     written_for, values = read_config(path)
     if written_for not in (None, task.name):
         raise UserError(f"{path} holds settings for {written_for}, not for {task.name}")
+    return values
+
+
+def _named(settings: Any, path: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        return dict(task.settings.by_field_name(values))
+        return dict(settings.by_field_name(values))
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
-def chosen_values(task: Task[Any], config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+def _config_file(config: str | Path) -> Path:
+    path = Path(config).expanduser()
+    return path if path.exists() else shipped_presets().get(str(config), path)
+
+
+def settings_class(task: Task, config: str | Path | None, flags: Mapping[str, Any]) -> Any:
+    """The task's settings, and those declared by the classes that the flags or the file name."""
+    from_file = {} if config is None else _read(task, _config_file(config))
+    return task.settings.extended_for(
+        {spelled_as_field(k): v for k, v in (*from_file.items(), *flags.items())}
+    )
+
+
+def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
     """What the user asked for. `config` is a file, or the name of a shipped preset."""
-    from_file = {}
+    settings, from_file = settings_class(task, config, flags), {}
     if config is not None:
-        path = Path(config).expanduser()
-        from_file = _read(task, path if path.exists() else shipped_presets().get(str(config), path))
-    return {**from_file, **task.settings.by_field_name(flags)}
+        path = _config_file(config)
+        from_file = _named(settings, path, _read(task, path))
+    return {**from_file, **settings.by_field_name(flags)}
 
 
-def _family(task: Task[Any], env: str, chosen: Mapping[str, Any]) -> str:
+def _family(task: Task, env: str, chosen: Mapping[str, Any]) -> str:
     """However a Python game is named, a team takes the `pettingzoo` preset and one agent the `gym` one."""
     prefix, presets = env.partition(":")[0], shipped_presets()
     offered = [family for family in ("gym", "pettingzoo") if f"{task.name}-{family}" in presets]
@@ -50,12 +68,15 @@ def _family(task: Task[Any], env: str, chosen: Mapping[str, Any]) -> str:
     return "pettingzoo" if describe(GameSettings.parse({**game, "env": env})).n_agents > 1 else "gym"
 
 
-def resolve(task: Task[Any], chosen: Mapping[str, Any]) -> Any:
+def resolve(task: Task, chosen: Mapping[str, Any]) -> Any:
     """The task's settings, with the presets of the chosen game's family and of the game itself beneath."""
+    if "env" not in chosen and task.settings.model_fields["env"].is_required():
+        raise UserError(f"{task.name} has no game of its own; add --env, such as --env gym:CartPole-v1")
+    chosen = task.settings.extended_for(chosen).by_field_name(chosen)
     env = canonical_name(str(chosen.get("env", task.settings.model_fields["env"].default)))
     presets = shipped_presets()
     values: dict[str, Any] = {}
     for game in (_family(task, env, chosen), env.replace(":", "-")):
         if path := presets.get(f"{task.name}-{game.lower()}"):
-            values |= _read(task, path)
+            values |= _named(task.settings, path, _read(task, path))
     return task.settings.parse({**values, **chosen, "env": env})

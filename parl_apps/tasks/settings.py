@@ -1,21 +1,35 @@
-"""The settings that every task shares. A task's subclass adds its own and gives the defaults."""
+"""The settings that tasks share. A task's subclass adds its own and gives the defaults."""
 
-from typing import ClassVar, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from parl_apps.envs.settings import GameSettings
-from parl_apps.settings import Count, Fraction, PositiveCount
+from parl_apps.settings import Count, Fraction, PositiveCount, Settings
+from parl_apps.tasks.declared import Extensible
+
+MAX_LAYERS = 16
+MAX_WIDTH = 4096
+Widths = Annotated[
+    tuple[Annotated[PositiveCount, Field(le=MAX_WIDTH)], ...], Field(min_length=1, max_length=MAX_LAYERS)
+]
+_SCHEDULES = ("exploration_steps", "exploration_decay", "exploration_decay_per_update")
 
 
-class TrainSettings(GameSettings):
-    aliases: ClassVar[dict[str, str]] = {"training_steps": "steps"}
+class TrainSettings(Extensible, GameSettings):
+    aliases: ClassVar[dict[str, str]] = {
+        "training_steps": "steps",
+        "max_episodes": "episodes",
+        "learning_rate": "lr",
+        "clip_grad_norm": "grad_clip",
+    }
     architecture: ClassVar[tuple[str, ...]] = ()
     """The fields that decide what a model's weights mean, which `init_from` therefore brings along."""
 
     seed: Count = 0
     """Decides the whole run: first weights, games, exploration and replay."""
-    steps: PositiveCount
+    steps: PositiveCount = 200_000
     """Environment steps to train for, summed over all games; one joint action is one step."""
     episodes: PositiveCount | None = None
     """Stop early after this many training episodes."""
@@ -25,43 +39,46 @@ class TrainSettings(GameSettings):
     """End the run once the game is solved."""
     init_from: str | None = None
     """Start from the weights of this run folder or weights file."""
-    model: str | None = None
-    """Your own parl.Model in place of the stock one, as MODULE:CLASS."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where the learner computes; auto takes a GPU if the installed Paddle can."""
     actors: Count = 1
     """xparl actors that play while the learner trains; 0 plays in this process."""
-    envs_per_actor: PositiveCount
+    envs_per_actor: PositiveCount = 8
     """Games that each actor plays side by side."""
-    round_steps: PositiveCount
+    round_steps: PositiveCount = 32
     """Steps of each game between two deliveries of fresh weights."""
 
-    env_steps_per_update: PositiveFloat
-    """Held constant, so adding actors does not change the amount of learning."""
-    batch_size: PositiveCount
-    """Transitions in each update (qmix: episodes)."""
-    replay_buffer_size: PositiveCount
-    """Transitions kept for replay (qmix: episodes)."""
-    memory_warmup_size: PositiveCount
-    """Transitions collected before learning starts (qmix: episodes)."""
-    lr: PositiveFloat
-    """Learning rate."""
-    gamma: Fraction
+    gamma: Fraction = 0.99
     """Discount per step."""
     obs_noise: NonNegativeFloat = 0.0
     """Standard deviation of Gaussian noise on observations in training (pixels count from 0 to 1)."""
+    optimizer: Literal["soap", "adam", "rmsprop"] = "adam"
+    """SOAP needs the fewest updates; Adam and RMSprop follow PyTorch's formulas."""
+    lr: PositiveFloat = 1e-3
+    """Learning rate."""
+    lr_decay: NonNegativeFloat = 0.0
+    """The learning rate is lr / (1 + lr_decay * updates), so 1e-3 halves it by update 1,000."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Each update shrinks the weights by this times the learning rate."""
+    grad_clip: Annotated[NonNegativeFloat | None, AfterValidator(lambda norm: norm or None)] = 10.0
+    """Largest norm of each network's gradient; 0 or none turns clipping off."""
 
-    test_steps: PositiveCount
+    test_steps: PositiveCount = 10_000
     """Environment steps between evaluations."""
-    test_episodes: PositiveCount
+    test_episodes: PositiveCount = 20
     """Greedy episodes in each evaluation."""
     final_episodes: PositiveCount = 100
     """Fresh episodes that score the best policy when the run ends."""
 
+    @property
+    def n_slots(self) -> int:
+        """Games over all actors."""
+        return max(1, self.actors) * self.envs_per_actor
+
     def exploration(self, env_steps: int, updates: int) -> float:
-        """How much the actors explore at this point of the run: epsilon, or a scale of noise."""
-        raise NotImplementedError
+        """What the actors' `act` is told at this point of the run: epsilon, or a scale of noise."""
+        return 1.0
 
     @property
     def solved_by(self) -> tuple[Literal["evaluation", "training"], str | None]:
@@ -70,3 +87,81 @@ class TrainSettings(GameSettings):
         `evaluation` is one evaluation's mean; `training` is the mean of the last 100 training episodes.
         """
         return "evaluation", None
+
+
+class OwnParts(Settings):
+    """For a task whose Model and Algorithm a user may replace."""
+
+    code_fields: ClassVar[tuple[str, ...]] = ("model", "algorithm")
+
+    model: str | None = None
+    """Your own parl.Model in place of the stock one, as MODULE:CLASS."""
+    algorithm: str | None = None
+    """Your own subclass of the stock Algorithm, as MODULE:CLASS."""
+
+
+class ReplaySettings(TrainSettings):
+    aliases: ClassVar[dict[str, str]] = {
+        **TrainSettings.aliases,
+        "b": "batch_size",
+        "learn_freq": "env_steps_per_update",
+        "buffer_size": "replay_buffer_size",
+        "memory_size": "replay_buffer_size",
+        "eps": "exploration_start",
+        "min_eps": "min_exploration",
+        "eps_decay": "exploration_decay_per_update",
+    }
+
+    env_steps_per_update: PositiveFloat = 4.0
+    """Held constant, so adding actors does not change the amount of learning."""
+    batch_size: PositiveCount = 128
+    """Transitions in each update (qmix: episodes)."""
+    replay_buffer_size: PositiveCount = 200_000
+    """Transitions kept for replay (qmix: episodes)."""
+    memory_warmup_size: PositiveCount = 2_000
+    """Transitions collected before learning starts (qmix: episodes)."""
+
+    exploration_start: Fraction = 1.0
+    """Each agent's chance of a random action at the start (ddpg: the scale of its noise)."""
+    min_exploration: Fraction = 0.02
+    """The lowest that exploration falls. It gets there in one of the next three ways."""
+    exploration_steps: PositiveCount | None = 40_000
+    """Environment steps over which exploration falls, in a straight line."""
+    exploration_decay: NonNegativeFloat | None = None
+    """How much exploration falls with each environment step."""
+    exploration_decay_per_update: NonNegativeFloat | None = None
+    """How much exploration falls with each update."""
+
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A schedule of exploration that is given takes the place of a preset's."""
+        named = super().by_field_name(values)
+        return named if named.keys().isdisjoint(_SCHEDULES) else dict.fromkeys(_SCHEDULES) | named
+
+    @model_validator(mode="after")
+    def _check_replay_and_exploration(self) -> "ReplaySettings":
+        if sum(getattr(self, name) is not None for name in _SCHEDULES) != 1:
+            raise ValueError(f"give exactly one of {', '.join(_SCHEDULES)}")
+        if self.memory_warmup_size > self.replay_buffer_size:
+            raise ValueError(
+                f"memory_warmup_size ({self.memory_warmup_size:,}) is more than replay_buffer_size "
+                f"({self.replay_buffer_size:,}), so learning cannot start; lower --memory-warmup-size"
+            )
+        return self
+
+    def exploration(self, env_steps: int, updates: int) -> float:
+        start, floor = self.exploration_start, self.min_exploration
+        if self.exploration_steps is not None:
+            return floor + max(0.0, 1.0 - env_steps / self.exploration_steps) * (start - floor)
+        if self.exploration_decay is not None:
+            return max(floor, start - self.exploration_decay * env_steps)
+        return max(min(start, floor), start - (self.exploration_decay_per_update or 0) * updates)
+
+
+class TransitionSettings(ReplaySettings):
+    """For ReLU networks that learn from replayed single transitions."""
+
+    hidden_sizes: Widths = (128, 128)
+    """Widths of the hidden ReLU layers; in pixel games they follow the Nature CNN's convolutions."""
+    n_step: Annotated[PositiveCount, Field(le=1000)] = 1
+    """Rewards summed before bootstrapping."""

@@ -14,6 +14,7 @@ from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector, Games
 from parl_apps.rollout.episodes import Episode, play_episodes, slots_for, with_noise
 from parl_apps.rollout.seeds import Stream, stream
+from parl_apps.tasks.contract import Extras, Greedy
 from parl_apps.tasks.lookup import find_task
 
 
@@ -28,6 +29,7 @@ class RoundRequest:
     exploration: float
     games: Games | None
     test_seeds: Seeds
+    records_noise: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ class RoundResult:
 class Actor:
     def __init__(self, task: str, settings: Any, spec: EnvSpec) -> None:
         self._settings, self._spec = settings, spec
-        self._agent = find_task(task).make_agent(settings, spec)
+        from parl_apps.tasks.building import make_behaviour  # loads Paddle
+
+        self._behaviour = make_behaviour(find_task(task), settings, spec)
         # By actor number: while another actor has no slot, this one plays its games as well.
         self._collectors: dict[int, Collector] = {}
         self._next_round: dict[int, int] = {}
@@ -49,24 +53,28 @@ class Actor:
         self._open_games = ExitStack()
 
     def __call__(self, request: RoundRequest) -> RoundResult:
-        rng = stream(self._settings.seed, Stream.ACTOR, request.round, request.actor)
-        load_weights(self._agent.acting_model, request.weights)
+        from parl_apps.tasks.building import seed_paddle
 
-        def explore(step: Step, memory_ENM: Floats) -> tuple[Array, Floats]:
-            seen = with_noise(step, self._settings.obs_noise, rng)
-            return self._agent.sample(seen, memory_ENM, rng, request.exploration)
+        rng = stream(self._settings.seed, Stream.ACTOR, request.round, request.actor)
+        seed_paddle(self._settings.seed, Stream.ACTOR, request.round, request.actor)
+        load_weights(self._behaviour.model, request.weights)
+        recorded_noise = self._settings.obs_noise * request.records_noise
+
+        def explore(step: Step, memory_ENM: Floats) -> tuple[Array, Floats, Extras]:
+            seen = with_noise(step, self._settings.obs_noise - recorded_noise, rng)
+            return self._behaviour.act(seen, memory_ENM, rng, request.exploration)
 
         if request.n_rows == 0:
             return RoundResult(None, [], request.games, self._test(request.test_seeds, rng))
         collector = self._collector_for(request)
-        trajectory, episodes = collector.collect(explore, request.n_rows, rng)
+        trajectory, episodes = collector.collect(explore, request.n_rows, rng, recorded_noise)
         return RoundResult(trajectory, episodes, collector.snapshot(), self._test(request.test_seeds, rng))
 
     def _collector_for(self, request: RoundRequest) -> Collector:
         if request.actor not in self._collectors:
             n_envs = self._settings.envs_per_actor
             env = self._open(n_envs, training=True)
-            self._collectors[request.actor] = Collector(env, n_envs, self._agent.memory_size)
+            self._collectors[request.actor] = Collector(env, n_envs, self._behaviour.memory_size)
         collector = self._collectors[request.actor]
         if request.games is not None:
             collector.restore(request.games)
@@ -83,7 +91,7 @@ class Actor:
             self._spec, math.ceil(self._settings.test_episodes / max(1, self._settings.actors))
         )
         self._test_env = self._test_env or self._open(n_envs, training=False)
-        return play_episodes(self._test_env, self._agent, seeds, rng, n_envs=n_envs)
+        return play_episodes(self._test_env, Greedy(self._behaviour), seeds, rng, n_envs=n_envs)
 
     def _open(self, n_envs: int, *, training: bool) -> BatchEnv:
         return self._open_games.enter_context(closing(make_env(self._settings, n_envs, training=training)))

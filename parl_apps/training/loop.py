@@ -1,11 +1,13 @@
-"""The one loop: collect, store, learn, evaluate, checkpoint.
+"""The one loop: collect, hand over, update, evaluate, checkpoint. It knows no algorithm.
 
-While the actors play a round, the learner does the updates owed for the rounds before it. So actors play with
-weights exactly one round old, their results are taken in a fixed order, and timing never changes a run.
+While the actors play a round, the learner does the updates owed for the rounds before it, so actors play with
+weights exactly one round old. A learner whose `lag` is 0 does them first. Either way results are taken in a
+fixed order, and timing never changes a run.
 """
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from typing import TYPE_CHECKING, Any
@@ -16,12 +18,12 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError
 from parl_apps.nets.weights import weights_of
 from parl_apps.policies.evaluate import Progress
-from parl_apps.replay.contract import Replay
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
 from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
+from parl_apps.tasks.metrics import Metrics, as_metrics
 from parl_apps.tasks.settings import TrainSettings
 from parl_apps.training.actor import RoundRequest, RoundResult
 from parl_apps.training.interrupts import Interrupts, StopRequested
@@ -30,11 +32,12 @@ from parl_apps.training.state import RunState
 
 if TYPE_CHECKING:
     from parl_apps.rollout.pool import Pool
-    from parl_apps.tasks.agent import TaskAgent
+    from parl_apps.tasks.learner import Learner
 
 MIN_SECONDS_BETWEEN_SAVES = 10.0
 # Saves are spaced by this many times what the last one took, which keeps them near 2% of a run.
 _SAVE_SPACING = 50
+_log = logging.getLogger(__name__)
 
 
 class DivergedError(RunError):
@@ -48,13 +51,13 @@ class Loop:
         task: str,
         settings: TrainSettings,
         spec: EnvSpec,
-        agent: TaskAgent,
-        replay: Replay,
+        learner: Learner,
         checkpoint: dict[str, Any] | None,
         started: float,
     ) -> None:
         """`started` is when this command began, by `time.monotonic`."""
-        self._run, self._task, self._settings, self._agent, self._replay = run, task, settings, agent, replay
+        self._run, self._task, self._settings, self._learner = run, task, settings, learner
+        self._has_told_its_form = False
         self._rng = stream(settings.seed, Stream.LEARNER)
         if checkpoint is None:
             self.state = RunState(games=[None] * max(1, settings.actors))
@@ -62,8 +65,7 @@ class Loop:
         else:
             self.state = RunState(**checkpoint.pop("run"))
             self._rng.bit_generator.state = checkpoint.pop("rng")
-            agent.restore(checkpoint.pop("agent"))
-            replay.restore(checkpoint.pop("replay"))
+            learner.restore(checkpoint.pop("learner"))
         self._clock_zero = started - self.state.wall_seconds
         self._scoreboard = Scoreboard(run, task, settings, spec, self.state)
         self._interrupts = Interrupts()
@@ -100,21 +102,35 @@ class Loop:
 
     def _begin_round(self, *, force_test: bool = False) -> None:
         state, settings = self.state, self._settings
-        state.acting_weights = weights_of(self._agent.acting_model)
-        state.exploration = settings.exploration(state.env_steps, state.updates)
-        state.tested_weights = None
-        if force_test or state.env_steps >= state.next_test_at:
-            state.tested_weights = weights_of(self._agent.alg.model)
+        is_tested = force_test or state.env_steps >= state.next_test_at
+        if is_tested:
             state.next_test_at = (state.env_steps // settings.test_steps + 1) * settings.test_steps
+        self._take_weights(is_tested)
+
+    def _take_weights(self, is_tested: bool) -> None:
+        state = self.state
+        state.acting_weights = self._learner.acting_weights()
+        state.exploration = self._settings.exploration(state.env_steps, state.updates)
+        state.tested_weights = weights_of(self._learner.model) if is_tested else None
 
     def _play_round(self, pool: Pool, n_rows: int, progress: Progress) -> list[RoundResult]:
-        state = self.state
+        state, records_noise = self.state, self._learner.learns_from_what_was_seen
+        if self._learner.lag == 0:
+            self._learn(progress)
+            self._take_weights(state.tested_weights is not None)
         n_tests = 0 if state.tested_weights is None else self._settings.test_episodes
         test_rng = stream(self._settings.seed, Stream.TEST, state.round)
         test_seeds = np.array_split(draw_seeds(Purpose.CHOOSING_THE_BEST, n_tests, test_rng), pool.size)
         requests = [
             RoundRequest(
-                state.acting_weights, state.round, i, n_rows, state.exploration, games, test_seeds[i]
+                state.acting_weights,
+                state.round,
+                i,
+                n_rows,
+                state.exploration,
+                games,
+                test_seeds[i],
+                records_noise,
             )
             for i, games in enumerate(state.games)
         ]
@@ -125,34 +141,43 @@ class Loop:
             return pool.gather()
 
     def _learn(self, progress: Progress) -> None:
-        """Bring the updates level with the steps; those of the warm-up count once it is over."""
-        state, settings = self.state, self._settings
-        warm = len(self._replay) >= settings.memory_warmup_size
+        """Every update that the learner owes."""
+        from parl_apps.tasks.building import seed_paddle
+
+        state, settings, learner = self.state, self._settings, self._learner
         steps = min(state.env_steps, settings.steps)
-        owed = int(steps / settings.env_steps_per_update) if warm else 0
         progress(steps, settings.steps, self._scoreboard.latest_score)
         while True:
             self._interrupts.check()
             if time.monotonic() >= self._save_at:
                 self._save()
-            if state.updates >= owed:
+            is_fused = learner.alg.fusion.fused is not None
+            if not is_fused:
+                seed_paddle(settings.seed, Stream.LEARNER, state.updates)
+            if (metrics := learner.update(steps, self._rng)) is None:
                 return
-            batch = self._replay.sample(settings.batch_size, self._rng)
-            metrics = self._agent.learn(batch, self._rng)
-            if not math.isfinite(sum(metrics.values())):
-                raise self._diverged()
-            if state.updates == 0:
-                self.read_clock()
-                state.first_update_seconds = round(state.wall_seconds, 3)
-            state.updates += 1
-            state.replayed_transitions += int(batch.n_transitions)
-            self._scoreboard.add_update(metrics)
+            self._count_update(metrics if is_fused else as_metrics(metrics))
+
+    def _count_update(self, metrics: Metrics) -> None:
+        state = self.state
+        if not math.isfinite(sum(metrics.values())):
+            name = next((name for name, value in metrics.items() if not math.isfinite(value)), "train_loss")
+            raise self._diverged(name if math.isfinite(metrics.get("train_loss", 0)) else "the loss")
+        if state.updates == 0:
+            self.read_clock()
+            state.first_update_seconds = round(state.wall_seconds, 3)
+        if not self._has_told_its_form:
+            self._has_told_its_form, state.update_form = True, self._learner.alg.fusion.description
+            _log.info("Update:   %s", state.update_form)
+        state.updates += 1
+        state.replayed_transitions = self._learner.replayed_transitions
+        self._scoreboard.add_update(metrics)
 
     def _take_in(self, results: list[RoundResult]) -> None:
         state = self.state
         self._record_test(results)
         trajectory = Trajectory.side_by_side([result.trajectory for result in results if result.trajectory])
-        self._replay.add(trajectory)
+        self._learner.absorb(trajectory)
         state.env_steps += int((~trajectory.closing_TE).sum())
         state.games = [result.games for result in results]
         state.round += 1
@@ -161,21 +186,17 @@ class Loop:
     def _record_test(self, results: list[RoundResult]) -> None:
         self.read_clock()
         if episodes := [episode for result in results for episode in result.test_episodes]:
-            gauges = {
-                "replay_buffer_size": len(self._replay),
-                "target_update_count": self._agent.target_update_count,
-            }
-            self._scoreboard.add_evaluation(episodes, gauges)
+            self._scoreboard.add_evaluation(episodes, self._learner.gauges())
 
-    def _diverged(self) -> DivergedError:
+    def _diverged(self, what: str = "the loss") -> DivergedError:
         return DivergedError(
-            f"the loss is not finite at update {self.state.updates + 1:,}; train again with a lower --lr. "
+            f"{what} is not finite at update {self.state.updates + 1:,}; train again with a lower --lr. "
             f"The last good checkpoint and the best policy stay in {self._run.checkpoints}"
         )
 
     def _save(self) -> None:
         began = time.monotonic()
-        weights = weights_of(self._agent.alg.model)
+        weights = weights_of(self._learner.model)
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise self._diverged()
         self.read_clock()
@@ -185,8 +206,7 @@ class Loop:
             "settings": settings,
             "run": vars(self.state),
             "rng": self._rng.bit_generator.state,
-            "agent": self._agent.snapshot(),
-            "replay": self._replay.snapshot(),
+            "learner": self._learner.snapshot(),
         }
         save_checkpoint(self._run.checkpoints, checkpoint)
         PolicyFile(self._task, settings, self.state.env_steps, weights).write(self._run.latest_policy)

@@ -7,9 +7,7 @@ import psutil
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
-from parl_apps.replay.contract import Replay
 from parl_apps.tasks.contract import Task
-from parl_apps.tasks.settings import TrainSettings
 
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -31,15 +29,16 @@ def available_bytes() -> int:
     return min(limits)
 
 
-def make_replay_that_fits(task: Task[Any], settings: TrainSettings, spec: EnvSpec) -> Replay:
+def checked_memory_bytes(task: Task, settings: Any, spec: EnvSpec) -> int:
     available = available_bytes()
     try:
-        replay = task.make_replay(settings, spec, max(1, settings.actors) * settings.envs_per_actor)
-        if replay.full_bytes <= available:
-            return replay
-        needed = describe_bytes(replay.full_bytes)
+        if (wanted := task.memory_bytes(settings, spec)) <= available:
+            return wanted
+        needed = describe_bytes(wanted)
     except MemoryError:
         needed = "more memory than can be reserved"
+    if not hasattr(settings, "replay_buffer_size"):
+        raise UserError(f"{task.name} needs {needed}, but {describe_bytes(available)} is available")
     raise UserError(
         f"a replay buffer of {settings.replay_buffer_size:,} needs {needed}, but {describe_bytes(available)} "
         "is available; lower --replay-buffer-size"

@@ -10,16 +10,16 @@ from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
-from parl_apps.replay.contract import Replay
 from parl_apps.runtime.device import select_device
 from parl_apps.tasks.contract import Task
-from parl_apps.tasks.lookup import check_fit, find_task
+from parl_apps.tasks.declared import declared_by
+from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
 from parl_apps.tasks.presets import chosen_values, resolve
 from parl_apps.tasks.settings import TrainSettings
-from parl_apps.training.memory import make_replay_that_fits
+from parl_apps.training.memory import checked_memory_bytes
 
 
-def starting_policy(task: Task[Any], settings: TrainSettings) -> PolicyRecipe | None:
+def starting_policy(task: Task, settings: TrainSettings) -> PolicyRecipe | None:
     if settings.init_from is None:
         return None
     start = open_policy(settings.init_from, settings.model_dump(include=set(GameSettings.model_fields)))
@@ -28,41 +28,55 @@ def starting_policy(task: Task[Any], settings: TrainSettings) -> PolicyRecipe | 
     return start
 
 
+def _architecture(trained: TrainSettings, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that give a policy's weights their meaning, those that its own networks declare
+    included."""
+    names = list(trained.architecture)
+    for field, code in trained.own_code.items():
+        if (
+            field in trained.architecture
+            and chosen.get(field, code) == code
+            and (declared := declared_by(code))
+        ):
+            names += declared.model_fields
+    return {name: getattr(trained, name) for name in names}
+
+
 @dataclass(frozen=True)
 class Plan:
-    task: Task[Any]
+    task: Task
     settings: TrainSettings
     spec: EnvSpec
-    replay: Replay
+    memory_bytes: int
     start: PolicyRecipe | None
 
     @classmethod
-    def new(cls, task_name: str, config: str | Path | None, flags: Mapping[str, Any]) -> "Plan":
+    def new(cls, task_name: str | type[Task], config: str | Path | None, flags: Mapping[str, Any]) -> "Plan":
         task = find_task(task_name)
         chosen = chosen_values(task, config, flags)
         settings = resolve(task, chosen)
         if start := starting_policy(task, settings):
-            shape = {name: getattr(start.settings, name) for name in ("model", *settings.architecture)}
+            shape = _architecture(start.settings, chosen)
             source = str(Path(start.source).expanduser().absolute())
             settings = resolve(task, {**shape, **chosen, "init_from": source})
         return cls.checked(task, settings, start)
 
     @classmethod
-    def checked(cls, task: Task[Any], settings: TrainSettings, start: PolicyRecipe | None) -> "Plan":
-        if settings.memory_warmup_size > settings.replay_buffer_size:
-            raise UserError(
-                f"memory_warmup_size ({settings.memory_warmup_size:,}) is more than replay_buffer_size "
-                f"({settings.replay_buffer_size:,}), so learning cannot start; lower --memory-warmup-size"
-            )
+    def checked(cls, task: Task, settings: TrainSettings, start: PolicyRecipe | None) -> "Plan":
         if settings.stop_when_solved and settings.success_threshold is None:
             raise UserError(f"--stop-when-solved needs a --success-threshold for {settings.env}")
         spec = describe(settings)
         check_fit(task, spec)
         if settings.device == "gpu":
             select_device("gpu")
-        return cls(task, settings, spec, make_replay_that_fits(task, settings, spec), start)
+        memory_bytes = checked_memory_bytes(task, settings, spec)
+        if task.name not in TASK_NAMES or settings.own_code:
+            from parl_apps.training.rehearsal import rehearse  # loads Paddle
+
+            rehearse(task, settings, spec)
+        return cls(task, settings, spec, memory_bytes, start)
 
     @property
     def label(self) -> str:
         """For the name of a new folder."""
-        return f"{self.task.name}-{Path(self.spec.name).name}"
+        return f"{self.task.name.rpartition(':')[2]}-{Path(self.spec.name).name}"

@@ -1,4 +1,4 @@
-"""Where a run stands. With the agent, the buffer and the learner's random stream, this is a checkpoint."""
+"""Where a run stands. With the learner and its random stream, this is a checkpoint."""
 
 from dataclasses import dataclass, field
 
@@ -20,6 +20,7 @@ class RunState:
     wall_seconds: float = 0.0
     save_seconds: float = 0.0
     first_update_seconds: float | None = None
+    update_form: str | None = None
 
     # What this round's actors were sent. Keeping it lets a checkpoint fall between any two updates.
     acting_weights: Snapshot = field(default_factory=dict)

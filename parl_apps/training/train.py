@@ -10,7 +10,7 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from parl_apps import __version__
+from parl_apps import __version__, user_code
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import score
 from parl_apps.policies.recipe import open_policy
@@ -20,7 +20,8 @@ from parl_apps.runs.checkpoints import load_checkpoint
 from parl_apps.runs.files import FORMAT_VERSION, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, read_config
 from parl_apps.runtime.device import select_device
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.contract import Task
+from parl_apps.tasks.lookup import find_task, method_name
 from parl_apps.training.actor import Actor
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
@@ -33,7 +34,7 @@ _MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episode
 
 
 def train(
-    task: str,
+    task: str | type[Task],
     *,
     config: str | Path | None = None,
     output: str | Path | None = None,
@@ -49,7 +50,7 @@ def train(
     was_there = folder is not None and folder.exists()
     run = RunFolder(new_folder(folder, plan.label))
     with run.locked():
-        run.write_config(task, plan.settings.model_dump(mode="json"))
+        run.write_config(plan.task.name, plan.settings.model_dump(mode="json"))
         try:
             return _carry_out(run, plan, launch, None)
         except UserError:
@@ -104,7 +105,7 @@ def _check_it_continues(run: RunFolder, checkpoint: dict[str, Any], plan: Plan, 
     done, now = checkpoint["run"]["env_steps"], plan.settings.model_dump(mode="json")
     if new_total and plan.settings.steps <= done:
         raise UserError(f"--steps is the run's new total, and {done:,} are done already; give a larger one")
-    for name, value in checkpoint["settings"].items():
+    for name, value in plan.settings.parse(checkpoint["settings"]).model_dump(mode="json").items():
         if name not in _MAY_CHANGE and now.get(name) != value:
             raise UserError(
                 f"{run.config} gives {name}: {now.get(name)}, but the run began with {value}; "
@@ -119,7 +120,8 @@ def _carry_out(
     spec, interrupts = plan.spec, Interrupts()
     _log.info("Game:     %s%s", spec.title, f"\n          {spec.hint}" if spec.hint else "")
     _log.info("Folder:   %s", run.path)
-    _log.info("Replay:   up to %s of memory", describe_bytes(plan.replay.full_bytes))
+    if plan.memory_bytes:
+        _log.info("Replay:   up to %s of memory", describe_bytes(plan.memory_bytes))
     try:
         with ExitStack() as board:
             if launch.board:
@@ -135,6 +137,8 @@ def _carry_out(
     except DivergedError:
         raise
     except (RunError, OSError) as error:
+        if isinstance(error, OSError) and user_code.is_at_fault(error):
+            raise
         raise RunError(f"{error}\nThe last checkpoint is kept; {launch.how_to_go_on(run.path)}") from None
     return run.read_summary()
 
@@ -149,15 +153,19 @@ def _learn(run: RunFolder, plan: Plan, launch: Launch, checkpoint: dict[str, Any
         actors = (
             f"{settings.actors} xparl actor{'s' * (settings.actors > 1)}" if settings.actors else "no xparl"
         )
-        _log.info("Learner:  %s on the %s, with %s", task.name.upper(), device.upper(), actors)
-        agent = task.make_agent(settings, spec)
+        _log.info(
+            "Learner:  %s on the %s, with %s", method_name(task.name, vars(settings)), device.upper(), actors
+        )
+        from parl_apps.tasks.building import make_learner
+
+        learner = make_learner(task, settings, spec)
         if plan.start:
-            plan.start.load_into(agent)
+            plan.start.load_into(learner)
         # Only now, when nothing is left to refuse, does a finished run become an unfinished one.
         for outdated in (run.summary, run.curves, run.video):
             outdated.unlink(missing_ok=True)
         run.write_config(task.name, settings.model_dump(mode="json"))
-        loop = Loop(run, task.name, settings, spec, agent, plan.replay, checkpoint, launch.started)
+        loop = Loop(run, task.name, settings, spec, learner, checkpoint, launch.started)
         loop.run(pool, launch.progress or (lambda done, total, note: None))
     return loop
 
@@ -179,6 +187,7 @@ def _summary(plan: Plan, loop: Loop, final: dict[str, Any]) -> dict[str, Any]:
         "wall_seconds": round(state.wall_seconds, 3),
         "save_seconds": round(state.save_seconds, 3),
         "first_update_seconds": state.first_update_seconds,
+        "update_form": state.update_form,
         "solved_at": state.solved_at,
         "best_env_steps": state.best_env_steps,
         "headline": plan.spec.headline,

@@ -21,14 +21,15 @@ from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.certify.smoothing import Bank, Smoothing
 from parl_apps.certify.wording import at_most
-from parl_apps.envs.contract import network_input
+from parl_apps.envs.contract import EnvSpec, network_input
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.dqn.agent import DQNAgent
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.dqn.agent import DQNBehaviour
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
 from parl_apps.tasks.lookup import find_task
@@ -57,7 +58,7 @@ def pole(linear_q, tmp_path):
 def untrained(task_name, env):
     task, game = find_task(task_name), GameSettings(env=env)
     settings, spec = resolve(task, {"env": env}), describe(game)
-    state = task.make_agent(settings, spec).alg.model.state_dict()
+    state = make_learner(task, settings, spec).alg.model.state_dict()
     return PolicyRecipe(
         "untrained", game, spec, task_name, settings, {k: v.numpy() for k, v in state.items()}
     )
@@ -146,7 +147,9 @@ def test_batched_smoothing_equals_plain_forward_passes(obs_shape, kept_bytes, mo
     monkeypatch.setattr(smoothing, "MAX_KEPT_BYTES", kept_bytes)
     rng = np.random.default_rng(0)
     network, bank = QNetwork(obs_shape, 3, (16,), dueling=True, rng=rng), Bank((1,), 0.5, 70, obs_shape)
-    algorithm = Smoothing(DQNAgent(network, DQNSettings(dueling=True)))
+    spec = EnvSpec("probe", "Probe", 1, obs_shape, 3, 1, pixels=len(obs_shape) > 1)
+    algorithm = Smoothing(DQNBehaviour(DQNSettings(), spec, network), spec)
+    assert algorithm._pushes == spec.pixels
     noise = np.concatenate([bank.draw(chunk) for chunk in bank.chunks])
     assert len(np.unique(noise, axis=0)) == 70
     assert noise.std() == pytest.approx(0.5, rel=0.1)
@@ -255,11 +258,13 @@ def test_too_few_samples_are_warned_of(pole, caplog, method):
 @pytest.mark.parametrize(("task", "env"), [("qmix", "battle:3m"), ("ddpg", "tennis"), ("dqn", "paddle")])
 def test_the_attack_spends_its_budget_and_no_more(task, env):
     recipe, rng = untrained(task, env), np.random.default_rng(0)
-    agent, epsilon_E = recipe.build(), np.array([0.01, 1.0])
+    agent, epsilon_E = recipe.behaviour(), np.array([0.01, 1.0])
     with closing(make_env(recipe.game, 2)) as game:
         step = game.reset(np.ones(2, bool), np.uint64([1, 2]))
         memory = np.zeros((2, recipe.spec.n_agents, agent.memory_size), np.float32)
-        change = Attacker(task, agent, 0.01).perturb(step, memory, epsilon_E, rng) - step.obs_ENO
+        change = (
+            Attacker(agent, recipe.spec.discrete, 0.01).perturb(step, memory, epsilon_E, rng) - step.obs_ENO
+        )
     spent_E = np.linalg.norm(change.reshape(2, -1), axis=1) / epsilon_E
     assert np.all((spent_E > 0.5) & (spent_E < 1.0001))
 

@@ -35,7 +35,8 @@ def test_blending_moves_a_share_of_the_way_and_a_full_copy_repairs_nan():
 def test_the_first_step_is_the_one_on_paper(kind, first_step):
     layer, weights = layer_of_ones()
     optimizer = Optimizer(weights, lr=0.01, kind=kind)
-    optimizer.backward(1e-3 * layer(paddle.ones([1, 3])).sum())
+    (1e-3 * layer(paddle.ones([1, 3])).sum()).backward()
+    optimizer.collect()
     optimizer.step()
     assert weights.values == pytest.approx(1 - 0.01 * first_step, abs=1e-5)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from parl_apps.nets.returns import best_actions, lambda_returns, td_loss
+from parl_apps.nets.returns import best_actions, lambda_returns
 
 
 def floats(*values):
@@ -17,18 +17,6 @@ def test_returns_worked_by_hand(td_lambda, expected):
     reward, value = floats(1, 2, 3, 4, 999), floats(10, 20, 30, 40, 50)
     previous, acted = np.array([-1, -1, 0, 1, 2]), np.array([True, True, True, True, False])
     assert lambda_returns(reward, value[:, None], previous, acted, 0.5, td_lambda)[:, 0].tolist() == expected
-
-
-def test_errors_of_opposite_sign_do_not_cancel():
-    loss, error, gradient = td_loss(
-        floats([3], [0], [9]), floats([1], [4], [0]), np.array([True, True, False])
-    )
-    assert (loss, error, gradient.tolist()) == (10, 3, [[2], [-4], [0]])
-
-
-def test_a_stray_axis_raises():
-    with pytest.raises(ValueError, match="shape"):
-        td_loss(floats(1, 2)[:, None], floats(1, 2), np.ones(2, bool))
 
 
 def test_the_best_action_is_the_best_available_one():

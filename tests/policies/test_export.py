@@ -11,6 +11,7 @@ from parl_apps.envs.lookup import make_env
 from parl_apps.policies.recipe import open_policy
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
+from tests.tasks.probes import scores
 
 
 def exported_with_a_step(folder, task, **settings):
@@ -18,21 +19,21 @@ def exported_with_a_step(folder, task, **settings):
     recipe = open_policy(folder, {})
     step = make_env(recipe.game, 6).reset(np.ones(6, bool), np.arange(6, dtype=np.uint64))
     model = api.paddle.jit.load(str(api.export(folder) / "policy"))
-    return lambda *arrays: model(*map(api.paddle.to_tensor, arrays)), recipe.build_agent(), step
+    return lambda *arrays: model(*map(api.paddle.to_tensor, arrays)), recipe.behaviour(), step
 
 
 def test_an_exported_q_network_gives_the_agents_values(tmp_path):
     model, agent, step = exported_with_a_step(tmp_path, "dqn", dueling=True)
     obs = step.obs_ENO[:, 0]
-    assert model(obs).numpy() == pytest.approx(agent.q_values(obs), abs=1e-5)
-    assert api.load_policy(tmp_path).act(obs[0].tolist()) == agent.q_values(obs)[0].argmax()
+    assert model(obs).numpy() == pytest.approx(scores(agent, step, None), abs=1e-5)
+    assert api.load_policy(tmp_path).act(obs[0].tolist()) == scores(agent, step, None)[0].argmax()
     with pytest.raises(api.UserError, match=r"obs has shape \(4,\), but paddle needs \(5,\)"):
         api.load_policy(tmp_path).act(obs[0, :4])
 
 
 def test_an_exported_actor_gives_the_agents_actions_in_the_games_bounds(tmp_path):
     model, agent, step = exported_with_a_step(tmp_path, "ddpg", env="gym:Pendulum-v1", test_steps=390)
-    actions, _ = agent.predict(step, np.zeros((6, 1, 1), np.float32))
+    actions, *_ = agent.act(step, np.zeros((6, 1, 1), np.float32), None, None)
     assert model(step.obs_ENO[:, 0]).numpy() == pytest.approx(actions[:, 0], rel=1e-4, abs=1e-7)
 
 
@@ -44,8 +45,8 @@ def test_an_exported_team_follows_the_agent_from_step_to_step(tmp_path):
         q, hidden = (
             t.numpy() for t in model(np.hstack([step.obs_ENO[0], last_action, np.eye(3)], dtype="f4"), hidden)
         )
-        assert q == pytest.approx(agent.q_values(step, memory)[0][:3], abs=1e-4)
-        actions, memory = agent.predict(step, memory)
+        assert q == pytest.approx(scores(agent, step, memory)[:3], abs=1e-4)
+        actions, memory, _ = agent.act(step, memory, None, None)
         assert player.act(step.obs_ENO[0], step.mask_ENA[0]).tolist() == actions[0].tolist()
         last_action = np.eye(9)[actions[0]]
 

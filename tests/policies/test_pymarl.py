@@ -7,14 +7,17 @@ from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.errors import UserError
 from parl_apps.nets.weights import load_weights, weights_of
 from parl_apps.policies.pymarl import export_arrays, import_weights
-from parl_apps.tasks.qmix.task import TASK
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
+from tests.tasks.probes import scores
 
+TASK = find_task("qmix")
 SPEC = EnvSpec("battle:3m", "3m", n_agents=3, obs_shape=(30,), n_actions=9, max_steps=60, state_size=48)
 
 
 @pytest.fixture
 def exported():
-    return export_arrays(weights_of(TASK.make_agent(TASK.settings(rnn_hidden_dim=24), SPEC).alg.model))
+    return export_arrays(weights_of(make_learner(TASK, TASK.settings(rnn_hidden_dim=24), SPEC).alg.model))
 
 
 def test_pytorch_plays_an_exported_agent_as_we_play_it_imported(exported):
@@ -24,19 +27,19 @@ def test_pytorch_plays_an_exported_agent_as_we_play_it_imported(exported):
     )
     theirs.load_state_dict({key: torch.tensor(array) for key, array in exported.items()})
     imported = import_weights(exported, SPEC, None)
-    ours = TASK.make_agent(TASK.settings(seed=1, **imported.settings), SPEC)
-    load_weights(ours.acting_model, imported.weights)
+    ours = make_learner(TASK, TASK.settings(seed=1, **imported.settings), SPEC)
+    load_weights(ours.behaviour.model, imported.weights)
 
     rng = np.random.default_rng(0)
     hidden, last_action = torch.zeros(3, 24), torch.zeros(3, 9)
-    memory = np.zeros((1, 3, ours.memory_size), np.float32)
+    memory = np.zeros((1, 3, ours.behaviour.memory_size), np.float32)
     for _ in range(6):
         obs = 3 * rng.standard_normal((1, 3, 30), np.float32)
         step = Step(obs, None, np.ones((1, 3, 9), bool), None, None, None, None)
         inputs = torch.cat([torch.tensor(obs[0]), last_action, torch.eye(3)], dim=1)
         hidden = theirs.rnn(theirs.fc1(inputs).relu(), hidden)
         q = theirs.fc2(hidden).detach()
-        np.testing.assert_allclose(ours.q_values(step, memory)[0], q.numpy(), atol=1e-5)
+        np.testing.assert_allclose(scores(ours.behaviour, step, memory), q.numpy(), atol=1e-5)
         _, memory = ours.predict(step, memory)
         last_action = torch.eye(9)[q.argmax(dim=1)]
 

@@ -45,7 +45,7 @@ class Countdown:
 
 def count_steps(step, memory):
     """Its action is the number of steps that it remembers."""
-    return memory[..., 0].astype(int), memory + 1
+    return memory[..., 0].astype(int), memory + 1, {"seen": step.obs_ENO}
 
 
 def test_rows_keep_the_last_observation_and_memory_restarts_with_each_episode():

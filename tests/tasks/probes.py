@@ -5,6 +5,8 @@ import numpy as np
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.rollout.collector import Collector
+from parl_apps.runtime.backend import paddle
+from parl_apps.tasks.building import make_learner
 
 PICTURES = EnvSpec("probe", "Probe", 1, (2, 36, 44), 3, 9, pixels=True)
 
@@ -54,17 +56,19 @@ def last_step_pays(clock_E1, action_EN):
 
 
 def build(task, spec, **values):
-    return task.make_agent(task.settings.parse({"hidden_sizes": (16, 16), **values}), spec)
+    return make_learner(task, task.settings.parse({"hidden_sizes": (16, 16), **values}), spec)
 
 
 def trained(task, env, n_rounds=12, **values):
-    settings = task.settings.parse({"hidden_sizes": (16, 16), "lr": 5e-3, "gamma": 0.5, **values})
-    agent, replay = task.make_agent(settings, env.spec), task.make_replay(settings, env.spec, env.n_slots)
-    collector, rng = Collector(env, env.n_slots, agent.memory_size), np.random.default_rng(settings.seed)
+    agent = build(task, env.spec, **{"lr": 5e-3, "gamma": 0.5, "envs_per_actor": env.n_slots, **values})
+    collector, rng = (
+        Collector(env, env.n_slots, agent.behaviour.memory_size),
+        np.random.default_rng(agent.settings.seed),
+    )
     for _ in range(n_rounds):
-        replay.add(collector.collect(lambda step, memory: agent.sample(step, memory, rng, 1.0), 16, rng)[0])
+        agent.absorb(collector.collect(lambda *seen: agent.behaviour.act(*seen, rng, 1.0), 16, rng)[0])
         for _ in range(50):
-            agent.learn(replay.sample(64, rng), rng)
+            agent.learn(agent.replay.sample(64, rng), rng)
     return agent
 
 
@@ -86,3 +90,13 @@ def random_batch(spec, rng, size=32):
         next_obs_BO=observations(),
         next_mask_BA=np.ones(actions, bool),
     )
+
+
+def unfused(agent):
+    agent.alg.fusion.fused = None
+    return agent
+
+
+def scores(behaviour, step, memory):
+    """A row for each agent of each game."""
+    return behaviour.scores(paddle.to_tensor(step.obs_ENO), step, memory).flatten(0, 1).numpy()

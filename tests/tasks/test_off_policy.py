@@ -6,10 +6,10 @@ import pytest
 from parl_apps.errors import UserError
 from parl_apps.nets.weights import load_weights, weights_of
 from parl_apps.rollout.collector import Collector
-from parl_apps.tasks.ddpg.task import TASK as DDPG
-from parl_apps.tasks.dqn.task import TASK as DQN
+from parl_apps.tasks.lookup import find_task
 from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch
 
+DQN, DDPG = find_task("dqn"), find_task("ddpg")
 DISCRETE = Clock(last_step_pays).spec
 CONTINUOUS = Clock(last_step_pays, bounds=((-1, -1), (1, 1))).spec
 every_kind = pytest.mark.parametrize(
@@ -36,18 +36,18 @@ def assert_targets_equal_the_model(agent):
 def test_learning_goes_on_bit_for_bit_after_a_restore(task, spec, values):
     original, restored = (build(task, spec, seed=seed, obs_noise=0.1, **values) for seed in (0, 1))
     learn(original, spec, 0)
-    snapshot = original.snapshot()
+    snapshot = original.copied_snapshot()
     expected = learn(original, spec, 1)
     restored.restore(snapshot)
     assert learn(restored, spec, 1) == expected
-    assert restored.target_update_count == original.target_update_count >= 3
+    assert restored.alg.target_update_count == original.alg.target_update_count >= 3
     np.testing.assert_equal(weights_of(restored.alg.model), weights_of(original.alg.model))
 
 
 @every_kind
 def test_first_weights_follow_the_seed_and_the_targets_start_from_them(task, spec, values):
     first, again, other = (build(task, spec, seed=seed, **values) for seed in (3, 3, 4))
-    np.testing.assert_equal(again.snapshot(), first.snapshot())
+    np.testing.assert_equal(again.alg.snapshot(), first.alg.snapshot())
     theirs = weights_of(other.alg.model)
     assert all((array != theirs[name]).any() for name, array in weights_of(first.alg.model).items())
     assert_targets_equal_the_model(first)
@@ -71,12 +71,11 @@ def test_settings_change_what_is_learned(task, spec, values, change):
 
 
 def test_the_buffer_can_always_hold_the_warm_up():
-    settings = DQN.settings.parse({"memory_size": 64, "memory_warmup_size": 64})
     env = Clock(last_step_pays, length=1)
-    replay = DQN.make_replay(settings, env.spec, env.n_slots)
+    replay = build(DQN, env.spec, memory_size=64, memory_warmup_size=64).replay
     stay = np.zeros((env.n_slots, 1), int)
     replay.add(
-        Collector(env, env.n_slots, 0).collect(lambda _, m: (stay, m), 99, np.random.default_rng(0))[0]
+        Collector(env, env.n_slots, 0).collect(lambda _, m: (stay, m, {}), 99, np.random.default_rng(0))[0]
     )
     assert len(replay) >= 64
 

@@ -4,6 +4,7 @@ import pytest
 from parl_apps.envs.lookup import describe
 from parl_apps.nets.weights import weights_of
 from parl_apps.rollout.collector import Collector
+from parl_apps.tasks.building import make_learner
 from parl_apps.tasks.lookup import find_task
 from parl_apps.training.actor import Actor, RoundRequest
 
@@ -14,7 +15,7 @@ SETTINGS = TASK.settings.parse({"env": "paddle", "envs_per_actor": 2})
 @pytest.fixture
 def play():
     spec = describe(SETTINGS)
-    weights = weights_of(TASK.make_agent(SETTINGS, spec).acting_model)
+    weights = weights_of(make_learner(TASK, SETTINGS, spec).behaviour.model)
     actors = [Actor("dqn", SETTINGS, spec) for _ in range(2)]
 
     def play(on, round, actor, games=None):

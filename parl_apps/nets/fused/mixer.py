@@ -84,7 +84,7 @@ class _Hypernetwork:
                 grad = source_grad
 
 
-class FastMixer:
+class FusedMixer:
     """Reads `FlatWeights.named` and, if given them, writes `Optimizer.grads`."""
 
     def __init__(self, weights: Mapping[str, Floats], grads: Mapping[str, Floats] | None) -> None:

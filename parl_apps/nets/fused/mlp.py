@@ -1,41 +1,16 @@
-"""Stacks of linear layers with ReLU between them: as Paddle layers, and by hand for speed.
+"""An `MLP`, forward and backward.
 
-At these sizes Paddle spends far longer dispatching an operation than computing it. `Dense` does the same
+At these sizes Paddle spends far longer dispatching an operation than computing it. `FusedMLP` does the same
 arithmetic on the same memory, with one matrix product and one fused kernel per layer and direction.
 Axis letters: `B` batch, `I` a layer's inputs, `U` its units.
 """
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
 
 import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Floats
-from parl_apps.runtime.backend import paddle
-
-
-def draw_weights(layer: paddle.nn.Layer, bound: float, rng: np.random.Generator) -> None:
-    """Uniform first weights from `rng`, so that they depend on neither Paddle's version nor the device."""
-    for parameter in layer.parameters():
-        parameter.set_value(rng.uniform(-bound, bound, parameter.shape).astype(np.float32))
-
-
-def linear_layers(sizes: Sequence[int], rng: np.random.Generator) -> paddle.nn.LayerList:
-    layers = paddle.nn.LayerList()
-    for n_in, n_out in pairwise(sizes):
-        layer = paddle.nn.Linear(n_in, n_out)
-        draw_weights(layer, n_in**-0.5, rng)
-        layers.append(layer)
-    return layers
-
-
-def through_layers(layers: Sequence[paddle.nn.Layer], x: paddle.Tensor) -> paddle.Tensor:
-    """ReLU follows every layer but the last."""
-    *hidden, last = layers
-    for layer in hidden:
-        x = paddle.nn.functional.relu(layer(x))
-    return last(x)
 
 
 @njit(cache=True, nogil=True)
@@ -66,8 +41,8 @@ def _by_layer(views: Mapping[str, Floats], prefix: str) -> list[tuple[Floats, Fl
     return list(zip(weight_then_bias[::2], weight_then_bias[1::2], strict=True))
 
 
-class Dense:
-    """The `linear_layers` named `prefix`, from `FlatWeights.named`; gradients go to `Optimizer.grads`."""
+class FusedMLP:
+    """The `MLP` named `prefix`, from `FlatWeights.named`; gradients go to `Optimizer.grads`."""
 
     def __init__(
         self, prefix: str, weights: Mapping[str, Floats], grads: Mapping[str, Floats] | None = None

@@ -10,38 +10,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
-from parl_apps.nets.elementwise import HALF, ONE, add_rows, kernel, relu, relu_backward, tanh
+from parl_apps.nets.elementwise import add_rows, kernel, relu, relu_backward
+from parl_apps.nets.gru_kernels import gates, gates_backward
 from parl_apps.nets.matmul import Workspace, matmul
 
 _INPUT, _RESET, _UPDATE, _NEW, _RECURRENT = range(5)
 _PLANE_OF_BLOCK = (_RESET, _UPDATE, _NEW, _RESET, _UPDATE, _RECURRENT)
 _ONLY_ADDS = (3, 4)  # blocks whose plane an earlier block has begun
-
-
-@kernel
-def _gates(reset: Floats, update: Floats, new: Floats, recurrent: Floats, last: Floats, out: Floats) -> None:
-    for b in range(len(out)):
-        for h in range(out.shape[1]):
-            reset[b, h] = HALF + HALF * tanh(HALF * reset[b, h])
-            update[b, h] = HALF + HALF * tanh(HALF * update[b, h])
-    for b in range(len(out)):
-        for h in range(out.shape[1]):
-            n = tanh(new[b, h] + reset[b, h] * recurrent[b, h])
-            new[b, h], out[b, h] = n, n + update[b, h] * (last[b, h] - n)
-
-
-@kernel
-def _gates_backward(
-    reset: Floats, update: Floats, new: Floats, recurrent: Floats, last: Floats, grad: Floats
-) -> None:
-    """Each plane becomes the gradient by its sum; `grad` becomes what passes straight to the last state."""
-    for b in range(len(grad)):
-        for h in range(grad.shape[1]):
-            r, z, n, g = reset[b, h], update[b, h], new[b, h], grad[b, h]
-            by_new = g * (ONE - z) * (ONE - n * n)
-            reset[b, h] = by_new * recurrent[b, h] * r * (ONE - r)
-            update[b, h] = g * (last[b, h] - n) * z * (ONE - z)
-            new[b, h], recurrent[b, h], grad[b, h] = by_new, by_new * r, g * z
 
 
 @kernel
@@ -73,7 +48,7 @@ def _forward(
                 total if block in _ONLY_ADDS else plane_biases[plane],
                 total,
             )
-        _gates(
+        gates(
             tape[_RESET][at : at + n],
             tape[_UPDATE][at : at + n],
             tape[_NEW][at : at + n],
@@ -118,7 +93,7 @@ def _backward(
         hidden_grad, x_grad = scratch[0][:n], scratch[1][:n]
         out = hidden[first_row_T[1] + start :]
         _output_backward(action_B[start:stop], q_grad_B[start:stop], out, fc2_AH, fc2_grad_AH[0], hidden_grad)
-        _gates_backward(
+        gates_backward(
             tape[_RESET][start:stop],
             tape[_UPDATE][start:stop],
             tape[_NEW][start:stop],
@@ -138,8 +113,8 @@ def _backward(
             add_rows(tape[plane][start:stop] if plane else x_grad, plane_bias_grads[plane])
 
 
-class FastAgent:
-    """Reads `FlatWeights.named` and, if given them, writes `Optimizer.grads`.
+class FusedRecurrentAgent:
+    """Reads the `agent.` part of `FlatWeights.named` and, if given them, writes `Optimizer.grads`.
 
     Kernels take their weights and gradients as tuples of three-axis arrays, a lone matrix being `[1, ...]`.
     """

@@ -4,17 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from parl_apps.envs.contract import Floats
-from parl_apps.nets.fused.mlp import draw_weights, linear_layers, through_layers
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.nets.dense import MLP
+from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.building import own_layer
+from parl_apps.tasks.ddpg.settings import DDPGSettings
 
 LAST_LAYER_BOUND = 3e-3
 """First actions and values are near zero (Lillicrap et al. 2016)."""
 
 
-def _layers(sizes: Sequence[int], rng: np.random.Generator) -> paddle.nn.LayerList:
-    layers = linear_layers(sizes, rng)
-    draw_weights(layers[-1], LAST_LAYER_BOUND, rng)
+def _layers(sizes: Sequence[int], rng: np.random.Generator) -> MLP:
+    layers = MLP(sizes, rng=rng)
+    draw_weights(layers.last, LAST_LAYER_BOUND, rng)
     return layers
 
 
@@ -24,7 +27,7 @@ class Actor(parl.Model):
         self.layers = _layers(sizes, rng)
 
     def before_tanh(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
-        return through_layers(self.layers, obs_BO)
+        return self.layers(obs_BO)
 
     def forward(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
         return paddle.tanh(self.before_tanh(obs_BO))
@@ -40,7 +43,7 @@ class Critic(parl.Model):
     def forward(self, obs_BO: paddle.Tensor, action_BA: paddle.Tensor) -> paddle.Tensor:
         """Values, `[B, K]`."""
         joined = paddle.concat([obs_BO, action_BA], axis=1)
-        return paddle.concat([through_layers(layers, joined) for layers in self.networks], axis=1)
+        return paddle.concat([layers(joined) for layers in self.networks], axis=1)
 
 
 class ActorCritic(parl.Model):
@@ -72,14 +75,9 @@ class ActorCritic(parl.Model):
         return self.critic_model.parameters()
 
 
-class BoundedActor(paddle.nn.Layer):
-    """An actor whose actions are the game's own, for use where there is no agent to map them."""
-
-    def __init__(self, actor: paddle.nn.Layer, low_A: Floats, high_A: Floats) -> None:
-        super().__init__()
-        self.actor = actor
-        self.register_buffer("low_A", paddle.to_tensor(low_A))
-        self.register_buffer("range_A", paddle.to_tensor(high_A - low_A))
-
-    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return self.low_A + self.range_A * (self.actor(obs).clip(-1.0, 1.0) + 1) / 2
+def build_model(settings: DDPGSettings, spec: EnvSpec, *, with_critic: bool = True) -> parl.Model:
+    own = own_layer("model", settings, spec, needs=("actor_model", "critic_model", "policy", "value"))
+    if own is not None:
+        return own
+    rng, n_critics = np.random.default_rng(settings.seed), settings.n_critics * with_critic
+    return ActorCritic(spec.obs_shape[0], spec.n_actions, settings.hidden_sizes, n_critics=n_critics, rng=rng)

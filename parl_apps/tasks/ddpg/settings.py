@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from parl_apps.errors import UserError
 from parl_apps.settings import Fraction, PositiveCount
-from parl_apps.tasks.off_policy import OffPolicySettings
+from parl_apps.tasks.settings import OwnParts, TransitionSettings
 
 _UPDATE_RHYTHM = {"update_freq": 20.0, "nb_updates": 10.0}
 """What each stands at when only the other is given."""
@@ -26,10 +26,8 @@ def _steps_per_update(**given: Any) -> float:
     return rhythm["update_freq"] / rhythm["nb_updates"]
 
 
-class DDPGSettings(OffPolicySettings):
-    aliases: ClassVar[dict[str, str]] = {**OffPolicySettings.aliases, "buffer_size": "replay_buffer_size"}
+class DDPGSettings(OwnParts, TransitionSettings):
     shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
-        **OffPolicySettings.shorthands,
         "env_path": ("env", "unity:{}".format, "A Unity build's executable; short for --env unity:PATH."),
         "update_freq": (
             "env_steps_per_update",
@@ -42,20 +40,15 @@ class DDPGSettings(OffPolicySettings):
             "Make so many updates for every --update-freq environment steps (20 unless given).",
         ),
     }
-    architecture: ClassVar[tuple[str, ...]] = ("hidden_sizes", "td3")
+    architecture: ClassVar[tuple[str, ...]] = ("model", "hidden_sizes", "td3")
 
     env: str = "tennis"
-    steps: PositiveCount = 200_000
-    envs_per_actor: PositiveCount = 8
-    round_steps: PositiveCount = 32
     env_steps_per_update: PositiveFloat = 2.0
-    batch_size: PositiveCount = 128
     replay_buffer_size: PositiveCount = 1_000_000
-    memory_warmup_size: PositiveCount = 2_000
-    lr: PositiveFloat = 1e-3
-    gamma: Fraction = 0.99
-    test_steps: PositiveCount = 10_000
-    test_episodes: PositiveCount = 20
+    exploration_start: NonNegativeFloat = 1.0
+    min_exploration: NonNegativeFloat = 0.1
+    exploration_steps: PositiveCount | None = None
+    exploration_decay_per_update: NonNegativeFloat | None = 1e-5
 
     actor_lr_scale: PositiveFloat = 1.0
     """The actor's learning rate as a multiple of --lr, which is the critic's."""
@@ -69,12 +62,6 @@ class DDPGSettings(OffPolicySettings):
     """Share of its distance from the mean that the noise loses each step; 1 gives independent noise."""
     noise_sigma: NonNegativeFloat = 0.2
     """Standard deviation of the noise's Gaussian kick each step."""
-    eps: NonNegativeFloat = 1.0
-    """Scale of the noise when training starts."""
-    eps_decay: NonNegativeFloat = 1e-5
-    """Taken off that scale with each update."""
-    min_eps: NonNegativeFloat = 0.1
-    """The scale stops falling here."""
     td3: bool = False
     """Use TD3: twin critics, delayed actor updates and noise on the target's action."""
     policy_delay: PositiveCount = 2
@@ -104,8 +91,9 @@ class DDPGSettings(OffPolicySettings):
             object.__setattr__(self, "device", "cpu")
         return self
 
-    def exploration(self, env_steps: int, updates: int) -> float:
-        return max(self.eps - self.eps_decay * updates, min(self.eps, self.min_eps))
+    @property
+    def n_critics(self) -> int:
+        return 2 if self.td3 else 1
 
     @property
     def solved_by(self) -> tuple[Literal["evaluation", "training"], str | None]:

@@ -1,55 +1,64 @@
-"""Epsilon-greedy play among the available actions, and the rhythm of target copies."""
+"""Epsilon-greedy play among the available actions."""
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, Floats, Snapshot, Step, network_input
+from parl_apps.envs.contract import Array, EnvSpec, Floats, Step, network_input
+from parl_apps.nets.fused.dqn import FusedQNetwork
+from parl_apps.nets.returns import best_available
+from parl_apps.nets.tensors import parameter_views
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.agent import TaskAgent
-from parl_apps.tasks.dqn.algorithm import best_available, make_algorithm
+from parl_apps.tasks.building import check_forward, make_algorithm, shaped
+from parl_apps.tasks.contract import Behaviour, Extras
+from parl_apps.tasks.dqn.algorithm import DQN, fusion_obstacle
+from parl_apps.tasks.dqn.model import build_model
 from parl_apps.tasks.dqn.settings import DQNSettings
+from parl_apps.tasks.fusion import checked_on_first_use
+from parl_apps.tasks.learner import ReplayLearner
+from parl_apps.tasks.metrics import Metrics
 
 
-class DQNAgent(TaskAgent):
+class DQNBehaviour(Behaviour):
     """In a game of several agents, each acts on its own observation through the one network."""
 
-    def __init__(self, model: parl.Model, settings: DQNSettings) -> None:
-        super().__init__(make_algorithm(model, settings))
-        self._settings = settings
+    def __init__(self, settings: DQNSettings, spec: EnvSpec, model: parl.Model | None = None) -> None:
+        self.model = model = build_model(settings, spec) if model is None else model
+        self._owner, self._spec = f"model {settings.model}", spec
+        check_forward(self._owner, model, "obs")
+        fused = None if fusion_obstacle(model) else FusedQNetwork(parameter_views(model), model.dueling)
+        self._q_values = checked_on_first_use(self._forward, fused)
 
-    def q_values(self, obs_BO: Array) -> Floats:
-        return self.alg.q_values(network_input(obs_BO).astype(np.float32, copy=False))
+    def _call(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
+        shape = obs_BO.shape[0], self._spec.n_actions
+        return shaped(self._owner, "forward", self.model(obs_BO), "[batch, actions]", *shape)
 
-    def predict(self, step: Step, memory_ENM: Floats) -> tuple[Array, Floats]:
-        q_BA = self.q_values(step.obs_ENO.reshape(-1, *step.obs_ENO.shape[2:]))
-        return best_available(q_BA.reshape(step.mask_ENA.shape), step.mask_ENA), memory_ENM
+    def _forward(self, obs_BO: Floats) -> Floats:
+        with paddle.no_grad():
+            return self._call(paddle.to_tensor(obs_BO)).numpy()
 
-    def sample(
-        self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float
-    ) -> tuple[Array, Floats]:
-        greedy_EN, _ = self.predict(step, memory_ENM)
-        random_EN = best_available(rng.random(step.mask_ENA.shape, np.float32), step.mask_ENA)
-        return np.where(rng.random(greedy_EN.shape) < exploration, random_EN, greedy_EN), memory_ENM
+    def scores_alone(self, obs_BO: Array, spec: EnvSpec) -> Floats:
+        return self._q_values(network_input(obs_BO).astype(np.float32, copy=False))
 
-    def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> dict[str, float]:
-        metrics = self.alg.learn(batch.as_network_input(self._settings.obs_noise, rng))
-        if self.alg.optimizer.steps % self._settings.update_target_interval == 0:
-            self.alg.sync_target()
-        return metrics
+    def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
+        return self._call(obs_ENO.flatten(0, 1)).reshape([*obs_ENO.shape[:2], -1])
 
-    @property
-    def acting_model(self) -> paddle.nn.Layer:
-        return self.alg.model
+    def act(
+        self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float | None
+    ) -> tuple[Array, Floats, Extras]:
+        q_BA = self.scores_alone(step.obs_ENO.reshape(-1, *step.obs_ENO.shape[2:]), self._spec)
+        action_EN = best_available(q_BA.reshape(step.mask_ENA.shape), step.mask_ENA)
+        if exploration is not None:
+            random_EN = best_available(rng.random(step.mask_ENA.shape, np.float32), step.mask_ENA)
+            action_EN = np.where(rng.random(action_EN.shape) < exploration, random_EN, action_EN)
+        return action_EN, memory_ENM, {}
 
-    def adopt_weights(self) -> None:
-        self.alg.network.adopt_weights()
 
-    @property
-    def target_update_count(self) -> int:
-        return self.alg.optimizer.steps // self._settings.update_target_interval
+class DQNAgent(ReplayLearner):
+    alg: DQN
 
-    def snapshot(self) -> Snapshot:
-        return self.alg.network.snapshot()
+    def __init__(self, settings: DQNSettings, spec: EnvSpec) -> None:
+        algorithm = make_algorithm(DQN, build_model(settings, spec), settings, spec)
+        super().__init__(DQNBehaviour(settings, spec, algorithm.model), settings, spec, algorithm)
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.alg.network.restore(snapshot)
+    def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> Metrics:
+        return self.alg.learn(batch.as_network_input(self.settings.obs_noise, rng))

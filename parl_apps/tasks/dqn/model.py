@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from parl_apps.nets.fused.mlp import draw_weights, linear_layers, through_layers
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.nets.dense import MLP
+from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.building import own_layer
+from parl_apps.tasks.dqn.settings import DQNSettings
 
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """Filters, kernel size and stride (Mnih et al. 2015)."""
@@ -37,10 +41,10 @@ class QNetwork(parl.Model):
             self.convs.append(conv)
             channels, picture = filters, [(side - kernel) // stride + 1 for side in picture]
         n_features = channels * int(np.prod(picture))
-        self.layers = linear_layers([n_features, *hidden_sizes, n_actions + dueling], rng)
+        self.layers = MLP([n_features, *hidden_sizes, n_actions + dueling], rng=rng)
 
     def after_convolutions(self, features: paddle.Tensor) -> paddle.Tensor:
-        return self.head(through_layers(self.layers, features.flatten(1)))
+        return self.head(self.layers(features.flatten(1)))
 
     def head(self, last_layer_output: paddle.Tensor) -> paddle.Tensor:
         if not self.dueling:
@@ -53,3 +57,10 @@ class QNetwork(parl.Model):
         for conv in self.convs:
             features = paddle.nn.functional.relu(conv(features))
         return self.after_convolutions(features)
+
+
+def build_model(settings: DQNSettings, spec: EnvSpec) -> parl.Model:
+    if (own := own_layer("model", settings, spec)) is not None:
+        return own
+    rng = np.random.default_rng(settings.seed)
+    return QNetwork(spec.obs_shape, spec.n_actions, settings.hidden_sizes, dueling=settings.dueling, rng=rng)

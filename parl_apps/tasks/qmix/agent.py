@@ -1,90 +1,104 @@
-"""QMIX's Agent: exploration, memory between steps, and when targets are refreshed."""
+"""QMIX's Agent: exploration, memory between steps, and noise on what is replayed."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step
+from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
+from parl_apps.nets.fused import qmix as fused
 from parl_apps.nets.matmul import Workspace
 from parl_apps.nets.returns import best_actions
+from parl_apps.nets.tensors import parameter_views
 from parl_apps.replay.episodes import EpisodeBatch
+from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.agent import TaskAgent
-from parl_apps.tasks.qmix.algorithm import QMIX
-from parl_apps.tasks.qmix.settings import input_size
+from parl_apps.tasks.buffers import episode_replay
+from parl_apps.tasks.building import make_algorithm
+from parl_apps.tasks.contract import Behaviour, Extras
+from parl_apps.tasks.fusion import checked_on_first_use, obstacle
+from parl_apps.tasks.learner import ReplayLearner
+from parl_apps.tasks.metrics import Metrics
+from parl_apps.tasks.qmix.algorithm import QMIX, AgentCall, agent_inputs
+from parl_apps.tasks.qmix.model import RecurrentAgent, build_agent_network, build_model
+from parl_apps.tasks.qmix.settings import QMIXSettings, input_size
 
 
-class QMIXAgent(TaskAgent):
+class _OneStep(paddle.nn.Layer):
+    def __init__(self, agent: paddle.nn.Layer) -> None:
+        super().__init__()
+        self.agent = agent
+
+    def forward(self, inputs: paddle.Tensor, hidden: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        return self.agent(inputs, hidden, first_row_T=None)
+
+
+class QMIXBehaviour(Behaviour):
     """An agent's memory is its hidden state, then its last action plus one, so that zero means none."""
 
-    alg: QMIX
-
-    def __init__(self, algorithm: QMIX) -> None:
-        super().__init__(algorithm)
-        self.memory_size = algorithm.model.agent.hidden_size + 1
-        self._work = Workspace()
-
-    def inputs(self, obs_RNO: Floats, last_action_RN: Array, n_actions: int) -> Floats:
-        """A row per agent: observation, last action one-hot (none if -1), agent id one-hot."""
-        n_rows, n_agents, n_obs = obs_RNO.shape
-        input_BI = self._work("inputs", n_rows * n_agents, n_obs + n_actions + n_agents)
-        input_RNI = input_BI.reshape(n_rows, n_agents, -1)
-        input_RNI[..., :n_obs] = obs_RNO
-        input_RNI[..., n_obs:] = np.eye(n_agents, n_actions + n_agents, n_actions, np.float32)
-        input_BI[np.arange(len(input_BI)), n_obs + last_action_RN.ravel().clip(0)] = (
-            last_action_RN.ravel() >= 0
+    def __init__(self, settings: QMIXSettings, spec: EnvSpec, model: paddle.nn.Layer | None = None) -> None:
+        if model is None:
+            model = build_agent_network(settings, spec, np.random.default_rng(settings.seed))
+        self.model, self.memory_size = model, model.hidden_size + 1
+        self._call, self._work = AgentCall(f"model {settings.model}", model, spec.n_actions), Workspace()
+        can_fuse = not obstacle(model, RecurrentAgent, fused.MIRRORS)
+        self._step = checked_on_first_use(
+            self._forward, fused.one_step(parameter_views(model)) if can_fuse else None
         )
-        return input_BI
 
-    def q_values(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:
-        """Each action's value, `[E * N, A]`, and the next hidden state, `[E * N, H]`, until the next call."""
-        input_BI = self.inputs(step.obs_ENO, memory_ENM[..., -1].astype(np.int64) - 1, step.mask_ENA.shape[2])
-        return self.alg.predict(input_BI, memory_ENM[..., :-1].copy().reshape(len(input_BI), -1))
+    def _forward(self, input_BI: Floats, hidden_BH: Floats) -> tuple[Floats, Floats]:
+        with paddle.no_grad():
+            q_BA, next_BH = self._call(paddle.to_tensor(input_BI), paddle.to_tensor(hidden_BH))
+        return q_BA.numpy(), next_BH.numpy()
 
-    def predict(self, step: Step, memory_ENM: Floats) -> tuple[Array, Floats]:
-        q_BA, hidden_BH = self.q_values(step, memory_ENM)
-        action_EN = best_actions(q_BA, step.mask_ENA)
-        next_ENM = np.empty_like(memory_ENM)
-        next_ENM[..., :-1], next_ENM[..., -1] = hidden_BH.reshape(*action_EN.shape, -1), action_EN + 1
-        return action_EN, next_ENM
+    def _arguments(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:
+        last_action_EN = memory_ENM[..., -1].astype(np.int64) - 1
+        input_BI = agent_inputs(step.obs_ENO, last_action_EN, step.mask_ENA.shape[2], self._work)
+        return input_BI, memory_ENM[..., :-1].copy().reshape(len(input_BI), self.memory_size - 1)
 
-    def sample(
-        self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float
-    ) -> tuple[Array, Floats]:
+    def act(
+        self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float | None
+    ) -> tuple[Array, Floats, Extras]:
         """Each agent explores on its own draw, and its network sees the step either way."""
-        action_EN, next_ENM = self.predict(step, memory_ENM)
-        exploring_EN = rng.random(action_EN.shape) < exploration
-        mask_XA = step.mask_ENA[exploring_EN]
-        action_EN[exploring_EN] = np.where(mask_XA, rng.random(mask_XA.shape), -1).argmax(axis=1)
-        next_ENM[..., -1] = action_EN + 1
-        return action_EN, next_ENM
+        q_BA, hidden_BH = self._step(*self._arguments(step, memory_ENM))
+        action_EN = best_actions(q_BA, step.mask_ENA)
+        if exploration is not None:
+            exploring_EN = rng.random(action_EN.shape) < exploration
+            mask_XA = step.mask_ENA[exploring_EN]
+            action_EN[exploring_EN] = np.where(mask_XA, rng.random(mask_XA.shape), -1).argmax(axis=1)
+        next_ENM = np.empty_like(memory_ENM)
+        next_ENM[..., :-1], next_ENM[..., -1] = hidden_BH.reshape(next_ENM[..., :-1].shape), action_EN + 1
+        return action_EN, next_ENM, {}
 
-    def learn(self, batch: EpisodeBatch, rng: np.random.Generator) -> dict[str, float]:
-        settings, obs_RNO = self.alg.settings, batch.obs_RNO
-        if settings.obs_noise:
-            noise = rng.standard_normal(dtype=np.float32, out=self._work("noise", *obs_RNO.shape))
-            noise *= settings.obs_noise
-            obs_RNO = np.add(obs_RNO, noise, out=noise)
-        last_action_RN = np.where(batch.previous_R[:, None] < 0, -1, batch.action_RN[batch.previous_R])
-        loss, td_error = self.alg.learn(self.inputs(obs_RNO, last_action_RN, batch.mask_RNA.shape[2]), batch)
-        if self.alg.optimizer.steps % settings.update_target_interval == 0:
-            self.alg.networks.move_target(1)
-        return {"train_loss": loss, "train_td_error": td_error}
-
-    @property
-    def acting_model(self) -> paddle.nn.Layer:
-        return self.alg.model.agent
-
-    @property
-    def target_update_count(self) -> int:
-        return self.alg.optimizer.steps // self.alg.settings.update_target_interval
+    def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
+        input_BI, hidden_BH = self._arguments(step, memory_ENM)
+        rest_BI = paddle.to_tensor(input_BI[:, obs_ENO.shape[2] :].copy())
+        q_BA, _ = self._call(
+            paddle.concat([obs_ENO.flatten(0, 1), rest_BI], axis=1), paddle.to_tensor(hidden_BH)
+        )
+        return q_BA.reshape(step.mask_ENA.shape)
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
-        return self.acting_model, {"inputs": (input_size(spec),), "hidden": (self.memory_size - 1,)}
+        layer = _OneStep(self.model) if self._call.takes_episodes else self.model
+        return layer, {"inputs": (input_size(spec),), "hidden": (self.memory_size - 1,)}
 
-    def adopt_weights(self) -> None:
-        self.alg.networks.adopt_weights()
 
-    def snapshot(self) -> Snapshot:
-        return self.alg.networks.snapshot()
+class QMIXAgent(ReplayLearner):
+    alg: QMIX
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.alg.networks.restore(snapshot)
+    def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
+        algorithm = make_algorithm(QMIX, build_model(settings, spec), settings, spec)
+        behaviour = QMIXBehaviour(settings, spec, algorithm.model.agent)
+        super().__init__(behaviour, settings, spec, algorithm, episode_replay(settings, spec))
+        self._work = Workspace()
+
+    def learn(self, batch: EpisodeBatch, rng: np.random.Generator) -> Metrics:
+        if self.settings.obs_noise:
+            noise = rng.standard_normal(dtype=np.float32, out=self._work("noise", *batch.obs_RNO.shape))
+            noise *= self.settings.obs_noise
+            batch = replace(batch, obs_RNO=np.add(batch.obs_RNO, noise, out=noise))
+        return self.alg.learn(batch)
+
+    def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
+        metrics = super().rehearse(trajectory, rng)
+        self.alg.check_episodes_equal_steps(self.replay.sample(self.settings.batch_size, rng))  # type: ignore[arg-type]
+        return metrics

@@ -5,13 +5,12 @@ Beyond the usual axes: `I` agent input, `H` GRU width, `K` mixer width, `R` rows
 
 import numpy as np
 
-from parl_apps.envs.contract import EnvSpec
-from parl_apps.nets.fused.mlp import draw_weights, linear_layers, through_layers
+from parl_apps.envs.contract import Array, EnvSpec
+from parl_apps.nets.dense import MLP, Linear
+from parl_apps.nets.gru import GRU
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.own_model import own_model
+from parl_apps.tasks.building import own_layer
 from parl_apps.tasks.qmix.settings import QMIXSettings, input_size
-
-nn = paddle.nn
 
 
 class RecurrentAgent(parl.Model):
@@ -20,16 +19,15 @@ class RecurrentAgent(parl.Model):
     def __init__(self, n_inputs: int, hidden_size: int, n_actions: int, rng: np.random.Generator) -> None:
         super().__init__()
         self.hidden_size = hidden_size
-        self.fc1 = nn.Linear(n_inputs, hidden_size)
-        self.rnn = nn.GRUCell(hidden_size, hidden_size)
-        self.fc2 = nn.Linear(hidden_size, n_actions)
-        for layer, fan_in in ((self.fc1, n_inputs), (self.rnn, hidden_size), (self.fc2, hidden_size)):
-            draw_weights(layer, fan_in**-0.5, rng)
+        self.fc1 = Linear(n_inputs, hidden_size, relu=True, rng=rng)
+        self.rnn = GRU(hidden_size, hidden_size, rng=rng)
+        self.fc2 = Linear(hidden_size, n_actions, rng=rng)
 
     def forward(
-        self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor
+        self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        _, hidden_BH = self.rnn(nn.functional.relu(self.fc1(input_BI)), hidden_BH)
+        """Each row's action values and next hidden state: for one step, or for whole packed episodes."""
+        hidden_BH = self.rnn(self.fc1(input_BI), hidden_BH, first_row_T)
         return self.fc2(hidden_BH), hidden_BH
 
 
@@ -37,25 +35,20 @@ class Mixer(parl.Model):
     """The team's value. The state sets its weights, which are never negative, so it rises with each agent's
     value and the agents' own best actions are together the team's best."""
 
-    def __init__(
-        self,
-        n_agents: int,
-        state_size: int,
-        width: int,
-        hidden_sizes: tuple[int, ...],
-        rng: np.random.Generator,
-    ) -> None:
+    def __init__(self, spec: EnvSpec, settings: QMIXSettings, rng: np.random.Generator) -> None:
         super().__init__()
-        self.hyper_w_1 = linear_layers((state_size, *hidden_sizes, n_agents * width), rng)
-        self.hyper_b_1 = linear_layers((state_size, width), rng)
-        self.hyper_w_2 = linear_layers((state_size, *hidden_sizes, width), rng)
-        self.hyper_b_2 = linear_layers((state_size, width, 1), rng)
+        hidden_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
+        n_state, width = spec.state_size, settings.mixing_embed_dim
+        self.hyper_w_1 = MLP((n_state, *hidden_sizes, spec.n_agents * width), rng=rng)
+        self.hyper_b_1 = MLP((n_state, width), rng=rng)
+        self.hyper_w_2 = MLP((n_state, *hidden_sizes, width), rng=rng)
+        self.hyper_b_2 = MLP((n_state, width, 1), rng=rng)
 
     def forward(self, q_RN: paddle.Tensor, state_RS: paddle.Tensor) -> paddle.Tensor:
-        w1, b1_RK, w2_RK, b2_R1 = (through_layers(layers, state_RS) for layers in self.children())
-        w1_RNK = w1.reshape([*q_RN.shape, -1])
-        hidden_RK = nn.functional.elu((q_RN.unsqueeze(2) * w1_RNK.abs()).sum(1) + b1_RK)
-        return (hidden_RK * w2_RK.abs()).sum(1, keepdim=True) + b2_R1
+        w1_RNK = self.hyper_w_1(state_RS).abs().reshape([*q_RN.shape, -1])
+        mixed_RK = paddle.bmm(q_RN.unsqueeze(1), w1_RNK).squeeze(1)
+        hidden_RK = paddle.nn.functional.elu(mixed_RK + self.hyper_b_1(state_RS))
+        return (hidden_RK * self.hyper_w_2(state_RS).abs()).sum(1, keepdim=True) + self.hyper_b_2(state_RS)
 
 
 class SumMixer(parl.Model):
@@ -77,22 +70,21 @@ class QMIXModel(parl.Model):
         super().__init__()
         self.agent, self.mixer = agent, mixer
 
-    @property
-    def is_standard(self) -> bool:
-        """Whether the hand-written pass computes this model. A subclass may compute anything."""
-        parts = [type(layer) for layer in self.sublayers() if type(layer) not in (nn.Linear, nn.LayerList)]
-        return parts in ([RecurrentAgent, nn.GRUCell, mixer] for mixer in (Mixer, SumMixer, NoMixer))
+
+def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
+    if (own := own_layer("model", settings, spec, needs=("hidden_size",))) is not None:
+        return own
+    return RecurrentAgent(input_size(spec), settings.rnn_hidden_dim, spec.n_actions, rng)
+
+
+def build_mixer(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
+    if (own := own_layer("mixer", settings, spec)) is not None:
+        return own
+    if settings.mixer == "qmix":
+        return Mixer(spec, settings, rng)
+    return SumMixer() if settings.mixer == "vdn" else NoMixer()
 
 
 def build_model(settings: QMIXSettings, spec: EnvSpec) -> QMIXModel:
-    """The standard networks, started as PyTorch would start them: Paddle's own bounds are twice as wide."""
     rng = np.random.default_rng(settings.seed)
-    agent = own_model(settings, spec, needs=("hidden_size",))
-    if agent is None:
-        agent = RecurrentAgent(input_size(spec), settings.rnn_hidden_dim, spec.n_actions, rng)
-    if settings.mixer != "qmix":
-        return QMIXModel(agent, SumMixer() if settings.mixer == "vdn" else NoMixer())
-    hidden_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
-    return QMIXModel(
-        agent, Mixer(spec.n_agents, spec.state_size, settings.mixing_embed_dim, hidden_sizes, rng)
-    )
+    return QMIXModel(build_agent_network(settings, spec, rng), build_mixer(settings, spec, rng))

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
+from parl_apps.nets.tensors import Tensors
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.ddpg.algorithm import DDPG, DenseDDPG, actor_loss, critic_loss, make_algorithm
+from parl_apps.tasks.ddpg.algorithm import DDPG
+from parl_apps.tasks.ddpg.loss import actor_loss, critic_loss
 from parl_apps.tasks.ddpg.model import ActorCritic
 from parl_apps.tasks.ddpg.settings import DDPGSettings
-from parl_apps.tasks.ddpg.task import TASK
-from tests.tasks.probes import Clock, build, last_step_pays, random_batch, trained
+from parl_apps.tasks.lookup import find_task
+from tests.tasks.probes import Clock, build, last_step_pays, random_batch, trained, unfused
 
+TASK = find_task("ddpg")
 UNIT = ((-1.0, -1.0), (1.0, 1.0))
 SPEC = Clock(last_step_pays, bounds=UNIT).spec
 
@@ -30,23 +33,26 @@ def test_the_losses_on_paper():
 @pytest.mark.parametrize("hidden_sizes", [(7,), (16, 8, 5)])
 @pytest.mark.parametrize("td3", [False, True])
 def test_the_hand_written_update_matches_autograd(hidden_sizes, td3):
-    settings = DDPGSettings(td3=td3, lr=0.03, tau=0.3, action_penalty=0.1, grad_clip=0.5)
-    fast, plain = (kind(networks(hidden_sizes, 1 + td3), settings) for kind in (DenseDDPG, DDPG))
+    values = {"td3": td3, "lr": 0.03, "tau": 0.3, "action_penalty": 0.1, "grad_clip": 0.5}
+    fast, plain = (build(TASK, SPEC, hidden_sizes=hidden_sizes, **values) for _ in range(2))
+    fast, plain = fast.alg, unfused(plain).alg
     for seed in range(6):
         batch = random_batch(SPEC, np.random.default_rng(seed))
         metrics, expected = (alg.learn(batch, np.random.default_rng(seed)) for alg in (fast, plain))
         assert metrics == pytest.approx(expected, rel=1e-4, abs=1e-6)
-        np.testing.assert_allclose(fast.critic_optimizer.grad, plain.critic_optimizer.grad, atol=1e-5)
+        np.testing.assert_allclose(fast.critic.optimizer.grad, plain.critic.optimizer.grad, atol=1e-5)
         np.testing.assert_allclose(
-            fast.actor_optimizer.grad, plain.actor_optimizer.grad, rtol=1e-3, atol=1e-7
+            fast.actor.optimizer.grad, plain.actor.optimizer.grad, rtol=1e-3, atol=1e-7
         )
-        np.testing.assert_allclose(fast.actions(batch.obs_BO), plain.actions(batch.obs_BO), atol=1e-5)
+    assert fast.fusion.fused
 
 
 def test_without_its_extras_it_learns_what_parl_does():
     theirs = parl.algorithms.DDPG(networks(), gamma=0.9, tau=0.3, actor_lr=0.01, critic_lr=0.03)
-    ours = DenseDDPG(
-        networks(), DDPGSettings(tau=0.3, actor_lr_scale=1 / 3, lr=0.03, action_penalty=0, grad_clip=None)
+    ours = DDPG(
+        networks(),
+        DDPGSettings(tau=0.3, actor_lr_scale=1 / 3, lr=0.03, action_penalty=0, grad_clip=None),
+        SPEC,
     )
     rng = np.random.default_rng(0)
     for _ in range(8):
@@ -63,8 +69,8 @@ def test_only_the_stock_model_takes_the_hand_written_path():
     class Own(ActorCritic):
         pass
 
-    assert type(make_algorithm(networks(), DDPGSettings())) is DenseDDPG
-    assert type(make_algorithm(networks(kind=Own), DDPGSettings())) is DDPG
+    assert DDPG(networks(), DDPGSettings(), SPEC).fusion.fused
+    assert not DDPG(networks(kind=Own), DDPGSettings(), SPEC).fusion.fused
 
 
 class Normalised(parl.Model):
@@ -88,18 +94,18 @@ def test_a_model_of_the_users_own_learns_and_acts_on_each_slot_alone():
     env = Clock(lambda clock, action: action[..., 0], bounds=((3.0,), (5.0,)))
     agent = trained(TASK, env, n_rounds=3, model="tests.tasks.ddpg.test_ddpg:Normalised", td3=True, lr=0.1)
     assert agent.predict(env.first_step(), None)[0] == pytest.approx(5, abs=0.1)
-    assert agent.acting_model[0]._mean.numpy() == pytest.approx(1 / 3, abs=0.1)
+    assert agent.behaviour.model[0]._mean.numpy() == pytest.approx(1 / 3, abs=0.1)
     obs_BO = np.eye(3, dtype="f")
-    np.testing.assert_allclose(agent.alg.actions(obs_BO)[:1], agent.alg.actions(obs_BO[:1]), atol=1e-6)
-    with pytest.raises(UserError, match=r"value must return \[batch, 1\], not \[batch, 2\]"):
-        build(TASK, env.spec, model="tests.tasks.ddpg.test_ddpg:Normalised")
+    np.testing.assert_allclose(
+        *(agent.behaviour.scores_alone(obs, env.spec)[0] for obs in (obs_BO, obs_BO[:1])), atol=1e-6
+    )
 
 
 def test_the_exported_layer_gives_the_games_own_actions():
     env = Clock(last_step_pays, bounds=((0.1, -7.0, 2.0), (0.7, -3.0, 2.0)))
     agent, step = build(TASK, env.spec), env.first_step()
     agent.alg.actor.online.values[:] *= 4
-    layer, _ = agent.for_inference(env.spec)
+    layer, _ = agent.behaviour.for_inference(env.spec)
     exported_BA = layer(paddle.to_tensor(step.obs_ENO[:, 0])).numpy()
     np.testing.assert_allclose(exported_BA, agent.predict(step, None)[0][:, 0], atol=1e-6)
 
@@ -110,16 +116,17 @@ def test_td3_bootstraps_from_the_lower_critic_and_delays_the_actor():
     target.values[:] = 0
     target.named["networks.0.2.bias"][:], target.named["networks.1.2.bias"][:] = 5, 2
     batch = random_batch(SPEC, rng)
-    np.testing.assert_allclose(agent.alg.td_target(batch, rng), batch.reward_B + 2 * batch.discount_B)
+    target_B = agent.alg.values(Tensors(batch, target_noise_BA=None)).target_B.numpy()
+    np.testing.assert_allclose(target_B, batch.reward_B + 2 * batch.discount_B)
     assert ["train_actor_loss" in agent.learn(batch, rng) for _ in range(6)] == [False, False, True] * 2
-    assert agent.target_update_count == 2
+    assert agent.alg.target_update_count == 2
 
 
 @pytest.mark.parametrize("td3", [False, True])
 def test_only_td3_puts_noise_on_the_targets_action(td3):
-    alg, rng = build(TASK, SPEC, td3=td3).alg, np.random.default_rng(0)
-    batch = random_batch(SPEC, rng)
-    assert np.array_equal(alg.td_target(batch, rng), alg.td_target(batch, rng)) != td3
+    batch = random_batch(SPEC, np.random.default_rng(0))
+    one, other = (build(TASK, SPEC, td3=td3).learn(batch, np.random.default_rng(seed)) for seed in (0, 1))
+    assert (one == other) != td3
 
 
 @pytest.mark.parametrize(("mean", "theta", "sigma", "scale"), [(0, 0.15, 0.05, 1), (0.2, 0.5, 0.1, 0.5)])
@@ -127,7 +134,7 @@ def test_the_noise_is_an_ornstein_uhlenbeck_process_of_each_agents_own(mean, the
     env = Clock(last_step_pays, bounds=((0.0, 0.0), (20.0, 20.0)), n_agents=500)
     agent = build(TASK, env.spec, noise_mean=mean, noise_theta=theta, noise_sigma=sigma)
     step, rng = env.first_step(), np.random.default_rng(0)
-    memory_ENM, noises = np.zeros((8, 500, agent.memory_size), "f"), []
+    memory_ENM, noises = np.zeros((8, 500, agent.behaviour.memory_size), "f"), []
     for _ in range(40):
         action_ENA, memory_ENM = agent.sample(step, memory_ENM, rng, scale)
         noises.append((action_ENA - agent.predict(step, memory_ENM)[0]) / 10)
@@ -148,9 +155,9 @@ def test_actions_stay_within_any_bounds():
 
 
 def test_the_noise_scale_falls_with_each_update_to_its_floor():
-    settings = DDPGSettings(eps=2, eps_decay=0.01, min_eps=0.5)
+    settings = DDPGSettings.parse({"eps": 2, "eps_decay": 0.01, "min_eps": 0.5})
     assert [settings.exploration(0, updates) for updates in (0, 100, 1000)] == [2, 1, 0.5]
-    assert DDPGSettings(eps=0, min_eps=0.5).exploration(0, 0) == 0
+    assert DDPGSettings.parse({"eps": 0, "min_eps": 0.5}).exploration(0, 0) == 0
 
 
 @pytest.mark.parametrize(

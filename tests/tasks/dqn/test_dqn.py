@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from parl_apps.errors import UserError
 from parl_apps.nets.weights import weights_of
-from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.dqn.algorithm import DQN, DenseDQN, td_loss, td_target
+from parl_apps.tasks.dqn.algorithm import DQN
+from parl_apps.tasks.dqn.loss import td_loss, td_target
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
-from parl_apps.tasks.dqn.task import TASK
-from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch, trained
+from parl_apps.tasks.lookup import find_task
+from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch, trained, unfused
 
+TASK = find_task("dqn")
 SPEC = Clock(last_step_pays).spec
 
 
@@ -23,15 +23,16 @@ def network(hidden_sizes=(16, 8), dueling=False):
 
 
 def first_values(agent, env):
-    return agent.q_values(env.first_step().obs_ENO[0])[0]
+    return agent.behaviour.scores_alone(env.first_step().obs_ENO[0], env.spec)[0]
 
 
 def test_the_target_takes_the_best_available_action_of_the_choosing_network():
-    mask_BA = np.array([[True, True, False], [False, False, False]])
-    batch = TransitionBatch(None, None, np.array([1.0, 2.0]), np.array([0.5, 0.0]), None, mask_BA)
-    next_q_BA = np.array([[10.0, 20, 30]] * 2)
-    assert td_target(batch, next_q_BA, next_q_BA).tolist() == [11, 2]
-    assert td_target(batch, next_q_BA, np.array([[2.0, 1, 3]] * 2)).tolist() == [6, 2]
+    reward_B, discount_B, mask_BA, next_q_BA, choosing_q_BA = (
+        paddle.to_tensor(values, "float32")
+        for values in ([1, 2], [0.5, 0], [[1, 1, 0], [0, 0, 0]], [[10, 20, 30]] * 2, [[2, 1, 3]] * 2)
+    )
+    assert td_target(reward_B, discount_B, next_q_BA, next_q_BA, mask_BA).tolist() == [11, 2]
+    assert td_target(reward_B, discount_B, next_q_BA, choosing_q_BA, mask_BA).tolist() == [6, 2]
 
 
 def test_the_losses_on_paper():
@@ -47,7 +48,7 @@ def test_the_duelling_head_adds_the_value_to_centred_advantages():
 
 
 def test_pixel_games_get_the_nature_network():
-    model = build(TASK, replace(PICTURES, obs_shape=(4, 84, 84)), hidden_sizes=(512,)).acting_model
+    model = build(TASK, replace(PICTURES, obs_shape=(4, 84, 84)), hidden_sizes=(512,)).behaviour.model
     shapes = [array.shape for name, array in weights_of(model).items() if name.endswith("weight")]
     assert shapes == [(32, 4, 8, 8), (64, 32, 4, 4), (64, 64, 3, 3), (3136, 512), (512, 3)]
 
@@ -56,20 +57,20 @@ def test_pixel_games_get_the_nature_network():
 @pytest.mark.parametrize("loss", ["mse", "huber"])
 @pytest.mark.parametrize("dueling", [False, True])
 def test_the_hand_written_update_matches_autograd(hidden_sizes, loss, dueling):
-    settings = DQNSettings(loss=loss, lr=0.01, grad_clip=0.5)
-    fast, plain = (kind(network(hidden_sizes, dueling), settings) for kind in (DenseDQN, DQN))
+    values = {"hidden_sizes": hidden_sizes, "loss": loss, "dueling": dueling, "lr": 0.01, "grad_clip": 0.5}
+    fused, plain = build(TASK, SPEC, **values).alg, unfused(build(TASK, SPEC, **values)).alg
     rng = np.random.default_rng(0)
     for _ in range(4):
         batch = random_batch(SPEC, rng)
-        assert fast.learn(batch) == pytest.approx(plain.learn(batch), rel=1e-4, abs=1e-6)
-        np.testing.assert_allclose(fast.optimizer.grad, plain.optimizer.grad, atol=1e-5)
-        np.testing.assert_allclose(fast.q_values(batch.obs_BO), plain.q_values(batch.obs_BO), atol=1e-5)
+        assert fused.learn(batch) == pytest.approx(plain.learn(batch), rel=1e-4, abs=1e-6)
+        np.testing.assert_allclose(fused.network.optimizer.grad, plain.network.optimizer.grad, atol=1e-5)
+    assert fused.fusion.fused
 
 
 @pytest.mark.parametrize("stock", ["DQN", "DDQN"])
 def test_without_its_extras_it_learns_what_parl_does(stock):
     theirs = getattr(parl.algorithms, stock)(network(), gamma=0.9, lr=0.01)
-    ours = DenseDQN(network(), DQNSettings(lr=0.01, loss="mse", grad_clip=None, double_q=stock == "DDQN"))
+    ours = DQN(network(), DQNSettings(lr=0.01, loss="mse", grad_clip=None, double_q=stock == "DDQN"), SPEC)
     rng = np.random.default_rng(0)
     for _ in range(8):
         batch = random_batch(SPEC, rng)
@@ -98,9 +99,7 @@ def test_a_model_of_the_users_own_learns_by_autograd():
     env, model = Clock(last_step_pays), "tests.tasks.dqn.test_dqn:Table"
     agent = trained(TASK, env, n_rounds=5, model=model, lr=0.05, update_target_interval=25)
     assert first_values(agent, env) == pytest.approx([0.5**2] * 3, abs=0.03)
-    assert (type(agent.alg), type(build(TASK, SPEC).alg)) == (DQN, DenseDQN)
-    with pytest.raises(UserError, match=r"forward must return \[batch, 4\], not \[batch, 3\]"):
-        build(TASK, replace(SPEC, n_actions=4), model=model)
+    assert agent.alg.fusion.description == "Paddle's autograd, since the model is your own"
 
 
 def test_the_target_network_is_copied_on_schedule_and_only_then():

@@ -3,19 +3,21 @@ import pytest
 
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.qmix.task import TASK
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
 
+TASK = find_task("qmix")
 SPEC = EnvSpec("toy", "a toy", n_agents=3, obs_shape=(7,), n_actions=5, max_steps=9, state_size=6)
 
 
 def make_agent(**settings):
-    return TASK.make_agent(TASK.settings(**settings), SPEC)
+    return make_learner(TASK, TASK.settings(**settings), SPEC)
 
 
 def situation(agent, rng, n_slots=4000, available=1.0):
     obs = rng.standard_normal((n_slots, 3, 7), np.float32)
     step = Step(obs, None, rng.random((n_slots, 3, 5)) < available, None, None, None, None)
-    return step, np.zeros((n_slots, 3, agent.memory_size), np.float32)
+    return step, np.zeros((n_slots, 3, agent.behaviour.memory_size), np.float32)
 
 
 def test_it_is_a_parl_triple():
@@ -26,10 +28,10 @@ def test_it_is_a_parl_triple():
 
 def test_first_weights_follow_the_seed_and_pytorchs_bounds():
     first, again, other = (make_agent(seed=seed) for seed in (1, 1, 2))
-    assert np.array_equal(first.alg.weights.values, again.alg.weights.values)
-    assert not np.array_equal(first.alg.weights.values, other.alg.weights.values)
+    assert np.array_equal(first.alg.network.online.values, again.alg.network.online.values)
+    assert not np.array_equal(first.alg.network.online.values, other.alg.network.online.values)
     for name in ("agent.rnn.weight_hh", "agent.rnn.bias_ih", "agent.fc2.weight"):
-        assert 0.12 < np.abs(first.alg.weights.named[name]).max() <= 0.125
+        assert 0.12 < np.abs(first.alg.network.online.named[name]).max() <= 0.125
 
 
 @pytest.mark.parametrize("hypernet_layers", [1, 2])

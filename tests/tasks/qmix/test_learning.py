@@ -11,9 +11,12 @@ from parl_apps.nets.weights import weights_of
 from parl_apps.policies.pymarl import export_arrays
 from parl_apps.policies.recipe import open_policy
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.qmix.task import TASK
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
+
+TASK = find_task("qmix")
 
 
 def last_step_pays(state, actions):
@@ -66,7 +69,7 @@ class Forgetful(parl.Model):
 def test_a_users_own_model_learns(learner, monkeypatch):
     monkeypatch.setitem(sys.modules, "my_models", SimpleNamespace(Forgetful=Forgetful))
     team = learner(last_step_pays, 3, 3, gamma=0.5, lr=0.01, model="my_models:Forgetful")
-    assert isinstance(team.agent.acting_model, Forgetful)
+    assert isinstance(team.agent.behaviour.model, Forgetful)
     team.learn(150)
     assert team.first_value() == pytest.approx(0.5**2, abs=0.03)
     with pytest.raises(UserError, match="model of your own"):
@@ -92,33 +95,30 @@ def test_a_restored_learner_repeats_every_bit(learner, optimizer):
         learner(two_step_game, 3, 2, obs_noise=0.1, optimizer=optimizer, seed=seed) for seed in (0, 1)
     )
     first.learn(27)
-    second.agent.restore(first.agent.snapshot())
-    second.replay.restore(first.replay.snapshot())
+    second.agent.restore(first.agent.copied_snapshot())
     second.rng.bit_generator.state = first.rng.bit_generator.state
     assert first.learn(30) == second.learn(30)
-    np.testing.assert_equal(first.agent.snapshot(), second.agent.snapshot())
+    np.testing.assert_equal(first.agent.alg.snapshot(), second.agent.alg.snapshot())
 
 
 def test_targets_are_refreshed_on_schedule(learner):
     team = learner(two_step_game, 3, 2, update_target_interval=5)
-    start = team.agent.snapshot()["qmix.online"]
+    start = team.agent.alg.network.snapshot()["online"]
     team.learn(4)
-    assert np.array_equal(team.agent.snapshot()["qmix.target"], start)
+    assert np.array_equal(team.agent.alg.network.snapshot()["target"], start)
     team.learn(1)
-    now = team.agent.snapshot()
-    assert np.array_equal(now["qmix.target"], now["qmix.online"]) and not np.array_equal(
-        now["qmix.online"], start
-    )
-    assert team.agent.target_update_count == 1
+    now = team.agent.alg.network.snapshot()
+    assert np.array_equal(now["target"], now["online"]) and not np.array_equal(now["online"], start)
+    assert team.agent.alg.target_update_count == 1
 
 
 def test_rmsprop_takes_pytorchs_first_step(learner):
     team = learner(two_step_game, 3, 2, optimizer="rmsprop", clip_grad_norm=0, weight_decay=0)
-    before = team.agent.snapshot()["qmix.online"]
+    before = team.agent.alg.network.snapshot()["online"]
     team.learn(1)
-    gradient = team.agent.alg.optimizer.grad
+    gradient = team.agent.alg.network.optimizer.grad
     expected = team.settings.lr * gradient / (0.1 * np.abs(gradient) + 1e-5)
-    np.testing.assert_allclose(before - team.agent.snapshot()["qmix.online"], expected, atol=1e-6)
+    np.testing.assert_allclose(before - team.agent.alg.network.snapshot()["online"], expected, atol=1e-6)
 
 
 def test_observation_noise_is_fresh_and_leaves_the_batch_alone(learner):
@@ -136,6 +136,6 @@ def test_the_rate_falls_and_the_weights_decay_as_stated(tmp_path):
     # Clipping the gradient to nothing leaves the decay alone to move the weights.
     train("qmix", output=tmp_path, **SHORT["qmix"], **decays, clip_grad_norm=1e-20)
     learned = open_policy(tmp_path / "checkpoints" / "latest.safetensors", {})
-    first = weights_of(TASK.make_agent(learned.settings, learned.spec).alg.model)
+    first = weights_of(make_learner(TASK, learned.settings, learned.spec).alg.model)
     kept = np.prod(1 - 2.0 * 0.01 / np.arange(1, 61))
     assert learned.weights["agent.fc1.weight"] == pytest.approx(kept * first["agent.fc1.weight"], abs=1e-5)

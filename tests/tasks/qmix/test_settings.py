@@ -25,6 +25,6 @@ def test_every_key_of_parls_example_is_a_setting():
     }
     as_typed = {key: str(value) for key, value in given.items()}
     settings = QMIXSettings.parse({**as_typed, "scenario": "8m", "training_steps": "1e6"})
-    assert {key: getattr(settings, key) for key in given} == given
+    assert {key: getattr(settings, settings.aliases.get(key, key)) for key in given} == given
     assert (settings.env, settings.steps) == ("battle:8m", 1_000_000)
     assert [settings.exploration(steps, 0) for steps in (0, 100_000, 10**6)] == pytest.approx([1, 0.8, 0.1])

@@ -3,7 +3,11 @@ import pytest
 
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.rollout.collector import Collector
-from parl_apps.tasks.qmix.task import TASK
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
+from tests.tasks.probes import scores
+
+TASK = find_task("qmix")
 
 
 class TableGame:
@@ -49,13 +53,17 @@ class Learner:
 
     def __init__(self, rule, n_states, max_steps, **settings):
         small = {"rnn_hidden_dim": 16, "mixing_embed_dim": 8, "hypernet_embed_dim": 16, "batch_size": 32}
-        self.settings = TASK.settings(**{**small, "lr": 3e-3, "update_target_interval": 20, **settings})
+        self.settings = TASK.settings.parse(
+            {**small, "envs_per_actor": 16, "lr": 3e-3, "update_target_interval": 20, **settings}
+        )
         self.game = TableGame(rule, n_states, max_steps)
-        self.agent = TASK.make_agent(self.settings, self.game.spec)
-        self.replay = TASK.make_replay(self.settings, self.game.spec, self.game.n_slots)
+        self.agent = make_learner(TASK, self.settings, self.game.spec)
+        self.replay = self.agent.replay
         self.rng = np.random.default_rng(self.settings.seed)
-        collector = Collector(self.game, self.game.n_slots, self.agent.memory_size)
-        trajectory, _ = collector.collect(lambda *seen: self.agent.sample(*seen, self.rng, 1.0), 48, self.rng)
+        collector = Collector(self.game, self.game.n_slots, self.agent.behaviour.memory_size)
+        trajectory, _ = collector.collect(
+            lambda *seen: self.agent.behaviour.act(*seen, self.rng, 1.0), 48, self.rng
+        )
         self.replay.add(trajectory)
 
     def learn(self, updates):
@@ -64,14 +72,14 @@ class Learner:
         return metrics
 
     def start(self):
-        memory = np.zeros((self.game.n_slots, 2, self.agent.memory_size), np.float32)
+        memory = np.zeros((self.game.n_slots, 2, self.agent.behaviour.memory_size), np.float32)
         return self.game.reset(np.ones(self.game.n_slots, bool)), memory
 
     def first_value(self):
         from parl_apps.runtime.backend import paddle
 
         step, memory = self.start()
-        best_q = self.agent.q_values(step, memory)[0].max(axis=1).reshape(-1, 2)
+        best_q = scores(self.agent.behaviour, step, memory).max(axis=1).reshape(-1, 2)
         return float(
             self.agent.alg.model.mixer(paddle.to_tensor(best_q), paddle.to_tensor(step.state_ES))[0, 0]
         )

@@ -1,0 +1,129 @@
+"""Settings that a user's class declares, in a nested `Settings`, joined to those of its task."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, ClassVar
+
+from pydantic import create_model
+
+from parl_apps import user_code
+from parl_apps.errors import UserError
+from parl_apps.settings import Settings, spelled_as_field
+
+# Arguments of the training commands and of `api.train`, and the head of config.yaml.
+_TAKEN = {"config", "output", "seeds", "cluster", "key_file", "board", "no_board", "json", "help", "progress"}
+_TAKEN |= {"task", "format_version", "launch", "callback"}
+
+
+def checked_declaration(owner: str, declared: Any) -> type[Settings]:
+    if not (isinstance(declared, type) and issubclass(declared, Settings)):
+        raise UserError(f"{owner}.Settings must be a subclass of api.Settings")
+    for name in declared.model_fields:
+        if name in _TAKEN or name != name.lower():
+            reason = "is the command's own" if name in _TAKEN else "must be in lower case, as flags are"
+            raise UserError(f"{owner} declares the setting {name!r}, a name that {reason}; rename it")
+    return declared
+
+
+def declared_by(name: str) -> type[Settings] | None:
+    from parl_apps.runtime.backend import paddle, parl
+
+    declared = getattr(user_code.find(name, parl.Model, parl.Algorithm, paddle.nn.Layer), "Settings", None)
+    return None if declared is None else checked_declaration(name, declared)
+
+
+@cache
+def joined(task: str, base: Any, *declared: type[Settings]) -> Any:
+    """`task` is the name by which another process finds `base`."""
+    namespace = {"__module__": __name__, "__annotations__": {"origin": ClassVar[Any]}, "origin": (task, base)}
+    # A class that another one here extends would make the order of the bases impossible.
+    bases = [kind for kind in declared if not any(o is not kind and issubclass(o, kind) for o in declared)]
+    bases += [] if any(issubclass(kind, base) for kind in bases) else [base]
+    return type(base.__name__, tuple(dict.fromkeys(bases)), namespace)
+
+
+@cache
+def with_shared_checks(declared: type[Settings], shared: type[Settings]) -> Any:
+    """A task that restates a shared setting gives it a new default; its type and limits stay."""
+    fields: dict[str, Any] = {
+        name: (field.rebuild_annotation(), declared.model_fields[name].get_default(call_default_factory=True))
+        for name, field in shared.model_fields.items()
+        if name in declared.model_fields and not declared.model_fields[name].is_required()
+    }
+    return create_model(declared.__name__, __base__=declared, **fields)
+
+
+def _rebuilt(task: str, code: dict[str, user_code.Parcel], values: dict[str, Any]) -> Any:
+    from parl_apps.tasks.lookup import find_task
+
+    user_code.receive(code)
+    return find_task(task).settings.parse_stored(values)
+
+
+class Extensible(Settings):
+    code_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that may name a class, which may declare settings."""
+    origin: ClassVar[Any] = None
+    """On a class made by `joined`: its task's name, and its settings before any were added."""
+
+    @classmethod
+    def code_named_in(cls, values: Mapping[str, Any]) -> dict[str, str]:
+        """By field. From Python, the class itself may stand for its name."""
+        given = {
+            name: value for key, value in values.items() if (name := spelled_as_field(key)) in cls.code_fields
+        }
+        names = {field: user_code.name_for(code) if callable(code) else code for field, code in given.items()}
+        return {field: name for field, name in names.items() if isinstance(name, str) and ":" in name}
+
+    @classmethod
+    def extended_for(cls, values: Mapping[str, Any]) -> Any:
+        """This class, with the settings of the classes that `values` name."""
+        declarations = {name: declared_by(name) for name in cls.code_named_in(values).values()}
+        task, base = cls.origin or ("", cls)
+        for owner, declared in declarations.items():
+            for name in declared.model_fields if declared else ():
+                if name in (*base.model_fields, *base.aliases, *base.shorthands) or hasattr(base, name):
+                    raise UserError(f"{owner} declares the setting {name!r}, which the task has; rename it")
+        kinds = [declared for declared in declarations.values() if declared]
+        if not kinds:
+            return cls if cls.model_fields.keys() == base.model_fields.keys() else joined(task, base)
+        return joined(task, base, *kinds)
+
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        return super().by_field_name(values) | cls.code_named_in(values)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Any:
+        return super(Extensible, cls.extended_for(values)).parse(values)
+
+    @classmethod
+    def parse_stored(cls, values: Mapping[str, Any], *, importing: bool = True) -> Any:
+        """A run's own settings, less those declared by classes that are not at hand: only learning
+        needs them."""
+        named, found = cls.code_named_in(values), {}
+        for field, name in named.items() if importing else ():
+            with suppress(user_code.NotFound):
+                declared_by(name)
+                found[field] = name
+        known = cls.extended_for(found)
+        if found != named:
+            values = {key: value for key, value in values.items() if key in known.model_fields}
+        return super(Extensible, known).parse(values)
+
+    @property
+    def own_code(self) -> dict[str, str]:
+        """The user's classes that these settings name, by field."""
+        return self.code_named_in(vars(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A class made by `joined` has no module to be found in, so it is made again."""
+        if self.origin is None:
+            return super().__reduce_ex__(protocol)
+        task = self.origin[0]
+        return _rebuilt, (
+            task,
+            user_code.named_in([task, *vars(self).values()]),
+            self.model_dump(mode="json"),
+        )

@@ -1,0 +1,139 @@
+"""The Agent third of every PARL triple.
+
+It owns learning: the loop only hands it rounds and asks for updates.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step
+from parl_apps.nets.trainable import Trainable
+from parl_apps.nets.weights import weights_of
+from parl_apps.replay.contract import Replay
+from parl_apps.replay.trajectory import Trajectory
+from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.algorithm import Algorithm
+from parl_apps.tasks.buffers import transition_replay
+from parl_apps.tasks.contract import Behaviour
+from parl_apps.tasks.metrics import Metrics
+from parl_apps.tasks.state import Stateful
+
+
+class Learner(Stateful, parl.Agent):
+    lag = 1
+    """Rounds by which the actors' weights may be old. With 0, acting waits for learning."""
+    learns_from_what_was_seen = False
+    """Whether trajectories hold observations with the `obs_noise` under which the actions were chosen."""
+    replayed_transitions = 0
+
+    def __init__(self, behaviour: Behaviour, settings: Any, spec: EnvSpec, algorithm: Any = None) -> None:
+        """`behaviour` acts with the very layers that are learned.
+
+        With no `algorithm`, they are the whole model.
+        """
+        super().__init__(algorithm or Algorithm(behaviour.model, settings, spec))
+        self.behaviour, self.settings, self.spec = behaviour, settings, spec
+
+    @property
+    def model(self) -> paddle.nn.Layer:
+        """What a policy file holds."""
+        return self.alg.model
+
+    def absorb(self, trajectory: Trajectory) -> None:
+        """One round: all actors' slots side by side, in the same order every time."""
+        raise NotImplementedError
+
+    def update(self, env_steps: int, rng: np.random.Generator) -> Metrics | None:
+        """One update, or None if nothing is owed. A checkpoint may follow any; `rng` is the only chance."""
+        raise NotImplementedError
+
+    def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
+        """An update on one made-up round, by a learner that is then thrown away, so that mistakes
+        show early."""
+        self.absorb(trajectory)
+        return self.update(trajectory.closing_TE.size, rng)
+
+    def acting_weights(self) -> Snapshot:
+        return weights_of(self.behaviour.model)
+
+    def adopt_weights(self) -> None:
+        """Weights were just loaded into the model from outside: the targets start from them too."""
+        for part in (*vars(self).values(), *vars(self.alg).values()):
+            if isinstance(part, Trainable):
+                part.move_target()
+
+    def gauges(self) -> Metrics:
+        """Logged as they stand at each evaluation."""
+        return {}
+
+    def predict(self, step: Step, memory_ENM: Floats) -> tuple[Array, Floats]:
+        return self.behaviour.act(step, memory_ENM, np.random.default_rng(0), None)[:2]
+
+    def sample(
+        self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float
+    ) -> tuple[Array, Floats]:
+        return self.behaviour.act(step, memory_ENM, rng, exploration)[:2]
+
+
+class OnPolicyLearner(Learner):
+    """Calls `learn(trajectory, rng)` once for each round, and then drops it."""
+
+    lag = 0
+    learns_from_what_was_seen = True
+    _waiting: Trajectory | None = None
+
+    def absorb(self, trajectory: Trajectory) -> None:
+        self._waiting = trajectory
+
+    def update(self, env_steps: int, rng: np.random.Generator) -> Metrics | None:
+        trajectory, self._waiting = self._waiting, None
+        if trajectory is None:
+            return None
+        self.replayed_transitions += int((~trajectory.closing_TE).sum())
+        return self.learn(trajectory, rng) or {}
+
+
+class ReplayLearner(Learner):
+    """Calls `learn(batch, rng)` once for every `env_steps_per_update` steps, from the end of the warm-up."""
+
+    updates = 0
+
+    def __init__(
+        self,
+        behaviour: Behaviour,
+        settings: Any,
+        spec: EnvSpec,
+        algorithm: Any = None,
+        replay: Replay | None = None,
+    ) -> None:
+        super().__init__(behaviour, settings, spec, algorithm)
+        self.replay = transition_replay(settings, spec) if replay is None else replay
+        self._is_warm = False
+
+    def absorb(self, trajectory: Trajectory) -> None:
+        self.replay.add(trajectory)
+        self._is_warm = len(self.replay) >= self.settings.memory_warmup_size
+
+    def update(self, env_steps: int, rng: np.random.Generator) -> Metrics | None:
+        if not self._is_warm or self.updates >= int(env_steps / self.settings.env_steps_per_update):
+            return None
+        return self._learn_from_replay(rng)
+
+    def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
+        self.absorb(trajectory)
+        return self._learn_from_replay(rng)
+
+    def _learn_from_replay(self, rng: np.random.Generator) -> Metrics:
+        batch = self.replay.sample(self.settings.batch_size, rng)
+        metrics = self.learn(batch, rng)
+        self.updates += 1
+        self.replayed_transitions += int(batch.n_transitions)
+        return metrics or {}
+
+    def gauges(self) -> Metrics:
+        return {"replay_buffer_size": len(self.replay), "target_update_count": self.alg.target_update_count}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        super().restore(snapshot)
+        self._is_warm = len(self.replay) >= self.settings.memory_warmup_size

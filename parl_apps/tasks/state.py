@@ -1,0 +1,83 @@
+"""What a Learner or an Algorithm has come to hold, found in its attributes so that none is forgotten."""
+
+from collections import deque
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from parl_apps.replay.trajectory import Trajectory
+from parl_apps.runtime.backend import paddle
+
+_SEQUENCES = {"list": list, "tuple": tuple, "set": set}
+
+
+class _NotData(Exception):
+    pass
+
+
+def _stored(value: Any) -> Any:
+    """As a checkpoint can hold it: JSON with arrays, and a tag on whatever JSON would blur."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        return value if isinstance(value, np.ndarray) else {"scalar": np.asarray(value)}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value) is paddle.Tensor:
+        return {"tensor": value.numpy()}
+    if type(value) in _SEQUENCES.values():
+        return {type(value).__name__: [_stored(item) for item in value]}
+    if type(value) is deque:
+        return {"deque": _stored([list(value), value.maxlen])}
+    if type(value) is dict:
+        return {"dict": [_stored(pair) for pair in value.items()]}
+    if type(value) is Trajectory:
+        return {"trajectory": _stored(vars(value))}
+    raise _NotData
+
+
+def _revived(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return stored.copy() if isinstance(stored, np.ndarray) else stored
+    ((tag, content),) = stored.items()
+    if tag in ("scalar", "tensor"):
+        return content[()] if tag == "scalar" else paddle.to_tensor(content)
+    if tag == "deque":
+        return deque(*_revived(content))
+    if tag == "trajectory":
+        return Trajectory(**_revived(content))
+    return (dict if tag == "dict" else _SEQUENCES[tag])(map(_revived, content))
+
+
+def _is_part(value: Any) -> bool:
+    return hasattr(value, "snapshot") and hasattr(value, "restore")
+
+
+class Stateful:
+    """Saves each attribute that has `snapshot` and `restore`, and numbers, arrays, tensors and
+    lists of them."""
+
+    def note_beginning(self) -> None:
+        """A value that never changes, such as one worked out from `steps`, is better worked out again."""
+        self._beginning = {n: v for n, v in vars(self).items() if type(v) in (bool, int, float, str, tuple)}
+
+    def snapshot(self) -> dict[str, Any]:
+        """Valid until learning goes on."""
+        beginning = vars(self).get("_beginning", {})
+        parts, data = {}, {}
+        for name, value in vars(self).items():
+            if _is_part(value):
+                parts[name] = value.snapshot()
+            elif name != "_beginning" and not (name in beginning and beginning[name] is value):
+                try:
+                    data[name] = _stored(value)
+                except _NotData:
+                    continue
+        return {"parts": parts, "data": data}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        for name, part in snapshot["parts"].items():
+            getattr(self, name).restore(part)
+        vars(self).update({name: _revived(stored) for name, stored in snapshot["data"].items()})
+
+    def copied_snapshot(self) -> dict[str, Any]:
+        return deepcopy(self.snapshot())

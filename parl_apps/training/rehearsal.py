@@ -1,0 +1,152 @@
+"""A user's classes, tried on a made-up game before any process starts or any file changes."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Seeds, Step
+from parl_apps.errors import UserError
+from parl_apps.nets.trainable import Trainable
+from parl_apps.nets.weights import load_weights, shape_differences, weights_of
+from parl_apps.rollout.collector import Collector
+from parl_apps.runtime.backend import paddle
+from parl_apps.tasks.building import (
+    check_signature,
+    describe,
+    make_behaviour,
+    make_learner,
+    seed_paddle,
+    shaped,
+)
+from parl_apps.tasks.contract import Behaviour, Extras, Task, opening_step
+from parl_apps.tasks.learner import Learner
+from parl_apps.tasks.metrics import as_metrics
+
+_LENGTH = 3
+_log = logging.getLogger(__name__)
+
+
+class _BlankGame:
+    """Shows zeros, which any network can read, and pays 1 a step."""
+
+    def __init__(self, spec: EnvSpec, n_slots: int) -> None:
+        self.spec, self._clock_E = spec, np.zeros(n_slots, int)
+        self._length = min(_LENGTH, spec.max_steps)
+
+    def _now(self) -> Step:
+        spec = self.spec
+        obs_ENO = np.zeros(
+            (len(self._clock_E), spec.n_agents, *spec.obs_shape), "u1" if spec.pixels else "f4"
+        )
+        step = opening_step(spec, obs_ENO)
+        return replace(step, reward_EN=step.reward_EN + 1, terminated_E=self._clock_E >= self._length)
+
+    def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
+        self._clock_E[which_E] = 0
+        return self._now()
+
+    def step(self, action_EN: Array) -> Step:
+        self._clock_E += 1
+        return self._now()
+
+    def close(self) -> None: ...
+
+
+def _checked_act(owner: str, result: Any, spec: EnvSpec, memory_ENM: Floats) -> tuple[Array, Floats, Extras]:
+    agents = memory_ENM.shape[:2]
+    shape, kinds = (agents, "iu") if spec.discrete else ((*agents, spec.n_actions), "f")
+    if not (
+        isinstance(result, tuple)
+        and [type(part) for part in result] == [np.ndarray, np.ndarray, dict]
+        and (result[0].shape, result[1].shape) == (shape, memory_ENM.shape)
+        and result[0].dtype.kind in kinds
+        and all(
+            isinstance(extra, np.ndarray) and extra.shape[:1] == agents[:1] for extra in result[2].values()
+        )
+    ):
+        raise UserError(
+            f"{owner}: act must return (actions, memory, extras): NumPy "
+            f"{'integers' if spec.discrete else 'floats'} "
+            f"of {list(shape)}, an array of {list(memory_ENM.shape)}, and a dict of arrays with a row "
+            f"for each "
+            f"game; but returned {describe(result)}"
+        )
+    return result
+
+
+def _check_acting(task: Task, behaviour: Behaviour, learner: Learner) -> None:
+    owner = f"task {task.name}"
+    check_signature(owner, "act", behaviour.act, "step", "memory", "rng", "exploration")
+    paths = [
+        name
+        for name, layer in learner.model.named_sublayers(include_self=True)
+        if layer is learner.behaviour.model
+    ]
+    if task.acting_part not in paths:
+        mend = (
+            f"set acting_part = {paths[0]!r}"
+            if paths
+            else "give the Learner a Behaviour on those very layers"
+        )
+        raise UserError(
+            f"{owner}: the acting network is not where the task says in the Learner's model; {mend}"
+        )
+    if differences := shape_differences(behaviour.model, learner.acting_weights()):
+        raise UserError(f"{owner}: the Learner's acting weights do not fit its Behaviour: {differences[0]}")
+
+
+def _check_nothing_is_left_out(owner: str, learner: Learner) -> None:
+    holders = {**vars(learner), **vars(learner.alg)}
+    trained = [part.layer for part in holders.values() if isinstance(part, Trainable)]
+    known = {id(parameter) for layer in trained for parameter in layer.parameters()}
+    for name, part in holders.items():
+        if isinstance(part, paddle.optimizer.Optimizer):
+            raise UserError(f"{owner}: no checkpoint can hold Paddle's optimiser, {name}; use nets.Trainable")
+        parameters = part.parameters() if isinstance(part, paddle.nn.Layer) else []
+        if trained and any(id(p) not in known and p.grad is not None for p in parameters):
+            raise UserError(
+                f"{owner}: the loss depends on {name}, which nothing trains or saves; wrap it in "
+                "self.also_train(...) or a nets.Trainable, or call it under paddle.no_grad()"
+            )
+
+
+def rehearse(task: Task, settings: Any, spec: EnvSpec) -> None:
+    owner = f"algorithm {settings.algorithm}" if "algorithm" in settings.own_code else f"task {task.name}"
+    few = {"batch_size": 4, "replay_buffer_size": 64, "memory_warmup_size": 4, "policy_delay": 1}
+    settings = settings.model_copy(update={name: n for name, n in few.items() if hasattr(settings, name)})
+    behaviour, learner = make_behaviour(task, settings, spec), make_learner(task, settings, spec)
+    _check_acting(task, behaviour, learner)
+    load_weights(behaviour.model, learner.acting_weights())
+    rng, game = np.random.default_rng(0), _BlankGame(spec, settings.n_slots)
+
+    def act(step: Step, memory_ENM: Floats, exploration: float | None = 1.0) -> tuple[Array, Floats, Extras]:
+        return _checked_act(owner, behaviour.act(step, memory_ENM, rng, exploration), spec, memory_ENM)
+
+    n_rows = max(2 * (_LENGTH + 1), settings.round_steps * learner.learns_from_what_was_seen)
+    trajectory, _ = Collector(game, settings.n_slots, behaviour.memory_size).collect(act, n_rows, rng)
+    step, memory_ENM = game.step(trajectory.action_TEN[0]), trajectory.first_memory_ENM
+    assert memory_ENM is not None
+    act(step, memory_ENM, None)
+    if type(behaviour).scores is not Behaviour.scores:
+        scores = behaviour.scores(paddle.to_tensor(step.obs_ENO, "float32"), step, memory_ENM)
+        shaped(owner, "scores", scores, "[games, agents, actions]", *step.mask_ENA.shape)
+
+    def update(which: Learner, number: int) -> dict[str, bytes]:
+        seed_paddle(number)
+        with np.errstate(all="ignore"):
+            as_metrics(which.rehearse(trajectory, np.random.default_rng(number)) or {}, owner)
+        return {name: array.tobytes() for name, array in weights_of(which.model).items()}
+
+    update(learner, 0)
+    _check_nothing_is_left_out(owner, learner)
+    resumed = make_learner(task, settings, spec)
+    resumed.restore(learner.copied_snapshot())
+    if update(resumed, 1) != update(learner, 1):
+        _log.warning(
+            "a resumed run will differ from an unbroken one: %s keeps state that a checkpoint does not "
+            "hold, or "
+            "draws chance from neither `rng` nor Paddle",
+            " or ".join(settings.own_code.values()) or task.name,
+        )

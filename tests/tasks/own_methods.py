@@ -1,0 +1,161 @@
+"""Users' classes, sound and mistaken."""
+
+import numpy as np
+
+from parl_apps import api
+from parl_apps.api import nets, paddle, parl
+
+nn = paddle.nn
+
+
+def n_inputs(spec):
+    return spec.obs_shape[0] + spec.n_actions + spec.n_agents
+
+
+class Packed(parl.Model):
+    class Settings(api.Settings):
+        width: int = 8
+
+    def __init__(self, spec, settings):
+        super().__init__()
+        self.hidden_size = settings.width
+        self.norm, self.dropout = nn.BatchNorm1D(n_inputs(spec)), nn.Dropout(0.3)
+        self.gru, self.values = (
+            nets.GRU(n_inputs(spec), settings.width),
+            nets.Linear(settings.width, spec.n_actions),
+        )
+
+    def forward(self, inputs, hidden, first_row_T=None):
+        hidden = self.gru(self.norm(inputs), hidden, first_row_T)
+        return self.values(self.dropout(hidden)), hidden
+
+
+class Stepped(parl.Model):
+    hidden_size = 8
+
+    def __init__(self, spec):
+        super().__init__()
+        self.cell, self.values = nn.GRUCell(n_inputs(spec), 8), nn.Linear(8, spec.n_actions)
+
+    def forward(self, inputs, hidden):
+        _, hidden = self.cell(inputs, hidden)
+        return self.values(hidden), hidden
+
+
+class AsksForAll(parl.Model):
+    def forward(self, q_RN, state_RS, q_RNA, action_RN, mask_RNA, obs_RNO, hidden_RNH):
+        assert (paddle.take_along_axis(q_RNA, action_RN.unsqueeze(2), 2).squeeze(2) == q_RN).all()
+        assert mask_RNA.shape == q_RNA.shape and obs_RNO.shape[:2] == hidden_RNH.shape[:2] == q_RN.shape
+        return q_RN.sum(1, keepdim=True)
+
+
+class Reconstructing(api.QMIX):
+    def __init__(self, model, settings, spec):
+        super().__init__(model, settings, spec)
+        self.decoder = self.prepare(nn.Linear(model.agent.hidden_size, spec.state_size))
+        self.calls = 0
+
+    def prepare(self, layer):
+        return self.also_train(layer)
+
+    def loss(self, batch, values):
+        self.calls += 1
+        loss, metrics = super().loss(batch, values)
+        error = (self.decoder(values.hidden_RNH.mean(1)) - batch.state_RS).square().mean()
+        return loss + error / self.calls, metrics | {"reconstruction": error, "calls": self.calls}
+
+
+class Conservative(api.DQN):
+    def loss(self, batch, values):
+        gap = (values.q_BA.logsumexp(1) - values.q_B).mean()
+        return super().loss(batch, values)[0] + gap, {"gap": gap}
+
+
+class Cloning(api.DDPG):
+    def actor_loss(self, batch):
+        distance = (self.model.policy(batch.obs_BO) - batch.action_B).square().mean()
+        return super().actor_loss(batch)[0] + distance, {"distance": distance}
+
+
+class Flat(parl.Model):
+    def forward(self, q_RN, state_RS):
+        return q_RN.sum(1)
+
+
+class Stateless(parl.Model):
+    def forward(self, q_RN):
+        return q_RN
+
+
+class AsksForTheMoon(parl.Model):
+    def forward(self, q_RN, state_RS, moon):
+        return q_RN
+
+
+class BuiltFromSizes(parl.Model):
+    def __init__(self, n_agents, state_size):
+        super().__init__()
+
+
+class ValuesOnly(Stepped):
+    def forward(self, inputs, hidden):
+        return super().forward(inputs, hidden)[0]
+
+
+class IgnoresPacking(Stepped):
+    def forward(self, inputs, hidden, first_row_T=None):
+        return super().forward(inputs, hidden if first_row_T is None else paddle.zeros([len(inputs), 8]))
+
+
+class OneColumn(parl.Model):
+    def __init__(self, spec):
+        super().__init__()
+        self.values = nn.Linear(spec.obs_shape[0], 1)
+
+    def forward(self, obs):
+        return self.values(obs)
+
+
+class Untrained(Reconstructing):
+    def prepare(self, layer):
+        return layer
+
+
+class LossPerRow(api.QMIX):
+    def loss(self, batch, values):
+        return (values.team_q_RV - values.return_RV).square()
+
+
+class LossOfBatch(api.QMIX):
+    def loss(self, batch):
+        return 0
+
+
+class Detached(api.QMIX):
+    def loss(self, batch, values):
+        return paddle.to_tensor(super().loss(batch, values)[0].numpy())
+
+
+class MetricPerRow(api.QMIX):
+    def loss(self, batch, values):
+        return super().loss(batch, values)[0], {"returns": values.return_RV}
+
+
+class Predicting(api.QMIX):
+    def predict(self):
+        return 0
+
+
+class TakesGamma(AsksForAll):
+    class Settings(api.Settings):
+        gamma: float = 0.5
+
+
+class Unseeded(api.QMIX):
+    def loss(self, batch, values):
+        return (values.team_q_RV - values.return_RV - 10 * np.random.default_rng().normal()).square().mean()
+
+
+class Raises(parl.Model):
+    def forward(self, q_RN, state_RS):
+        raise FileNotFoundError("my own table")

@@ -35,11 +35,14 @@ def resident_mb(processes: Sequence[psutil.Process]) -> float:
 
 
 def timed_run(
-    arguments: Sequence[object], folder: Path, each_second: Callable[[psutil.Process], None] | None = None
+    arguments: Sequence[object],
+    folder: Path,
+    each_second: Callable[[psutil.Process], None] | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Train into `folder`. Every time counts from the launch of the command."""
     launched, peak_mb = time.time(), 0.0
-    command = start([*arguments, "--output", folder])
+    command = start([*arguments, "--output", folder], **options)
     while True:
         with suppress(psutil.TimeoutExpired):
             command.wait(1)

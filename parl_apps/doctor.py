@@ -18,7 +18,7 @@ _LIBRARIES = ("numpy", "numba", "visualdl", "gymnasium", "pettingzoo")
 # What an extra is for -> the distributions it needs, and what to ask pip for.
 _EXTRAS = {
     "atari:": (("ale-py",), "ale-py"),
-    "unity:": (("grpcio", "mlagents-envs"), "grpcio mlagents-envs==0.28.0"),
+    "unity:": (("grpcio", "mlagents-envs"), "grpcio mlagents-envs==0.28.0 'protobuf<3.21'"),
     "PyTorch files": (("torch",), "torch"),
 }
 
@@ -110,6 +110,9 @@ def _games() -> Iterator[Finding]:
         yield Finding(
             f"{package}:", "absent" if problem else "ok", problem or f"StarCraft II at {game_folder()}"
         )
+    if _version("pygame") and _version("pygame-ce"):
+        mend = f"{_PIP} uninstall pygame pygame-ce && {_PIP} install pygame-ce"
+        yield Finding("pygame", "absent", f"pygame and pygame-ce have overwritten each other: {mend}")
     for purpose, (distributions, requirement) in _EXTRAS.items():
         versions = {name: _version(name) for name in distributions}
         if all(versions.values()):

@@ -1,6 +1,7 @@
 """What goes wrong inside a game that is not ours, and how it is put into words."""
 
 import reprlib
+import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from parl_apps.errors import RunError, UserError
 
 _MAX_CHARACTERS = 400
+_NOT_THEIRS = ("<", str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib")))
 
 
 class GameError(RunError):
@@ -29,8 +31,13 @@ def what_it_did(error: BaseException) -> str:
     if isinstance(error, BadValueError):
         return f"gave {error}"
     frames = traceback.extract_tb(error.__traceback__)
-    frame = next((frame for frame in reversed(frames) if not frame.filename.startswith("<")), frames[-1])
+    # The user's own line says more than one deep inside a library.
+    frame = next(
+        (frame for frame in reversed(frames) if not frame.filename.startswith(_NOT_THEIRS)), frames[-1]
+    )
     place = f"{Path(frame.filename).name} line {frame.lineno}, in {frame.name}"
+    if isinstance(error, SyntaxError):
+        return f"raised SyntaxError: {error}"
     if isinstance(error, SystemExit):
         return f"called exit({error.code!r}) ({place})"
     message = " ".join(str(error).split())[:_MAX_CHARACTERS]

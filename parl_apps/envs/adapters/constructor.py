@@ -19,7 +19,7 @@ from parl_apps.envs.adapters.slots import Slots, close_or_warn, slots_class
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.faults import blaming, shown
 from parl_apps.envs.settings import GameSettings, with_tuples
-from parl_apps.errors import UserError, unknown_name
+from parl_apps.errors import UserError, pip_command, unknown_name
 from parl_apps.runtime.watchdog import patience
 
 DEFAULT_MAX_STEPS = 1000
@@ -46,7 +46,8 @@ def import_game_module(name: str) -> ModuleType:
                 siblings = pkgutil.iter_modules(sys.modules[package].__path__, f"{package}.")
                 raise unknown_name("module", name, [sibling.name for sibling in siblings]) from None
             raise UserError(
-                f"cannot import {name!r} ({error}); install it, or put it on the Python path"
+                f"cannot import {name!r} ({error}); put it on the Python path, or install its package with"
+                f" {pip_command('install')}"
             ) from None
 
 
@@ -110,7 +111,8 @@ class Constructor:
                 reason = " ".join(str(error).split())
                 raise UserError(f"cannot open {self.name}: {reason}; see --env-args") from error
             except (gymnasium.error.Error, ImportError) as error:
-                raise UserError(f"cannot open {self.name}: {error}") from error
+                reason = str(error).replace("pip install", pip_command("install"))
+                raise UserError(f"cannot open {self.name}: {reason}") from error
 
     def stated_limit(self, own_limit: Any) -> int:
         """Zero if neither the user nor the game states one."""

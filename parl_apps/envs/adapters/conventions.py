@@ -24,7 +24,7 @@ def old_gym(game: str, sign: str) -> UserError:
 
 def check_reset_takes_a_seed(game: str, env: Any) -> None:
     try:
-        inspect.signature(env.unwrapped.reset).bind_partial(seed=0)
+        inspect.signature(env.reset).bind_partial(seed=0)
     except TypeError:
         raise old_gym(game, "its reset takes no seed") from None
 

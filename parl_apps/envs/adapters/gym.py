@@ -142,12 +142,11 @@ def _declared_rules(name: str, core: Any) -> dict[str, Any]:
     return rules
 
 
-def _takes_long_seeds(name: str, sample: gymnasium.Env) -> bool:
+def _takes_long_seeds(name: str, game: gymnasium.Env) -> bool:
     """Tries a reset, which also shows an old game for what it is."""
-    game = sample.unwrapped  # Gymnasium's wrappers would trip over an old game's answer.
     try:
         answer, takes_them = game.reset(seed=2**63 - 1), True
-    except (ValueError, OverflowError, TypeError):
+    except Exception:  # If the seed was not the cause, it comes again.
         answer, takes_them = game.reset(seed=0), False
     conventions.reset_answer(name, answer, first=True)
     return takes_them
@@ -155,7 +154,7 @@ def _takes_long_seeds(name: str, sample: gymnasium.Env) -> bool:
 
 def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: int | None = None) -> Plan:
     name, core = constructor.name, _core(sample)
-    conventions.check_reset_takes_a_seed(name, sample)
+    conventions.check_reset_takes_a_seed(name, core)
     for space in ("observation_space", "action_space"):
         declared = getattr(sample, space, None)
         if type(declared).__module__.startswith("gym."):
@@ -177,7 +176,7 @@ def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: 
         if core.spec is not None and not core.spec.kwargs:
             rules |= _classic_ranges(class_name, constructor.stated_limit(own_limit) or DEFAULT_MAX_STEPS)
     observations, actions = reader_for(name, sample.observation_space), Actions(name, sample.action_space)
-    interface = _Interface(name, observations, actions, _takes_long_seeds(name, sample))
+    interface = _Interface(name, observations, actions, _takes_long_seeds(name, core))
     layout = {
         "n_agents": 1,
         "obs_shape": (observations.size,),

@@ -1,26 +1,23 @@
 """`smacv2:NAME`: the real StarCraft II with SMACv2's random teams and starts."""
 
-from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.slots import Slots
 from parl_apps.envs.adapters.starcraft.env import map_registry, open_battles
 from parl_apps.envs.adapters.starcraft.host import Scenario
 from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.smacv2_names import PUBLISHED, RACES, parse_scenario
+from parl_apps.errors import unknown_name
 
-_TEAMS = {
-    "protoss": {"unit_types": ["stalker", "zealot", "colossus"]},
-    "terran": {"unit_types": ["marine", "marauder", "medivac"], "exception_unit_types": ["medivac"]},
-    "zerg": {"unit_types": ["zergling", "hydralisk", "baneling"], "exception_unit_types": ["baneling"]},
-}
-_BENCHMARK = {
-    f"{race}_{n_allies}_vs_{n_enemies}": (race, n_allies, n_enemies)
-    for race in _TEAMS
-    for n_allies, n_enemies in ((5, 5), (10, 10), (10, 11), (20, 20), (20, 23))
-}
+_NEVER_ALONE = {"terran": ["medivac"], "zerg": ["baneling"]}
 
 
 def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slots:
-    name = find_name("SMACv2 scenario", argument, _BENCHMARK)
-    race, n_allies, n_enemies = _BENCHMARK[name]
+    if (parsed := parse_scenario(argument)) is None:
+        raise unknown_name("SMACv2 scenario", argument, PUBLISHED)
+    race, n_allies, n_enemies = parsed
+    name = f"{race}_{n_allies}_vs_{n_enemies}"
+    team = {"unit_types": list(RACES[race])}
+    if race in _NEVER_ALONE:
+        team["exception_unit_types"] = _NEVER_ALONE[race]
     map_name = f"10gen_{race}"
     map_file = map_registry("smacv2", name)[map_name]["map_name"]
     options = {
@@ -32,8 +29,7 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
         "capability_config": {
             "n_units": n_allies,
             "n_enemies": n_enemies,
-            "team_gen": {"dist_type": "weighted_teams", "weights": [0.45, 0.45, 0.1], "observe": True}
-            | _TEAMS[race],
+            "team_gen": {"dist_type": "weighted_teams", "weights": [0.45, 0.45, 0.1], "observe": True} | team,
             "start_positions": {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32},
         },
     }

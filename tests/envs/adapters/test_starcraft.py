@@ -38,6 +38,11 @@ def test_time_outs_wins_and_defeats_are_told_apart_in_one_game(starcraft, name):
     assert len(starcraft.events("reset")) == 3
 
 
+def test_reward_options_and_unpublished_sizes_reach_the_game(starcraft):
+    with closing(open_game("smacv2:Terran_4_vs_2", reward_win=400)) as env:
+        assert battle(env, ATTACK)[1].tolist() == [[3 + 2 * 17] * 4]
+
+
 def test_resetting_twice_or_mid_battle_springs_no_trap(starcraft):
     with closing(open_game("smac:3m")) as env:
         reset(env, 0)

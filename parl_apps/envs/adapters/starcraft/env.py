@@ -1,6 +1,7 @@
 """What `smac:` and `smacv2:` games share: checking the installation and opening a game per slot."""
 
 import importlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from parl_apps.envs.adapters.starcraft.game import StarCraftGame
 from parl_apps.envs.adapters.starcraft.host import Scenario
 from parl_apps.envs.adapters.starcraft.install import game_problem, install_command, package_problem
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
 from parl_apps.errors import UserError
 from parl_apps.runtime.watchdog import patience
 
@@ -50,6 +51,9 @@ def open_battles(
     name: str, scenario: Scenario, map_file: str, n_envs: int, game: GameSettings, training: bool
 ) -> Slots:
     _refuse(game_problem(scenario.package, map_file), name)
+    # Our defaults are the packages' own.
+    rewards = game.model_dump(include=set(REWARD_OPTIONS), exclude_defaults=True)
+    scenario = replace(scenario, options=scenario.options | rewards)
     sizes = scenario.build().get_env_info()
     spec = EnvSpec(
         name=f"{scenario.package}:{name}",

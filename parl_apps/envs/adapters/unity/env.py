@@ -11,6 +11,7 @@ import numpy as np
 
 from parl_apps.envs.adapters.slots import EXTERNAL_PATIENCE_SECONDS, Outcome, Slots
 from parl_apps.envs.contract import Array, EnvSpec
+from parl_apps.envs.faults import blaming
 from parl_apps.envs.settings import GameSettings
 from parl_apps.envs.tennis.physics import STEP_LIMIT
 from parl_apps.errors import RunError, UserError, pip_command
@@ -96,6 +97,7 @@ def _measure(executable: Path, modified: int, no_graphics: bool, court: Court) -
     """Only a running player can tell its sizes. `modified` keeps a rebuilt one out of the cache."""
     with (
         patience(EXTERNAL_PATIENCE_SECONDS),
+        blaming(f"unity:{executable}", "before its first step"),
         closing(UnityGame(executable, no_graphics, False, None, court)) as game,
     ):
         game.reset(seed=0)

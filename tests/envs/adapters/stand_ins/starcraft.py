@@ -43,7 +43,9 @@ class StarCraft2Env:
         continuing_episode=False,
         replay_dir="",
         replay_prefix="",
+        reward_win=200,
     ):
+        self.reward_win = reward_win
         self.map_name, self.difficulty, self._seed = map_name, difficulty, seed
         self.continuing_episode, self.replay_dir, self.replay_prefix = (
             continuing_episode,
@@ -105,7 +107,7 @@ class StarCraft2Env:
         if ended and not (won or lost) and self.continuing_episode:
             info["episode_limit"] = True
         self._episode_count += ended
-        return (attacked + 17 * won) / self._reward_divisor, ended, info
+        return (attacked + 17 * won * self.reward_win / 200) / self._reward_divisor, ended, info
 
     def get_obs(self):
         return [np.full(self.obs_size, self._steps / 60, np.float32) for _ in range(self.n_agents)]

@@ -122,8 +122,8 @@ class Comparison:
 def _game_of(run: Run) -> Game:
     options = {
         name: run.settings[name]
-        for name, setting in GameSettings.model_fields.items()
-        if name not in _COSMETIC and run.settings[name] != setting.get_default(call_default_factory=True)
+        for name, default in GameSettings(env="").model_dump(mode="json").items()
+        if name not in _COSMETIC and run.settings[name] != default
     }
     changes = "".join(f", {name}={_shown(value)}" for name, value in options.items() if name != "env")
     return Game(options["env"] + changes, options)

@@ -66,6 +66,11 @@ def is_python_game(name: str) -> bool:
     return _split(name)[0] in ("gym", "pettingzoo", "python")
 
 
+def is_battle(name: str) -> bool:
+    """Whether it is one of SMAC's or SMACv2's kind, simulated or real."""
+    return _split(name)[0] in ("battle", "smac", "smacv2")
+
+
 def options_of(name: str) -> tuple[str, ...]:
     """The fields of `GameSettings` that only this game's family reads."""
     return _FAMILIES[_split(name)[0]].options

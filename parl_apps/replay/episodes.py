@@ -100,6 +100,11 @@ class EpisodeReplay:
     def __len__(self) -> int:
         return self._added - self._oldest
 
+    @property
+    def n_added(self) -> int:
+        """Episodes ever stored, those since dropped too."""
+        return self._added
+
     def add(self, trajectory: Trajectory) -> None:
         fields = (
             trajectory.obs_TENO,

@@ -115,8 +115,12 @@ class ReplayLearner(Learner):
         self.replay.add(trajectory)
         self._is_warm = len(self.replay) >= self.settings.memory_warmup_size
 
+    def updates_due(self, env_steps: int) -> int:
+        """Since the run began."""
+        return int(env_steps / self.settings.env_steps_per_update)
+
     def update(self, env_steps: int, rng: np.random.Generator) -> Metrics | None:
-        if not self._is_warm or self.updates >= int(env_steps / self.settings.env_steps_per_update):
+        if not self._is_warm or self.updates >= self.updates_due(env_steps):
             return None
         return self._learn_from_replay(rng)
 

@@ -64,7 +64,7 @@ class Learner:
         trajectory, _ = collector.collect(
             lambda *seen: self.agent.behaviour.act(*seen, self.rng, 1.0), 48, self.rng
         )
-        self.replay.add(trajectory)
+        self.agent.absorb(trajectory)
 
     def learn(self, updates):
         for _ in range(updates):

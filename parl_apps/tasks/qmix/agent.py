@@ -9,7 +9,7 @@ from parl_apps.nets.fused import qmix as fused
 from parl_apps.nets.matmul import Workspace
 from parl_apps.nets.returns import best_actions
 from parl_apps.nets.tensors import parameter_views
-from parl_apps.replay.episodes import EpisodeBatch
+from parl_apps.replay.episodes import EpisodeBatch, EpisodeReplay
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.buffers import episode_replay
@@ -20,6 +20,7 @@ from parl_apps.tasks.learner import ReplayLearner
 from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.qmix.algorithm import QMIX, AgentCall, agent_inputs
 from parl_apps.tasks.qmix.model import RecurrentAgent, build_agent_network, build_model
+from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings, input_size
 
 
@@ -38,7 +39,7 @@ class QMIXBehaviour(Behaviour):
     def __init__(self, settings: QMIXSettings, spec: EnvSpec, model: paddle.nn.Layer | None = None) -> None:
         if model is None:
             model = build_agent_network(settings, spec, np.random.default_rng(settings.seed))
-        self.model, self.memory_size = model, model.hidden_size + 1
+        self.model, self.memory_size, self._settings = model, model.hidden_size + 1, settings
         self._call, self._work = AgentCall(f"model {settings.model}", model, spec.n_actions), Workspace()
         can_fuse = not obstacle(model, RecurrentAgent, fused.MIRRORS)
         self._step = checked_on_first_use(
@@ -52,7 +53,9 @@ class QMIXBehaviour(Behaviour):
 
     def _arguments(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:
         last_action_EN = memory_ENM[..., -1].astype(np.int64) - 1
-        input_BI = agent_inputs(step.obs_ENO, last_action_EN, step.mask_ENA.shape[2], self._work)
+        input_BI = agent_inputs(
+            step.obs_ENO, last_action_EN, step.mask_ENA.shape[2], self._settings, self._work
+        )
         return input_BI, memory_ENM[..., :-1].copy().reshape(len(input_BI), self.memory_size - 1)
 
     def act(
@@ -79,19 +82,39 @@ class QMIXBehaviour(Behaviour):
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
         layer = _OneStep(self.model) if self._call.takes_episodes else self.model
-        return layer, {"inputs": (input_size(spec),), "hidden": (self.memory_size - 1,)}
+        return layer, {"inputs": (input_size(spec, self._settings),), "hidden": (self.memory_size - 1,)}
 
 
 class QMIXAgent(ReplayLearner):
     alg: QMIX
+    replay: EpisodeReplay
+    reward_moments = NO_REWARDS_YET
 
     def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
+        if not settings.state_last_action:  # they end a battle's state
+            spec = replace(spec, state_size=spec.state_size - spec.n_agents * spec.n_actions)
         algorithm = make_algorithm(QMIX, build_model(settings, spec), settings, spec)
         behaviour = QMIXBehaviour(settings, spec, algorithm.model.agent)
         super().__init__(behaviour, settings, spec, algorithm, episode_replay(settings, spec))
         self._work = Workspace()
 
+    def absorb(self, trajectory: Trajectory) -> None:
+        ended_TE = trajectory.terminated_TE if self.settings.continuing_episode else trajectory.closing_TE
+        state_TES = trajectory.state_TES[..., : self.spec.state_size]
+        super().absorb(replace(trajectory, state_TES=state_TES, terminated_TE=ended_TE))
+
+    def updates_due(self, env_steps: int) -> int:
+        """In episodes, none are owed for the warm-up."""
+        if (pace := self.settings.episodes_per_update) is None:
+            return super().updates_due(env_steps)
+        return (self.replay.n_added - self.settings.memory_warmup_size) // pace + 1
+
     def learn(self, batch: EpisodeBatch, rng: np.random.Generator) -> Metrics:
+        if self.settings.reward_scalarisation == "sum":
+            batch = replace(batch, reward_R=batch.reward_R * self.spec.n_agents)
+        if self.settings.standardise_rewards:
+            reward_R, self.reward_moments = standardised(batch, self.reward_moments)
+            batch = replace(batch, reward_R=reward_R)
         if self.settings.obs_noise:
             noise = rng.standard_normal(dtype=np.float32, out=self._work("noise", *batch.obs_RNO.shape))
             noise *= self.settings.obs_noise
@@ -100,5 +123,5 @@ class QMIXAgent(ReplayLearner):
 
     def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
         metrics = super().rehearse(trajectory, rng)
-        self.alg.check_episodes_equal_steps(self.replay.sample(self.settings.batch_size, rng))  # type: ignore[arg-type]
+        self.alg.check_episodes_equal_steps(self.replay.sample(self.settings.batch_size, rng))
         return metrics

@@ -21,7 +21,7 @@ from parl_apps.tasks.building import check_forward, describe, shaped
 from parl_apps.tasks.fusion import Fusion, obstacle
 from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.qmix.loss import td_loss
-from parl_apps.tasks.qmix.model import Mixer, NoMixer, QMIXModel, RecurrentAgent, SumMixer
+from parl_apps.tasks.qmix.model import Mixer, NoMixer, QMIXModel, RecurrentAgent, SumMixer, VariedAgent
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
 MIXER_INPUTS = ("q_RNA", "action_RN", "mask_RNA", "obs_RNO", "hidden_RNH")
@@ -29,14 +29,19 @@ MIXER_INPUTS = ("q_RNA", "action_RN", "mask_RNA", "obs_RNO", "hidden_RNH")
 _EPISODES_IN_PROOF = 3
 
 
-def agent_inputs(obs_RNO: Floats, last_action_RN: Array, n_actions: int, work: Workspace) -> Floats:
-    """A row per agent: observation, last action one-hot (none if -1), agent id one-hot."""
+def agent_inputs(
+    obs_RNO: Floats, last_action_RN: Array, n_actions: int, settings: QMIXSettings, work: Workspace
+) -> Floats:
+    """A row per agent: observation, then if wanted last action one-hot (none if -1) and agent id one-hot."""
     n_rows, n_agents, n_obs = obs_RNO.shape
-    input_BI = work("inputs", n_rows * n_agents, n_obs + n_actions + n_agents)
+    n_last, n_ids = n_actions * settings.obs_last_action, n_agents * settings.obs_agent_id
+    input_BI = work("inputs", n_rows * n_agents, n_obs + n_last + n_ids)
     input_RNI = input_BI.reshape(n_rows, n_agents, -1)
     input_RNI[..., :n_obs] = obs_RNO
-    input_RNI[..., n_obs:] = np.eye(n_agents, n_actions + n_agents, n_actions, np.float32)
-    input_BI[np.arange(len(input_BI)), n_obs + last_action_RN.ravel().clip(0)] = last_action_RN.ravel() >= 0
+    input_RNI[..., n_obs:] = np.eye(n_agents, n_last + n_ids, n_last, np.float32)
+    if n_last:
+        last_action_B = last_action_RN.ravel()
+        input_BI[np.arange(len(input_BI)), n_obs + last_action_B.clip(0)] = last_action_B >= 0
     return input_BI
 
 
@@ -115,6 +120,7 @@ class QMIX(Algorithm):
         options = settings.model_dump(include={"mixer", "double_q", "gamma", "td_lambda"})
         self.fusion = Fusion(
             self._own_obstacle(QMIX)
+            or ("the agent has no GRU, or a layer norm" if type(model.agent) is VariedAgent else None)
             or obstacle(model.agent, RecurrentAgent, fused.MIRRORS)
             or (None if type(model.mixer) in (Mixer, SumMixer, NoMixer) else "the mixer is your own"),
             lambda: fused.FusedQMIX(self.network, **options),
@@ -152,7 +158,7 @@ class QMIX(Algorithm):
         metrics = self.fusion.form(self, few_episodes).gradient(batch, self._inputs(batch))
         metrics["train_grad_norm"] = self._step(self.network)
         if self.network.optimizer.steps % self.settings.update_target_interval == 0:
-            self.network.move_target()
+            self.network.move_target(self.settings.target_tau)
             self.target_update_count += 1
         return metrics
 
@@ -176,7 +182,7 @@ class QMIX(Algorithm):
 
     def _inputs(self, batch: EpisodeBatch) -> Floats:
         last_action_RN = np.where(batch.previous_R[:, None] < 0, -1, batch.action_RN[batch.previous_R])
-        return agent_inputs(batch.obs_RNO, last_action_RN, batch.mask_RNA.shape[2], self._work)
+        return agent_inputs(batch.obs_RNO, last_action_RN, batch.mask_RNA.shape[2], self.settings, self._work)
 
     def _unroll(
         self, agent: AgentCall, batch: Tensors, *, by_steps: bool = False

@@ -31,6 +31,29 @@ class RecurrentAgent(parl.Model):
         return self.fc2(hidden_BH), hidden_BH
 
 
+class VariedAgent(parl.Model):
+    """`RecurrentAgent` with EPyMARL's and PyMARL2's variations: a ReLU layer for the GRU, or a layer norm."""
+
+    def __init__(
+        self, n_inputs: int, n_actions: int, settings: QMIXSettings, rng: np.random.Generator
+    ) -> None:
+        super().__init__()
+        width = self.hidden_size = settings.rnn_hidden_dim
+        self.fc1 = Linear(n_inputs, width, relu=True, rng=rng)
+        self.rnn = (
+            GRU(width, width, rng=rng) if settings.use_rnn else Linear(width, width, relu=True, rng=rng)
+        )
+        self.layer_norm = paddle.nn.LayerNorm(width) if settings.use_layer_norm else paddle.nn.Identity()
+        self.fc2 = Linear(width, n_actions, rng=rng)
+
+    def forward(
+        self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        memory = (hidden_BH, first_row_T) if isinstance(self.rnn, GRU) else ()
+        hidden_BH = self.rnn(self.fc1(input_BI), *memory)
+        return self.fc2(self.layer_norm(hidden_BH)), hidden_BH
+
+
 class Mixer(parl.Model):
     """The team's value. The state sets its weights, which are never negative, so it rises with each agent's
     value and the agents' own best actions are together the team's best."""
@@ -74,7 +97,9 @@ class QMIXModel(parl.Model):
 def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
     if (own := own_layer("model", settings, spec, needs=("hidden_size",))) is not None:
         return own
-    return RecurrentAgent(input_size(spec), settings.rnn_hidden_dim, spec.n_actions, rng)
+    if settings.use_layer_norm or not settings.use_rnn:
+        return VariedAgent(input_size(spec, settings), spec.n_actions, settings, rng)
+    return RecurrentAgent(input_size(spec, settings), settings.rnn_hidden_dim, spec.n_actions, rng)
 
 
 def build_mixer(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:

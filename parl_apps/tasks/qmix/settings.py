@@ -1,11 +1,12 @@
 """QMIX's settings. The defaults suit a built-in battle that has no preset of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.lookup import is_battle
 from parl_apps.settings import Fraction, PositiveCount
 from parl_apps.tasks.settings import OwnParts, ReplaySettings
 
@@ -19,9 +20,10 @@ def _known_mixer(name: str) -> str:
     return name if ":" in name else name.lower()
 
 
-def input_size(spec: EnvSpec) -> int:
-    """The agent network reads an observation, then its last action and its id, both one-hot."""
-    return spec.obs_shape[0] + spec.n_actions + spec.n_agents
+def input_size(spec: EnvSpec, settings: "QMIXSettings | None" = None) -> int:
+    """The agent network reads an observation, then by default its last action and its id, both one-hot."""
+    last_action, agent_id = (settings.obs_last_action, settings.obs_agent_id) if settings else (True, True)
+    return spec.obs_shape[0] + last_action * spec.n_actions + agent_id * spec.n_agents
 
 
 class QMIXSettings(OwnParts, ReplaySettings):
@@ -34,6 +36,11 @@ class QMIXSettings(OwnParts, ReplaySettings):
         "model",
         "mixer",
         "rnn_hidden_dim",
+        "use_rnn",
+        "use_layer_norm",
+        "obs_last_action",
+        "obs_agent_id",
+        "state_last_action",
         "mixing_embed_dim",
         "hypernet_layers",
         "hypernet_embed_dim",
@@ -61,9 +68,21 @@ class QMIXSettings(OwnParts, ReplaySettings):
 
     replay_memory_mb: PositiveCount = 2000
     """Megabytes for stored episodes; the oldest are dropped early if they do not fit."""
+    episodes_per_update: PositiveCount | None = None
+    """Update after every so many episodes, as PyMARL does, in place of env_steps_per_update."""
 
     rnn_hidden_dim: _Width = 64
     """Width of the agents' GRU."""
+    use_rnn: bool = True
+    """Off, a ReLU layer takes the place of the stock network's GRU, as in EPyMARL."""
+    use_layer_norm: bool = False
+    """Normalise what the stock network's last layer reads, as PyMARL2 can."""
+    obs_last_action: bool = True
+    """Give each agent its last action, one-hot, after its observation."""
+    obs_agent_id: bool = True
+    """Give each agent its id, one-hot, after that."""
+    state_last_action: bool = True
+    """Leave the agents' last actions in the state that the mixer reads (battles)."""
     mixer: Annotated[str, AfterValidator(_known_mixer)] = "qmix"
     """How the agents' values make the team's: qmix, vdn (their sum), none (IQL), or your MODULE:CLASS."""
     mixing_embed_dim: _Width = 32
@@ -79,3 +98,23 @@ class QMIXSettings(OwnParts, ReplaySettings):
     """How far targets follow the recorded episode: 0 is one-step Q-learning, 1 the whole return."""
     update_target_interval: PositiveCount = 20
     """Updates between copies to the target network."""
+    target_tau: Annotated[Fraction, Field(gt=0)] = 1.0
+    """Share of the way that the target network moves at each copy."""
+    continuing_episode: bool = True
+    """Bootstrap at a time limit. Off, the limit counts as an ending, as with SMAC's defaults."""
+    standardise_rewards: bool = False
+    """Learn from rewards less their running mean, over their running deviation, as EPyMARL does."""
+    reward_scalarisation: Literal["mean", "sum"] = "mean"
+    """How the agents' rewards make the one that is learned from. Scores are always of the mean."""
+
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A pace in steps that is given takes the place of a preset's pace in episodes."""
+        named = super().by_field_name(values)
+        return {"episodes_per_update": None} | named if "env_steps_per_update" in named else named
+
+    @model_validator(mode="after")
+    def _check_state(self) -> "QMIXSettings":
+        if not (self.state_last_action or is_battle(self.env)):
+            raise ValueError(f"--no-state-last-action has no effect on {self.env}; it is for battles")
+        return self

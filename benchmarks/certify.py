@@ -17,16 +17,16 @@ import numpy as np
 
 from benchmarks.command import start
 from parl_apps.certify.bounds import Bound, action_radius, mean_bounds
-from parl_apps.certify.certificate import read_certificate
 from parl_apps.certify.job import Job, start_of
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.sampler import Sampler
 from parl_apps.certify.settings import CertifySettings
-from parl_apps.certify.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import make_env
 from parl_apps.nets.tensors import plain_forms
+from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.rollout.pool import open_pool
+from parl_apps.runs.certificate import read_certificate
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.building import make_learner
 from parl_apps.tasks.lookup import find_task

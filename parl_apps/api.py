@@ -34,7 +34,7 @@ _LAZY = {
     "ReplayLearner": "tasks.learner",
     "nets": "nets.public",
     "certify": "report.certify",
-    "read_certificate": "certify.certificate",
+    "read_certificate": "runs.certificate",
     "report": "report.compare",
     "start_cluster": "runtime.cluster.lasting",
     "join_cluster": "runtime.cluster.lasting",

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parl_apps.certify.certificate import AttackPoint, Point, Result
 from parl_apps.certify.job import Draws, Job
 from parl_apps.certify.plan import EARLY_STOP_SHARE, ProofPlan
 from parl_apps.certify.return_bounds import SHIFTS, cdf_bound, expectation_bound, median_bound, rate_bound
@@ -13,6 +12,7 @@ from parl_apps.certify.sampler import PlayNoisy
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.rollout.episodes import slots_for
+from parl_apps.runs.certificate import AttackPoint, Point, Result
 
 _ATTACKED_SHIFTS = (0.5, 1.0, 2.0, 4.0)
 

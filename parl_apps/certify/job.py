@@ -11,17 +11,17 @@ from functools import cached_property
 import numpy as np
 
 from parl_apps.certify.attack import Attacker
-from parl_apps.certify.certificate import Stop
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.sampler import SampleQ
-from parl_apps.certify.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import Progress
+from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.rollout.episodes import play_episodes
 from parl_apps.rollout.pool import Pool
 from parl_apps.rollout.seeds import Purpose, draw_seeds
+from parl_apps.runs.certificate import Stop
 from parl_apps.tasks.contract import Behaviour
 
 _RANGE_STEPS = 500

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from parl_apps.certify.bounds import action_radius, mean_bounds
-from parl_apps.certify.certificate import AttackPoint, PlayedEpisode, Point, Result
 from parl_apps.certify.job import Draws, Job, observation, start_of
 from parl_apps.envs.contract import Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError
+from parl_apps.runs.certificate import AttackPoint, PlayedEpisode, Point, Result
 
 _ATTACKED_QUANTILES = (0.25, 0.5, 0.75, 1.0)
 

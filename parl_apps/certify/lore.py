@@ -13,13 +13,13 @@ import numpy as np
 
 from parl_apps.certify.attack import AttackedPolicy
 from parl_apps.certify.bounds import exclusion_radii, mean_bounds, round_down
-from parl_apps.certify.certificate import AttackPoint, PlayedEpisode, Point, Result
 from parl_apps.certify.job import Draws, Job, OutOfBudget, observation, start_of
 from parl_apps.certify.search import Search
 from parl_apps.envs.contract import Array, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
 from parl_apps.rollout.episodes import play_episodes
+from parl_apps.runs.certificate import AttackPoint, PlayedEpisode, Point, Result
 
 _ATTACKS = 5
 _ADVANCES_PER_REPORT = 200

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from parl_apps.certify import demo, wording
-from parl_apps.certify.certificate import Certificate, GameRecord, PolicyRecord, Result
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import Progress
 from parl_apps.rollout.episodes import slots_for
 from parl_apps.rollout.pool import open_pool
+from parl_apps.runs.certificate import Certificate, GameRecord, PolicyRecord, Result
 from parl_apps.runs.folder import check_output_is_free, new_folder
 from parl_apps.training.interrupts import Interrupts
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from parl_apps.certify.attack import AttackedPolicy, Attacker
-from parl_apps.certify.smoothing import Bank, Smoothing
 from parl_apps.envs.contract import Array, BatchEnv, Policy
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.policies.smoothing import Bank, Smoothing
 from parl_apps.rollout.episodes import NoisyPolicy, play_episodes
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 

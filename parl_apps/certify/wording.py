@@ -2,9 +2,9 @@
 
 from decimal import ROUND_FLOOR, Context, Decimal
 
-from parl_apps.certify.certificate import Point, Result, ThreatModel
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.return_bounds import SHIFTS
+from parl_apps.runs.certificate import Point, Result, ThreatModel
 
 _STATED_SHIFT = 0.5
 _STOPS = {"time": "--max-seconds ran out", "nodes": "--max-nodes ran out", "interrupt": "it was interrupted"}

@@ -3,12 +3,12 @@
 import argparse
 import signal
 
-from parl_apps.certify.certificate import Certificate
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given
 from parl_apps.cli.json_output import print_json
 from parl_apps.report.certify import certify
+from parl_apps.runs.certificate import Certificate
 
 _COLUMNS = 6
 

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from parl_apps.certify.certificate import Certificate, Point, Result
+from parl_apps.runs.certificate import Certificate, Point, Result
 from parl_apps.runs.files import whole_file
 
 _METHODS = {"lore": "LoRe", "loact": "LoAct", "gre": "GRe"}

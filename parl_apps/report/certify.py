@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.certify.certificate import Certificate
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.contract import Array, Floats, Step
 from parl_apps.envs.lookup import make_env
@@ -16,6 +15,7 @@ from parl_apps.extras import extra
 from parl_apps.policies.evaluate import Progress
 from parl_apps.report.video import NotDrawableError, record_episode
 from parl_apps.rollout.episodes import NoisyPolicy
+from parl_apps.runs.certificate import Certificate
 
 
 def certify(

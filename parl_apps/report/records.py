@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.certify.certificate import CERTIFICATE_FILE, Certificate, read_certificate
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
+from parl_apps.runs.certificate import CERTIFICATE_FILE, Certificate, read_certificate
 from parl_apps.runs.files import check_version
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import read_metrics

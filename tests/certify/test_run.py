@@ -10,22 +10,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from parl_apps.certify import lore, smoothing, wording
+from parl_apps.certify import lore, wording
 from parl_apps.certify.attack import Attacker
 from parl_apps.certify.bounds import RADIUS_GRID
-from parl_apps.certify.certificate import read_certificate
 from parl_apps.certify.gre import usable_sample
 from parl_apps.certify.job import Job, start_of
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
-from parl_apps.certify.smoothing import Bank, Smoothing
 from parl_apps.certify.wording import at_most
 from parl_apps.envs.contract import EnvSpec, network_input
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.policies import smoothing
 from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.policies.smoothing import Bank, Smoothing
+from parl_apps.runs.certificate import read_certificate
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.building import make_learner

@@ -1,9 +1,12 @@
-"""Kill a random process of a run, again and again, and check that nothing comes of it.
+"""Send a random signal to a random process of a run, again and again, and check that nothing comes of it.
 
-    python -m benchmarks.soak [--kills 50] [--seed 0] [--json]
+    python -m benchmarks.soak [--kills 300] [--seed 0] [--json]
 
-The victim is any process that the run started, or the run itself, which is then resumed. After each kill the
-run must write new metrics. In the end its weights, metrics and episodes must equal those of a run left alone,
+The victim is any process that the run started, or the run itself, which is then resumed. After each, the
+run must write new metrics. One that asks the run to stop must lose nothing and print no traceback; for the
+run itself, SIGPIPE stands for closing its output.
+
+In the end its weights, metrics and episodes must equal those of a run left alone,
 and no process or temporary file may remain; a port cannot outlive its process.
 """
 
@@ -11,6 +14,7 @@ import argparse
 import json
 import os
 import random
+import resource
 import signal
 import subprocess
 import sys
@@ -24,16 +28,20 @@ from typing import Any
 import psutil
 
 from benchmarks.command import family, resident_mb, start, timed_run
+from parl_apps.runs.checkpoints import load_checkpoint
 from parl_apps.runs.metrics import read_metrics
+from parl_apps.runtime.signals import STOP_SIGNALS
 from tests.short_runs import SHORT, flags, what_was_learned
 
 HANG_SECONDS = 180
+SAVING = (*STOP_SIGNALS, signal.SIGPIPE)
+SIGNALS = (*SAVING, signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGSTOP)
 # Small buffers, so that they are full and turning over for most of the run.
 SETTINGS = {
     "actors": 1,
     "envs_per_actor": 16,
     "round_steps": 64,
-    "test_steps": 5000,
+    "test_steps": 2000,
     "env_steps_per_update": 32,
 }
 
@@ -50,11 +58,20 @@ def role(process: psutil.Process, command: psutil.Process) -> str:
 class TroubledRun:
     def __init__(self, task: str, folder: Path, scratch: Path) -> None:
         self.folder, self.scratch, self.resumes = folder, scratch, 0
+        self.errors = folder.with_name("errors.txt")
         self.seen: set[psutil.Process] = set()
+        self.faults: list[str] = []
         self.command = self.launch([*flags(task, **SETTINGS, steps=10**9), "--output", folder])
 
     def launch(self, arguments: list[Any]) -> psutil.Popen:
-        return start(arguments, env={**os.environ, "TMPDIR": str(self.scratch)}, stderr=subprocess.DEVNULL)
+        with self.errors.open("w") as errors:
+            environment = {**os.environ, "TMPDIR": str(self.scratch)}
+            return start(arguments, env=environment, stdout=subprocess.PIPE, stderr=errors)
+
+    def resume(self) -> None:
+        self.command.stdout.close()
+        self.command = self.launch(["resume", self.folder])
+        self.resumes += 1
 
     def wait_for_progress(self) -> float:
         """Until three new rows are written: one or two may come from a round that was already played."""
@@ -62,21 +79,53 @@ class TroubledRun:
         while sum(row["unix_time"] > began for row in read_metrics(self.folder)[-3:]) < 3:
             if time.time() - began > HANG_SECONDS:
                 self.command.kill()
-                raise SystemExit(f"hung: {self.folder}")
+                raise SystemExit(f"hung: {self.folder}\n{self.errors.read_text()}")
             self.seen.update(family(self.command))
             if self.command.poll() is not None:
-                self.command = self.launch(["resume", self.folder])
-                self.resumes += 1
-            time.sleep(0.2)
+                self.faults.append(f"it ended unasked: {self.errors.read_text()[-300:]}")
+                self.resume()
+            time.sleep(0.1)
         return time.time() - began
 
-    def kill_one(self, chance: random.Random) -> str:
+    def harm_one(self, chance: random.Random) -> tuple[str, str]:
+        """Returns the victim's role and the signal's name."""
         while True:
-            victim = chance.choice(family(self.command))
+            number = signal.SIGKILL if chance.random() < 0.25 else chance.choice(SIGNALS)
+            victim = self.command if chance.random() < 0.2 else chance.choice(family(self.command))
             with suppress(psutil.NoSuchProcess):
                 name = role(victim, self.command)
-                victim.kill()
-                return name
+                if name == "learner" and number != signal.SIGSTOP:
+                    self.end_learner(number, chance)
+                else:
+                    victim.send_signal(number)
+                if number == signal.SIGSTOP:
+                    time.sleep(2 * chance.random())
+                    victim.send_signal(signal.SIGCONT)
+                return name, number.name
+
+    def end_learner(self, number: signal.Signals, chance: random.Random) -> None:
+        self.send_and_wait(number)
+        if number in SAVING:
+            saved = load_checkpoint(self.folder / "checkpoints")
+            if not saved or saved["run"]["rows"] != read_metrics(self.folder):
+                self.faults.append(f"{number.name} lost work")
+        self.resume()
+        if number != signal.SIGPIPE and chance.random() < 0.3:  # and once more, while it starts
+            time.sleep(chance.uniform(0.5, 4))
+            self.send_and_wait(number)
+            self.resume()
+
+    def send_and_wait(self, number: signal.Signals) -> None:
+        self.seen.update(family(self.command))
+        said_before = len(self.errors.read_text())
+        if number == signal.SIGPIPE:
+            self.command.stdout.close()
+        else:
+            self.command.send_signal(number)
+        status = self.command.wait(HANG_SECONDS)
+        said = self.errors.read_text()[said_before:]
+        if number in SAVING and (status not in (128 + number, -number) or "Traceback" in said):
+            self.faults.append(f"{number.name} gave status {status}: {said[-300:]}")
 
     def finish(self) -> int:
         self.seen.update(family(self.command))
@@ -94,11 +143,12 @@ class TroubledRun:
 
 def soak(task: str, kills: int, chance: random.Random, root: Path) -> dict[str, Any]:
     (root / "tmp").mkdir(parents=True)
-    run, victims, longest = TroubledRun(task, root / "troubled", root / "tmp"), Counter[str](), 0.0
+    run, longest = TroubledRun(task, root / "troubled", root / "tmp"), 0.0
+    harms: list[tuple[str, str]] = []
     run.wait_for_progress()
     for _ in range(kills):
-        time.sleep(chance.random())
-        victims[run.kill_one(chance)] += 1
+        time.sleep(chance.random() / 2)
+        harms.append(run.harm_one(chance))
         longest = max(longest, run.wait_for_progress())
     steps = run.finish()
 
@@ -114,7 +164,9 @@ def soak(task: str, kills: int, chance: random.Random, root: Path) -> dict[str, 
 
     timed_run([*flags(task, **SETTINGS, steps=steps), "--no-board"], root / "alone", sample)
     return {
-        "killed": dict(victims),
+        "victims": dict(Counter(name for name, _ in harms)),
+        "signals": dict(Counter(name for _, name in harms)),
+        "faults": run.faults,
         "resumes": run.resumes,
         "longest_pause_seconds": round(longest, 1),
         "env_steps": steps,
@@ -126,10 +178,11 @@ def soak(task: str, kills: int, chance: random.Random, root: Path) -> dict[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--kills", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     chance, results = random.Random(args.seed), {}
     with tempfile.TemporaryDirectory() as scratch:
         for place, task in enumerate(SHORT):
@@ -139,7 +192,9 @@ def main() -> None:
             print(task, results[task], file=sys.stderr if args.json else sys.stdout, flush=True)
     if args.json:
         print(json.dumps(results))
-    sys.exit(any(result["strays"] or not result["identical"] for result in results.values()))
+    sys.exit(
+        any(result["faults"] or result["strays"] or not result["identical"] for result in results.values())
+    )
 
 
 if __name__ == "__main__":

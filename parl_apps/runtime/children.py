@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,23 @@ class Child(subprocess.Popen):
     def __init__(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> None:
         options.setdefault("stdin", subprocess.DEVNULL)
         super().__init__(command, start_new_session=True, **options)
-        self._guard = subprocess.Popen(
+        self._stopped = False
+        self._changing_guard = threading.Lock()
+        self._guard = self._start_guard()
+        threading.Thread(target=self._keep_guarded, name="guard", daemon=True).start()
+
+    def _keep_guarded(self) -> None:
+        """A guard can be killed like any other process."""
+        while True:
+            self._guard.wait()
+            with self._changing_guard:
+                if self._stopped:
+                    return
+                self._guard.communicate()
+                self._guard = self._start_guard()
+
+    def _start_guard(self) -> subprocess.Popen:
+        return subprocess.Popen(
             ["/bin/sh", "-c", _GUARD, str(self.pid)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -31,15 +48,17 @@ class Child(subprocess.Popen):
 
     def stop(self, grace_seconds: float = 1.0) -> None:
         """Ask the child's process group to end, and kill what is left after `grace_seconds`."""
-        if self._guard.returncode is not None:
+        if self._stopped:
             return
         self._signal_group(signal.SIGTERM)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.wait(grace_seconds)
         self._signal_group(signal.SIGKILL)
         self.wait()
-        self._guard.kill()
-        self._guard.communicate()
+        with self._changing_guard:
+            self._stopped = True
+            self._guard.kill()
+            self._guard.communicate()
 
     def _signal_group(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -1,4 +1,5 @@
 import subprocess
+import time
 
 from parl_apps.runtime.children import Child
 from tests.runtime.probes import all_end, family, python
@@ -23,3 +24,16 @@ def test_children_end_when_their_parent_is_killed():
         processes = family(parent.pid)
         parent.kill()
     assert all_end(processes)
+
+
+def test_a_guard_that_is_killed_is_replaced():
+    with Child(["sleep", "600"]) as child:
+        first = child._guard
+        first.kill()
+        first.wait()
+        deadline = time.monotonic() + 30
+        while child._guard is first and time.monotonic() < deadline:
+            time.sleep(0.01)
+        child._guard.stdin.close()  # as when this process dies
+        child._guard.stdin = None
+        assert child.wait(30) < 0

@@ -1,5 +1,4 @@
 steps: 40000
-success_threshold: -200
 envs_per_actor: 8
 round_steps: 32
 env_steps_per_update: 4

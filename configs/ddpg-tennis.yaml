@@ -1,6 +1,5 @@
 # Tuned for wall time: steps are nearly free here. `--config ddpg-unity` needs far fewer episodes.
 steps: 1e6
-success_threshold: 0.5
 envs_per_actor: 64
 round_steps: 64
 env_steps_per_update: 32

@@ -1,7 +1,6 @@
 # Steps of a Unity player are dear, so each is replayed many times.
-# Tuned on the built-in Tennis; for another game, set --success-threshold.
+# Tuned on the built-in Tennis.
 steps: 2e5
-success_threshold: 0.5
 envs_per_actor: 1
 round_steps: 128
 env_steps_per_update: 2

@@ -1,5 +1,4 @@
 steps: 1.2e5
-success_threshold: 475
 envs_per_actor: 16
 round_steps: 32
 env_steps_per_update: 8

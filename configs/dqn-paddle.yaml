@@ -1,7 +1,6 @@
 # Steps are nearly free here, so each is replayed about twice and soon dropped. n-step returns follow the
 # policy that played them, and a small buffer keeps that policy recent.
 steps: 3e6
-success_threshold: 0.95
 envs_per_actor: 128
 round_steps: 64
 env_steps_per_update: 64

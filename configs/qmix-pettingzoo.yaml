@@ -1,6 +1,5 @@
 # Games written in Python are slow to step, so each step is learned from more often than a built-in battle's.
 steps: 100000
-success_threshold: none
 gamma: 0.9
 envs_per_actor: 8
 round_steps: 32

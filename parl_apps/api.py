@@ -20,7 +20,7 @@ from parl_apps.settings import Settings
 from parl_apps.tasks.contract import Behaviour, Task
 from parl_apps.tasks.settings import ReplaySettings
 from parl_apps.training import train as _one_run
-from parl_apps.training.launch import Launch
+from parl_apps.training.launch import Callback, Launch
 
 # Loaded on first use, since each brings in a large library.
 _LAZY = {
@@ -82,13 +82,14 @@ def train(
     key_file: str | Path | None = None,
     board: bool = False,
     progress: Progress | None = None,
+    callback: Callback | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train a stock task, or your own. Returns what `summary.json` holds, with the folder under `run`.
 
     With `seeds`, returns the folder under `experiment` and each seed's summary under `runs`.
     """
-    launch = Launch(cluster, key_file, board, progress)
+    launch = Launch(cluster, key_file, board, progress, callback)
     if seeds is not None:
         return finish_experiment(create_experiment(task, seeds, config, output, settings, launch), launch)
     return add_pictures(_one_run.train(task, config=config, output=output, launch=launch, **settings))
@@ -103,9 +104,10 @@ def resume(
     key_file: str | Path | None = None,
     board: bool = False,
     progress: Progress | None = None,
+    callback: Callback | None = None,
 ) -> dict[str, Any]:
     """Finish a run or an experiment, and return as `train` does. `steps` is a new total."""
-    launch = Launch(cluster, key_file, board, progress)
+    launch = Launch(cluster, key_file, board, progress, callback)
     if is_experiment(run):
         return finish_experiment(Path(run).expanduser(), launch, steps, device)
     return add_pictures(_one_run.resume(run, steps=steps, device=device, launch=launch))

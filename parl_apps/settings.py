@@ -30,6 +30,10 @@ def spelled_as_field(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
+def flag_for(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
 class Settings(BaseModel):
     """Each field is a flat flag and a YAML key; its docstring is its help."""
 

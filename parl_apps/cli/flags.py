@@ -7,17 +7,13 @@ from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from parl_apps.errors import UserError, unknown_name
-from parl_apps.settings import Settings
+from parl_apps.settings import Settings, flag_for
 
 _SETTING = "setting:"
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _alias_flag(alias: str) -> str:
-    return f"-{alias}" if len(alias) == 1 else _flag(alias)
+    return f"-{alias}" if len(alias) == 1 else flag_for(alias)
 
 
 def _hyphenated(argument: str) -> str:
@@ -84,7 +80,7 @@ def add_settings(
     group, defaults = parser.add_argument_group("settings [and their defaults]"), _defaults(settings, shown)
     for name, field in settings.model_fields.items():
         flags = [
-            _flag(name),
+            flag_for(name),
             *(_alias_flag(alias) for alias, meant in settings.aliases.items() if meant == name),
         ]
         options: dict[str, Any] = {"dest": _SETTING + name, "default": argparse.SUPPRESS, "metavar": "X"}
@@ -106,7 +102,7 @@ def add_settings(
         )
     for name, (_, _, text) in settings.shorthands.items():
         group.add_argument(
-            _flag(name), dest=_SETTING + name, default=argparse.SUPPRESS, metavar="X", help=text
+            flag_for(name), dest=_SETTING + name, default=argparse.SUPPRESS, metavar="X", help=text
         )
 
 
@@ -123,7 +119,7 @@ def peek(parser: argparse.ArgumentParser, names: Sequence[str]) -> dict[str, str
     """Those flags that decide which others there are."""
     early = Parser(prog=parser.prog, add_help=False)
     for name in names:
-        early.add_argument(_flag(name), default=argparse.SUPPRESS)
+        early.add_argument(flag_for(name), default=argparse.SUPPRESS)
     return vars(early.parse_known_args([_hyphenated(word) for word in parser.get_default("arguments")])[0])
 
 

@@ -77,6 +77,9 @@ def _run(arguments: Sequence[str], whole_process: bool = False) -> int:
             raise
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
+    except MemoryError as error:
+        print(f"error: out of memory. {error}".strip(), file=sys.stderr)
+        return 1
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -47,10 +47,16 @@ def _split(name: str) -> tuple[str, str]:
     return prefix.lower(), argument
 
 
+def map_file(name: str) -> Path | None:
+    prefix, argument = _split(name)
+    is_file = prefix == "battle" and argument.lower().endswith((".yaml", ".yml"))
+    return Path(argument).expanduser() if is_file else None
+
+
 def canonical_name(name: str) -> str:
     """One spelling per game, with paths made absolute so that it holds in any working directory."""
     prefix, argument = _split(name)
-    if prefix == "unity" or (prefix == "battle" and argument.lower().endswith((".yaml", ".yml"))):
+    if prefix == "unity" or map_file(name):
         argument = str(Path(argument).expanduser().absolute())
     return f"{prefix}:{argument}" if argument else prefix
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from parl_apps.envs.contract import Array, Step, is_rate
 from parl_apps.envs.lookup import make_env
@@ -15,8 +15,10 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
 from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, reported_values, scoring_slots
 from parl_apps.rollout.seeds import Purpose, draw_seeds
+from parl_apps.runtime.device import select_device
 from parl_apps.settings import Count, PositiveCount
 
+MAX_EPISODES = 1_000_000
 Progress = Callable[[float, float, str], None]
 """Told how much is done, of how much, with a few words on how it is going."""
 
@@ -28,14 +30,19 @@ class PlaySettings(GameSettings):
     """Decides the episodes, which are never ones that a run trained on."""
     dqn_type: str | None = None
     """The layout of a PyTorch Q network, where its keys leave a doubt."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where a network computes; auto takes a GPU if the installed Paddle can."""
 
     def open(self, policy: str | Path) -> PolicyRecipe:
         game_options = self.model_dump(include=set(GameSettings.model_fields), exclude_unset=True)
-        return open_policy(policy, game_options, self.dqn_type)
+        recipe = open_policy(policy, game_options, self.dqn_type)
+        if recipe.task is not None or self.device == "gpu":
+            select_device(self.device)
+        return recipe
 
 
 class EvalSettings(PlaySettings):
-    episodes: PositiveCount = 100
+    episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = 100
     """Episodes to play."""
     obs_noise: NonNegativeFloat = 0.0
     """Standard deviation of Gaussian noise on the observations (pixels count from 0 to 1)."""

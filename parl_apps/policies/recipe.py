@@ -94,6 +94,8 @@ def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSe
         GameSettings.model_fields if same_game else {*options_of(env), "input_layout"} - {"env_args", "court"}
     )
     kept = {name: trained_with[name] for name in inherited if name in trained_with}
+    if options.get("env"):  # a map that is named anew is read anew
+        kept.pop("map_content", None)
     return GameSettings.parse({**kept, **options, "env": env})
 
 
@@ -102,7 +104,9 @@ def _weights_path(source: str) -> Path:
     if path.is_dir():
         path = RunFolder.existing(path).best_policy
         if not path.exists():
-            raise UserError(f"{source} has not saved a policy yet; `resume` trains it further")
+            if RunFolder(path.parents[1]).summary.exists():
+                raise UserError(f"{path} is missing; delete summary.json, and `resume` writes both again")
+            raise UserError(f"{source} has not saved a policy yet ({path.name}); `resume` trains it further")
     if not path.exists():
         raise UserError(
             f"{source} does not exist; a policy is a run folder, a weights file, random or heuristic"

@@ -7,12 +7,13 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from scipy.ndimage import median_filter
 
 from parl_apps.envs.contract import is_rate
+from parl_apps.envs.goals import goal_of
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.tasks.lookup import find_task, method_name
-from parl_apps.training.scoreboard import WINDOW, metric_name, solving_measure
+from parl_apps.training.scoreboard import WINDOW, metric_name
 
 _BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"
 
@@ -53,16 +54,18 @@ def draw_curves(run: RunFolder) -> None:
     summary = run.read_summary()
     settings = find_task(summary["task"]).settings.parse_stored(read_config(run.config)[1])
     episodes, solved_at = read_episodes(run.path), summary["solved_at"] or {}
-    measure = solving_measure(settings, summary["headline"], list(summary["final"]))
+    goal = goal_of(summary["env"], summary["headline"], settings.score)
 
     figure = Figure(figsize=(11, 4), layout="constrained")
     method = method_name(summary["task"], vars(settings))
     title = f"{method} on {summary['final']['game']}, seed {summary['seed']}"
     figure.suptitle(title, parse_math=False)
     evaluation, training = figure.subplots(1, 2)
-    _draw_evaluations(evaluation, read_metrics(run.path), summary["headline"])
-    if settings.solved_by[0] == "training":
-        _draw_episodes(training, episodes.get(measure, np.empty(0)), measure)
+    _draw_evaluations(
+        evaluation, read_metrics(run.path), summary["headline"] if goal.in_training else goal.measure
+    )
+    if goal.in_training:
+        _draw_episodes(training, episodes.get(goal.measure, np.empty(0)), goal.measure)
         _mark_goal(training, settings.success_threshold, solved_at.get("episode"), "episode")
     else:
         _draw_episodes(training, episodes.get("mean_return", np.empty(0)), "mean_return")

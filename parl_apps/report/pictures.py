@@ -27,7 +27,7 @@ def add_pictures(summary: dict[str, Any]) -> dict[str, Any]:
     if not run.video.exists():
         with extra(run.video.name):
             try:
-                replay(run.path, output=run.video, seed=summary["seed"])
+                replay(run.path, output=run.video, seed=summary["seed"], device="cpu")
             except NotDrawableError as reason:  # nothing has failed
                 _log.info("No %s: %s", run.video.name, reason)
         if run.video.exists():

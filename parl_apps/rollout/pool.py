@@ -13,7 +13,11 @@ import cloudpickle
 from parl_apps.envs.faults import GameError
 from parl_apps.errors import UserError
 from parl_apps.rollout.pool_faults import Faults
+from parl_apps.runtime.memory import available_bytes, describe_bytes
 
+MAX_LOCAL_ACTORS = 128
+ACTOR_BYTES = 4e8
+"""Of an idle one, which has loaded Paddle."""
 Factory = Callable[[], Callable[[Any], Any]]
 """Builds a worker: `worker(request) -> result`, with an optional `close()`. It must be picklable."""
 
@@ -30,9 +34,21 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+def _check_they_fit_here(actors: int) -> None:
+    mend = "lower --actors, or spread them over machines with --cluster"
+    if actors > MAX_LOCAL_ACTORS:
+        raise UserError(f"--actors {actors:,} is over the limit of {MAX_LOCAL_ACTORS} on one machine; {mend}")
+    if actors > 1 and (needed := actors * ACTOR_BYTES) > (available := available_bytes()):
+        raise UserError(
+            f"{actors} actors need {describe_bytes(needed)} of memory, but {describe_bytes(available)} "
+            f"is available; {mend}"
+        )
+
+
 def check_cluster(actors: int, cluster: str | None, key_file: str | Path | None) -> int | None:
     """Raises what `open_pool` would of a lasting cluster, starting nothing. Returns its free slots."""
     if not cluster:
+        _check_they_fit_here(actors)
         return None
     if not actors:
         raise UserError("--actors 0 plays in this process, so --cluster would go unused; drop one of them")
@@ -52,12 +68,13 @@ def open_pool(
     `UserError` or `GameError` as it is, and a `RunError` when a fault repeats or the cluster is lost.
     """
     pool: Pool
+    if not (cluster and actors):
+        check_cluster(actors, cluster, key_file)
     if actors:
         from parl_apps.rollout.pool_xparl import XparlPool  # imports PARL
 
         pool = XparlPool(factory, actors, cluster, key_file)
     else:
-        check_cluster(actors, cluster, key_file)
         pool = _InProcessPool(factory)
     with closing(pool):
         yield pool

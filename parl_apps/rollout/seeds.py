@@ -13,6 +13,7 @@ class Stream(IntEnum):
     LEARNER = 1
     ACTOR = 2
     TEST = 3
+    CONFIRMING = 4
 
 
 def stream(seed: int, owner: Stream, round: int = 0, actor: int = 0) -> np.random.Generator:

@@ -4,7 +4,7 @@ import json
 import logging
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from parl_apps.errors import UserError
 from parl_apps.runs.files import check_version, whole_file
 from parl_apps.runs.migrations import RUN_VERSION, state_from_version_1
+from parl_apps.runtime.memory import available_bytes, describe_bytes
 
 KEPT = 2
 _INDEX, _CHECKSUM = "index", "checksum"
@@ -56,12 +57,22 @@ def save_checkpoint(folder: Path, state: dict[str, Any]) -> None:
         outdated.unlink()
 
 
+def _check_it_fits(path: Path, size: int) -> None:
+    """It is held twice while it is copied into the buffer."""
+    if 2 * size > (available := available_bytes()):
+        raise UserError(
+            f"loading {path} takes {describe_bytes(2 * size)} of memory, but {describe_bytes(available)} "
+            "is available; free some, or resume on a larger machine"
+        )
+
+
 def _read(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         with zipfile.ZipFile(file) as archive:
             # First, since NumPy believes an array's header, and checks only what it reads to the end.
             if archive.testzip():
                 raise ValueError("a part does not match its checksum")
+            _check_it_fits(path, sum(part.file_size for part in archive.infolist()))
         file.seek(0)
         with np.load(file, allow_pickle=False) as stored:
             arrays = dict(stored)
@@ -102,7 +113,11 @@ def load_checkpoint(folder: Path) -> dict[str, Any] | None:
     return find_checkpoint(folder)[0]
 
 
-def set_aside(damaged: list[Path]) -> None:
+def has_checkpoint(folder: Path) -> bool:
+    return bool(_oldest_first(folder))
+
+
+def set_aside(damaged: Sequence[Path]) -> None:
     """Out of the numbering, so that they never count among the checkpoints kept."""
     for path in damaged:
         path.replace(path.with_suffix(".damaged"))

@@ -17,7 +17,7 @@ from parl_apps.errors import RunError, UserError
 from parl_apps.runs.files import PARTIAL_SUFFIX, whole_file
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.runs.summary import read_summary
-from parl_apps.settings import read_yaml
+from parl_apps.settings import MAX_YAML_BYTES, read_yaml
 
 _LOCK = ".lock"
 
@@ -71,6 +71,15 @@ def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     return task, current_settings(task, values, header.get("format_version", RUN_VERSION), path)
 
 
+def config_bytes(task: str, settings: dict[str, Any]) -> bytes:
+    content = {"format_version": RUN_VERSION, "task": task, **settings}
+    stored: bytes = yaml.safe_dump(content, sort_keys=False, encoding="utf-8", allow_unicode=True)
+    if len(stored) > MAX_YAML_BYTES:
+        longest = max(settings, key=lambda name: len(str(settings[name])))
+        raise UserError(f"{longest} takes config.yaml over its limit of {MAX_YAML_BYTES // 1024} KiB")
+    return stored
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -117,9 +126,8 @@ class RunFolder:
         return {**read_summary(self.summary), "run": str(self.path)}
 
     def write_config(self, task: str, settings: dict[str, Any]) -> None:
-        content = {"format_version": RUN_VERSION, "task": task, **settings}
         with whole_file(self.config) as file:
-            yaml.safe_dump(content, file, sort_keys=False, encoding="utf-8", allow_unicode=True)
+            file.write(config_bytes(task, settings))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -150,15 +158,16 @@ class RunFolder:
                 if unfinished.is_file():
                     unfinished.unlink()
 
+    def is_in_place(self) -> bool:
+        with suppress(OSError):
+            return not self._held or os.path.samestat(os.fstat(self._held[0]), self.path.stat())
+        return False
+
     def check_in_place(self) -> None:
         """Call before writing: another run may by now have this one's path."""
-        if not self._held:
+        if self.is_in_place():
             return
-        held = os.fstat(self._held[0])
-        with suppress(OSError):
-            if os.path.samestat(held, self.path.stat()):
-                return
-        if held.st_nlink == 0:
+        if os.fstat(self._held[0]).st_nlink == 0:
             raise FolderGoneError(f"{self.path} was deleted during training, or moved to another disk")
         now = Path(f"/proc/self/fd/{self._held[0]}")
         moved_to = now.readlink() if now.is_symlink() else None

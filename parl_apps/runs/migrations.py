@@ -27,7 +27,11 @@ def current_settings(
     """`settings` as this release would have written them. What the file itself says always holds."""
     if check_version(version, path, newest=RUN_VERSION) == RUN_VERSION:
         return dict(settings)
-    return {**_implied_by_version_1(task, str(settings.get("env", ""))), **settings}
+    implied = _implied_by_version_1(task, str(settings.get("env", "")))
+    # Only a run's own record holds every setting, this one among them.
+    if "final_episodes" in settings and str(settings.get("obs_noise", 0)) not in ("0", "0.0"):
+        implied["test_with_noise"] = False
+    return {**implied, **settings}
 
 
 def state_from_version_1(state: Mapping[str, Any], path: Path) -> dict[str, Any]:

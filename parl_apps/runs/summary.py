@@ -47,6 +47,9 @@ def read_summary(path: Path, *, result_only: bool = False) -> dict[str, Any]:
             _require(summary, _REST)
             _require(summary["final"], {"episodes": int, "obs_noise": _NUMBER})
         _check_scores(summary["final"], summary["headline"])
+        if "last" in summary:
+            _require(summary, {"last": dict})
+            _check_scores(summary["last"], summary["headline"])
         if summary["solved_at"] is not None:
             _require(summary["solved_at"], dict.fromkeys(("env_steps", "episode", "wall_seconds"), _NUMBER))
     except (ValueError, TypeError, OverflowError, RecursionError) as error:

@@ -86,6 +86,16 @@ def opening_step(spec: EnvSpec, obs_ENO: Array) -> Step:
     )
 
 
+@dataclass(frozen=True)
+class Work:
+    """The rough size of an update, from which its memory is estimated."""
+
+    rows: int
+    """The most observations that pass through a network at once."""
+    widths: tuple[int, ...]
+    n_networks: int = 1
+
+
 class Task:
     """An algorithm as a command.
 
@@ -112,6 +122,15 @@ class Task:
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         """What the learner's buffer takes once full, so that a run that cannot fit is refused at once."""
         return 0
+
+    def work(self, settings: Any, spec: EnvSpec) -> Work:
+        """By default a batch, or else a whole round, through `hidden_sizes`."""
+        a_round = settings.n_slots * settings.round_steps * spec.n_agents
+        widths = getattr(settings, "hidden_sizes", ())
+        return Work(
+            getattr(settings, "batch_size", a_round),
+            tuple(widths) if isinstance(widths, tuple | list) else (),
+        )
 
 
 def loaded_on_use(module: str, name: str) -> Any:

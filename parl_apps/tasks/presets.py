@@ -53,7 +53,10 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
     if config is not None:
         path = _config_file(config)
         from_file = _named(settings, path, _read(task, path))
-    return {**from_file, **settings.by_field_name(flags)}
+    typed = settings.by_field_name(flags)
+    if "env" in typed:  # a map that is named anew is read anew
+        from_file.pop("map_content", None)
+    return {**from_file, **typed}
 
 
 def _family(task: Task, env: str, chosen: Mapping[str, Any]) -> str:

@@ -34,7 +34,9 @@ class TrainSettings(Extensible, GameSettings):
     episodes: PositiveCount | None = None
     """Stop early after this many training episodes."""
     success_threshold: float | None = None
-    """The score at which the game counts as solved."""
+    """The score at which the game counts as solved; by default the game's own, if it has one."""
+    score: Literal["max", "mean"] = "max"
+    """What --success-threshold judges in Tennis and Unity games: the agents' best return or their mean."""
     stop_when_solved: bool = False
     """End the run once the game is solved."""
     init_from: str | None = None
@@ -52,7 +54,7 @@ class TrainSettings(Extensible, GameSettings):
     gamma: Fraction = 0.99
     """Discount per step."""
     obs_noise: NonNegativeFloat = 0.0
-    """Standard deviation of Gaussian noise on observations in training (pixels count from 0 to 1)."""
+    """Standard deviation of Gaussian noise on observations (pixels count from 0 to 1)."""
     optimizer: Literal["soap", "adam", "rmsprop"] = "adam"
     """SOAP needs the fewest updates; Adam and RMSprop follow PyTorch's formulas."""
     lr: PositiveFloat = 1e-3
@@ -68,6 +70,8 @@ class TrainSettings(Extensible, GameSettings):
     """Environment steps between evaluations."""
     test_episodes: PositiveCount = 20
     """Greedy episodes in each evaluation."""
+    test_with_noise: bool = True
+    """Keep --obs-noise on in evaluations, in choosing the best policy and in its final score."""
     final_episodes: PositiveCount = 100
     """Fresh episodes that score the best policy when the run ends."""
 
@@ -81,12 +85,8 @@ class TrainSettings(Extensible, GameSettings):
         return 1.0
 
     @property
-    def solved_by(self) -> tuple[Literal["evaluation", "training"], str | None]:
-        """Where `success_threshold` applies, and to which measure (None: the game's headline).
-
-        `evaluation` is one evaluation's mean; `training` is the mean of the last 100 training episodes.
-        """
-        return "evaluation", None
+    def test_noise(self) -> float:
+        return self.obs_noise if self.test_with_noise else 0.0
 
 
 class OwnParts(Settings):

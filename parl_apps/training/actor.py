@@ -12,7 +12,7 @@ from parl_apps.envs.lookup import make_env
 from parl_apps.nets.weights import load_weights
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector, Games
-from parl_apps.rollout.episodes import Episode, play_episodes, slots_for, with_noise
+from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, slots_for, with_noise
 from parl_apps.rollout.seeds import Stream, stream
 from parl_apps.tasks.contract import Extras, Greedy
 from parl_apps.tasks.lookup import find_task
@@ -65,10 +65,10 @@ class Actor:
             return self._behaviour.act(seen, memory_ENM, rng, request.exploration)
 
         if request.n_rows == 0:
-            return RoundResult(None, [], request.games, self._test(request.test_seeds, rng))
+            return RoundResult(None, [], request.games, self._test(request.test_seeds))
         collector = self._collector_for(request)
         trajectory, episodes = collector.collect(explore, request.n_rows, rng, recorded_noise)
-        return RoundResult(trajectory, episodes, collector.snapshot(), self._test(request.test_seeds, rng))
+        return RoundResult(trajectory, episodes, collector.snapshot(), self._test(request.test_seeds))
 
     def _collector_for(self, request: RoundRequest) -> Collector:
         if request.actor not in self._collectors:
@@ -84,14 +84,15 @@ class Actor:
         self._next_round[request.actor] = request.round + 1
         return collector
 
-    def _test(self, seeds: Seeds, rng: np.random.Generator) -> list[Episode]:
+    def _test(self, seeds: Seeds) -> list[Episode]:
         if len(seeds) == 0:
             return []
         n_envs = slots_for(
             self._spec, math.ceil(self._settings.test_episodes / max(1, self._settings.actors))
         )
         self._test_env = self._test_env or self._open(n_envs, training=False)
-        return play_episodes(self._test_env, Greedy(self._behaviour), seeds, rng, n_envs=n_envs)
+        policy = NoisyPolicy(Greedy(self._behaviour), self._settings.test_noise)
+        return play_episodes(self._test_env, policy, seeds, np.random.default_rng(seeds), n_envs=n_envs)
 
     def _open(self, n_envs: int, *, training: bool) -> BatchEnv:
         return self._open_games.enter_context(closing(make_env(self._settings, n_envs, training=training)))

@@ -2,11 +2,16 @@
 
 import shlex
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import Progress
 from parl_apps.rollout.pool import check_cluster
+
+Callback = Callable[[dict[str, float]], object]
+"""Given each new row of metrics."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +20,12 @@ class Launch:
     key_file: str | Path | None = None
     board: bool = False
     progress: Progress | None = None
+    callback: Callback | None = None
     started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        if self.callback is not None and not callable(self.callback):
+            raise UserError("callback must be a function of one argument, the row of metrics")
 
     def free_slots(self, actors: int) -> int | None:
         """Refuses a cluster that cannot serve one such run. None if the run starts its own."""

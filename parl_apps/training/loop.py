@@ -10,15 +10,20 @@ from __future__ import annotations
 import logging
 import math
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from parl_apps.envs.contract import EnvSpec
-from parl_apps.errors import RunError
-from parl_apps.nets.weights import weights_of
+from parl_apps import user_code
+from parl_apps.envs.contract import EnvSpec, Seeds
+from parl_apps.errors import RunError, UserError
+from parl_apps.nets.weights import shape_differences, weights_of
 from parl_apps.policies.evaluate import Progress
 from parl_apps.replay.trajectory import Trajectory
+from parl_apps.rollout.episodes import Episode
 from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
 from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
@@ -27,7 +32,9 @@ from parl_apps.tasks.metrics import Metrics, as_metrics
 from parl_apps.tasks.settings import TrainSettings
 from parl_apps.training.actor import RoundRequest, RoundResult
 from parl_apps.training.interrupts import Interrupts, StopRequested
+from parl_apps.training.launch import Launch
 from parl_apps.training.scoreboard import Scoreboard
+from parl_apps.training.solving import confirming_scores
 from parl_apps.training.state import RunState
 
 if TYPE_CHECKING:
@@ -44,6 +51,13 @@ class DivergedError(RunError):
     """The weights are no longer numbers, so there is nothing worth saving or resuming."""
 
 
+@dataclass(frozen=True)
+class _Round:
+    results: list[RoundResult]
+    tested: list[Episode]
+    confirming: list[float]
+
+
 class Loop:
     def __init__(
         self,
@@ -53,9 +67,10 @@ class Loop:
         spec: EnvSpec,
         learner: Learner,
         checkpoint: dict[str, Any] | None,
-        started: float,
+        launch: Launch,
+        reopen: Callable[[], None],
     ) -> None:
-        """`started` is when this command began, by `time.monotonic`."""
+        """`reopen` is called before the first of the run's files changes."""
         self._run, self._task, self._settings, self._learner = run, task, settings, learner
         self._has_told_its_form = False
         self._rng = stream(settings.seed, Stream.LEARNER)
@@ -65,29 +80,67 @@ class Loop:
         else:
             self.state = RunState(**checkpoint.pop("run"))
             self._rng.bit_generator.state = checkpoint.pop("rng")
-            learner.restore(checkpoint.pop("learner"))
-        self._clock_zero = started - self.state.wall_seconds
-        self._scoreboard = Scoreboard(run, task, settings, spec, self.state)
+            self._restore_learner(checkpoint.pop("learner"), spec)
+        self._clock_zero = launch.started - self.state.wall_seconds
+        self._callback, self._n_rows_told = launch.callback, len(self.state.rows)
+        self._scoreboard = Scoreboard(run, task, settings, spec, self.state, reopen)
         self._interrupts = Interrupts()
         self._save_at = 0.0 if checkpoint is None else time.monotonic() + MIN_SECONDS_BETWEEN_SAVES
+
+    def _restore_learner(self, snapshot: dict[str, Any], spec: EnvSpec) -> None:
+        differences = shape_differences(self._learner.behaviour.model, self.state.acting_weights)
+        try:
+            if differences:
+                raise ValueError(differences[0])
+            self._learner.restore(snapshot)
+        except (ValueError, LookupError, AttributeError) as error:
+            if user_code.is_at_fault(error):
+                raise
+            parts = " or ".join([spec.name, *self._settings.own_code.values()])
+            raise UserError(
+                f"the last checkpoint in {self._run.checkpoints} no longer fits ({error}): {parts} has "
+                "changed since the run began; put it back as it was, or start a new run"
+            ) from None
 
     def run(self, pool: Pool, progress: Progress) -> None:
         # Overflow is reported once, by the check on the loss, and not by every array that it reaches.
         with self._interrupts.held_back(), np.errstate(over="ignore", invalid="ignore"):
-            try:
-                while not self._finished():
-                    self._take_in(self._play_round(pool, self._settings.round_steps, progress))
-                    self._begin_round()
+            while not self._finished():
+                with self._saving_if_stopped():
+                    played = self._play_round(pool, self._settings.round_steps, progress)
+                self._take_in(played)
+                self._begin_round()
+                self._tell_of_new_rows(save_on_failure=True)
+            with self._saving_if_stopped():
                 self._learn(progress)
-            except DivergedError:
-                raise
-            except (StopRequested, RunError):
-                self._save()
-                raise
             # Saved before the closing evaluation, so an extended run equals one that was always that long.
             self._save()
             self._begin_round(force_test=True)
             self._record_test(self._play_round(pool, 0, progress))
+            self._tell_of_new_rows(save_on_failure=False)
+
+    @contextmanager
+    def _saving_if_stopped(self) -> Iterator[None]:
+        """Only for work that leaves the state whole wherever it breaks off."""
+        try:
+            yield
+        except DivergedError:
+            raise
+        except (StopRequested, RunError) as error:
+            # A resume whose first round fails leaves the run as it found it.
+            if self._scoreboard.has_written or isinstance(error, StopRequested):
+                self._save()
+            raise
+
+    def _tell_of_new_rows(self, *, save_on_failure: bool) -> None:
+        while self._callback and self._n_rows_told < len(self.state.rows):
+            self._n_rows_told += 1
+            try:
+                self._callback(dict(self.state.rows[self._n_rows_told - 1]))
+            except BaseException:
+                if save_on_failure:
+                    self._save()
+                raise
 
     def read_clock(self) -> None:
         self.state.wall_seconds = time.monotonic() - self._clock_zero
@@ -113,14 +166,28 @@ class Loop:
         state.exploration = self._settings.exploration(state.env_steps, state.updates)
         state.tested_weights = weights_of(self._learner.model) if is_tested else None
 
-    def _play_round(self, pool: Pool, n_rows: int, progress: Progress) -> list[RoundResult]:
-        state, records_noise = self.state, self._learner.learns_from_what_was_seen
+    def _play_round(self, pool: Pool, n_rows: int, progress: Progress) -> _Round:
+        state, settings, goal = self.state, self._settings, self._scoreboard.goal
         if self._learner.lag == 0:
             self._learn(progress)
             self._take_weights(state.tested_weights is not None)
-        n_tests = 0 if state.tested_weights is None else self._settings.test_episodes
-        test_rng = stream(self._settings.seed, Stream.TEST, state.round)
-        test_seeds = np.array_split(draw_seeds(Purpose.CHOOSING_THE_BEST, n_tests, test_rng), pool.size)
+        n_tests = 0 if state.tested_weights is None else settings.test_episodes
+        test_rng = stream(settings.seed, Stream.TEST, state.round)
+        self._submit(pool, n_rows, draw_seeds(Purpose.CHOOSING_THE_BEST, n_tests, test_rng))
+        self._learn(progress)
+        results, tested = self._gather(pool)
+        if goal.in_training or state.solved_at is not None:
+            return _Round(results, tested, [])
+
+        def play(seeds: Seeds) -> list[Episode]:
+            self._submit(pool, 0, seeds)
+            return self._gather(pool)[1]
+
+        return _Round(results, tested, confirming_scores(tested, play, goal.measure, settings, state.round))
+
+    def _submit(self, pool: Pool, n_rows: int, test_seeds: Seeds) -> None:
+        state, records_noise = self.state, self._learner.learns_from_what_was_seen
+        shares = np.array_split(test_seeds, pool.size)
         requests = [
             RoundRequest(
                 state.acting_weights,
@@ -129,16 +196,18 @@ class Loop:
                 n_rows,
                 state.exploration,
                 games,
-                test_seeds[i],
+                shares[i],
                 records_noise,
             )
             for i, games in enumerate(state.games)
         ]
         with self._interrupts.allowed():
             pool.submit(requests)
-        self._learn(progress)
+
+    def _gather(self, pool: Pool) -> tuple[list[RoundResult], list[Episode]]:
         with self._interrupts.allowed():
-            return pool.gather()
+            results = pool.gather()
+        return results, [episode for result in results for episode in result.test_episodes]
 
     def _learn(self, progress: Progress) -> None:
         """Every update that the learner owes."""
@@ -173,9 +242,9 @@ class Loop:
         state.replayed_transitions = self._learner.replayed_transitions
         self._scoreboard.add_update(metrics)
 
-    def _take_in(self, results: list[RoundResult]) -> None:
-        state = self.state
-        self._record_test(results)
+    def _take_in(self, played: _Round) -> None:
+        state, results = self.state, played.results
+        self._record_test(played)
         trajectory = Trajectory.side_by_side([result.trajectory for result in results if result.trajectory])
         self._learner.absorb(trajectory)
         state.env_steps += int((~trajectory.closing_TE).sum())
@@ -183,10 +252,10 @@ class Loop:
         state.round += 1
         self._scoreboard.add_training_episodes([episode for result in results for episode in result.episodes])
 
-    def _record_test(self, results: list[RoundResult]) -> None:
+    def _record_test(self, played: _Round) -> None:
         self.read_clock()
-        if episodes := [episode for result in results for episode in result.test_episodes]:
-            self._scoreboard.add_evaluation(episodes, self._learner.gauges())
+        if played.tested:
+            self._scoreboard.add_evaluation(played.tested, self._learner.gauges(), played.confirming)
 
     def _diverged(self, what: str = "the loss") -> DivergedError:
         return DivergedError(

@@ -1,22 +1,53 @@
 """A run that has been checked: every mistake that can be found before a process starts is found here."""
 
+import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.envs.lookup import describe
+from parl_apps.envs.goals import own_threshold
+from parl_apps.envs.lookup import describe, map_file
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
+from parl_apps.runs.folder import RunFolder, config_bytes, read_config
 from parl_apps.runtime.device import select_device
+from parl_apps.settings import read_yaml
 from parl_apps.tasks.contract import Task
 from parl_apps.tasks.declared import declared_by
 from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
 from parl_apps.tasks.presets import chosen_values, resolve
 from parl_apps.tasks.settings import TrainSettings
+from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
+
+_log = logging.getLogger(__name__)
+
+
+def stored_settings(run: RunFolder) -> tuple[Task, Any]:
+    name, values = read_config(run.config)
+    try:
+        if name is None:
+            raise UserError("task is missing")
+        task = find_task(name)
+        return task, task.settings.parse(values)
+    except UserError as error:
+        raise UserError(f"{run.config}: {error}") from None
+
+
+def _with_its_map(settings: TrainSettings) -> TrainSettings:
+    """A run plays the map that it began with, whatever becomes of the file."""
+    path = map_file(settings.env)
+    if path is None or settings.map_content is None:
+        return settings.model_copy(update={"map_content": path and read_yaml(path)})
+    with suppress(UserError):
+        if read_yaml(path) == settings.map_content:
+            return settings
+    _log.warning("%s has changed or gone; the map_content that the settings hold is played", path)
+    return settings
 
 
 def starting_policy(task: Task, settings: TrainSettings) -> PolicyRecipe | None:
@@ -48,6 +79,7 @@ class Plan:
     settings: TrainSettings
     spec: EnvSpec
     memory_bytes: int
+    """The most that it takes, beside its idle processes."""
     start: PolicyRecipe | None
 
     @classmethod
@@ -63,10 +95,18 @@ class Plan:
 
     @classmethod
     def checked(cls, task: Task, settings: TrainSettings, start: PolicyRecipe | None) -> "Plan":
-        if settings.stop_when_solved and settings.success_threshold is None:
-            raise UserError(f"--stop-when-solved needs a --success-threshold for {settings.env}")
+        check_limits(settings)
+        settings = _with_its_map(settings)
         spec = describe(settings)
         check_fit(task, spec)
+        check_copies(settings, spec)
+        settled = dict(spec.settled)
+        if settings.success_threshold is None and "success_threshold" not in settings.model_fields_set:
+            settled["success_threshold"] = own_threshold(spec, cut_short=bool(settings.max_episode_steps))
+        settings = settings.model_copy(update=settled)
+        if settings.stop_when_solved and settings.success_threshold is None:
+            raise UserError(f"--stop-when-solved needs a --success-threshold for {settings.env}")
+        config_bytes(task.name, settings.model_dump(mode="json"))
         if settings.device == "gpu":
             select_device("gpu")
         memory_bytes = checked_memory_bytes(task, settings, spec)

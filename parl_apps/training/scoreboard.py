@@ -1,9 +1,10 @@
 """Turns episodes and updates into the run's record, and decides what is best and when it is solved."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from parl_apps.envs.contract import EnvSpec, is_rate
+from parl_apps.envs.goals import goal_of
 from parl_apps.policies.evaluate import mean_scores
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.episode_log import EpisodeLog
@@ -11,6 +12,7 @@ from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import MetricsLog
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.settings import TrainSettings
+from parl_apps.training.solving import reaches
 from parl_apps.training.state import RunState
 
 WINDOW = 100
@@ -23,11 +25,6 @@ def metric_name(source: str, measure: str) -> str:
     return f"{source}_{_PARL_NAMES.get(measure, measure)}"
 
 
-def solving_measure(settings: TrainSettings, headline: str, measures: Sequence[str]) -> str:
-    wanted = settings.solved_by[1]
-    return wanted if wanted is not None and wanted in measures else headline
-
-
 def score_style(measure: str) -> str:
     return ".1%" if is_rate(measure) else ".2f"
 
@@ -38,16 +35,32 @@ def describe_score(measure: str, value: float) -> str:
 
 class Scoreboard:
     def __init__(
-        self, run: RunFolder, task: str, settings: TrainSettings, spec: EnvSpec, state: RunState
+        self,
+        run: RunFolder,
+        task: str,
+        settings: TrainSettings,
+        spec: EnvSpec,
+        state: RunState,
+        reopen: Callable[[], None] = lambda: None,
     ) -> None:
-        """Puts the folder's files back to where `state` left them."""
+        """No file changes until there is something to write; `reopen` is called then, first."""
         self._run, self._task, self._settings, self._spec, self._state = run, task, settings, spec, state
+        self._reopen, self.has_written = reopen, False
+        self.goal = goal_of(spec.name, spec.headline, settings.score)
         self._episodes = EpisodeLog(run.path, state.episodes, *state.recent_scores[-1:])
+
+    def _before_writing(self) -> None:
+        """The first time, puts the folder's files back to where the state left them."""
+        self._run.check_in_place()
+        if self.has_written:
+            return
+        self._reopen()
         self._episodes.rewind()
-        compared = sorted({metric_name("eval", measure) for measure in (spec.headline, "mean_return")})
-        hyperparameters = {"task": task, **settings.model_dump()}
-        self._metrics = MetricsLog(run.path, hyperparameters, compared=compared, rows=state.rows)
+        compared = sorted({metric_name("eval", measure) for measure in (self._spec.headline, "mean_return")})
+        hyperparameters = {"task": self._task, **self._settings.model_dump(exclude={"map_content"})}
+        self._metrics = MetricsLog(self._run.path, hyperparameters, compared=compared, rows=self._state.rows)
         self._save_best()
+        self.has_written = True
 
     def add_update(self, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
@@ -56,7 +69,8 @@ class Scoreboard:
             total[1] += 1
 
     def add_training_episodes(self, episodes: Sequence[Episode]) -> None:
-        state, rows = self._state, []
+        self._before_writing()
+        state, rows, measure = self._state, [], self.goal.measure
         if self._settings.episodes is not None:
             episodes = episodes[: self._settings.episodes - state.episodes]
         for episode in episodes:
@@ -64,14 +78,20 @@ class Scoreboard:
             scores = episode.scores
             state.recent_scores = [*state.recent_scores[1 - WINDOW :], scores]
             rows.append({"episode": state.episodes, "env_steps": state.env_steps, **scores})
-            if self._awaits("training") and len(state.recent_scores) == WINDOW:
-                measure = solving_measure(self._settings, self._spec.headline, list(scores))
-                self._judge(measure, sum(recent[measure] for recent in state.recent_scores) / WINDOW)
-        self._run.check_in_place()
+            if self.goal.in_training and state.solved_at is None and len(state.recent_scores) == WINDOW:
+                mean = sum(recent[measure] for recent in state.recent_scores) / WINDOW
+                if reaches(mean, self._settings.success_threshold):
+                    self._note_solved(mean, f"over {WINDOW} episodes")
         self._episodes.write(rows)
 
-    def add_evaluation(self, episodes: Sequence[Episode], gauges: Mapping[str, float]) -> None:
-        """Record the score of `state.tested_weights`, with what was learned since the row before."""
+    def add_evaluation(
+        self, episodes: Sequence[Episode], gauges: Mapping[str, float], confirming: Sequence[float] = ()
+    ) -> None:
+        """Record the score of `state.tested_weights`, with what was learned since the row before.
+
+        `confirming` are the scores that show those weights to solve the game.
+        """
+        self._before_writing()
         state, means = self._state, mean_scores(episodes)
         before = (
             state.rows[-1] if state.rows else dict.fromkeys(("env_steps", "updates", "wall_seconds"), 0.0)
@@ -91,26 +111,26 @@ class Scoreboard:
             "env_steps_per_second": (state.env_steps - before["env_steps"]) / seconds,
             "updates_per_second": (state.updates - before["updates"]) / seconds,
         }
-        self._run.check_in_place()
         state.rows.append(self._metrics.write(row))
         state.update_sums = {}
 
         # Wins come first; among equals the return decides, and then the longer training.
         rank = [means[self._spec.headline], means["mean_return"]]
-        if rank >= state.best_rank:
+        # A run that stops because it has solved the game keeps the very policy that did.
+        is_settled = self._settings.stop_when_solved and state.solved_at and not self.goal.in_training
+        if confirming or (rank >= state.best_rank and not is_settled):
             state.best_rank, state.best_weights, state.best_env_steps = (
                 rank,
                 state.tested_weights,
                 state.env_steps,
             )
             self._save_best()
-        if self._awaits("evaluation"):
-            measure = solving_measure(self._settings, self._spec.headline, list(means))
-            self._judge(measure, means[measure])
+        if confirming:
+            self._note_solved(sum(confirming) / len(confirming), f"in {len(confirming):,} fresh episodes")
 
     def sync(self) -> None:
         """Call before a checkpoint."""
-        self._run.check_in_place()
+        self._before_writing()
         self._episodes.sync()
 
     @property
@@ -121,23 +141,16 @@ class Scoreboard:
             self._spec.headline, self._state.rows[-1][metric_name("eval", self._spec.headline)]
         )
 
-    def _awaits(self, source: str) -> bool:
-        return self._state.solved_at is None and self._settings.solved_by[0] == source
-
-    def _judge(self, measure: str, value: float) -> None:
-        state, threshold = self._state, self._settings.success_threshold
-        # Sums of tenths fall a rounding error short of the threshold that they equal.
-        if threshold is None or value < threshold - 1e-9:
-            return
+    def _note_solved(self, value: float, where: str) -> None:
+        state = self._state
         state.solved_at = {
             "env_steps": state.env_steps,
             "episode": state.episodes,
             "wall_seconds": round(state.wall_seconds, 3),
         }
-        where = "in evaluation" if self._settings.solved_by[0] == "evaluation" else f"over {WINDOW} episodes"
         _log.info(
             f"Solved at episode {state.episodes:,} ({state.env_steps:,} steps, {state.wall_seconds:.0f} s): "
-            f"{describe_score(measure, value)} {where}"
+            f"{describe_score(self.goal.measure, value)} {where}"
         )
 
     def _save_best(self) -> None:

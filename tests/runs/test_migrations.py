@@ -32,3 +32,10 @@ def test_only_version_1_gains_what_it_implies_and_keeps_what_it_says(task, tmp_p
     PolicyFile(task, settings, 0, {}).write(run.best_policy)
     save_checkpoint(run.checkpoints, {"settings": settings})
     assert stored_settings(run) == [settings] * 3
+
+
+def test_a_noisy_run_of_version_1_is_still_judged_without_noise(tmp_path):
+    clean = (VERSION_1 / "dqn" / "config.yaml").read_text()
+    for text, implied in ((clean, None), (clean.replace("obs_noise: 0.0", "obs_noise: 0.1"), False)):
+        (tmp_path / "config.yaml").write_text(text)
+        assert read_config(tmp_path / "config.yaml")[1].get("test_with_noise") is implied

@@ -7,12 +7,14 @@ from parl_apps.policies.evaluate import evaluate, interval_95
 from parl_apps.policies.export import export
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.metrics import read_metrics
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.lookup import find_task
 from parl_apps.training.scoreboard import Scoreboard
 from parl_apps.training.state import RunState
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
+from tests.training.small_games import Sign
 
 
 def scoreboard(folder, task, **values):
@@ -55,7 +57,6 @@ def test_the_best_policy_is_the_one_that_wins_most_and_not_the_latest(tmp_path):
         state.tested_weights = {"marker": np.array([state.env_steps])}
         board.add_evaluation([Episode(np.array([reward]), 9, {"win_rate": won})], {})
     assert PolicyFile.read(RunFolder(tmp_path).best_policy).weights["marker"] == 20
-    assert state.solved_at["env_steps"] == 10
 
 
 @pytest.mark.parametrize("envs", [2, 16])
@@ -97,3 +98,28 @@ def test_a_weights_file_alone_cannot_start_a_program(tmp_path):
     with pytest.raises(UserError, match="asks to run unity:"):
         evaluate(tmp_path / "gift.safetensors")
     assert not (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize(("with_noise", "best"), [(True, 0.6915), (False, 1)])
+def test_a_policy_trained_under_noise_is_judged_under_it(tmp_path, with_noise, best):
+    settings = {"obs_noise": 2, "test_episodes": 300, "final_episodes": 300, "test_steps": 1200}
+    settings |= {"env_steps_per_update": 4, "batch_size": 64, "lr": 0.01, "test_with_noise": with_noise}
+    summary = train("dqn", output=tmp_path, env=Sign, **SHORT["dqn"] | settings)
+    scores = [
+        read_metrics(tmp_path)[-1]["eval_reward"],
+        *(summary[k]["mean_return"] for k in ("final", "last")),
+    ]
+    assert scores == pytest.approx([best] * 3, abs=0.08)
+    assert summary["final"] == evaluate(tmp_path, episodes=300, obs_noise=2 * with_noise)
+
+
+def test_the_last_policy_is_scored_beside_the_best(tmp_path):
+    solved_at_once = {
+        "success_threshold": 0,
+        "stop_when_solved": True,
+        "memory_warmup_size": 1,
+        "round_steps": 70,
+    }
+    summary = train("qmix", output=tmp_path, **SHORT["qmix"] | solved_at_once)
+    assert summary["best_env_steps"] < summary["env_steps"]
+    assert summary["last"] == evaluate(RunFolder(tmp_path).latest_policy, episodes=4) != summary["final"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -68,8 +68,6 @@ class DDPGSettings(OwnParts, TransitionSettings):
     """Critic updates for each actor update (with --td3)."""
     target_noise: NonNegativeFloat = 0.2
     """Standard deviation of the noise on the target's action, cut off at 2.5 times that (with --td3)."""
-    score: Literal["max", "mean"] = "max"
-    """What --success-threshold judges in a game of several agents: their best return or their mean."""
     deterministic: bool = False
     """Learn on the CPU even where there is a GPU: only there does a seed repeat a run bit for bit."""
 
@@ -94,7 +92,3 @@ class DDPGSettings(OwnParts, TransitionSettings):
     @property
     def n_critics(self) -> int:
         return 2 if self.td3 else 1
-
-    @property
-    def solved_by(self) -> tuple[Literal["evaluation", "training"], str | None]:
-        return "training", "mean_score" if self.score == "max" else "mean_return"

@@ -6,7 +6,7 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.tasks.buffers import transition_replay
-from parl_apps.tasks.contract import Task, loaded_on_use
+from parl_apps.tasks.contract import Task, Work, loaded_on_use
 from parl_apps.tasks.ddpg.settings import DDPGSettings
 
 
@@ -27,3 +27,7 @@ class TASK(Task):
 
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         return transition_replay(settings, spec).full_bytes
+
+    def work(self, settings: Any, spec: EnvSpec) -> Work:
+        n_networks = 1 + settings.n_critics
+        return Work(n_networks * settings.batch_size, settings.hidden_sizes, n_networks)

@@ -48,7 +48,6 @@ class QMIXSettings(OwnParts, ReplaySettings):
 
     env: str = "battle:3m"
     steps: PositiveCount = 10_000_000
-    success_threshold: float | None = 0.9
     envs_per_actor: PositiveCount = 64
     round_steps: PositiveCount = 16
     env_steps_per_update: PositiveFloat = 512.0

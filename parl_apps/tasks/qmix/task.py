@@ -4,7 +4,7 @@ from typing import Any
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.tasks.buffers import episode_replay
-from parl_apps.tasks.contract import Task, loaded_on_use
+from parl_apps.tasks.contract import Task, Work, loaded_on_use
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
 
@@ -25,3 +25,7 @@ class TASK(Task):
 
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         return episode_replay(settings, spec).full_bytes
+
+    def work(self, settings: Any, spec: EnvSpec) -> Work:
+        rows = settings.batch_size * (spec.max_steps + 1) * spec.n_agents
+        return Work(rows, (settings.rnn_hidden_dim,) * 3, n_networks=3)  # a GRU has six such matrices

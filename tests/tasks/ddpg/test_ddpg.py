@@ -170,8 +170,7 @@ def test_the_noise_scale_falls_with_each_update_to_its_floor():
         ({"update_freq": "30"}, "env_steps_per_update", 3),
         ({"nb_updates": "40"}, "env_steps_per_update", 0.5),
         ({"deterministic": "true"}, "device", "cpu"),
-        ({}, "solved_by", ("training", "mean_score")),
-        ({"score": "Mean"}, "solved_by", ("training", "mean_return")),
+        ({"score": "Mean"}, "score", "mean"),
     ],
 )
 def test_the_customary_flags_take_effect(given, field, value):

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,7 @@ def test_any_actor_plays_a_round_alike(play):
     play(on=1, round=0, actor=1)
     here, there = (play(on, round=1, actor=0, games=games).trajectory for on in (0, 1))
     assert not here.opening_TE.any()
-    np.testing.assert_equal(vars(here), vars(there))
+    np.testing.assert_equal(asdict(here), asdict(there))
 
 
 def test_games_that_cannot_be_saved_are_never_spliced(play, monkeypatch):

@@ -5,16 +5,20 @@ import signal
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 from parl_apps.errors import RunError, UserError
+from parl_apps.policies.evaluate import evaluate
 from parl_apps.runs.checkpoints import load_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import BOARD_FILE, read_metrics
 from parl_apps.training import loop
 from parl_apps.training.launch import Launch
+from parl_apps.training.plan import Plan
 from parl_apps.training.scoreboard import Scoreboard
 from parl_apps.training.train import resume, train
 from tests.short_runs import SHORT, what_was_learned
+from tests.training.small_games import Sign
 
 every_task = pytest.mark.parametrize("task", SHORT)
 
@@ -126,9 +130,8 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path, left_alone):
 def test_a_diverging_run_stops_and_keeps_a_finite_checkpoint(task, tmp_path):
     with pytest.raises(RunError, match="not finite"):
         train(task, output=tmp_path, **SHORT[task], lr=1e38)
-    assert all(
-        np.isfinite(array).all() for array in load_checkpoint(tmp_path / "checkpoints")["agent"].values()
-    )
+    with np.load(max((tmp_path / "checkpoints").glob("state-*"))) as arrays:
+        assert all(np.isfinite(array).all() for array in arrays.values())
 
 
 def test_a_second_process_on_the_same_folder_is_refused(tmp_path):
@@ -151,11 +154,86 @@ def test_a_second_process_on_the_same_folder_is_refused(tmp_path):
 def test_a_refused_extension_leaves_the_run_as_it_was(tmp_path, harm, options, message):
     train("dqn", output=tmp_path, **SHORT["dqn"] | {"steps": 100})
     harm(tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    before = contents(tmp_path)
     with pytest.raises(UserError, match=message):
         resume(tmp_path, steps=999, **options)
-    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+    assert contents(tmp_path) == before
 
 
 def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
+
+
+def contents(run):
+    return {path: path.read_bytes() for path in run.rglob("*.*")}
+
+
+DUEL = "allies: [{unit: marine, count: 2, at: [9, 16]}]\nenemies: [{unit: marine, count: 1, at: [14, 16]}]\n"
+
+
+def test_a_run_keeps_the_map_that_it_began_with(tmp_path, caplog):
+    (file := tmp_path / "duel.yaml").write_text(DUEL)
+    settings = SHORT["qmix"] | {"env": f"battle:{file}"}
+    whole = train("qmix", output=tmp_path / "whole", **settings | {"steps": 400})
+    train("qmix", output=tmp_path / "run", **settings | {"steps": 200})
+    edit(file, "count: 1", "count: 3")
+    resume(tmp_path / "run", steps=400)
+    assert "duel.yaml has changed" in caplog.text
+    assert what_was_learned(tmp_path / "run") == what_was_learned(tmp_path / "whole")
+    with pytest.raises(UserError, match="does not fit"):  # named anew, it is read anew
+        evaluate(tmp_path / "run", env=f"battle:{file}")
+    again = Plan.new("qmix", tmp_path / "run" / "config.yaml", {"env": f"battle:{file}"})
+    assert again.settings.map_content["enemies"][0]["count"] == "3"
+    file.unlink()
+    assert evaluate(tmp_path / "run", episodes=4) == whole["final"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error", "message"),
+    [
+        ("observation_space", Box(-1, 1, (2,)), UserError, "no longer fits.*Sign has changed"),
+        ("step", lambda self, action: 1 / 0, RunError, "ZeroDivisionError"),
+    ],
+)
+def test_a_game_that_has_changed_since_leaves_the_run_whole(
+    tmp_path, monkeypatch, name, value, error, message
+):
+    train("dqn", output=tmp_path, env=Sign, **SHORT["dqn"] | {"steps": 100})
+    before = contents(tmp_path)
+    monkeypatch.setattr(Sign, name, value)
+    monkeypatch.setattr(Sign, "reset", lambda self, seed, options=None: (self.observation_space.low, {}))
+    with pytest.raises(error, match=message):
+        resume(tmp_path, steps=999)
+    assert contents(tmp_path) == before
+
+
+def test_a_run_that_is_moved_says_where_to_and_goes_on_there(tmp_path, left_alone):
+    def move(row):
+        (tmp_path / "run").rename(tmp_path / "moved")
+        (tmp_path / "run").mkdir()  # someone else's from now on
+
+    with pytest.raises(RunError, match=f"(?s)was moved during training.*resume {tmp_path}/moved"):
+        train("dqn", output=tmp_path / "run", launch=Launch(callback=move), **SHORT["dqn"])
+    assert not list((tmp_path / "run").iterdir())
+    resume(tmp_path / "moved")
+    assert what_was_learned(tmp_path / "moved") == left_alone("dqn")
+
+
+def test_a_callback_gets_each_row_once_and_loses_nothing_by_raising(tmp_path, left_alone):
+    rows = []
+
+    def give_up_at_the_third(row):
+        rows.append(row)
+        if len(rows) == 3:
+            raise ZeroDivisionError
+
+    launch = Launch(callback=give_up_at_the_third)
+    with pytest.raises(ZeroDivisionError):
+        train("dqn", output=tmp_path, launch=launch, **SHORT["dqn"])
+    resume(tmp_path, launch=launch)
+    assert rows == read_metrics(tmp_path)
+    assert what_was_learned(tmp_path) == left_alone("dqn")
+
+
+def test_the_way_to_go_on_keeps_a_gpu_run_on_the_gpu(tmp_path):
+    assert Launch().how_to_go_on(tmp_path, device="gpu").endswith(f"resume {tmp_path} --device gpu")

@@ -2,7 +2,7 @@
 steps: 2050000
 envs_per_actor: 1
 round_steps: 32
-env_steps_per_update: 50  # PyMARL updates once an episode: set this to your map's mean episode length
+episodes_per_update: 1
 batch_size: 32
 replay_buffer_size: 5000
 replay_memory_mb: 5000
@@ -14,12 +14,14 @@ weight_decay: 0
 gamma: 0.99
 td_lambda: 0
 double_q: true
+continuing_episode: false
 grad_clip: 10
 update_target_interval: 200
 exploration_start: 1
 min_exploration: 0.05
-exploration_decay: 1.9e-5  # over 50,000 steps
+exploration_steps: 50000
 rnn_hidden_dim: 64
+mixer: qmix
 mixing_embed_dim: 32
 hypernet_layers: 2
 hypernet_embed_dim: 64

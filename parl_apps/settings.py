@@ -126,13 +126,13 @@ class _TextLoader(yaml.BaseLoader):
         return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
+        """A line that is only repeated leaves no doubt, and PyMARL2's own files have some."""
+        seen: dict[str, Any] = {}
+        for key, value in node.value:
+            if seen.setdefault(str(key.value), value.value) != value.value:
                 raise yaml.YAMLError(
                     f"line {key.start_mark.line + 1}: {key.value!r} is given twice; keep one"
                 )
-            seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given, peek
+from parl_apps.cli.habits import answer_pymarls_habits
 from parl_apps.cli.json_output import print_json
 from parl_apps.cli.scores import score_table, seed_table
 from parl_apps.envs.lookup import options_of
 from parl_apps.tasks.lookup import TASK_NAMES, find_task
-from parl_apps.tasks.presets import resolve, settings_class
+from parl_apps.tasks.presets import config_file, resolve, settings_class
 
 # Whose options each command's --help lists.
 _GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}
@@ -62,7 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.set_defaults(task=command)
     parser.epilog = "The defaults shown are those of the default game; another --env brings its own preset."
     parser.add_argument(
-        "--config", metavar="FILE", help="A YAML file of settings, or a shipped preset's name."
+        "--config",
+        metavar="FILE",
+        help="A YAML file of settings (ours, PyMARL's, PyMARL2's or EPyMARL's), sacred's config.json, or a "
+        "shipped preset's name.",
     )
     parser.add_argument(
         "--output", metavar="DIR", help="A new folder for the run; by default one under logs/."
@@ -76,7 +80,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     others = [game for task, games in _GAMES.items() if task != name for game in games.split()]
     task = find_task(name)
     early = peek(parser, ["config", *task.settings.code_fields])
-    settings = settings_class(task, early.pop("config", None), early)
+    config = early.pop("config", None)
+    exists = config is not None and config_file(config).exists()
+    settings = settings_class(task, config if exists else None, early)
+    if name in TASK_NAMES:
+        answer_pymarls_habits(name, parser.get_default("arguments"), settings)
     shown = resolve(task, {}) if name in TASK_NAMES else None
     add_settings(
         parser, settings, shown=shown, hide=[option for game in others for option in options_of(game)]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
 from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
+from parl_apps.envs.smacv2_names import parse_scenario
 from parl_apps.errors import UserError, near_miss, unknown_name
 
 
@@ -38,6 +39,14 @@ def _split(name: str) -> tuple[str, str]:
     prefix, _, argument = (part.strip() for part in name.partition(":"))
     family = _FAMILIES.get(prefix.lower())
     if family is None:
+        from parl_apps.envs.battle.maps import map_names
+
+        if name.strip().lower() in map(str.lower, map_names()):
+            real = "smacv2" if parse_scenario(name.strip()) else "smac"
+            raise UserError(
+                f"{name!r} is a map of two games: write battle:{name} for the built-in simulator, or "
+                f"{real}:{name} for the real StarCraft II"
+            )
         meant = near_miss(prefix, _FAMILIES)
         if meant and bool(argument) == (":" in _FAMILIES[meant].example):
             raise UserError(f"unknown game {name!r}; did you mean {name.replace(prefix, meant, 1)!r}?")

@@ -93,6 +93,16 @@ def read_text(path: Path, limit: int = MAX_LOG_BYTES) -> str:
     return content.decode(json.detect_encoding(content), "replace")
 
 
+def read_json(path: Path, limit: int) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path, limit))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold a JSON object")
+    return content
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
     with whole_file(path) as file:
         file.write(json.dumps(content, indent=2).encode() + b"\n")

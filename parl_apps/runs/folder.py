@@ -14,11 +14,12 @@ from typing import Any
 import yaml
 
 from parl_apps.errors import RunError, UserError
-from parl_apps.runs.files import PARTIAL_SUFFIX, whole_file
+from parl_apps.runs.files import PARTIAL_SUFFIX, read_json, whole_file
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.runs.summary import read_summary
 from parl_apps.settings import MAX_YAML_BYTES, read_yaml
 
+MAX_JSON_BYTES = 2**20
 _LOCK = ".lock"
 
 
@@ -62,7 +63,7 @@ def new_folder(output: Path | None, label: str) -> Path:
 
 def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     """The task that a settings file is for, if it says, and its settings as text."""
-    values = read_yaml(path)
+    values = read_json(path, MAX_JSON_BYTES) if path.suffix.lower() == ".json" else read_yaml(path)
     header = {
         key.lower(): values.pop(key) for key in list(values) if key.lower() in ("format_version", "task")
     }

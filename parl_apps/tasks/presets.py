@@ -1,5 +1,6 @@
 """A task's settings: its defaults, then the game's presets, then `--config`, then flags."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,10 @@ from parl_apps.errors import UserError
 from parl_apps.runs.folder import read_config
 from parl_apps.settings import spelled_as_field
 from parl_apps.tasks.contract import Task
+from parl_apps.tasks.foreign.reading import Reading, flat
+from parl_apps.tasks.foreign.translate import is_foreign, translate
 
+_log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the presets inside the package; a checkout holds them beside it.
 _FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -18,6 +22,10 @@ _FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 def shipped_presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
+
+
+def shipped_sweeps() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_FOLDER.glob("sweeps/*.yaml"))}
 
 
 def _read(task: Task, path: Path) -> dict[str, Any]:
@@ -34,14 +42,24 @@ def _named(settings: Any, path: Path, values: Mapping[str, Any]) -> dict[str, An
         raise UserError(f"{path}: {error}") from None
 
 
-def _config_file(config: str | Path) -> Path:
+def _translated(task: Task, settings: Any, path: Path, values: Any, flags: Mapping[str, Any]) -> Reading:
+    try:
+        return translate(flat(values), task.name, settings, flags)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def config_file(config: str | Path) -> Path:
+    """A file, the one in a run's folder (ours or sacred's), or a shipped preset."""
     path = Path(config).expanduser()
+    if inside := [file for file in (path / "config.yaml", path / "config.json") if file.is_file()]:
+        return inside[0]
     return path if path.exists() else shipped_presets().get(str(config), path)
 
 
 def settings_class(task: Task, config: str | Path | None, flags: Mapping[str, Any]) -> Any:
     """The task's settings, and those declared by the classes that the flags or the file name."""
-    from_file = {} if config is None else _read(task, _config_file(config))
+    from_file = {} if config is None else _read(task, config_file(config))
     return task.settings.extended_for(
         {spelled_as_field(k): v for k, v in (*from_file.items(), *flags.items())}
     )
@@ -50,13 +68,18 @@ def settings_class(task: Task, config: str | Path | None, flags: Mapping[str, An
 def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
     """What the user asked for. `config` is a file, or the name of a shipped preset."""
     settings, from_file = settings_class(task, config, flags), {}
+    flags = settings.by_field_name(flags)
     if config is not None:
-        path = _config_file(config)
-        from_file = _named(settings, path, _read(task, path))
-    typed = settings.by_field_name(flags)
-    if "env" in typed:  # a map that is named anew is read anew
+        path = config_file(config)
+        from_file = _read(task, path)
+        if is_foreign(from_file, task.name, settings):
+            file = _translated(task, settings, path, from_file, flags)
+            _log.info("Settings: %s, read as %s's\n%s", path, file.project.name, file.account())
+            from_file = file.settings
+        from_file = _named(settings, path, from_file)
+    if "env" in flags:  # a map that is named anew is read anew
         from_file.pop("map_content", None)
-    return {**from_file, **typed}
+    return {**from_file, **flags}
 
 
 def _family(task: Task, env: str, chosen: Mapping[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""PyMARL's, PyMARL2's and EPyMARL's settings, in our terms."""

@@ -20,9 +20,14 @@ def score_table(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def last_score(summary: dict[str, Any]) -> str:
+    return describe_score(summary["headline"], summary["last"][summary["headline"]])
+
+
 def seed_table(summaries: list[dict[str, Any]]) -> str:
     lines = [summaries[0]["final"]["game"]]
     for summary in summaries:
         score = describe_score(summary["headline"], summary["final"][summary["headline"]])
-        lines.append(f"  seed {summary['seed']}: {score} after {summary['env_steps']:,} steps")
+        last = f"; the last policy's {last_score(summary)}" if "last" in summary else ""
+        lines.append(f"  seed {summary['seed']}: {score} after {summary['env_steps']:,} steps{last}")
     return "\n".join(lines)

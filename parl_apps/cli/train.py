@@ -7,7 +7,7 @@ from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given, peek
 from parl_apps.cli.habits import answer_pymarls_habits
 from parl_apps.cli.json_output import print_json
-from parl_apps.cli.scores import score_table, seed_table
+from parl_apps.cli.scores import last_score, score_table, seed_table
 from parl_apps.envs.lookup import options_of
 from parl_apps.tasks.lookup import TASK_NAMES, find_task
 from parl_apps.tasks.presets import config_file, resolve, settings_class
@@ -47,6 +47,8 @@ def _print_run(summary: dict[str, Any]) -> None:
         f"The best policy is from step {summary['best_env_steps']:,}."
     )
     say(score_table(summary["final"]))
+    if "last" in summary:
+        say(f"The last policy, which papers report: {last_score(summary)}")
     say(f"Saved in {summary['run']}")
 
 

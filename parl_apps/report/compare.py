@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,13 +10,16 @@ from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import Progress, score
 from parl_apps.policies.recipe import open_policy
 from parl_apps.report.groups import Game, group_runs, suites
-from parl_apps.report.records import Warn, find_runs
+from parl_apps.report.records import find_runs
+from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import check_output_is_free, new_folder
-from parl_apps.settings import Settings
+from parl_apps.settings import PositiveCount, Settings
 
 # The simulators, Gymnasium's own games and the particle games. Any other may be slow or start a program.
 _PLAYED_UNASKED = re.compile(r"battle:.*|tennis|paddle|gym:[^:/]*|pettingzoo:mpe2\..*")
+MAX_LABEL_LENGTH = 200
+_EPISODES = 32
 _log = logging.getLogger(__name__)
 
 
@@ -25,15 +28,18 @@ class ReportSettings(Settings):
     """Keep runs apart by these settings too, as in --by lr batch_size."""
     baselines: Literal["auto", "all", "none"] = "auto"
     """Where to play the random and heuristic baselines: auto starts no outside game, all does."""
+    rank_by: Literal["auto", "best", "last"] = "auto"
+    """The policy by which algorithms are ranked: auto takes the best, unless some run has only its last."""
+    up_to: PositiveCount | None = None
+    """Compare the runs at this many steps, as if they had ended there."""
 
 
 def _play_baselines(game: Game, warn: Warn) -> None:
-    runs = [run for group in game.runs.values() for run in group]
-    episodes = max(run.settings["final_episodes"] for run in runs)
-    options = {**game.options, "no_graphics": runs[0].settings["no_graphics"]}
+    episodes = max(run.settings.get("final_episodes", _EPISODES) for run in game.all_runs)
+    options = {**game.options, "no_graphics": game.all_runs[0].settings["no_graphics"]}
     for name in ("random", "heuristic"):
         try:
-            game.baselines[name] = score(open_policy(name, options), episodes, seed=0)
+            game.baselines[name] = score(open_policy(name, options), episodes, 0, game.noise)
         except (UserError, RunError) as error:
             # Once `random` has played, the only mistake left is to ask for a heuristic where there is none.
             if name == "random" or isinstance(error, RunError):
@@ -41,44 +47,81 @@ def _play_baselines(game: Game, warn: Warn) -> None:
             return
 
 
-def report(
-    runs: str | Path | Iterable[str | Path],
-    output: str | Path | None = None,
-    *,
-    progress: Progress | None = None,
-    **settings: Any,
-) -> Path:
-    """Compare run folders, or folders of them. Settings are the flags of `report`.
+def _ranking_policy(runs: Sequence[Run], wanted: str) -> Policy:
+    """Our best against their last would flatter us."""
+    lacking = next((run for run in runs if run.summary and "final" not in run.summary), None)
+    if lacking and wanted == "best":
+        raise UserError(f"{lacking.name} has no score of a best policy here; drop --rank-by best")
+    return "last" if lacking or wanted == "last" else "best"
 
-    Returns the new folder, which holds `report.html`: `output`, or else one under `logs/`.
-    """
-    options, warnings = ReportSettings.parse(settings), []
-    folder = None if output is None else Path(output).expanduser()
-    check_output_is_free(folder)
+
+def _checked_names(names: Iterable[object]) -> list[str]:
+    names = [" ".join(str(name).split()) for name in names]
+    if not all(0 < len(name) <= MAX_LABEL_LENGTH for name in names):
+        raise UserError(f"a label takes from 1 to {MAX_LABEL_LENGTH} characters")
+    return names
+
+
+def report_files(
+    sources: Sequence[str | Path],
+    options: ReportSettings,
+    progress: Progress | None = None,
+    labels: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+) -> dict[str, bytes]:
+    """Each file of the report, by its name."""
+    warnings: list[str] = []
 
     def warn(message: str) -> None:
         warnings.append(message)
         _log.warning("%s", message)
 
-    sources = [runs] if isinstance(runs, (str, Path)) else list(runs)
-    games = group_runs(find_runs(sources, warn), options.by, warn)
+    runs = [run.up_to(options.up_to) if options.up_to else run for run in find_runs(sources, warn, labels)]
+    policy, games = _ranking_policy(runs, options.rank_by), group_runs(runs, options.by, warn, rename)
     from parl_apps.report.contents import Contents  # matplotlib takes a second to load
-    from parl_apps.report.figures import looks_for
+    from parl_apps.report.figures import lacks_letters
 
-    contents = Contents(looks_for(games))
+    for name in filter(lacks_letters, {name: None for game in games for name in (game.title, *game.runs)}):
+        warn(f"the figures' fonts lack letters of {name!r}; install Noto Sans CJK, or choose another label")
+    contents = Contents(games, policy)
+    contents.add_overview(games)
     for done, game in enumerate(games):
         if progress:
             progress(done, len(games), game.name)
         unasked = _PLAYED_UNASKED.fullmatch(game.options["env"])
         if options.baselines == "all" or (options.baselines == "auto" and unasked):
             _play_baselines(game, warn)
-        elif options.baselines == "auto":
+        elif options.baselines == "auto" and any(run.task for run in game.all_runs):
             warn(f"{game.name} has no baselines, as that would start the game; `--baselines all` plays them")
         _log.info("%s", contents.add_game(game))
-    for suite in suites(games):
+    for suite in suites(games, policy):
         contents.add_suite(suite, warn)
+    return contents.finish(warnings)
 
-    files, folder = contents.finish(warnings), new_folder(folder, "report")
+
+def report(
+    runs: str | Path | Iterable[str | Path],
+    output: str | Path | None = None,
+    *,
+    labels: str | Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Path:
+    """Compare run folders, ours or sacred's, or folders of them. Settings are the flags of `report`.
+
+    `labels` names the runs of each folder given; `rename` maps an algorithm's or a game's name to another.
+    Returns the new folder, which holds `report.html`: `output`, or else one under `logs/`.
+    """
+    options = ReportSettings.parse(settings)
+    folder = None if output is None else Path(output).expanduser()
+    check_output_is_free(folder)
+    sources = [runs] if isinstance(runs, (str, Path)) else list(runs)
+    labels = _checked_names([labels] if isinstance(labels, str) else labels)
+    if labels and len(labels) != len(sources):
+        raise UserError(f"--labels takes one for each of the {len(sources)} folder(s), but got {len(labels)}")
+    rename = dict(zip(rename, _checked_names(rename.values()), strict=True)) if rename else None
+    files, folder = report_files(sources, options, progress, labels, rename), new_folder(folder, "report")
     for name, content in files.items():
         with whole_file(folder / name) as file:
             file.write(content)

@@ -3,15 +3,18 @@
 import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from parl_apps.report import figures, own_metrics, tables
-from parl_apps.report.groups import Comparison, Game, measure_label
+from parl_apps.report import figures, learning_curves, own_metrics, tables
+from parl_apps.report.formats import as_csv, as_latex, as_text
+from parl_apps.report.groups import Comparison, Game, measure_label, same_maps
 from parl_apps.report.marl_eval import marl_eval_json
 from parl_apps.report.page import Page
-from parl_apps.report.records import Warn
-from parl_apps.report.statistics import BOOTSTRAP_DRAWS
+from parl_apps.report.run import Policy, Warn
+from parl_apps.report.statistics import BOOTSTRAP_DRAWS, mean, median
 
+_POLICIES: tuple[Policy, ...] = ("last", "best")
+_DATA = ("curves", "metrics")  # too long to print
 _ENOUGH_RUNS = 5
 _MOST_PAIRS_DRAWN = 28  # of eight algorithms; more would not fit a page
 _NO_WIDTH = (
@@ -19,12 +22,13 @@ _NO_WIDTH = (
     "each, one of two equal algorithms sweeps the other one time in ten."
 )
 _METHODS = {
-    "Scores": "A run's score is that of its best policy on fresh episodes, played when the run ended. The "
-    "interval of one run, or of a baseline, is over episodes; that of an algorithm is over its runs. One run "
-    "gives an algorithm no interval.",
-    "Curves": "The mean over finished runs of the greedy evaluations during training, unsmoothed, with "
-    "Student's interval at each point. The mean ends where the shortest run does; longer runs go on as thin "
-    "lines. Wall time depends on the machine, and on what else ran on it.",
+    "Scores": "The last policy is the one that training ended with, which papers report. The best is the one "
+    "that did best in an evaluation on the way. Both are scored on fresh episodes when the run ends; where "
+    "the last one was not, as in another project's run, the end of its curve stands in. The interval of one "
+    "run, or of a baseline, is over episodes; that of an algorithm is over its runs.",
+    "Curves": "The greedy evaluations during training, unsmoothed, over finished runs: their median with the "
+    "quartiles, and their mean with Student's interval. Both end where the shortest run does; longer runs go "
+    "on as thin lines. Wall time depends on the machine, and on what else ran on it.",
     "IQM and probability of improvement": "The interquartile mean is the mean of the middle half of the "
     "runs. The probability of improvement is the chance that a run of one algorithm beats a run of the "
     f"other, with ties counted half. Their intervals are percentiles of {BOOTSTRAP_DRAWS:,} bootstrap draws "
@@ -51,33 +55,52 @@ def _encoded(text: str) -> bytes:
 
 
 class Contents:
-    def __init__(self, looks: figures.Looks) -> None:
-        self._looks, self._page = looks, Page()
+    def __init__(self, games: Sequence[Game], policy: Policy) -> None:
+        """`policy` is the one by which algorithms are ranked."""
+        self._looks, self._policy, self._page = figures.looks_for(games), policy, Page()
         self._files: dict[str, bytes] = {}
         self._rows: dict[str, list[tables.Row]] = {}
         self._stems: set[str] = set()
 
+    def add_overview(self, games: Sequence[Game]) -> None:
+        self._page.section("At a glance", "Medians over the finished runs, with their quartiles.")
+        for policy in _POLICIES:
+            if table := tables.games_by_algorithms(games, policy):
+                self._page.table(f"The {policy} policy", table[0])
+                self._files[f"{policy}-policy.tex"] = _encoded(as_latex(table[0]))
+                self._files[f"{policy}-policy.csv"] = _encoded(as_csv(table[1]))
+        if 1 < len(games) <= learning_curves.MOST_PANELS:
+            self._figures({self._stem("all-games"): learning_curves.panels(games, self._looks)}, wide=True)
+        for name, group in same_maps(games).items():
+            stem = self._stem(f"{name}-real-and-simulated")
+            title = f"{name}, in different games whose scores need not agree"
+            self._figures(self._curves(stem, title, group))
+
     def add_game(self, game: Game) -> str:
         """Returns the scores as text."""
-        comparison, stem = Comparison(game.name, [game]), self._stem(game.name)
-        about = f"Measured by {measure_label(game.measure)}, with 95% intervals.{_caution(comparison)}"
+        comparison, stem = Comparison(game.name, [game], self._policy), self._stem(game.name)
+        about = f"Measured by {measure_label(game.measure)}; means with 95% intervals.{_caution(comparison)}"
         self._page.section(game.title, about)
-        scores = tables.scores(game, comparison)
-        self._table("scores", scores, "Final scores")
+        scores, text = tables.scores(game), [game.title, about]
+        self._table("scores", scores)
+        for policy in _POLICIES:
+            if (part := tables.of_policy(scores, policy)).rows:
+                self._page.table(f"The {policy} policy", part.for_reading())
+                text += [f"The {policy} policy:", as_text(part.for_reading())]
         self._table("curves", tables.curves(game))
-        self._figures(
-            {
-                f"{stem}-steps": figures.learning_curves(game, "env_steps", self._looks),
-                f"{stem}-time": figures.learning_curves(game, "wall_seconds", self._looks),
-            }
-        )
+        pictures = self._curves(stem, game.title, [game])
+        if any("wall_seconds" in run.columns for run in game.all_runs):
+            pictures[f"{stem}-time"] = learning_curves.figure(
+                game.title, [game], "wall_seconds", mean, self._looks
+            )
+        self._figures(pictures)
         self._compare(comparison, stem)
         self._table("metrics", own_metrics.table(game))
         for metric in own_metrics.names(game)[: own_metrics.MOST_DRAWN]:
             self._figures({self._stem(f"{stem}-{metric}"): own_metrics.figure(game, metric, self._looks)})
         self._table("runs", tables.runs(game), "Runs")
         self._table("certificates", tables.certificates(game), "Certificates")
-        return f"{game.title}\n{about}\n{scores.to_text()}\n"
+        return "\n".join([*text, ""])
 
     def add_suite(self, suite: Comparison, warn: Warn) -> None:
         content = json.dumps(marl_eval_json(suite, warn), indent=1)
@@ -85,21 +108,39 @@ class Contents:
         if len(suite.games) > 1:
             titles = "; ".join(game.title for game in suite.games)
             self._page.section(f"Across games: {suite.name}", f"{titles}.{_caution(suite)}")
-            heading = f"Interquartile mean of {measure_label(suite.measure)}"
+            heading = f"Interquartile mean of {measure_label(suite.measure)}, {self._policy} policy"
             self._table("aggregates", tables.aggregates(suite), heading)
             self._compare(suite, self._stem(f"across-{suite.name}"))
 
     def finish(self, warnings: list[str]) -> dict[str, bytes]:
         """Each file by its name."""
-        self._page.section("Method", "Every interval is a 95% interval.")
+        self._page.section(
+            "Method", "A median comes with its quartiles; every other interval is a 95% interval."
+        )
         for title, text in _METHODS.items():
             self._page.note(text, title)
-        csvs = {f"{name}.csv": _encoded(tables.Table(rows).to_csv()) for name, rows in self._rows.items()}
-        return {**self._files, **csvs, "report.html": _encoded(self._page.html(warnings))}
+        files = {
+            f"{name}.csv": as_csv(tables.Table(rows).for_computing()) for name, rows in self._rows.items()
+        }
+        printable = {name: tables.Table(rows) for name, rows in self._rows.items() if name not in _DATA}
+        scores = printable.pop("scores")
+        printable |= {f"scores-{policy}": tables.of_policy(scores, policy) for policy in _POLICIES}
+        for name, table in printable.items():
+            if table.rows:
+                files[f"{name}.tex"] = as_latex(table.for_reading(with_games=True))
+        files["report.html"] = self._page.html(warnings)
+        return self._files | {name: _encoded(text) for name, text in files.items()}
+
+    def _curves(self, stem: str, title: str, games: Sequence[Game]) -> dict[str, figures.Picture]:
+        return {
+            f"{stem}-{name}": learning_curves.figure(title, games, "env_steps", average, self._looks)
+            for name, average in (("median", median), ("steps", mean))
+        }
 
     def _compare(self, comparison: Comparison, stem: str) -> None:
         if chances := comparison.improvements.values():
-            self._table("improvement", tables.improvements(comparison), "Probability of improvement")
+            heading = f"Probability of improvement, {self._policy} policy"
+            self._table("improvement", tables.improvements(comparison), heading)
             if any(chance.interval and chance.interval[0] == chance.interval[1] for chance in chances):
                 self._page.note(_NO_WIDTH)
             pictures = {f"{stem}-iqm": figures.interquartile_means(comparison, self._looks)}
@@ -111,12 +152,12 @@ class Contents:
         if table.rows:
             self._rows.setdefault(file, []).extend(table.rows)
             if heading:
-                self._page.table(heading, table)
+                self._page.table(heading, table.for_reading())
 
-    def _figures(self, pictures: Mapping[str, figures.Picture]) -> None:
+    def _figures(self, pictures: Mapping[str, figures.Picture], *, wide: bool = False) -> None:
         for name, picture in pictures.items():
             self._files |= {f"{name}.{kind}": content for kind, content in picture.items()}
-        self._page.figures({name: picture["png"] for name, picture in pictures.items()})
+        self._page.figures({name: picture["png"] for name, picture in pictures.items()}, wide)
 
     def _stem(self, name: str) -> str:
         """A file name that LaTeX takes and that no other game has. Of a path, the last part is enough."""

@@ -1,20 +1,22 @@
 """Figures that fit one column of a paper, as PNG and PDF."""
 
 import io
+import itertools
 import textwrap
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import matplotlib
-import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from parl_apps.report.groups import ALGORITHMS, Comparison, Game, algorithm_order, measure_label
-from parl_apps.report.statistics import NOTICEABLY_LONGER, Estimate, mean_curve
+from parl_apps.report.groups import ALGORITHMS, Comparison, Game, measure_label
+from parl_apps.report.statistics import Estimate
 
 Looks = Mapping[str, dict[str, Any]]
 Picture = dict[str, bytes]
@@ -23,9 +25,16 @@ Picture = dict[str, bytes]
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the markers do that in print.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = "os^Dv<>Ph"
-_GREY = "#555555"
-_BASELINE_DASHES = {"random": (0, (4, 2)), "heuristic": (0, (6, 2, 1, 2))}
-_WIDTH_INCHES = 3.4
+GREY = "#555555"
+_CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "PingFang SC",
+    "Heiti TC",
+    "WenQuanYi Zen Hei",
+    "SimHei",
+)
+WIDTH_INCHES = 3.4
 _STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -48,23 +57,39 @@ _STYLE: Any = {
 
 def looks_for(games: Sequence[Game]) -> Looks:
     """An algorithm keeps its look from figure to figure, and from report to report if it can."""
-    names = algorithm_order(name for game in games for name in game.runs)
-    order = ALGORITHMS if set(names) <= set(ALGORITHMS) else names
+    names = list(dict.fromkeys(name for game in games for name in game.runs))
+    places: dict[str, int] = {}
+    for name in filter(ALGORITHMS.__contains__, names):
+        if (place := ALGORITHMS.index(name) % len(_COLOURS)) not in places.values():
+            places[name] = place
+    free = (place for place in itertools.count() if place not in places.values())
+    places |= {name: next(free) for name in names if name not in places}
     return {
         name: {"color": _COLOURS[i % len(_COLOURS)], "marker": _MARKERS[i % len(_MARKERS)]}
-        for i, name in enumerate(order)
+        for name, i in places.items()
     }
 
 
+@cache
+def _fonts() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
+
+
+def lacks_letters(text: str) -> bool:
+    """Whether a figure would show boxes for some of it."""
+    fonts = [font_manager.get_font(font_manager.findfont(name)) for name in _fonts()]
+    return not all(any(font.get_char_index(ord(letter)) for font in fonts) for letter in text)
+
+
 @contextmanager
-def drawing(title: str, height_inches: float) -> Iterator[tuple[Axes, Picture]]:
+def sheet(width_inches: float, height_inches: float) -> Iterator[tuple[Figure, Picture]]:
     """The picture is filled in when the block ends."""
     picture: Picture = {}
-    with matplotlib.rc_context(_STYLE):
-        lines = textwrap.wrap(title, 56)
-        figure = Figure(figsize=(_WIDTH_INCHES, height_inches + 0.13 * len(lines)), layout="constrained")
-        figure.suptitle("\n".join(lines), fontsize=8)
-        yield figure.subplots(), picture
+    with matplotlib.rc_context(_STYLE | {"font.family": _fonts()}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the report says so once
+        figure = Figure(figsize=(width_inches, height_inches), layout="constrained")
+        yield figure, picture
         for kind, metadata in (("png", None), ("pdf", {"CreationDate": None})):
             file = io.BytesIO()
             figure.savefig(file, format=kind, dpi=300, metadata=metadata)
@@ -72,56 +97,27 @@ def drawing(title: str, height_inches: float) -> Iterator[tuple[Axes, Picture]]:
             picture[kind] = file.getvalue()
 
 
-def _draw_algorithm(axes: Axes, game: Game, name: str, axis: str, scale: float, look: Any) -> Line2D:
-    counted = game.counted.get(name, [])
-    curves = [run.curve(axis, game.measure) for run in counted]
-    x_X, points = mean_curve(curves, is_rate=game.is_rate)
-    if bands := [point.interval for point in points if point.interval]:
-        low_X, high_X = zip(*bands, strict=True)
-        axes.fill_between(x_X / scale, low_X, high_X, color=look["color"], alpha=0.18, linewidth=0)
-    # The mean ends with the shortest run; the others go on alone.
-    end = x_X[-1] if len(x_X) else 0
-    for x, y in curves:
-        if x[-1] > NOTICEABLY_LONGER * end:
-            tail = np.unique(x.clip(end))
-            axes.plot(tail / scale, np.interp(tail, x, y), color=look["color"], linewidth=0.5, alpha=0.7)
-    for run in game.runs[name]:
-        if not run.summary:
-            x, y = run.curve(axis, game.measure)
-            axes.plot(x / scale, y, ":.", color=look["color"], linewidth=0.9, markersize=3, markevery=[-1])
-    label = f"{name} ({len(counted)} run{'s' * (len(counted) != 1)})" if counted else name
-    style = {"linewidth": 1.3, "markersize": 3, "markevery": max(1, len(x_X) // 6), **look}
-    return axes.plot(x_X / scale, [point.value for point in points], label=label, **style)[0]
+@contextmanager
+def drawing(title: str, height_inches: float) -> Iterator[tuple[Axes, Picture]]:
+    """One column wide."""
+    lines = textwrap.wrap(title, 56, max_lines=4)
+    with sheet(WIDTH_INCHES, height_inches + 0.13 * len(lines)) as (figure, picture):
+        figure.suptitle("\n".join(lines), fontsize=8)
+        yield figure.subplots(), picture
 
 
-def learning_curves(game: Game, axis: str, looks: Looks) -> Picture:
-    runs = [run for group in game.runs.values() for run in group]
-    scale, label = 1.0, "environment steps"
-    if axis == "wall_seconds":
-        longest = max(run.columns[axis][-1] for run in runs)
-        scale, unit = (
-            (3600, "hours") if longest > 3 * 3600 else (60, "minutes") if longest > 300 else (1, "s")
-        )
-        label = f"wall time ({unit})"
-    n_keys = len(game.runs) + len(game.baselines) + any(not run.summary for run in runs)
-    longest_name = max(map(len, game.runs))
-    n_columns = 3 if longest_name < 6 else 2 if longest_name < 16 else 1
-    with drawing(game.title, 2.2 + 0.15 * -(-n_keys // n_columns)) as (axes, picture):
-        keys = [_draw_algorithm(axes, game, name, axis, scale, looks[name]) for name in game.runs]
-        for name, result in game.baselines.items():
-            style: Any = {"color": _GREY, "linewidth": 0.8, "linestyle": _BASELINE_DASHES[name], "zorder": 1}
-            keys.append(axes.axhline(result[game.measure], label=name, **style))
-        if any(not run.summary for run in runs):
-            keys.append(Line2D([], [], color=_GREY, linestyle=":", linewidth=0.9, label="unfinished run"))
-        axes.set(xlabel=label, ylabel=measure_label(game.measure), xlim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
-        if axis == "env_steps":
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if game.is_rate:
-            axes.set_ylim(-0.03, 1.03)
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.figure.legend(handles=keys, loc="outside lower center", ncols=n_columns)
-    return picture
+def add_legend(figure: Any, keys: Sequence[Any], labels: Sequence[str]) -> None:
+    """Below the axes, in as many columns as fit. The figure grows to hold it."""
+    width, height = figure.get_size_inches()
+    labels = [textwrap.fill(label, int(15 * width), max_lines=3) for label in labels]
+    widest = max(len(line) for label in labels for line in label.split("\n"))
+    n_columns = max(1, int(width / (0.45 + 0.055 * widest)))
+    n_lines = sum(1 + label.count("\n") for label in labels)
+    figure.set_size_inches(width, height + 0.15 * -(-n_lines // n_columns))
+    # Given as labels, names that begin with an underscore would be hidden.
+    legend = figure.legend(keys, ["x"] * len(keys), loc="outside lower center", ncols=n_columns)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
 
 
 def _intervals(
@@ -142,7 +138,7 @@ def _intervals(
                 axes.fill_betweenx([y - 0.3, y + 0.3], low, high, color=colour, alpha=0.6, linewidth=0)
             axes.plot([estimate.value] * 2, [y - 0.3, y + 0.3], color="black", linewidth=1.2)
         if even is not None:
-            axes.axvline(even, color=_GREY, linewidth=0.8, linestyle="--", zorder=1)
+            axes.axvline(even, color=GREY, linewidth=0.8, linestyle="--", zorder=1)
         axes.set_yticks(range(len(rows)), names)
         axes.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6))
         axes.grid(axis="y", visible=False)
@@ -155,7 +151,12 @@ def _intervals(
 
 def interquartile_means(comparison: Comparison, looks: Looks) -> Picture:
     rows = [(name, iqm, looks[name]["color"]) for name, iqm in comparison.interquartile_means.items()]
-    return _intervals(comparison.title, rows, f"IQM of {measure_label(comparison.measure)}", None)
+    return _intervals(
+        comparison.title,
+        rows,
+        f"IQM of {measure_label(comparison.measure)}, {comparison.policy} policy",
+        None,
+    )
 
 
 def improvements(comparison: Comparison, looks: Looks) -> Picture:

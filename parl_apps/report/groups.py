@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -12,13 +12,19 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, is_rate
 from parl_apps.envs.settings import GameSettings
-from parl_apps.errors import unknown_name
-from parl_apps.report.records import Run, Warn
+from parl_apps.errors import UserError, unknown_name
+from parl_apps.report.records import some_of
+from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import Estimate, interquartile_mean, probability_of_improvement
-from parl_apps.tasks.lookup import method_name
 
 _COSMETIC = ("no_graphics", "sc2_replay_dir")
-ALGORITHMS = ("QMIX", "VDN", "IQL", "DDPG", "TD3", "DQN")
+ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
+_ARENAS = {
+    "battle": "simulator",
+    "smac": "StarCraft II",
+    "smacv2": "StarCraft II",
+    "sacred-smaclite": "SMAClite",
+}
 
 
 def _shown(value: Any) -> str:
@@ -34,19 +40,25 @@ class Game:
     name: str
     """The `--env` value, and any options that make it another game."""
     options: dict[str, Any]
+    noise: float = 0.0
+    """On the observations of the episodes that were scored."""
+    label: str | None = None
+    """The user's name for it."""
     runs: dict[str, list[Run]] = field(default_factory=dict)
     """By algorithm, unfinished and repeated ones too."""
     counted: dict[str, list[Run]] = field(default_factory=dict)
     """Those that enter the statistics."""
     baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    @property
-    def _example(self) -> Run:
-        return max((run for runs in self.runs.values() for run in runs), key=lambda run: bool(run.summary))
+    @cached_property
+    def all_runs(self) -> list[Run]:
+        return [run for runs in self.runs.values() for run in runs]
 
-    @property
+    @cached_property
     def measure(self) -> str:
-        return self._example.headline
+        """A fork's runs may lack the win rate that the others have."""
+        headline = max(self.all_runs, key=lambda run: bool(run.summary)).headline
+        return headline if all(run.has(headline) for run in self.all_runs) else "mean_return"
 
     @property
     def is_rate(self) -> bool:
@@ -54,9 +66,13 @@ class Game:
 
     @property
     def title(self) -> str:
-        if not self._example.summary:
-            return self.name
-        return str(self._example.summary["final"]["game"]) + self.name.removeprefix(self.options["env"])
+        known = next((run.game_title for run in self.all_runs if run.game_title), self.options["env"])
+        return self.label or known + self.name.removeprefix(self.options["env"])
+
+    @property
+    def arena(self) -> str | None:
+        """What a battle is fought in."""
+        return _ARENAS.get(self.family)
 
     @property
     def family(self) -> str:
@@ -65,16 +81,18 @@ class Game:
         # These two can name anything, so only the games of one package belong together.
         return f"{prefix}:{re.split('[.:]', argument)[0]}" if prefix in ("pettingzoo", "python") else prefix
 
-    def scores(self, algorithm: str) -> Array:
-        return np.array([run.summary["final"][self.measure] for run in self.counted[algorithm]], float)
+    def scores(self, algorithm: str, policy: Policy = "best") -> Array:
+        """Empty unless every run that counts has such a score."""
+        found = [run.score(policy, self.measure) for run in self.counted.get(algorithm, [])]
+        return np.array([score.value for score in found if score] if all(found) else [], float)
 
-    def normalised_scores(self, algorithm: str) -> Array:
+    def normalised_scores(self, algorithm: str, policy: Policy) -> Array:
         """0 and 1 are the worst and the best that any run reached, as in marl-eval. A rate is unchanged."""
         if self.is_rate:
-            return self.scores(algorithm)
+            return self.scores(algorithm, policy)
         seen = [run.curve("env_steps", self.measure)[1] for runs in self.counted.values() for run in runs]
-        everything = np.concatenate([*seen, *map(self.scores, self.counted)])
-        return (self.scores(algorithm) - everything.min()) / (np.ptp(everything) or 1)
+        everything = np.concatenate([*seen, *(self.scores(name, policy) for name in self.counted)])
+        return (self.scores(algorithm, policy) - everything.min()) / (np.ptp(everything) or 1)
 
 
 @dataclass(eq=False)
@@ -83,6 +101,7 @@ class Comparison:
 
     name: str
     games: list[Game]
+    policy: Policy = "best"
 
     @property
     def algorithms(self) -> list[str]:
@@ -103,7 +122,7 @@ class Comparison:
 
     def _sample(self, algorithm: str) -> list[Array]:
         scores = Game.scores if len(self.games) == 1 else Game.normalised_scores
-        return [scores(game, algorithm) for game in self.games]
+        return [scores(game, algorithm, self.policy) for game in self.games]
 
     @cached_property
     def interquartile_means(self) -> dict[str, Estimate]:
@@ -126,38 +145,47 @@ def _game_of(run: Run) -> Game:
         if name not in _COSMETIC and run.settings[name] != default
     }
     changes = "".join(f", {name}={_shown(value)}" for name, value in options.items() if name != "env")
-    return Game(options["env"] + changes, options)
+    noise = run.settings["obs_noise"] if run.settings.get("test_with_noise") else 0.0
+    return Game(options["env"] + changes + f", under noise of {noise:g}" * bool(noise), options, noise)
 
 
 def _algorithm_of(run: Run, by: Sequence[str]) -> str:
     settings = run.settings
-    name = method_name(run.task, settings)
-    return " ".join([name, *(f"{key}={_shown(settings[key])}" for key in by if key in settings)])
+    return " ".join(
+        [run.label or run.method, *(f"{key}={_shown(settings[key])}" for key in by if key in settings)]
+    )
 
 
-def algorithm_order(names: Iterable[str]) -> list[str]:
+def _stock_order(names: Iterable[str]) -> list[str]:
     rank = {name: place for place, name in enumerate(ALGORITHMS)}
     return sorted(set(names), key=lambda name: (rank.get(name.split()[0], len(rank)), name))
 
 
 def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
-    if unfinished := [run.name for run in runs if not run.summary]:
+    if unfinished := [run for run in runs if not run.summary]:
+        mend = (
+            "`resume` finishes them"
+            if unfinished[0].task
+            else "`--up-to STEPS` counts those that got that far"
+        )
         warn(
             f"{label}: {len(unfinished)} of {len(runs)} runs are unfinished and left out of the statistics "
-            f"({', '.join(unfinished)}); `resume` finishes them"
+            f"({some_of([run.name for run in unfinished])}); {mend}"
         )
     counted: list[Run] = []
     finished = [run for run in runs if run.summary]
     values = {
-        name: list(dict.fromkeys(_shown(run.settings[name]) for run in finished))
-        for name in runs[0].settings
+        name: list(dict.fromkeys(_shown(run.settings.get(name)) for run in finished))
+        for name in {name: None for run in finished for name in run.settings}
         if name not in (*_COSMETIC, "seed")
     }
     differing = [name for name, seen in values.items() if len(seen) > 1]
     for run in finished:
         seed = run.settings["seed"]
         same_seed = [other for other in counted if other.settings["seed"] == seed]
-        twins = [o for o in same_seed if all(o.settings[name] == run.settings[name] for name in differing)]
+        twins = [
+            o for o in same_seed if all(o.settings.get(name) == run.settings.get(name) for name in differing)
+        ]
         if twins:
             warn(
                 f"{label}: {run.name} repeats seed {seed} and the settings of {twins[0].name}; it is left out"
@@ -169,7 +197,7 @@ def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
             )
         counted.append(run)
     if differing:
-        listed = "; ".join(f"{name}: {', '.join(values[name])}" for name in differing)
+        listed = "; ".join(f"{name}: {some_of(values[name])}" for name in differing)
         warn(
             f"{label}: the runs differ in more than their seed ({listed}), yet are averaged together; "
             f"`--by {' '.join(differing)}` keeps them apart"
@@ -177,18 +205,31 @@ def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
     return counted
 
 
-def group_runs(runs: Sequence[Run], by: Sequence[str], warn: Warn) -> list[Game]:
-    """By game, then by algorithm and by the settings that `by` names."""
+def group_runs(
+    runs: Sequence[Run], by: Sequence[str], warn: Warn, rename: Mapping[str, str] | None = None
+) -> list[Game]:
+    """By game, then by algorithm and by the settings that `by` names. Labels keep the order given."""
     known = {name for run in runs for name in run.settings}
     by = [name.lower().replace("-", "_") for name in by]
     if unknown := [name for name in by if name not in known]:
         raise unknown_name("setting", unknown[0], known)
+    rename, names = rename or {}, {run: _algorithm_of(run, by) for run in runs}
+    labelled = [name for run, name in names.items() if run.label]
+    order = dict.fromkeys(rename.get(name, name) for name in [*labelled, *_stock_order(names.values())])
     games: dict[str, Game] = {}
-    for run in sorted(runs, key=lambda run: run.settings["seed"]):
-        game = _game_of(run)
-        games.setdefault(game.name, game).runs.setdefault(_algorithm_of(run, by), []).append(run)
+    for run in sorted(runs, key=lambda run: str(run.settings["seed"]).zfill(20)):
+        game, name = _game_of(run), rename.get(names[run], names[run])
+        games.setdefault(game.name, game).runs.setdefault(name, []).append(run)
+    for old in rename:
+        if old not in games and old not in names.values():
+            raise unknown_name("algorithm or game", old, [*names.values(), *games])
     for game in games.values():
-        game.runs = {name: game.runs[name] for name in algorithm_order(game.runs)}
+        game.label = rename.get(game.name)
+        game.runs = {name: game.runs[name] for name in order if name in game.runs}
+        if lacking := [run.name for run in game.all_runs if not run.has(game.measure)]:
+            raise UserError(
+                f"{some_of(lacking)} logged no return, and other runs of {game.name} nothing else"
+            )
         for name, group in game.runs.items():
             if counted := _runs_that_count(f"{name} on {game.name}", group, warn):
                 game.counted[name] = counted
@@ -199,7 +240,7 @@ def group_runs(runs: Sequence[Run], by: Sequence[str], warn: Warn) -> list[Game]
     return [games[name] for name in sorted(games)]
 
 
-def suites(games: Sequence[Game]) -> list[Comparison]:
+def suites(games: Sequence[Game], policy: Policy = "best") -> list[Comparison]:
     """Games go together if they are of one family and the same algorithms have finished on them."""
     together: dict[tuple[str, tuple[str, ...]], list[Game]] = {}
     for game in games:
@@ -207,6 +248,18 @@ def suites(games: Sequence[Game]) -> list[Comparison]:
             together.setdefault((game.family, tuple(game.counted)), []).append(game)
     families = [family for family, _ in together]
     return [
-        Comparison(family if families.count(family) == 1 else f"{family} ({' '.join(algorithms)})", members)
+        Comparison(
+            family if families.count(family) == 1 else f"{family} ({' '.join(algorithms)})", members, policy
+        )
         for (family, algorithms), members in together.items()
     ]
+
+
+def same_maps(games: Sequence[Game]) -> dict[str, list[Game]]:
+    """By map, the battles that were fought in more than one arena. They share a figure, and no statistic."""
+    by_map: dict[tuple[str, str], list[Game]] = {}
+    for game in games:
+        if game.arena:
+            by_map.setdefault((game.options["env"].partition(":")[2].lower(), game.measure), []).append(game)
+    shared = (group for group in by_map.values() if len({game.arena for game in group}) > 1)
+    return {group[0].options["env"].partition(":")[2]: group for group in shared}

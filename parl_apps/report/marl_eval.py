@@ -6,17 +6,19 @@ import numpy as np
 
 from parl_apps.envs.contract import Array
 from parl_apps.report.groups import Comparison
-from parl_apps.report.records import Run, Warn
+from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import NOTICEABLY_LONGER, shared_points
 
 
-def _record(run: Run, measures: dict[str, str], step_X: Array) -> dict[str, Any]:
+def _record(run: Run, measures: dict[str, str], step_X: Array, policy: Policy) -> dict[str, Any]:
     scores = {name: np.interp(step_X, *run.curve("env_steps", measure)) for name, measure in measures.items()}
     steps = {
         f"step_{i + 1}": {"step_count": int(step), **{name: [score_X[i]] for name, score_X in scores.items()}}
         for i, step in enumerate(step_X)
     }
-    final = {name: [run.summary["final"][measure]] for name, measure in measures.items()}
+    final = {
+        name: [score.value] for name, measure in measures.items() if (score := run.score(policy, measure))
+    }
     return {**steps, "absolute_metrics": final}
 
 
@@ -36,11 +38,13 @@ def marl_eval_json(suite: Comparison, warn: Warn) -> dict[str, Any]:
 
     headlines = {game.measure for game in suite.games}
     shared = ["mean_return", *(headlines if len(headlines) == 1 else ())]
+    shared = [measure for measure in shared if all(run.has(measure) for runs in groups for run in runs)]
     measures = {measure.removeprefix("mean_"): measure for measure in shared}  # marl-eval adds `mean_` itself
     tasks = {
         game.name.removeprefix(f"{game.family}:"): {
             algorithm.replace(",", ""): {
-                f"run_{i + 1}": _record(run, measures, step_X) for i, run in enumerate(runs[:n_runs])
+                f"run_{i + 1}": _record(run, measures, step_X, suite.policy)
+                for i, run in enumerate(runs[:n_runs])
             }
             for algorithm, runs in game.counted.items()
         }

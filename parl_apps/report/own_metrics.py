@@ -3,9 +3,10 @@
 from matplotlib.ticker import EngFormatter
 
 from parl_apps.envs.contract import Array
-from parl_apps.report.figures import Looks, Picture, drawing
+from parl_apps.report.figures import Looks, Picture, add_legend, drawing
+from parl_apps.report.formats import Number
 from parl_apps.report.groups import Game
-from parl_apps.report.statistics import mean_curve
+from parl_apps.report.statistics import average_curve
 from parl_apps.report.tables import Table
 
 MOST_DRAWN = 12
@@ -26,10 +27,10 @@ def _curves(game: Game, metric: str) -> dict[str, list[tuple[Array, Array]]]:
 def table(game: Game) -> Table:
     rows = [
         {"game": game.name, "algorithm": algorithm, "runs": len(curves), "metric": metric}
-        | {"env_steps": f"{x:.15g}", "mean": estimate}
+        | {"env_steps": Number(f"{x:.15g}"), "mean": estimate}
         for metric in names(game)
         for algorithm, curves in _curves(game, metric).items()
-        for x, estimate in zip(*mean_curve(curves, is_rate=False), strict=True)
+        for x, estimate in zip(*average_curve(curves, is_rate=False), strict=True)
     ]
     return Table(rows)
 
@@ -43,5 +44,5 @@ def figure(game: Game, metric: str, looks: Looks) -> Picture:
                 (keys[algorithm],) = axes.plot(*curve, linewidth=1, markersize=2, **looks[algorithm])
         axes.set(xlabel="environment steps", ylabel=metric.replace("_", " "), xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.figure.legend(keys.values(), keys, loc="outside lower center")
+        add_legend(axes.figure, list(keys.values()), list(keys))
     return picture

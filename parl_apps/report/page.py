@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from parl_apps import __version__
-from parl_apps.report.tables import Table
+from parl_apps.report.formats import Lines
 
 _PROSE_COLUMNS = ("run", "certified", "certificate")
 _HEAD = """<!doctype html>
@@ -32,6 +32,7 @@ td { white-space: nowrap; vertical-align: top; }
 td.prose { white-space: normal; overflow-wrap: anywhere; min-width: 9rem; }
 .figures { display: flex; flex-wrap: wrap; gap: 0 2rem; margin-top: 1.2rem; }
 figure { margin: 0; width: 31rem; max-width: 100%; }
+.wide figure { width: 100%; }
 img { width: 100%; }
 figcaption { font-size: 12px; text-align: center; }
 .warnings { background: #fff6e0; border-left: 4px solid #e69f00; padding: .6rem 1rem .6rem 2rem; }
@@ -57,21 +58,21 @@ class Page:
     def note(self, text: str, title: str | None = None) -> None:
         self._parts += [_tag("h3", title) if title else "", _tag("p", text)]
 
-    def table(self, title: str, table: Table) -> None:
-        headings, *rows = table.for_reading()
+    def table(self, title: str, cells: Lines) -> None:
+        headings, *rows = cells
         classes = [' class="prose"' if heading in _PROSE_COLUMNS else "" for heading in headings]
         lines = ["".join(_tag("th", heading) for heading in headings)]
         lines += ["".join(_tag("td", *cell) for cell in zip(row, classes, strict=True)) for row in rows]
         body = "\n".join(f"<tr>{line}</tr>" for line in lines)
         self._parts += [_tag("h3", title), f'<div class="table"><table>\n{body}\n</table></div>']
 
-    def figures(self, png_by_name: Mapping[str, bytes]) -> None:
+    def figures(self, png_by_name: Mapping[str, bytes], wide: bool) -> None:
         shown = (
             f'<figure><img alt="{escape(name)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
             f"{_tag('figcaption', f'{name}.pdf')}</figure>"
             for name, png in png_by_name.items()
         )
-        self._parts.append(f'<div class="figures">{"".join(shown)}</div>')
+        self._parts.append(f'<div class="figures{" wide" * wide}">{"".join(shown)}</div>')
 
     def html(self, warnings: Sequence[str]) -> str:
         items = "".join(_tag("li", warning) for warning in warnings)

@@ -1,54 +1,27 @@
 """Finding run folders and certificates, and reading what a report needs of them."""
 
-import json
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
-from parl_apps.runs.certificate import CERTIFICATE_FILE, Certificate, read_certificate
-from parl_apps.runs.files import check_version
+from parl_apps.report.run import AXES, Run, Warn
+from parl_apps.report.sacred import is_sacred_run, read_sacred_run
+from parl_apps.runs.certificate import CERTIFICATE_FILE, read_certificate
+from parl_apps.runs.edits import CONFIG_FILE, edit_notes
+from parl_apps.runs.files import read_text
 from parl_apps.runs.folder import RunFolder, read_config
-from parl_apps.runs.metrics import read_metrics
+from parl_apps.runs.metrics import METRICS_FILE, read_metrics
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
-from parl_apps.tasks.lookup import stored_values
+from parl_apps.runs.summary import read_summary
+from parl_apps.tasks.lookup import method_name, stored_values
 from parl_apps.tasks.metrics import STOCK_METRICS
-from parl_apps.training.scoreboard import metric_name
 
-Warn = Callable[[str], None]
-AXES = ("env_steps", "wall_seconds")
-
-
-@dataclass(eq=False)
-class Run:
-    folder: RunFolder
-    task: str
-    settings: dict[str, Any]
-    columns: dict[str, Array]
-    """The axes and the evaluation scores of `metrics.jsonl`."""
-    summary: dict[str, Any]
-    """Empty until the run has finished."""
-    certificates: list[tuple[str, Certificate]] = field(default_factory=list)
-    """Each with the policy that it is of: `best` or `latest`."""
-    own_metrics: dict[str, tuple[Array, Array]] = field(default_factory=dict)
-    """Steps and values of what a user's class reported."""
-
-    @property
-    def name(self) -> str:
-        return str(self.folder.path)
-
-    @property
-    def headline(self) -> str:
-        logged = (name for name in ("win_rate", "mean_score") if metric_name("eval", name) in self.columns)
-        return str(self.summary.get("headline") or next(logged, "mean_return"))
-
-    def curve(self, axis: str, measure: str) -> tuple[Array, Array]:
-        return self.columns[axis], self.columns[metric_name("eval", measure)]
+MAX_LABEL_BYTES = 2**20
+_MOST_NAMED = 5
 
 
 def _own_metrics(rows: Sequence[dict[str, float]]) -> dict[str, tuple[Array, Array]]:
@@ -61,27 +34,37 @@ def _own_metrics(rows: Sequence[dict[str, float]]) -> dict[str, tuple[Array, Arr
     return {name: (np.array(pairs)[:, 0], np.array(pairs)[:, 1]) for name, pairs in points.items()}
 
 
-def _read_run(folder: RunFolder) -> Run:
+def _read_run(folder: RunFolder, warn: Warn) -> Run:
     task, values = read_config(folder.config)
-    if task is None:
-        raise UserError("its config.yaml names no task")
-    settings = stored_values(task, values)
     try:
-        rows = read_metrics(folder.path)
-        if not rows:
-            raise UserError("it has not been evaluated yet")
+        if task is None:
+            raise UserError("it names no task")
+        settings = stored_values(task, values)
+    except UserError as error:
+        raise UserError(f"{folder.config}: {error}") from None
+    summary = read_summary(folder.summary, result_only=True) if folder.summary.exists() else {}
+    if not (rows := read_metrics(folder.path)):
+        raise UserError(
+            f"its {METRICS_FILE} is empty or gone" if summary else "it has not been evaluated yet"
+        )
+    try:
         names = [*AXES, *(name for name in rows[0] if name.startswith("eval_"))]
         columns = {name: np.array([row[name] for row in rows], float) for name in names}
-        summary = json.loads(folder.summary.read_bytes()) if folder.summary.exists() else {}
-        run = Run(folder, task, settings, columns, summary, own_metrics=_own_metrics(rows))
-        scores = list(run.curve("env_steps", run.headline)[1])
-        if summary:
-            check_version(summary["format_version"], folder.summary)
-            scores.append(summary["final"][run.headline])
-        if not np.isfinite(scores).all():
-            raise UserError("one of its scores is not a number")
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"its metrics.jsonl or summary.json is damaged ({error!r})") from None
+        run = Run(folder, task, method_name(task, settings), settings, columns, summary)
+        run.own_metrics, run.game_title = _own_metrics(rows), summary.get("final", {}).get("game")
+        if not np.isfinite(run.curve("env_steps", run.headline)).all():
+            raise UserError(f"a score in its {METRICS_FILE} is not a number")
+    except (KeyError, OverflowError) as error:
+        raise UserError(f"its {METRICS_FILE} is damaged ({error!r})") from None
+    for note in edit_notes(folder.path, summary, CONFIG_FILE, METRICS_FILE):
+        warn(note)
+    return run
+
+
+def _read_any(folder: Path, warn: Warn) -> Run:
+    run = _read_run(RunFolder(folder), warn) if _is_ours(folder) else read_sacred_run(folder)
+    if (label := RunFolder(folder).label).exists():
+        run.label = " ".join(read_text(label, MAX_LABEL_BYTES).split()) or None
     return run
 
 
@@ -98,8 +81,16 @@ def _folders_under(root: Path) -> Iterator[Path]:
         yield folder
 
 
+def _is_ours(folder: Path) -> bool:
+    return RunFolder(folder).config.is_file() or (folder / METRICS_FILE).is_file()
+
+
+def _is_run(folder: Path) -> bool:
+    return _is_ours(folder) or is_sacred_run(folder)
+
+
 def _holds_a_record(folder: Path) -> bool:
-    return RunFolder(folder).config.is_file() or (folder / CERTIFICATE_FILE).is_file()
+    return _is_run(folder) or (folder / CERTIFICATE_FILE).is_file()
 
 
 def _attach_certificates(runs: Sequence[Run], folders: Sequence[Path], warn: Warn) -> None:
@@ -124,28 +115,49 @@ def _attach_certificates(runs: Sequence[Run], folders: Sequence[Path], warn: War
             run.certificates.append((which, certificate))
 
 
-def find_runs(sources: Sequence[str | Path], warn: Warn) -> list[Run]:
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _give_label(runs: Sequence[Run], label: str) -> None:
+    """One label must not merge several algorithms."""
+    are_several = len({run.label or run.method for run in runs}) > 1
+    for run in runs:
+        run.label = f"{label}: {run.label or run.method}" if are_several else label
+
+
+def find_runs(sources: Sequence[str | Path], warn: Warn, labels: Sequence[str] = ()) -> list[Run]:
     """Every readable run at any depth under `sources`, once each, with its certificates."""
-    folders: dict[Path, Path] = {}
-    for source in sources:
+    folders: dict[Path, tuple[Path, int]] = {}
+    for place, source in enumerate(sources):
         root = Path(source).expanduser()
         if not root.is_dir():
             raise UserError(f"{source} is not a folder; give a run folder or a folder of runs, such as logs")
         if not (found := list(filter(_holds_a_record, _folders_under(root)))):
-            raise UserError(f"{source} holds no run: there is no config.yaml in it or below it")
+            raise UserError(
+                f"{source} holds no run: there is no config.yaml in it or below it, nor sacred's "
+                "config.json with its info.json"
+            )
         for folder in found:
-            folders.setdefault(folder.resolve(), folder)
-    runs, problems = [], []
-    for candidate in map(RunFolder, folders.values()):
+            folders.setdefault(folder.resolve(), (folder, place))
+    by_source: list[list[Run]] = [[] for _ in sources]
+    left_out: dict[str, list[str]] = {}
+    for folder, place in folders.values():
         try:
-            if candidate.config.is_file():
-                runs.append(_read_run(candidate))
+            by_source[place] += [_read_any(folder, warn)] if _is_run(folder) else []
         except UserError as error:
-            problems.append(f"{candidate.path} is left out: {error}")
-    if not runs:
+            left_out.setdefault(str(error), []).append(str(folder))
+    problems = [
+        f"{some_of(names)} {'is left out' if len(names) == 1 else 'are each left out'}: {reason}"
+        for reason, names in left_out.items()
+    ]
+    if not (runs := [run for group in by_source for run in group]):
         raise UserError(f"there is no run to report on; {problems[0] if problems else 'give a run folder'}")
     for problem in problems:
         warn(problem)
-    if certified := [folder for folder in folders.values() if (folder / CERTIFICATE_FILE).is_file()]:
+    for group, label in zip(by_source, labels, strict=False):
+        _give_label(group, label)
+    if certified := [folder for folder, _ in folders.values() if (folder / CERTIFICATE_FILE).is_file()]:
         _attach_certificates(runs, certified, warn)
     return runs

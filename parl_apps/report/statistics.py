@@ -22,7 +22,7 @@ Sample = Sequence[Array]
 class Estimate:
     value: float
     interval: Sequence[float] | None = None
-    """At 95%; None where one run leaves the spread unknown."""
+    """At 95%, or for a median its quartiles; None where one run leaves the spread unknown."""
     is_rate: bool = False
 
     def __str__(self) -> str:
@@ -37,6 +37,12 @@ def mean(score_R: Array, *, is_rate: bool = False) -> Estimate:
     if interval and is_rate:
         interval = np.clip(interval, 0, 1).tolist()
     return Estimate(float(score_R.mean()), interval, is_rate)
+
+
+def median(score_R: Array, *, is_rate: bool = False) -> Estimate:
+    """With the quartiles, as SMAC's papers give it."""
+    low, middle, high = np.percentile(score_R, (25, 50, 75)).tolist()
+    return Estimate(middle, [low, high] if len(score_R) > 1 else None, is_rate)
 
 
 def _interquartile_mean(sample: Sample) -> Array:
@@ -89,10 +95,12 @@ def shared_points(curves_x: Sequence[Array]) -> Array:
     return x_X[np.linspace(0, len(x_X) - 1, min(len(x_X), MAX_CURVE_POINTS)).round().astype(int)]
 
 
-def mean_curve(curves: Sequence[tuple[Array, Array]], *, is_rate: bool) -> tuple[Array, list[Estimate]]:
+def average_curve(
+    curves: Sequence[tuple[Array, Array]], average: Callable[..., Estimate] = mean, *, is_rate: bool
+) -> tuple[Array, list[Estimate]]:
     """Runs are evaluated at slightly different points, so each is read off its own straight lines."""
     if not curves:
         return np.empty(0), []
     x_X = shared_points([x for x, _ in curves])
     score_XR = np.stack([np.interp(x_X, x, y) for x, y in curves], axis=1)
-    return x_X, [mean(score_R, is_rate=is_rate) for score_R in score_XR]
+    return x_X, [average(score_R, is_rate=is_rate) for score_R in score_XR]

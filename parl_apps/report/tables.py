@@ -1,96 +1,127 @@
 """A report's numbers as tables, which the page, the CSV files and the terminal all show."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from parl_apps.report.groups import Comparison, Game
-from parl_apps.report.records import AXES, Run
-from parl_apps.report.statistics import Estimate, mean, mean_curve
+from parl_apps.report.formats import Lines, Number
+from parl_apps.report.groups import Comparison, Game, measure_label
+from parl_apps.report.run import AXES, Policy, Run
+from parl_apps.report.statistics import Estimate, average_curve, interquartile_mean, mean, median
 
 Row = dict[str, Any]
-_ESTIMATES = ("score", "mean", "iqm", "probability")
+_AVERAGES = ("median", "mean", "iqm")
+_ESTIMATES = ("score", "probability", *_AVERAGES)
+_PREFIXES: dict[Policy, str] = {"best": "", "last": "last_"}
+_HEADINGS = {
+    "iqm": "IQM",
+    "median": "median (quartiles)",
+    "score": "best policy",
+    "last_score": "last policy",
+}
 
 
 def cell_text(value: Any) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
+    if value is None or isinstance(value, str):
+        return "-" if value is None else value
+    return Number(
+        f"{value:,.1f}" if isinstance(value, float) else f"{value:,}" if type(value) is int else value
+    )
+
+
+def _numbers(estimate: Estimate | None) -> list[Number | None]:
+    """The value and its two bounds."""
+    known = [estimate.value, *(estimate.interval or ())] if estimate else []
+    return [*(Number(f"{x:.10g}") for x in known), None, None, None][:3]
 
 
 def _csv_cells(column: str, value: Any) -> Row:
-    if column in _ESTIMATES:
-        numbers = [value.value, *(value.interval or ())] if value else []
-        names = (column, f"{column}_low", f"{column}_high")
-        return dict.fromkeys(names) | {name: f"{x:.10g}" for name, x in zip(names, numbers, strict=False)}
-    # A spreadsheet would run a folder named `=...` as a formula.
-    return {column: f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value}
+    if column.removeprefix("last_") not in _ESTIMATES:
+        return {column: value}
+    suffixes = ("", "_q1", "_q3") if column.endswith("median") else ("", "_low", "_high")
+    return {column + suffix: number for suffix, number in zip(suffixes, _numbers(value), strict=True)}
 
 
 @dataclass(frozen=True)
 class Table:
     rows: list[Row]
 
-    def to_csv(self) -> str:
+    def for_computing(self) -> Lines:
         flat = [{k: v for cell in row.items() for k, v in _csv_cells(*cell).items()} for row in self.rows]
-        text = io.StringIO()
-        writer = csv.DictWriter(text, flat[0])
-        writer.writeheader()
-        writer.writerows(flat)
-        return text.getvalue()
+        return [list(flat[0]), *(list(row.values()) for row in flat)]
 
-    def for_reading(self) -> list[list[str]]:
-        """The headings, then the rows, without empty columns or those that a section's title gives."""
-        shown = [
-            column
-            for column in self.rows[0]
-            if column not in ("game", "measure") and any(row[column] is not None for row in self.rows)
-        ]
-        headings = [column.replace("_", " ").replace("iqm", "IQM") for column in shown]
+    def for_reading(self, *, with_games: bool = False) -> Lines:
+        """Without empty columns, or those that a section's title gives."""
+        hidden = () if with_games else ("game", "measure")
+        shown = [c for c in self.rows[0] if c not in hidden and any(row[c] is not None for row in self.rows)]
+        headings = [_HEADINGS.get(column, column.replace("_", " ")) for column in shown]
         return [headings, *([cell_text(row[column]) for column in shown] for row in self.rows)]
-
-    def to_text(self) -> str:
-        lines = self.for_reading()
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def _labelled(subject: Game | Comparison, rows: Sequence[Row]) -> Table:
-    return Table([{"game": subject.name, "measure": subject.measure, **row} for row in rows])
+    name = subject.label or subject.name if isinstance(subject, Game) else subject.name
+    return Table([{"game": name, "measure": subject.measure, **row} for row in rows])
 
 
-def _over_episodes(game: Game, result: dict[str, Any]) -> Estimate:
-    return Estimate(result[game.measure], result[f"{game.measure}_ci95"], game.is_rate)
+def _averages(game: Game, algorithm: str, policy: Policy) -> Row:
+    score_R = game.scores(algorithm, policy)
+    if not len(score_R):
+        return dict.fromkeys(_AVERAGES)
+    return {
+        "median": median(score_R, is_rate=game.is_rate),
+        "mean": mean(score_R, is_rate=game.is_rate),
+        "iqm": interquartile_mean([score_R], is_rate=game.is_rate),
+    }
 
 
-def _final_score(game: Game, run: Run) -> Estimate | None:
-    return _over_episodes(game, run.summary["final"]) if run.summary else None
-
-
-def scores(game: Game, comparison: Comparison) -> Table:
+def scores(game: Game) -> Table:
+    """The best policy's averages, then the last one's."""
     rows = []
     for name in game.runs:
         runs = game.counted.get(name, [])
-        judged = [run for run in runs if run.settings["success_threshold"] is not None]
+        judged = [run for run in runs if run.task and run.settings["success_threshold"] is not None]
         solved = sum(run.summary["solved_at"] is not None for run in judged)
         steps = [run.summary["env_steps"] for run in runs]
-        rows.append(
-            {
-                "algorithm": name,
-                "runs": len(runs),
-                "mean": mean(game.scores(name), is_rate=game.is_rate) if runs else None,
-                "iqm": comparison.interquartile_means.get(name),
-                "solved": f"{solved} of {len(judged)}" if judged else None,
-                "median_steps_trained": round(np.median(steps)) if runs else None,
-            }
-        )
+        row: Row = {"algorithm": name, "runs": len(runs)}
+        for policy, prefix in _PREFIXES.items():
+            row |= {prefix + column: value for column, value in _averages(game, name, policy).items()}
+        row["solved"] = f"{solved} of {len(judged)}" if judged else None
+        rows.append(row | {"median_steps_trained": round(np.median(steps)) if runs else None})
     for name, result in game.baselines.items():
-        rows.append({**dict.fromkeys(rows[0]), "algorithm": name, "mean": _over_episodes(game, result)})
+        played = Estimate(result[game.measure], result[f"{game.measure}_ci95"], game.is_rate)
+        rows.append({**dict.fromkeys(rows[0]), "algorithm": name, "mean": played, "last_mean": played})
     return _labelled(game, rows)
+
+
+def of_policy(scores: Table, policy: Policy) -> Table:
+    """One policy's part of `scores`, which fits a page."""
+    columns = {name: name for name in ("game", "measure", "algorithm", "runs")}
+    columns |= {name: _PREFIXES[policy] + name for name in _AVERAGES}
+    columns |= {name: name for name in ("solved", "median_steps_trained") if policy == "last"}
+    rows = [{name: row[column] for name, column in columns.items()} for row in scores.rows]
+    return Table([row for row in rows if policy == "last" or row["median"]])
+
+
+def games_by_algorithms(games: Sequence[Game], policy: Policy) -> tuple[Lines, Lines] | None:
+    """A paper's table of medians and quartiles: for reading, and for computing."""
+    medians = {
+        (game, name): median(score_R, is_rate=game.is_rate)
+        for game in games
+        for name in game.counted
+        if len(score_R := game.scores(name, policy))
+    }
+    names = list(dict.fromkeys(name for _, name in medians))
+    text: list[list[Any]] = [["game", "measure", *names]]
+    numbers: list[list[Any]] = [["game", "measure", *(n + end for n in names for end in ("", " q1", " q3"))]]
+    for game in dict.fromkeys(game for game, _ in medians):
+        cells = [medians.get((game, name)) for name in names]
+        text.append([game.label or game.name, measure_label(game.measure), *map(cell_text, cells)])
+        numbers.append(
+            [game.label or game.name, game.measure, *(x for cell in cells for x in _numbers(cell))]
+        )
+    return (text, numbers) if medians else None
 
 
 def aggregates(comparison: Comparison) -> Table:
@@ -109,6 +140,12 @@ def improvements(comparison: Comparison) -> Table:
     return _labelled(comparison, rows)
 
 
+def _seconds(run: Run) -> float | None:
+    if "wall_seconds" not in run.columns:
+        return None
+    return float(run.summary.get("wall_seconds", run.columns["wall_seconds"][-1]))
+
+
 def runs(game: Game) -> Table:
     rows = []
     for name, group in game.runs.items():
@@ -121,9 +158,13 @@ def runs(game: Game) -> Table:
                     "algorithm": name,
                     "seed": str(run.settings["seed"]),
                     "state": "finished" if counted else "repeat" if run.summary else "unfinished",
-                    "score": _final_score(game, run),
+                    "score": run.score("best", game.measure),
+                    "last_score": run.score("last", game.measure),
+                    "last_from": ("fresh episodes" if "last" in run.summary else "curve")
+                    if run.summary
+                    else None,
                     "steps": int(run.summary.get("env_steps", run.columns["env_steps"][-1])),
-                    "seconds": float(run.summary.get("wall_seconds", run.columns["wall_seconds"][-1])),
+                    "seconds": _seconds(run),
                     "solved_at_step": solved_at.get("env_steps"),
                     "solved_at_second": solved_at.get("wall_seconds"),
                 }
@@ -136,7 +177,7 @@ def certificates(game: Game) -> Table:
     rows = [
         {
             "run": run.name,
-            "score": _final_score(game, run),
+            "score": run.score("best", game.measure),
             "policy": which,
             "method": certificate.method,
             "certified": result.statement,
@@ -154,9 +195,12 @@ def curves(game: Game) -> Table:
     rows = []
     for axis in AXES:
         for name, group in game.counted.items():
-            points = mean_curve([run.curve(axis, game.measure) for run in group], is_rate=game.is_rate)
+            found = [run.curve(axis, game.measure) for run in group if axis in run.columns]
+            x_X, means = average_curve(found, mean, is_rate=game.is_rate)
+            medians = average_curve(found, median, is_rate=game.is_rate)[1]
             rows += [
-                {"algorithm": name, "runs": len(group), "axis": axis, "x": f"{x:.15g}", "mean": estimate}
-                for x, estimate in zip(*points, strict=True)
+                {"algorithm": name, "runs": len(found), "axis": axis, "x": Number(f"{x:.15g}")}
+                | {"mean": mean_there, "median": median_there}
+                for x, mean_there, median_there in zip(x_X, means, medians, strict=True)
             ]
     return _labelled(game, rows)

@@ -111,6 +111,11 @@ class RunFolder:
         return self.path / "episode.gif"
 
     @property
+    def label(self) -> Path:
+        """Optional: the name that reports give this run's algorithm."""
+        return self.path / "label.txt"
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 

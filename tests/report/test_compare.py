@@ -62,7 +62,7 @@ def test_tables_hold_the_figures_known_on_paper(compared):
 
 
 def test_figures_are_fit_for_print(compared):
-    for name in ("steps", "time", "iqm", "improvement"):
+    for name in ("median", "steps", "time", "iqm", "improvement"):
         with Image.open(compared / f"smac-3m-{name}.png") as image:
             assert image.width == 1020
             in_colour = np.ptp(np.asarray(image.convert("RGB")), axis=2).max() > 50
@@ -74,7 +74,7 @@ def test_figures_are_fit_for_print(compared):
 
 def test_the_page_stands_alone_and_is_frank(compared):
     page = ParsedPage(compared)
-    assert sum(address.startswith("data:image/png") for address in page.addresses) == 4
+    assert sum(address.startswith("data:image/png") for address in page.addresses) == 5
     assert all(address.startswith(("data:", "#")) for address in page.addresses)
     for words in ("Title of smac:3m", "are unfinished", "proves no ranking", "`--baselines all` plays them"):
         assert words in page.text

@@ -68,8 +68,8 @@ def test_unfinished_and_damaged_runs_are_named_and_left_out(tmp_path):
     for expected in (
         f"unfinished and left out of the statistics ({tmp_path / 'going'})",
         "new is left out: it has not been evaluated",
-        "torn is left out: its metrics.jsonl or summary.json is damaged",
-        "nan is left out: one of its scores is not a number",
+        "torn/summary.json is damaged",
+        "nan/summary.json is damaged",
     ):
         assert expected in warnings
 

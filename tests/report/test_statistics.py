@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu, trim_mean
 
-from parl_apps.report.statistics import interquartile_mean, mean, mean_curve, probability_of_improvement
+from parl_apps.report.statistics import average_curve, interquartile_mean, mean, probability_of_improvement
 
 
 def sample(*games):
@@ -70,7 +70,7 @@ def test_mean_has_students_interval():
 
 
 def test_curves_are_averaged_only_where_all_have_data():
-    x_X, points = mean_curve([sample([0, 10, 20], [0, 1, 2]), sample([5, 45], [1, 9])], is_rate=False)
+    x_X, points = average_curve([sample([0, 10, 20], [0, 1, 2]), sample([5, 45], [1, 9])], is_rate=False)
     assert x_X.tolist() == [5, 10, 20]
     assert [point.value for point in points] == pytest.approx([0.75, 1.5, 3])
-    assert mean_curve([sample([0, 1], [0, 1]), sample([2, 3], [0, 1])], is_rate=False)[1] == []
+    assert average_curve([sample([0, 1], [0, 1]), sample([2, 3], [0, 1])], is_rate=False)[1] == []

@@ -13,7 +13,7 @@ _LEARNERS: dict[str, tuple[str, Callable[[Reading, str], None]]] = dict.fromkeys
     q_learning.LEARNERS, ("qmix", q_learning.read_q_learner)
 )
 """Their learner -> our task, and what reads its keys."""
-_BOOKKEEPING = (
+BOOKKEEPING = (
     *("name", "label", "repeat_id", "hypergroup", "local_results_path", "buffer_cpu_only", "__doc__"),
     *("log_interval", "runner_log_interval", "learner_log_interval", "use_tensorboard"),
     *("use_wandb", "wandb_team", "wandb_project", "wandb_mode", "wandb_save_model"),
@@ -57,7 +57,7 @@ def translate(keys: Mapping[str, Any], task_name: str, settings: Any, flags: Map
     file.require("run", "default")
     file.require("checkpoint_path", None, mend="start from their agent.th with --init-from, or `eval` it")
     _LEARNERS[file.get("learner")][1](file, env)
-    file.ignore(*_BOOKKEEPING)
+    file.ignore(*BOOKKEEPING)
     ours = our_names(settings)
     for key in file.unread:
         if key in ours:

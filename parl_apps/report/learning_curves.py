@@ -1,0 +1,105 @@
+"""Scores against steps or time: of one game, of one map in several games, or of many games side by side."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from parl_apps.report.figures import GREY, WIDTH_INCHES, Looks, Picture, add_legend, drawing, sheet
+from parl_apps.report.groups import Game, measure_label
+from parl_apps.report.statistics import NOTICEABLY_LONGER, Estimate, average_curve, median
+
+Average = Callable[..., Estimate]
+Keys = dict[str, Line2D]
+"""A legend's lines, by their labels."""
+MOST_PANELS = 40
+_BASELINE_DASHES = {"random": (0, (4, 2)), "heuristic": (0, (6, 2, 1, 2))}
+_ARENA_DASHES = {"simulator": (0, (3, 1.5)), "SMAClite": "-."}
+_UNFINISHED: Any = {"linestyle": ":", "linewidth": 0.9}
+
+
+def _draw_algorithm(
+    axes: Axes, game: Game, name: str, axis: str, scale: float, average: Average, look: Any
+) -> Line2D:
+    colour = look["color"]
+    curves = [run.curve(axis, game.measure) for run in game.counted.get(name, []) if axis in run.columns]
+    x_X, points = average_curve(curves, average, is_rate=game.is_rate)
+    if bands := [point.interval for point in points if point.interval]:
+        low_X, high_X = zip(*bands, strict=True)
+        axes.fill_between(x_X / scale, low_X, high_X, color=colour, alpha=0.18, linewidth=0)
+    # The average ends with the shortest run; the others go on alone.
+    end = x_X[-1] if len(x_X) else 0
+    for x, y in curves:
+        if x[-1] > NOTICEABLY_LONGER * end:
+            tail = np.unique(x.clip(end))
+            axes.plot(tail / scale, np.interp(tail, x, y), color=colour, linewidth=0.5, alpha=0.7)
+    for run in game.runs[name]:
+        if not run.summary and axis in run.columns:
+            x, y = run.curve(axis, game.measure)
+            axes.plot(x / scale, y, color=colour, marker=".", markersize=3, markevery=[-1], **_UNFINISHED)
+    width = 1.3 if len(x_X) < 100 else 0.8  # a dense curve is jagged, and would blot
+    style = {"linewidth": width, "markersize": 3, "markevery": max(1, len(x_X) // 6), **look}
+    return axes.plot(x_X / scale, [point.value for point in points], **style)[0]
+
+
+def _draw(
+    axes: Axes, games: Sequence[Game], axis: str, average: Average, looks: Looks, *, counts: bool
+) -> Keys:
+    runs = [run for game in games for run in game.all_runs if axis in run.columns]
+    scale, label, keys = 1.0, "environment steps", Keys()
+    if axis == "wall_seconds":
+        longest = max(run.columns[axis][-1] for run in runs)
+        scale, unit = (
+            (3600, "hours") if longest > 3 * 3600 else (60, "minutes") if longest > 300 else (1, "s")
+        )
+        label = f"wall time ({unit})"
+    for game in games:
+        where, dashes = "", {}
+        if len(games) > 1:
+            changes = game.name.removeprefix(game.options["env"])
+            where = f", {game.label or f'{game.arena}{changes}'}"
+            dashes = {"linestyle": _ARENA_DASHES.get(str(game.arena), "-")}
+        for name, group in game.runs.items():
+            if any(axis in run.columns for run in group):
+                n = len(game.counted.get(name, [])) * counts
+                text = f"{name}{where}" + f" ({n} run{'s' * (n != 1)})" * bool(n)
+                keys[text] = _draw_algorithm(axes, game, name, axis, scale, average, looks[name] | dashes)
+    for name, result in games[0].baselines.items() if len(games) == 1 else ():
+        style: Any = {"color": GREY, "linewidth": 0.8, "linestyle": _BASELINE_DASHES[name], "zorder": 1}
+        keys[name] = axes.axhline(result[games[0].measure], **style)
+    if any(not run.summary for run in runs):
+        keys["unfinished run"] = Line2D([], [], color=GREY, **_UNFINISHED)
+    measure = measure_label(games[0].measure)
+    axes.set(xlabel=label, ylabel=f"median {measure}" if average is median else measure, xlim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    if axis == "env_steps":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if games[0].is_rate:
+        axes.set_ylim(-0.03, 1.03)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return keys
+
+
+def figure(title: str, games: Sequence[Game], axis: str, average: Average, looks: Looks) -> Picture:
+    """Several games share the axes, and then each line names its own."""
+    with drawing(title, 2.2) as (axes, picture):
+        keys = _draw(axes, games, axis, average, looks, counts=True)
+        add_legend(axes.figure, list(keys.values()), list(keys))
+    return picture
+
+
+def panels(games: Sequence[Game], looks: Looks) -> Picture:
+    """Two columns wide: each game's medians, under one legend."""
+    n_columns = 2 if len(games) in (2, 4) else 3
+    n_rows, keys = -(-len(games) // n_columns), Keys()
+    with sheet(2 * WIDTH_INCHES, n_rows * (2.3 if n_columns == 2 else 1.8)) as (whole, picture):
+        for place, game in enumerate(games, 1):
+            axes = whole.add_subplot(n_rows, n_columns, place)
+            axes.set_title(textwrap.fill(game.title, 96 // n_columns, max_lines=3), fontsize=7)
+            keys |= _draw(axes, [game], "env_steps", median, looks, counts=False)
+        add_legend(whole, list(keys.values()), list(keys))
+    return picture

@@ -27,6 +27,7 @@ _LAZY = {
     "parl": "runtime.backend",
     "paddle": "runtime.backend",
     "QMIX": "tasks.qmix.algorithm",
+    "PPO": "tasks.ppo.algorithm",
     "DQN": "tasks.dqn.algorithm",
     "DDPG": "tasks.ddpg.algorithm",
     "Learner": "tasks.learner",

@@ -20,6 +20,20 @@ Snapshot = dict[str, Array]
 
 
 @dataclass(frozen=True)
+class Entities:
+    """An observation that lists units: a row for each enemy, then one for each other agent."""
+
+    first_enemy: int
+    n_enemies: int
+    enemy_size: int
+    ally_size: int
+    first_target: int
+    """This action and those after it are aimed at one enemy each, in the rows' order."""
+    healer_columns: tuple[int, ...] = ()
+    """Where one of these is 1, the agent aims at the agents instead, by their ids."""
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """What a learner needs to know of a game before playing it."""
 
@@ -57,6 +71,19 @@ class EnvSpec:
     """Shown when training starts: for a simulator, how to play the real game instead."""
     settled: tuple[tuple[str, Any], ...] = ()
     """Game settings that opening the game had to guess, and that every later opening must be given."""
+    side_N: tuple[str, ...] = ()
+    """Each agent's side, in a game of rivals; empty where all play together."""
+    kind_N: tuple[int, ...] = ()
+    """Agents with the same spaces have the same number; empty where all do."""
+    entities: Entities | None = None
+
+    @property
+    def groups(self) -> tuple[tuple[int, ...], ...]:
+        """The agents that can share weights: those of one kind on one side."""
+        members: dict[object, list[int]] = {}
+        for n in range(self.n_agents):
+            members.setdefault((self.side_N[n : n + 1], self.kind_N[n : n + 1]), []).append(n)
+        return tuple(map(tuple, members.values()))
 
     @property
     def discrete(self) -> bool:
@@ -70,7 +97,8 @@ class Step:
     obs_ENO: Array
     state_ES: Floats
     mask_ENA: Flags
-    """Which actions are available; all true where the game has no masks."""
+    """Which actions are available; all true where the game has no masks. Where actions are continuous, which
+    dimensions count: none for an absent agent."""
     reward_EN: Floats
     """Paid by the latest step, a team's reward repeated for each member; zero in a slot that stood still."""
     terminated_E: Flags

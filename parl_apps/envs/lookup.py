@@ -27,10 +27,10 @@ _FAMILIES = {
     "tennis": _Family("tennis.env", "tennis"),
     "unity": _Family("adapters.unity.env", "unity:PATH", ("no_graphics", "court")),
     "paddle": _Family("paddle_game.env", "paddle", ("fixed_start",)),
-    "gym": _Family("adapters.gym", "gym:CartPole-v1", ("env_args",)),
+    "gym": _Family("adapters.gym", "gym:CartPole-v1", ("env_args", "sides")),
     "atari": _Family("adapters.atari", "atari:PongNoFrameskip-v4", ("restrict_actions",)),
-    "pettingzoo": _Family("adapters.pettingzoo", "pettingzoo:MODULE", ("env_args",)),
-    "python": _Family("adapters.python", "python:MODULE:CLASS", ("env_args",)),
+    "pettingzoo": _Family("adapters.pettingzoo", "pettingzoo:MODULE", ("env_args", "sides")),
+    "python": _Family("adapters.python", "python:MODULE:CLASS", ("env_args", "sides")),
 }
 _FAMILY_OPTIONS = {option for family in _FAMILIES.values() for option in family.options}
 

@@ -94,6 +94,8 @@ class GameSettings(Settings):
     """Keep only the first so many actions; 0 keeps all (atari: games)."""
     court: tuple[Count, ...] = ()
     """Which of a scene's agents to play, counted from 0; by default a guess (unity: games)."""
+    sides: tuple[Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$")], ...] = ()
+    """Each agent's side, or one name if all play together; by default found by random play (Python games)."""
     input_layout: Annotated[Count, Field(ge=1, le=2)] = 2
     """How a Python game's values reach the networks. A run keeps the layout that it was trained with."""
 

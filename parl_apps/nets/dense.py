@@ -69,7 +69,7 @@ class _Stack(paddle.autograd.PyLayer):
 
 
 def _through(x: paddle.Tensor, parameters: Sequence[paddle.Tensor], n_relus: int) -> paddle.Tensor:
-    if not (suits_kernels(x, parameters[0]) and x.size and x.shape[-1] == parameters[0].shape[0]):
+    if not (suits_kernels(x, parameters[0]) and 0 not in x.shape and x.shape[-1] == parameters[0].shape[0]):
         for depth in range(len(parameters) // 2):
             x = paddle.nn.functional.linear(x, parameters[2 * depth], parameters[2 * depth + 1])
             x = paddle.nn.functional.relu(x) if depth < n_relus else x

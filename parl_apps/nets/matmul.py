@@ -11,27 +11,30 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from parl_apps.envs.contract import Floats
 
-# A tile fills 12 of AVX2's 16 registers. LLVM splits the vectors to suit whatever processor it compiles for.
-_TILE_ROWS, _TILE_COLUMNS = 6, 16
+# A tile of 16 columns fills 12 of AVX2's 16 registers, and one of 64 fills 24 of AVX-512's 32. LLVM splits
+# the vectors to suit the processor, and each sum is taken in the same order whatever the tile.
+_TILE_ROWS = 6
+_HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 _DEPTH = 96  # of the sum that is taken at once, so that its operands stay in the first-level cache
 _MATRIX = types.float32[:, :]
 _INT32 = ir.IntType(32)
-_VECTOR, _MASK = ir.VectorType(ir.FloatType(), _TILE_COLUMNS), ir.VectorType(ir.IntType(1), _TILE_COLUMNS)
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    undefined = ir.VectorType(value.type, _TILE_COLUMNS)(ir.Undefined)
-    lane_zero = ir.VectorType(_INT32, _TILE_COLUMNS)(None)
+def _splat(builder: Any, value: Any, width: int) -> Any:
+    undefined, lane_zero = ir.VectorType(value.type, width)(ir.Undefined), ir.VectorType(_INT32, width)(None)
     return builder.shuffle_vector(builder.insert_element(undefined, value, _INT32(0)), undefined, lane_zero)
 
 
-def _emit_tile(builder: Any, arrays: list[Any], row: Any, column: Any, depth: Any, mask: Any) -> None:
+def _emit_tile(
+    builder: Any, arrays: list[Any], row: Any, column: Any, depth: Any, width: int, mask: Any = None
+) -> None:
     """The instructions for one tile. `mask` marks the columns that exist, or is None if all do."""
-    a, b, start, out = arrays
+    (a, b, start, out), vector = arrays, ir.VectorType(ir.FloatType(), width)
 
     def address(array: Any, i: Any, j: Any) -> Any:
         row_stride, column_stride = cgutils.unpack_tuple(builder, array.strides)
@@ -40,14 +43,14 @@ def _emit_tile(builder: Any, arrays: list[Any], row: Any, column: Any, depth: An
 
     def masked(operation: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        name = f"llvm.masked.{operation}.v{_TILE_COLUMNS}f32.p0"
+        name = f"llvm.masked.{operation}.v{width}f32.p0"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
     def load(array: Any, i: Any) -> Any:
-        pointer = builder.bitcast(address(array, i, column), _VECTOR.as_pointer())
+        pointer = builder.bitcast(address(array, i, column), vector.as_pointer())
         if mask is None:
             return builder.load(pointer, align=4)
-        return masked("load", _VECTOR, pointer, _INT32(4), mask, _VECTOR(None))
+        return masked("load", vector, pointer, _INT32(4), mask, vector(None))
 
     def clamp(i: Any, array: Any) -> Any:
         last = builder.sub(builder.extract_value(array.shape, 0), i.type(1))
@@ -60,31 +63,35 @@ def _emit_tile(builder: Any, arrays: list[Any], row: Any, column: Any, depth: An
         b_row = load(b, loop.index)
         for i, total in zip(rows, sums, strict=True):
             a_value = builder.load(builder.bitcast(address(a, i, loop.index), ir.FloatType().as_pointer()))
-            product = builder.fmul(_splat(builder, a_value), b_row, flags=["contract"])
+            product = builder.fmul(_splat(builder, a_value, width), b_row, flags=["contract"])
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
     for i, total in zip(rows, sums, strict=True):
-        pointer = builder.bitcast(address(out, i, column), _VECTOR.as_pointer())
+        pointer = builder.bitcast(address(out, i, column), vector.as_pointer())
         if mask is None:
             builder.store(builder.load(total), pointer, align=4)
         else:
             masked("store", ir.VoidType(), builder.load(total), pointer, _INT32(4), mask)
 
 
-@intrinsic
-def _tile(_: Any, a: Any, b: Any, start: Any, out: Any, row: Any, column: Any, first: Any, stop: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: list[Any]) -> None:
-        arrays = [context.make_array(_MATRIX)(context, builder, value) for value in values[:4]]
-        row, column, *depth = values[4:]
-        left = builder.trunc(builder.sub(builder.extract_value(arrays[3].shape, 1), column), _INT32)
-        lanes = ir.VectorType(_INT32, _TILE_COLUMNS)(list(range(_TILE_COLUMNS)))
-        with builder.if_else(builder.icmp_signed(">=", left, _INT32(_TILE_COLUMNS))) as (whole, partial):
-            with whole:
-                _emit_tile(builder, arrays, row, column, depth, None)
-            with partial:
-                mask = builder.icmp_signed("<", lanes, _splat(builder, left))
-                _emit_tile(builder, arrays, row, column, depth, mask)
+def _tile_of(width: int, masked: bool = False) -> Any:
+    @intrinsic
+    def tile(
+        _: Any, a: Any, b: Any, start: Any, out: Any, row: Any, column: Any, first: Any, stop: Any
+    ) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: list[Any]) -> None:
+            arrays = [context.make_array(_MATRIX)(context, builder, value) for value in values[:4]]
+            row, column, *depth = values[4:]
+            left = builder.trunc(builder.sub(builder.extract_value(arrays[3].shape, 1), column), _INT32)
+            lanes = ir.VectorType(_INT32, width)(list(range(width)))
+            mask = builder.icmp_signed("<", lanes, _splat(builder, left, width)) if masked else None
+            _emit_tile(builder, arrays, row, column, depth, width, mask)
 
-    return types.void(*[_MATRIX] * 4, *[types.intp] * 4), generate
+        return types.void(*[_MATRIX] * 4, *[types.intp] * 4), generate
+
+    return tile
+
+
+_tile_64, _tile_32, _tile_16, _last_tile = _tile_of(64), _tile_of(32), _tile_of(16), _tile_of(16, masked=True)
 
 
 @njit(types.void(*[_MATRIX] * 4), cache=True, nogil=True)
@@ -99,8 +106,18 @@ def matmul(a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats) -> None
     for first in range(0, depth, _DEPTH):
         so_far_MN, stop = out_MN if first else start_MN, min(first + _DEPTH, depth)
         for row in range(0, n_rows, _TILE_ROWS):
-            for column in range(0, n_columns, _TILE_COLUMNS):
-                _tile(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)  # type: ignore[call-arg]
+            column = 0
+            while _HAS_AVX512 and column + 64 <= n_columns:
+                _tile_64(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
+                column += 64
+            if _HAS_AVX512 and column + 32 <= n_columns:
+                _tile_32(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
+                column += 32
+            while column + 16 <= n_columns:
+                _tile_16(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
+                column += 16
+            if column < n_columns:
+                _last_tile(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
 
 
 class Workspace:

@@ -44,3 +44,25 @@ def lambda_returns(
                     (1 - td_lambda) * value + td_lambda * return_RV[row, v]
                 )
     return return_RV
+
+
+def advantages(
+    reward_TEN: Floats,
+    value_TEN: Floats,
+    known_TE: Flags,
+    terminated_TE: Flags,
+    *,
+    gamma: float,
+    gae_lambda: float,
+) -> Floats:
+    """Generalised advantage estimation. `value_TEN` and `terminated_TE` have one more row, to bootstrap from.
+
+    A row is `known` if an action was taken there and the next row holds its outcome. The others get 0, which
+    also keeps one episode's errors from the one before. Only a true ending has no value.
+    """
+    next_TEN = value_TEN[1:] * ~terminated_TE[1:, :, None]
+    advantage_TEN = (reward_TEN + np.float32(gamma) * next_TEN - value_TEN[:-1]) * known_TE[..., None]
+    carried_TE1 = np.float32(gamma * gae_lambda) * known_TE[..., None]
+    for t in reversed(range(len(advantage_TEN) - 1)):
+        advantage_TEN[t] += carried_TE1[t] * advantage_TEN[t + 1]
+    return advantage_TEN

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Floats
+from parl_apps.envs.contract import Array, Floats
 from parl_apps.errors import UserError
 from parl_apps.runtime.backend import paddle
 
 _plain = ContextVar("plain", default=False)
+# Paddle 3.3 wraps the constructor in Python that costs more than a small layer's arithmetic.
+_fill_tensor = getattr(paddle, "original_init", paddle.Tensor.__init__)
 
 
 def on_host(tensor: paddle.Tensor) -> bool:
@@ -92,11 +94,21 @@ def parameter_views(layer: paddle.nn.Layer) -> dict[str, Floats]:
 
 def tensor_view(array: Floats) -> paddle.Tensor:
     """A tensor on a contiguous array's own memory."""
-    return paddle.Tensor(value=array, place=paddle.CPUPlace(), zero_copy=True, stop_gradient=True)
+    tensor = paddle.Tensor.__new__(paddle.Tensor)
+    _fill_tensor(tensor, value=array, place=paddle.CPUPlace(), zero_copy=True, stop_gradient=True)
+    return tensor
+
+
+def as_tensor(array: Array) -> paddle.Tensor:
+    """On the current device. Flags become zeros and ones; on the CPU, floats keep their memory."""
+    array = np.ascontiguousarray(array, np.float32 if array.dtype == bool else None)
+    if array.dtype == np.float32 and array.size and array.flags.writeable and paddle.get_device() == "cpu":
+        return tensor_view(array)
+    return paddle.to_tensor(array)
 
 
 class Tensors:
-    """A batch whose arrays become tensors when first asked for. Flags become zeros and ones."""
+    """A batch whose arrays become tensors when first asked for."""
 
     def __init__(self, arrays: Any, **more: Any) -> None:
         self.arrays, self._more = arrays, more
@@ -104,6 +116,6 @@ class Tensors:
     def __getattr__(self, name: str) -> Any:
         value = self._more[name] if name in self._more else getattr(self.arrays, name)
         if isinstance(value, np.ndarray):
-            value = paddle.to_tensor(np.ascontiguousarray(value, np.float32 if value.dtype == bool else None))
+            value = as_tensor(value)
         setattr(self, name, value)
         return value

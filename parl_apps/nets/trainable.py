@@ -24,6 +24,9 @@ def training_mode(layer: paddle.nn.Layer) -> Iterator[None]:
 class Trainable:
     """Obeys the settings `optimizer`, `lr`, `lr_decay`, `weight_decay` and `grad_clip`."""
 
+    lr_share = 1.0
+    """For a schedule of the caller's own, to be set before each update."""
+
     def __init__(
         self,
         layer: paddle.nn.Layer,
@@ -49,7 +52,7 @@ class Trainable:
 
     def step(self) -> float:
         optimizer, settings = self.optimizer, self._settings
-        optimizer.lr = self._lr / (1 + settings.lr_decay * optimizer.steps)
+        optimizer.lr = self.lr_share * self._lr / (1 + settings.lr_decay * optimizer.steps)
         return optimizer.step(settings.weight_decay * optimizer.lr)
 
     def move_target(self, tau: float = 1.0) -> None:

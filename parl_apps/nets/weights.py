@@ -21,6 +21,18 @@ def draw_weights(layer: paddle.nn.Layer, bound: float, rng: np.random.Generator 
             parameter.set_value(rng.uniform(-bound, bound, parameter.shape).astype(np.float32))
 
 
+def make_orthogonal(layer: paddle.nn.Layer, gain: float, rng: np.random.Generator) -> None:
+    """Orthogonal matrices and zero biases. Other parameters, such as a norm's gains, stay."""
+    for name, parameter in layer.named_parameters():
+        if parameter.ndim == 2:
+            q, r = np.linalg.qr(rng.standard_normal(sorted(parameter.shape, reverse=True)))
+            q *= gain * np.sign(r.diagonal())
+            tall = parameter.shape[0] >= parameter.shape[1]
+            parameter.set_value(np.ascontiguousarray(q if tall else q.T, np.float32))
+        elif name.rpartition(".")[2].startswith("bias"):
+            parameter.set_value(np.zeros(parameter.shape, np.float32))
+
+
 def weights_of(layer: paddle.nn.Layer) -> Snapshot:
     return {name: tensor.numpy() for name, tensor in layer.state_dict().items()}
 

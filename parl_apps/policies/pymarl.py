@@ -5,7 +5,7 @@ import numpy as np
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
 from parl_apps.policies.imported import ImportedWeights
-from parl_apps.tasks.qmix.settings import input_size
+from parl_apps.tasks.inputs import Inputs
 
 # PyTorch stores a linear layer as [outputs, inputs] and Paddle as [inputs, outputs]. Their GRUs agree.
 _TRANSPOSED = ("fc1.weight", "fc2.weight")
@@ -42,7 +42,9 @@ def import_weights(arrays: Snapshot, spec: EnvSpec, layout: str | None) -> Impor
     if extra := sorted(set(arrays).difference(_KEYS)):
         raise UserError(f"this is not PyMARL's standard agent: it also has {', '.join(extra)}")
     hidden = arrays["fc1.bias"].size
-    for key, shape in _shapes(input_size(spec), hidden, spec.n_actions).items():
+    for key, shape in _shapes(
+        Inputs(spec, last_action=True, agent_id=True).size, hidden, spec.n_actions
+    ).items():
         if arrays[key].shape != shape:
             raise UserError(
                 f"this PyMARL agent does not fit {spec.name}: {key} is {list(arrays[key].shape)} but must be "

@@ -35,8 +35,17 @@ class Trajectory:
     """What the Behaviour returned beside its actions, `[T, E, ...]`."""
     first_memory_ENM: Floats | None = None
     """What the agents remembered at the first row."""
+    true_obs_TENO: Array | None = None
+    """The game's own observations, where `obs_TENO` holds them under noise."""
     following: "Trajectory | None" = None
     """The next round's first row, to bootstrap from. Its action and reward are not known yet."""
+
+    def with_following(self) -> "Trajectory":
+        """`T + 1` rows, without the extras."""
+        ours, theirs = vars(self), vars(self.following)
+        names = [name for name in ours if "_TE" in name and ours[name] is not None]
+        rows: dict[str, Any] = {name: np.concatenate([ours[name], theirs[name]]) for name in names}
+        return Trajectory(**rows, first_memory_ENM=self.first_memory_ENM)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Trajectory"]) -> "Trajectory":

@@ -28,6 +28,7 @@ class TransitionBatch:
     """Gamma to the power of the steps summed, or zero where the game ended."""
     next_obs_BO: Array
     next_mask_BA: Flags
+    agent_B: Array | None = None
 
     @property
     def n_transitions(self) -> int:
@@ -71,8 +72,18 @@ def _follow(
 class TransitionReplay:
     """Uniform replay of about the newest `capacity` transitions; an episode's closing row takes one place."""
 
-    def __init__(self, spec: EnvSpec, n_slots: int, capacity: int, *, n_step: int, gamma: float) -> None:
-        self._n_step, self._gamma = n_step, gamma
+    def __init__(
+        self,
+        spec: EnvSpec,
+        n_slots: int,
+        capacity: int,
+        *,
+        n_step: int,
+        gamma: float,
+        whole_steps: bool = False,
+    ) -> None:
+        """With `whole_steps`, a batch is rounded up to hold all the agents of each step, in order."""
+        self._n_step, self._gamma, self._whole_steps = n_step, gamma, whole_steps
         self._n_agents, self._row_size = spec.n_agents, n_slots * spec.n_agents
         self._n_frames = spec.obs_shape[0] if spec.pixels else 1
         self._pixels = spec.pixels
@@ -137,7 +148,10 @@ class TransitionReplay:
 
     def sample(self, batch_size: int, rng: np.random.Generator) -> TransitionBatch:
         ring = self._ring
-        start_B = self._draw(batch_size, rng)
+        n_agents = self._n_agents
+        start_B = self._draw(math.ceil(batch_size / n_agents) if self._whole_steps else batch_size, rng)
+        if self._whole_steps:
+            start_B = ((start_B - start_B % n_agents)[:, None] + np.arange(n_agents)).ravel()
         end_B, reward_B, discount_B = _follow(
             start_B, ring["reward"], ring["usable"], ring["terminated"], self._n_step, self._gamma
         )
@@ -148,6 +162,7 @@ class TransitionReplay:
             discount_B=discount_B,
             next_obs_BO=self._observations(end_B),
             next_mask_BA=self._take("mask", end_B),
+            agent_B=start_B % n_agents,
         )
 
     def _draw(self, batch_size: int, rng: np.random.Generator) -> Array:

@@ -62,7 +62,7 @@ class Collector:
         for _ in range(n_rows):
             tick()
             seen = with_noise(step, obs_noise, rng)
-            row = self._row(seen)
+            row = self._row(seen, step)
             closing_E = row["closing_TE"]
             action_EN, self._memory_ENM, extra = explore(seen, self._memory_ENM)
             step = self._env.step(action_EN)
@@ -79,7 +79,8 @@ class Collector:
                 step = self._restart(restarting_E, rng)
         self._step = step
         unknown = {name: np.zeros_like(rows[-1][name]) for name in ("action_TEN", "reward_TEN")}
-        following = Trajectory(**_stacked([self._row(with_noise(step, obs_noise, rng)) | unknown]))
+        next_row = _stacked([self._row(with_noise(step, obs_noise, rng), step) | unknown])
+        following = Trajectory(**next_row, first_memory_ENM=self._memory_ENM.copy())
         more: dict[str, Any] = {
             "extras": _stacked(extras),
             "first_memory_ENM": first_memory_ENM,
@@ -87,8 +88,9 @@ class Collector:
         }
         return Trajectory(**_stacked(rows), **more), episodes
 
-    def _row(self, step: Step) -> dict[str, Array]:
-        return {
+    def _row(self, step: Step, true: Step) -> dict[str, Array]:
+        noisy = step is not true and not self._env.spec.pixels
+        return ({"true_obs_TENO": true.obs_ENO.copy()} if noisy else {}) | {
             "obs_TENO": (step.obs_ENO[:, :, -1:] if self._env.spec.pixels else step.obs_ENO).copy(),
             "state_TES": step.state_ES.copy(),
             "mask_TENA": step.mask_ENA.copy(),

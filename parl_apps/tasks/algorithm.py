@@ -32,6 +32,18 @@ class Algorithm(Stateful, parl.Algorithm):
         setattr(self, name, self._added[name])  # where a snapshot looks
         return layer
 
+    def snapshot(self) -> dict[str, Any]:
+        """With the model's buffers, which may lie outside every network that is trained."""
+        return super().snapshot() | {
+            "buffers": {n: buffer.numpy() for n, buffer in self.model.named_buffers()}
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        super().restore(snapshot)
+        buffers = dict(self.model.named_buffers())
+        for name, array in snapshot.get("buffers", {}).items():
+            buffers[name].set_value(array)
+
     def _owner(self, field: str) -> str:
         return f"{field} {getattr(self.settings, field, None) or '(stock)'}"
 

@@ -17,7 +17,7 @@ from parl_apps.tasks.algorithm import Algorithm
 from parl_apps.tasks.buffers import transition_replay
 from parl_apps.tasks.contract import Behaviour
 from parl_apps.tasks.metrics import Metrics
-from parl_apps.tasks.state import Stateful
+from parl_apps.tasks.state import Stateful, parts_of
 
 
 class Learner(Stateful, parl.Agent):
@@ -49,8 +49,7 @@ class Learner(Stateful, parl.Agent):
         raise NotImplementedError
 
     def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
-        """An update on one made-up round, by a learner that is then thrown away, so that mistakes
-        show early."""
+        """An update on one made-up round, by a learner that is then thrown away, to show mistakes early."""
         self.absorb(trajectory)
         return self.update(trajectory.closing_TE.size, rng)
 
@@ -59,7 +58,7 @@ class Learner(Stateful, parl.Agent):
 
     def adopt_weights(self) -> None:
         """Weights were just loaded into the model from outside: the targets start from them too."""
-        for part in (*vars(self).values(), *vars(self.alg).values()):
+        for part in (*parts_of(self).values(), *parts_of(self.alg).values()):
             if isinstance(part, Trainable):
                 part.move_target()
 

@@ -11,7 +11,7 @@ from parl_apps.tasks.contract import Task
 from parl_apps.tasks.declared import checked_declaration, joined, with_shared_checks
 from parl_apps.tasks.settings import ReplaySettings, TrainSettings
 
-TASK_NAMES = ("qmix", "dqn", "ddpg")
+TASK_NAMES = ("qmix", "ppo", "dqn", "ddpg")
 
 
 def _users_task(name: str) -> Any:
@@ -63,9 +63,14 @@ def check_fit(task: Task, spec: EnvSpec) -> None:
 
 def method_name(task_name: str, settings: Mapping[str, Any]) -> str:
     """What a run is called in reports. One with a user's class never passes for a stock one."""
-    variants = {"vdn": "VDN", "none": "IQL"}
+    variants = {"vdn": "VDN", "none": "IQL", "qplex": "QPLEX"}
     name = variants.get(settings.get("mixer", ""), "TD3" if settings.get("td3") else task_name.upper())
+    if task_name == "ppo" and settings.get("critic") in ("central", "local"):
+        name = "MAPPO" if settings["critic"] == "central" else "IPPO"
+    elif task_name == "ddpg" and settings.get("critic") == "central":
+        name = f"MA{name}"
     algorithm, *networks = (str(settings.get(field)) for field in ("algorithm", "mixer", "model"))
     whole = task_name if ":" in task_name else algorithm if ":" in algorithm else name
     classes = [whole, *(network for network in networks if ":" in network)]
+    classes += ["entity"] * (task_name in TASK_NAMES and settings.get("agent") == "entity")
     return "+".join(code.partition("#")[0].rpartition(":")[2].rpartition(".")[2] for code in classes)

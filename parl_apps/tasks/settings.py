@@ -1,11 +1,13 @@
 """The settings that tasks share. A task's subclass adds its own and gives the defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError
 from parl_apps.settings import Count, Fraction, PositiveCount, Settings
 from parl_apps.tasks.declared import Extensible
 
@@ -80,6 +82,10 @@ class TrainSettings(Extensible, GameSettings):
         """Games over all actors."""
         return max(1, self.actors) * self.envs_per_actor
 
+    def fitted_to(self, spec: EnvSpec) -> Any:
+        """With what was left to the game filled in. Raises a `UserError` for what cannot be honoured."""
+        return self
+
     def exploration(self, env_steps: int, updates: int) -> float:
         """What the actors' `act` is told at this point of the run: epsilon, or a scale of noise."""
         return 1.0
@@ -98,6 +104,30 @@ class OwnParts(Settings):
     """Your own parl.Model in place of the stock one, as MODULE:CLASS."""
     algorithm: str | None = None
     """Your own subclass of the stock Algorithm, as MODULE:CLASS."""
+
+
+class BattleSettings(Settings):
+    """For a task that plays battles."""
+
+    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
+        "scenario": ("env", "battle:{}".format, "A built-in battle map: the same as --env battle:NAME."),
+    }
+
+    agent: Literal["flat", "entity"] = "flat"
+    """The acting network: entity treats a battle's units alike, whatever their order."""
+
+    def fitted_to(self, spec: EnvSpec) -> Any:
+        if self.agent != "entity":
+            return self
+        if getattr(self, "model", None):
+            raise UserError("--agent entity and --model each name the acting network; drop one")
+        if spec.entities is None:
+            raise UserError(
+                f"--agent entity needs a battle's list of units, which {spec.name} lacks; drop it"
+            )
+        if spec.entities.healer_columns and not getattr(self, "obs_agent_id", True):
+            raise UserError(f"--agent entity needs --obs-agent-id in {spec.name}, where healers aim by id")
+        return self
 
 
 class ReplaySettings(TrainSettings):

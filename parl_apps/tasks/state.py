@@ -48,13 +48,21 @@ def _revived(stored: Any) -> Any:
     return (dict if tag == "dict" else _SEQUENCES[tag])(map(_revived, content))
 
 
-def _is_part(value: Any) -> bool:
-    return hasattr(value, "snapshot") and hasattr(value, "restore")
+def parts_of(holder: Any) -> dict[str, Any]:
+    """The attributes that have `snapshot` and `restore`, alone or in a list or a dict."""
+    found = {}
+    for name, value in vars(holder).items():
+        inside = (
+            dict(enumerate(value)) if type(value) in (list, tuple) else value if type(value) is dict else {}
+        )
+        for key, part in ((name, value), *((f"{name}.{key}", part) for key, part in inside.items())):
+            if hasattr(part, "snapshot") and hasattr(part, "restore"):
+                found[key] = part
+    return found
 
 
 class Stateful:
-    """Saves each attribute that has `snapshot` and `restore`, and numbers, arrays, tensors and
-    lists of them."""
+    """Saves its parts, and attributes that are numbers, arrays, tensors or lists of them."""
 
     def note_beginning(self) -> None:
         """A value that never changes, such as one worked out from `steps`, is better worked out again."""
@@ -63,11 +71,9 @@ class Stateful:
     def snapshot(self) -> dict[str, Any]:
         """Valid until learning goes on."""
         beginning = vars(self).get("_beginning", {})
-        parts, data = {}, {}
+        parts, data = {name: part.snapshot() for name, part in parts_of(self).items()}, {}
         for name, value in vars(self).items():
-            if _is_part(value):
-                parts[name] = value.snapshot()
-            elif name != "_beginning" and not (name in beginning and beginning[name] is value):
+            if name != "_beginning" and not (name in beginning and beginning[name] is value):
                 try:
                     data[name] = _stored(value)
                 except _NotData:
@@ -75,8 +81,9 @@ class Stateful:
         return {"parts": parts, "data": data}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
+        parts = parts_of(self)
         for name, part in snapshot["parts"].items():
-            getattr(self, name).restore(part)
+            parts[name].restore(part)
         vars(self).update({name: _revived(stored) for name, stored in snapshot["data"].items()})
 
     def copied_snapshot(self) -> dict[str, Any]:

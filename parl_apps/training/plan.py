@@ -103,7 +103,7 @@ class Plan:
         settled = dict(spec.settled)
         if settings.success_threshold is None and "success_threshold" not in settings.model_fields_set:
             settled["success_threshold"] = own_threshold(spec, cut_short=bool(settings.max_episode_steps))
-        settings = settings.model_copy(update=settled)
+        settings = settings.model_copy(update=settled).fitted_to(spec)
         if settings.stop_when_solved and settings.success_threshold is None:
             raise UserError(f"--stop-when-solved needs a --success-threshold for {settings.env}")
         config_bytes(task.name, settings.model_dump(mode="json"))

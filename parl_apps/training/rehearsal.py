@@ -23,6 +23,7 @@ from parl_apps.tasks.building import (
 from parl_apps.tasks.contract import Behaviour, Extras, Task, opening_step
 from parl_apps.tasks.learner import Learner
 from parl_apps.tasks.metrics import as_metrics
+from parl_apps.tasks.state import parts_of
 
 _LENGTH = 3
 _log = logging.getLogger(__name__)
@@ -98,7 +99,7 @@ def _check_acting(task: Task, behaviour: Behaviour, learner: Learner) -> None:
 
 
 def _check_nothing_is_left_out(owner: str, learner: Learner) -> None:
-    holders = {**vars(learner), **vars(learner.alg)}
+    holders = {**vars(learner), **vars(learner.alg), **parts_of(learner), **parts_of(learner.alg)}
     trained = [part.layer for part in holders.values() if isinstance(part, Trainable)]
     known = {id(parameter) for layer in trained for parameter in layer.parameters()}
     for name, part in holders.items():

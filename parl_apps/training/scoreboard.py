@@ -116,6 +116,8 @@ class Scoreboard:
 
         # Wins come first; among equals the return decides, and then the longer training.
         rank = [means[self._spec.headline], means["mean_return"]]
+        if self._spec.side_N:  # A side's score says as much about its rivals, so the latest policy is kept.
+            rank = [0.0, 0.0]
         # A run that stops because it has solved the game keeps the very policy that did.
         is_settled = self._settings.stop_when_solved and state.solved_at and not self.goal.in_training
         if confirming or (rank >= state.best_rank and not is_settled):

@@ -44,7 +44,9 @@ def random_play(n_rows, seed=0):
 
 
 def rows(trajectory, start, stop):
-    return Trajectory(*(field[start:stop] for field in vars(trajectory).values()))
+    return Trajectory(
+        *(field[start:stop] for field in vars(trajectory).values() if isinstance(field, np.ndarray))
+    )
 
 
 def assert_holds(replay, trajectory, episodes):

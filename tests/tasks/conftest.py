@@ -16,8 +16,8 @@ class TableGame:
     `rule(state, actions)` gives the reward and the next state, or None when the game ends.
     """
 
-    def __init__(self, rule, n_states, max_steps, n_slots=16):
-        self.spec = EnvSpec("table", "a table", 2, (n_states,), 2, max_steps, state_size=n_states)
+    def __init__(self, rule, n_states, max_steps, n_slots=16, n_actions=2):
+        self.spec = EnvSpec("table", "a table", 2, (n_states,), n_actions, max_steps, state_size=n_states)
         self.rule, self.n_slots = rule, n_slots
         self.state, self.clock = np.zeros((2, n_slots), int)
         self.terminated = np.zeros(n_slots, bool)
@@ -27,7 +27,7 @@ class TableGame:
         return Step(
             obs_ENO=np.stack([state, state], axis=1),
             state_ES=state,
-            mask_ENA=np.ones((self.n_slots, 2, 2), bool),
+            mask_ENA=np.ones((self.n_slots, 2, self.spec.n_actions), bool),
             reward_EN=np.zeros((self.n_slots, 2), np.float32) if reward is None else reward,
             terminated_E=self.terminated.copy(),
             truncated_E=~self.terminated & (self.clock == self.spec.max_steps),
@@ -51,12 +51,12 @@ class TableGame:
 class Learner:
     """An agent and a buffer of uniformly random play."""
 
-    def __init__(self, rule, n_states, max_steps, **settings):
+    def __init__(self, rule, n_states, max_steps, n_actions=2, **settings):
         small = {"rnn_hidden_dim": 16, "mixing_embed_dim": 8, "hypernet_embed_dim": 16, "batch_size": 32}
         self.settings = TASK.settings.parse(
             {**small, "envs_per_actor": 16, "lr": 3e-3, "update_target_interval": 20, **settings}
         )
-        self.game = TableGame(rule, n_states, max_steps)
+        self.game = TableGame(rule, n_states, max_steps, n_actions=n_actions)
         self.agent = make_learner(TASK, self.settings, self.game.spec)
         self.replay = self.agent.replay
         self.rng = np.random.default_rng(self.settings.seed)

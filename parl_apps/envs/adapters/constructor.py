@@ -5,9 +5,9 @@ import os
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from types import ModuleType
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium
 
 from parl_apps.envs.adapters import conventions
+from parl_apps.envs.adapters.sides import ONE_TEAM, guess_sides, side_of_each
 from parl_apps.envs.adapters.slots import Slots, close_or_warn, slots_class
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.faults import blaming, shown
@@ -80,6 +81,7 @@ class Plan:
     adapt: Callable[[Any], Any]
     """Makes a slot's `Game` of a fresh copy."""
     restorable: bool = False
+    agents: Sequence[Any] = (0,)
 
 
 def _positive(value: Any) -> float:
@@ -139,6 +141,13 @@ class Constructor:
                 return self.open(**drawing_arguments)
         return self.open()
 
+    def _with_sides(self, spec: EnvSpec, plan: Plan, sample: Any) -> EnvSpec:
+        sides = self.game.sides or ONE_TEAM
+        if not self.game.sides and spec.n_agents > 1 and self.game.input_layout > 1:
+            sides = guess_sides(Slots(spec, [plan.adapt(sample)]), plan.agents)
+            spec = replace(spec, settled=(("sides", sides),))
+        return replace(spec, side_N=side_of_each(self.name, sides, plan.agents))
+
     def open_slots(self, plan_for: Callable[["Constructor", Any], Plan], n_envs: int, drawing: bool) -> Slots:
         """A sample is looked at and closed, so each slot's game is as fresh as a plain loop's."""
         sample = self.open()
@@ -155,6 +164,7 @@ class Constructor:
                     and not self.name.startswith("python:"),
                     **plan.spec_fields,
                 )
+                spec = self._with_sides(spec, plan, sample)
                 arguments = self._drawing_arguments(sample) if drawing else None
         finally:
             # Closing it later would shut down pygame under the others. A fault here shows again in them.

@@ -82,7 +82,7 @@ def plan_for(constructor: Constructor, sample: Any) -> Plan:
     if not agents:
         raise UserError(f"{name} lists no possible_agents, and the networks need a fixed number of agents")
     observations, actions = map(sample.observation_space, agents), map(sample.action_space, agents)
-    team = Team(name, agents, list(observations), list(actions))
+    team = Team(name, agents, list(observations), list(actions), constructor.game.input_layout)
     own_limit = constructor.game.env_args.get("max_cycles") or getattr(sample.unwrapped, "max_cycles", None)
     return plan_team(constructor, sample, team, ParallelGame, own_limit, state_methods=("state",))
 

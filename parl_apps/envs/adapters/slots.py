@@ -80,6 +80,8 @@ class Slots:
         self._steps_E = np.zeros(n_envs, np.int64)
         self._masked = [False] * n_envs
         self._reported: list[Mapping[str, float]] = [{}] * n_envs
+        self._sides = {f"{side}_return": np.equal(spec.side_N, side) for side in spec.side_N}
+        self._return_EN = np.zeros((n_envs, spec.n_agents))
         obs_type = np.uint8 if spec.pixels else np.float32
         self._now = Step(
             obs_ENO=np.zeros((n_envs, spec.n_agents, *spec.obs_shape), obs_type),
@@ -89,12 +91,12 @@ class Slots:
             terminated_E=np.ones(n_envs, np.bool_),
             truncated_E=np.zeros(n_envs, np.bool_),
             crashed_E=np.zeros(n_envs, np.bool_),
-            measures={name: np.zeros(n_envs) for name in measures},
+            measures={name: np.zeros(n_envs) for name in (*measures, *self._sides)},
             reported_E=self._reported,
         )
 
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
-        self._steps_E[which_E] = 0
+        self._steps_E[which_E] = self._return_EN[which_E] = 0
         return self._play(which_E, lambda slot: self._games[slot].reset(int(seed_E[slot])))
 
     def step(self, action_EN: Array) -> Step:
@@ -132,6 +134,10 @@ class Slots:
                 raise self._fault(slot, error) from error
             raise
         self._check_finite()
+        if self._sides:
+            self._return_EN += self._now.reward_EN
+            for name, member_N in self._sides.items():
+                self._now.measures[name][:] = self._return_EN[:, member_N].mean(axis=1)
         return self._now
 
     def _check_finite(self) -> None:
@@ -177,7 +183,7 @@ class Slots:
         self._masked[slot] = given_NA is not None
         mask_NA[...] = True if given_NA is None else given_NA
         free_N = mask_NA.any(axis=1)
-        if np.count_nonzero(free_N) == len(free_N):
+        if np.count_nonzero(free_N) == len(free_N) or not self.spec.discrete:
             return
         if not over:
             whom = f" agent {free_N.argmin()}" * (self.spec.n_agents > 1)

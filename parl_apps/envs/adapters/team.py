@@ -23,7 +23,12 @@ class Team:
     """Every possible agent has a row, padded with zeros to the largest observation and action."""
 
     def __init__(
-        self, game: str, agents: Sequence[Any], observations: Sequence[Any], actions: Sequence[Any]
+        self,
+        game: str,
+        agents: Sequence[Any],
+        observations: Sequence[Any],
+        actions: Sequence[Any],
+        input_layout: int = 2,
     ) -> None:
         self.agents = list(agents)
         self._keyed = [isinstance(space, spaces.Dict) for space in observations]
@@ -38,8 +43,10 @@ class Team:
         self.n_actions = max(each.size for each in self._actions)
         self._rescales = len(set(bounds)) > 1
         self.bounds = ((-1.0,) * self.n_actions, (1.0,) * self.n_actions) if self._rescales else bounds[0]
-        # DDPG's one actor must tell unlike agents apart. QMIX adds the agent's index by itself.
-        unlike = self.bounds is not None and (self._rescales or len(set(sizes)) > 1)
+        kinds = [(size, each.size, each.bounds) for size, each in zip(sizes, self._actions, strict=True)]
+        self.kind_N = tuple(map(kinds.index, kinds)) if input_layout > 1 and len(set(kinds)) > 1 else ()
+        # In the first layout DDPG had one actor and no ids, so the observation told unlike agents apart.
+        unlike = input_layout == 1 and self.bounds is not None and (self._rescales or len(set(sizes)) > 1)
         identity_NI = np.eye(len(agents), len(agents) * unlike)
         self.blank_NO = np.hstack([np.zeros((len(agents), max(sizes))), identity_NI]).astype(np.float32)
 
@@ -50,19 +57,19 @@ class Team:
             action = low_A + (action[: actions.size] + 1) / 2 * (high_A - low_A)
         return actions.native(action)
 
-    def rows(self, seen: Mapping[int, tuple[Any, Any]]) -> tuple[Array, Array | None]:
+    def rows(self, seen: Mapping[int, tuple[Any, Any]]) -> tuple[Array, Array]:
         """`obs_NO` and `mask_NA`, from the observation and mask of each row that is present.
 
-        An absent agent sees zeros and has only action 0.
+        An absent agent sees zeros and has only action 0; where actions are continuous, none.
         """
         obs_NO, mask_NA = self.blank_NO.copy(), np.zeros((len(self.agents), self.n_actions), np.bool_)
-        mask_NA[:, 0] = True
+        mask_NA[:, 0] = self.bounds is None
         for row, (obs, mask) in seen.items():
             if not self._keyed[row] and isinstance(obs, dict) and obs.keys() == {"observation", MASK}:
                 obs = obs["observation"]  # Such games often declare the space of this part alone.
             obs_NO[row, : self._readers[row].size] = self._readers[row].read(obs)
             mask_NA[row, : self._actions[row].size] = self._allowed(row, mask)
-        return obs_NO, None if self.bounds else mask_NA
+        return obs_NO, mask_NA
 
     def _allowed(self, row: int, mask: Any) -> Any:
         if mask is None:

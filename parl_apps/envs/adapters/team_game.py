@@ -63,5 +63,6 @@ def plan_team(
         "n_actions": team.n_actions,
         "action_bounds": team.bounds,
         "state_size": state[1] if state else team.blank_NO.size,
+        "kind_N": team.kind_N,
     }
-    return Plan(layout, own_limit, partial(game_class, constructor.name, team, state))
+    return Plan(layout, own_limit, partial(game_class, constructor.name, team, state), agents=team.agents)

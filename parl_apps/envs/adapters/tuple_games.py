@@ -58,5 +58,5 @@ class TupleGame(TeamGame):
 def plan_for(constructor: Constructor, sample: Any, own_limit: Any) -> Plan:
     conventions.reset_answer(constructor.name, sample.reset(seed=0), first=True)
     observations, actions = sample.observation_space, sample.action_space
-    team = Team(constructor.name, range(len(actions)), observations, actions)
+    team = Team(constructor.name, range(len(actions)), observations, actions, constructor.game.input_layout)
     return plan_team(constructor, sample, team, TupleGame, own_limit)

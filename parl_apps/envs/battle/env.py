@@ -12,8 +12,8 @@ from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
 from parl_apps.envs.battle.reward import return_range, reward_of
 from parl_apps.envs.battle.terrain import load_terrain, terrain_rows
-from parl_apps.envs.battle.units import BATTLE, LOOPS_PER_STEP, NO_OP, NOBODY, UNIT
-from parl_apps.envs.contract import Array, EnvSpec, Flags, Seeds, Snapshot, Step
+from parl_apps.envs.battle.units import BATTLE, FIRST_TARGET, HEAL, LOOPS_PER_STEP, NO_OP, NOBODY, UNIT
+from parl_apps.envs.contract import Array, Entities, EnvSpec, Flags, Seeds, Snapshot, Step
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 
@@ -96,7 +96,17 @@ class BattleEnv:
             return_range=returns,
             steps_per_second=6.0,
             hint=f"For the real StarCraft II, use --env {real}.",
+            entities=self._entities(),
         )
+
+    def _entities(self) -> Entities | None:
+        layout, types = self.layout, self._lineup.ally_types
+        if layout.healers and not layout.type_bits:
+            return None
+        healer_bits = np.unique(types["type_bit"][types["weapon"] == HEAL]).tolist()
+        columns = tuple(layout.obs_size - layout.type_bits + bit for bit in healer_bits)
+        rows = (5 + shields + layout.type_bits for shields in (layout.enemy_shields, layout.ally_shields))
+        return Entities(4, layout.n_enemies, next(rows), next(rows), FIRST_TARGET, columns)
 
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
         # Kernels check no bounds, so a wrong shape must stop here.

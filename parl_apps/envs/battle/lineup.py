@@ -129,6 +129,7 @@ class FixedLineup:
         allies, enemies = self.units[:n_allies], self.units[n_allies:]
         _set_type_bits(allies, _kinds(battle_map.type_bits, roster))
         _set_type_bits(enemies, _kinds(battle_map.enemy_type_bits or battle_map.type_bits, roster))
+        self.ally_types = allies
         self.layout = _layout(allies, enemies, n_allies, len(enemies), battle_map)
         self.goal_span_2 = np.zeros(2)
         if battle_map.goal is None:
@@ -150,7 +151,9 @@ class RandomLineup:
     def __init__(self, teams: RandomTeams, terrain_1: Array) -> None:
         self._teams, self._terrain = teams, terrain_1
         self.goal_span_2 = np.zeros(2)
-        self._types = types = fresh_units(teams.roster)[_kinds(teams.type_bits, teams.roster)]
+        self.ally_types = self._types = types = fresh_units(teams.roster)[
+            _kinds(teams.type_bits, teams.roster)
+        ]
         types["type_bit"], types["hunts"] = range(len(types)), LOCKS_ON
         self.layout = _layout(types, types, teams.n_allies, teams.n_enemies, teams)
 

@@ -9,7 +9,7 @@ from parl_apps.nets.fused.mlp import FusedMLP
 from parl_apps.nets.trainable import Trainable
 from parl_apps.replay.transitions import TransitionBatch
 
-MIRRORS = "249026b2"
+MIRRORS = "56f721ce"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 

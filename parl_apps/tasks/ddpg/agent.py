@@ -10,6 +10,7 @@ from parl_apps.nets.fused import ddpg as fused
 from parl_apps.nets.tensors import parameter_views
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.buffers import transition_replay
 from parl_apps.tasks.building import check_signature, make_algorithm, shaped
 from parl_apps.tasks.contract import Behaviour, Extras
 from parl_apps.tasks.ddpg.algorithm import DDPG
@@ -21,7 +22,7 @@ from parl_apps.tasks.metrics import Metrics
 
 
 class DDPGBehaviour(Behaviour):
-    """A game's agents share the actor. Each one's memory is its own noise, less the mean."""
+    """Each agent's memory is its own noise, less the mean."""
 
     def __init__(self, settings: DDPGSettings, spec: EnvSpec, whole: parl.Model | None = None) -> None:
         whole = build_model(settings, spec, with_critic=False) if whole is None else whole
@@ -29,7 +30,8 @@ class DDPGBehaviour(Behaviour):
         self.model, self.memory_size, self.bounds = whole.actor_model, spec.n_actions, ActionBounds(spec)
         self._policy, self._owner, self._settings = whole.policy, f"model {settings.model}", settings
         check_signature(self._owner, "policy", self._policy, "obs")
-        can_fuse = not (settings.model or obstacle(self.model, Actor, fused.MIRRORS))
+        self.inputs = settings.inputs(spec)
+        can_fuse = not (settings.model or len(spec.groups) > 1 or obstacle(self.model, Actor, fused.MIRRORS))
         self._unit_actions = checked_on_first_use(
             self._forward, fused.actions(parameter_views(self.model)) if can_fuse else None
         )
@@ -43,12 +45,15 @@ class DDPGBehaviour(Behaviour):
             return self._call(paddle.to_tensor(obs_BO)).numpy()
 
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
-        return self._call(obs_ENO.flatten(0, 1)).reshape([*obs_ENO.shape[:2], -1])
+        input_BI = obs_ENO.flatten(0, 1)
+        if self.inputs.agent_id:
+            input_BI = paddle.concat([input_BI, paddle.eye(obs_ENO.shape[1]).tile([len(obs_ENO), 1])], axis=1)
+        return self._call(input_BI).reshape([*obs_ENO.shape[:2], -1])
 
     def act(
         self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float | None
     ) -> tuple[Array, Floats, Extras]:
-        obs_BO = step.obs_ENO.reshape(-1, step.obs_ENO.shape[-1]).astype(np.float32, copy=False)
+        obs_BO = self.inputs.rows(step.obs_ENO)
         unit_ENA, settings = self._unit_actions(obs_BO).reshape(*step.obs_ENO.shape[:2], -1), self._settings
         if exploration is not None:
             kick_ENA = settings.noise_sigma * rng.standard_normal(memory_ENM.shape, np.float32)
@@ -57,7 +62,7 @@ class DDPGBehaviour(Behaviour):
         return self.bounds.from_unit(unit_ENA), memory_ENM, {}
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
-        return Bounded(self.model, self.bounds), {"obs": spec.obs_shape}
+        return Bounded(self.model, self.bounds), {"obs": (self.inputs.size,)}
 
 
 class DDPGAgent(ReplayLearner):
@@ -66,8 +71,14 @@ class DDPGAgent(ReplayLearner):
 
     def __init__(self, settings: DDPGSettings, spec: EnvSpec) -> None:
         algorithm = make_algorithm(DDPG, build_model(settings, spec), settings, spec)
-        super().__init__(DDPGBehaviour(settings, spec, algorithm.model), settings, spec, algorithm)
+        replay = transition_replay(settings, spec, whole_steps=settings.critic == "central")
+        super().__init__(DDPGBehaviour(settings, spec, algorithm.model), settings, spec, algorithm, replay)
 
     def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> Metrics:
         batch = replace(batch, action_B=self.behaviour.bounds.to_unit(batch.action_B))
-        return self.alg.learn(batch.as_network_input(self.settings.obs_noise, rng), rng)
+        batch = batch.as_network_input(self.settings.obs_noise, rng)
+        if self.behaviour.inputs.agent_id:
+            id_BN = np.eye(self.spec.n_agents, dtype=np.float32)[batch.agent_B]
+            obs_BO, next_obs_BO = (np.hstack([obs, id_BN]) for obs in (batch.obs_BO, batch.next_obs_BO))
+            batch = replace(batch, obs_BO=obs_BO, next_obs_BO=next_obs_BO)
+        return self.alg.learn(batch, rng)

@@ -47,7 +47,10 @@ class DDPG(Algorithm):
         self.critic = Trainable(model.critic_model, settings, target=target.critic_model)
         options: dict[str, Any] = {"n_critics": settings.n_critics, "action_penalty": settings.action_penalty}
         self.fusion = Fusion(
-            self._own_obstacle(DDPG) or obstacle(model, ActorCritic, fused.MIRRORS),
+            self._own_obstacle(DDPG)
+            or ("the critic is central" if settings.critic == "central" else None)
+            or ("groups of agents have their own weights" if len(spec.groups) > 1 else None)
+            or obstacle(model, ActorCritic, fused.MIRRORS),
             lambda: fused.FusedDDPG(self.actor, self.critic, **options),
         )
 
@@ -58,14 +61,26 @@ class DDPG(Algorithm):
         shape = obs_BO.shape[0], self.settings.n_critics
         return shaped(self._owner("model"), "value", q_BK, "[batch, critics]", *shape)
 
+    def view(self, obs_BO: paddle.Tensor, action_BA: paddle.Tensor) -> paddle.Tensor:
+        """What the critic sees besides the agent's action. A central one also sees every agent's observation
+        and the others' actions; its batches hold whole steps, an agent a row."""
+        if self.settings.critic == "local":
+            return obs_BO
+        assert self.spec is not None
+        n_agents, n_obs, n_actions = self.spec.n_agents, self.spec.obs_shape[0], self.spec.n_actions
+        all_obs = obs_BO[:, :n_obs].reshape([-1, 1, n_agents * n_obs]).tile([1, n_agents, 1])
+        others = action_BA.reshape([-1, 1, n_agents, n_actions]) * (1 - paddle.eye(n_agents)).unsqueeze(2)
+        return paddle.concat([all_obs.flatten(0, 1), others.reshape([len(obs_BO), -1]), obs_BO], axis=1)
+
     def values(self, batch: Tensors) -> Values:
         with paddle.no_grad():
             next_action_BA = self.target_model.policy(batch.next_obs_BO)
             if batch.target_noise_BA is not None:
                 next_action_BA = (next_action_BA + batch.target_noise_BA).clip(-1, 1)
-            next_q_B = self.q(self.target_model, batch.next_obs_BO, next_action_BA).min(axis=1)
+            next_view = self.view(batch.next_obs_BO, next_action_BA)
+            next_q_B = self.q(self.target_model, next_view, next_action_BA).min(axis=1)
         with training_mode(self.model.critic_model):
-            q_BK = self.q(self.model, batch.obs_BO, batch.action_B)
+            q_BK = self.q(self.model, self.view(batch.obs_BO, batch.action_B), batch.action_B)
         return Values(q_BK, batch.reward_B + batch.discount_B * next_q_B)
 
     def loss(self, batch: Tensors, values: Values) -> Loss:
@@ -76,7 +91,7 @@ class DDPG(Algorithm):
     def actor_loss(self, batch: Tensors) -> Loss:
         obs_BO, actor = batch.obs_BO, self.model.actor_model
         with training_mode(actor):
-            q_B = self.q(self.model, obs_BO, self.model.policy(obs_BO))[:, 0]
+            q_B = self.q(self.model, self.view(obs_BO, batch.action_B), self.model.policy(obs_BO))[:, 0]
         before_tanh_BA = actor.before_tanh(obs_BO) if isinstance(actor, Actor) else paddle.zeros([1, 1])
         return actor_loss(q_B, before_tanh_BA, action_penalty=self.settings.action_penalty), {}
 

@@ -1,11 +1,13 @@
 """The actor and its critics. Actions run from -1 to 1 here; the agent maps them to the game's bounds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.nets.dense import MLP
+from parl_apps.nets.grouped import Grouped
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.building import own_layer
@@ -15,16 +17,23 @@ LAST_LAYER_BOUND = 3e-3
 """First actions and values are near zero (Lillicrap et al. 2016)."""
 
 
-def _layers(sizes: Sequence[int], rng: np.random.Generator) -> MLP:
+Groups = Sequence[Sequence[int]]
+
+
+def _layers(
+    sizes: Sequence[int], rng: np.random.Generator, groups: Groups, n_after: int = 0
+) -> paddle.nn.Layer:
+    if len(groups) > 1:
+        return Grouped([_layers(sizes, rng, ()) for _ in groups], groups, n_after)
     layers = MLP(sizes, rng=rng)
     draw_weights(layers.last, LAST_LAYER_BOUND, rng)
     return layers
 
 
 class Actor(parl.Model):
-    def __init__(self, sizes: Sequence[int], rng: np.random.Generator) -> None:
+    def __init__(self, sizes: Sequence[int], rng: np.random.Generator, groups: Groups = ()) -> None:
         super().__init__()
-        self.layers = _layers(sizes, rng)
+        self.layers = _layers(sizes, rng, groups)
 
     def before_tanh(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
         return self.layers(obs_BO)
@@ -36,9 +45,13 @@ class Actor(parl.Model):
 class Critic(parl.Model):
     """`K` separate networks over observation and action side by side: one for DDPG, two for TD3."""
 
-    def __init__(self, sizes: Sequence[int], n_networks: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, sizes: Sequence[int], n_networks: int, rng: np.random.Generator, groups: Groups, n_actions: int
+    ) -> None:
         super().__init__()
-        self.networks = paddle.nn.LayerList([_layers(sizes, rng) for _ in range(n_networks)])
+        self.networks = paddle.nn.LayerList(
+            [_layers(sizes, rng, groups, n_actions) for _ in range(n_networks)]
+        )
 
     def forward(self, obs_BO: paddle.Tensor, action_BA: paddle.Tensor) -> paddle.Tensor:
         """Values, `[B, K]`."""
@@ -57,10 +70,14 @@ class ActorCritic(parl.Model):
         *,
         n_critics: int,
         rng: np.random.Generator,
+        groups: Groups = (),
+        n_shared: int = 0,
     ) -> None:
+        """A central critic reads `n_shared` values ahead of the observation."""
         super().__init__()
-        self.actor_model = Actor([obs_size, *hidden_sizes, n_actions], rng)
-        self.critic_model = Critic([obs_size + n_actions, *hidden_sizes, 1], n_critics, rng)
+        self.actor_model = Actor([obs_size, *hidden_sizes, n_actions], rng, groups)
+        sizes = [n_shared + obs_size + n_actions, *hidden_sizes, 1]
+        self.critic_model = Critic(sizes, n_critics, rng, groups, n_actions)
 
     def policy(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
         return self.actor_model(obs_BO)
@@ -76,8 +93,13 @@ class ActorCritic(parl.Model):
 
 
 def build_model(settings: DDPGSettings, spec: EnvSpec, *, with_critic: bool = True) -> parl.Model:
-    own = own_layer("model", settings, spec, needs=("actor_model", "critic_model", "policy", "value"))
+    inputs = settings.inputs(spec)
+    own = own_layer(
+        "model", settings, inputs.as_observed, needs=("actor_model", "critic_model", "policy", "value")
+    )
     if own is not None:
         return own
     rng, n_critics = np.random.default_rng(settings.seed), settings.n_critics * with_critic
-    return ActorCritic(spec.obs_shape[0], spec.n_actions, settings.hidden_sizes, n_critics=n_critics, rng=rng)
+    n_shared = spec.n_agents * (inputs.n_obs + spec.n_actions) * (settings.critic == "central")
+    options: dict[str, Any] = {"n_critics": n_critics, "groups": spec.groups, "n_shared": n_shared}
+    return ActorCritic(inputs.size, spec.n_actions, settings.hidden_sizes, rng=rng, **options)

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.lookup import is_python_game
 from parl_apps.errors import UserError
 from parl_apps.settings import Fraction, PositiveCount
+from parl_apps.tasks.inputs import Inputs
 from parl_apps.tasks.settings import OwnParts, TransitionSettings
 
 _UPDATE_RHYTHM = {"update_freq": 20.0, "nb_updates": 10.0}
@@ -40,7 +43,7 @@ class DDPGSettings(OwnParts, TransitionSettings):
             "Make so many updates for every --update-freq environment steps (20 unless given).",
         ),
     }
-    architecture: ClassVar[tuple[str, ...]] = ("model", "hidden_sizes", "td3")
+    architecture: ClassVar[tuple[str, ...]] = ("model", "hidden_sizes", "td3", "critic", "obs_agent_id")
 
     env: str = "tennis"
     env_steps_per_update: PositiveFloat = 2.0
@@ -50,6 +53,10 @@ class DDPGSettings(OwnParts, TransitionSettings):
     exploration_steps: PositiveCount | None = None
     exploration_decay_per_update: NonNegativeFloat | None = 1e-5
 
+    critic: Literal["local", "central"] = "local"
+    """What values are judged from: the agent's own observation and action, or all agents' (MADDPG)."""
+    obs_agent_id: bool | None = None
+    """Tell each agent its number; by default in Python games. Agents that differ are always told."""
     actor_lr_scale: PositiveFloat = 1.0
     """The actor's learning rate as a multiple of --lr, which is the critic's."""
     tau: Annotated[Fraction, Field(gt=0)] = 0.005
@@ -88,6 +95,19 @@ class DDPGSettings(OwnParts, TransitionSettings):
                 raise ValueError("--deterministic learns on the CPU; drop it or --device gpu")
             object.__setattr__(self, "device", "cpu")
         return self
+
+    def fitted_to(self, spec: EnvSpec) -> Any:
+        if self.critic == "central" and spec.n_agents == 1:
+            raise UserError(f"--critic central is for several agents, and {spec.name} has one; drop it")
+        if self.critic == "central" and self.model:
+            raise UserError("--critic central needs the stock model, whose critic reads all agents; drop one")
+        return self
+
+    def inputs(self, spec: EnvSpec) -> Inputs:
+        # Tennis's rackets see mirrored courts, and a user's own model may count on the observation's size.
+        by_default = is_python_game(self.env) and self.input_layout > 1 and not self.model
+        wanted = by_default if self.obs_agent_id is None else self.obs_agent_id
+        return Inputs(spec, False, spec.n_agents > 1 and (wanted or len(spec.groups) > 1))
 
     @property
     def n_critics(self) -> int:

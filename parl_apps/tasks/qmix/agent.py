@@ -18,10 +18,11 @@ from parl_apps.tasks.contract import Behaviour, Extras
 from parl_apps.tasks.fusion import checked_on_first_use, obstacle
 from parl_apps.tasks.learner import ReplayLearner
 from parl_apps.tasks.metrics import Metrics
-from parl_apps.tasks.qmix.algorithm import QMIX, AgentCall, agent_inputs
+from parl_apps.tasks.qmix.algorithm import QMIX
 from parl_apps.tasks.qmix.model import RecurrentAgent, build_agent_network, build_model
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
-from parl_apps.tasks.qmix.settings import QMIXSettings, input_size
+from parl_apps.tasks.qmix.settings import QMIXSettings
+from parl_apps.tasks.recurrent import AgentCall
 
 
 class _OneStep(paddle.nn.Layer):
@@ -39,8 +40,8 @@ class QMIXBehaviour(Behaviour):
     def __init__(self, settings: QMIXSettings, spec: EnvSpec, model: paddle.nn.Layer | None = None) -> None:
         if model is None:
             model = build_agent_network(settings, spec, np.random.default_rng(settings.seed))
-        self.model, self.memory_size, self._settings = model, model.hidden_size + 1, settings
-        self._call, self._work = AgentCall(f"model {settings.model}", model, spec.n_actions), Workspace()
+        self.model, self.memory_size, self._inputs = model, model.hidden_size + 1, settings.inputs(spec)
+        self._call = AgentCall(f"model {settings.model}", model, spec.n_actions)
         can_fuse = not obstacle(model, RecurrentAgent, fused.MIRRORS)
         self._step = checked_on_first_use(
             self._forward, fused.one_step(parameter_views(model)) if can_fuse else None
@@ -53,9 +54,7 @@ class QMIXBehaviour(Behaviour):
 
     def _arguments(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:
         last_action_EN = memory_ENM[..., -1].astype(np.int64) - 1
-        input_BI = agent_inputs(
-            step.obs_ENO, last_action_EN, step.mask_ENA.shape[2], self._settings, self._work
-        )
+        input_BI = self._inputs.rows(step.obs_ENO, last_action_EN)
         return input_BI, memory_ENM[..., :-1].copy().reshape(len(input_BI), self.memory_size - 1)
 
     def act(
@@ -82,7 +81,7 @@ class QMIXBehaviour(Behaviour):
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
         layer = _OneStep(self.model) if self._call.takes_episodes else self.model
-        return layer, {"inputs": (input_size(spec, self._settings),), "hidden": (self.memory_size - 1,)}
+        return layer, {"inputs": (self._inputs.size,), "hidden": (self.memory_size - 1,)}
 
 
 class QMIXAgent(ReplayLearner):

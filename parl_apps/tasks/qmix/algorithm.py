@@ -3,11 +3,10 @@
 import inspect
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, EnvSpec, Floats
+from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.errors import UserError
 from parl_apps.nets.fused import qmix as fused
 from parl_apps.nets.matmul import Workspace
@@ -17,68 +16,17 @@ from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.algorithm import Algorithm, Loss
-from parl_apps.tasks.building import check_forward, describe, shaped
+from parl_apps.tasks.building import check_forward, shaped
 from parl_apps.tasks.fusion import Fusion, obstacle
 from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.qmix.loss import td_loss
 from parl_apps.tasks.qmix.model import Mixer, NoMixer, QMIXModel, RecurrentAgent, SumMixer, VariedAgent
 from parl_apps.tasks.qmix.settings import QMIXSettings
+from parl_apps.tasks.recurrent import AgentCall
 
 MIXER_INPUTS = ("q_RNA", "action_RN", "mask_RNA", "obs_RNO", "hidden_RNH")
 """What a mixer's `forward` may ask for by name, after its first two arguments."""
 _EPISODES_IN_PROOF = 3
-
-
-def agent_inputs(
-    obs_RNO: Floats, last_action_RN: Array, n_actions: int, settings: QMIXSettings, work: Workspace
-) -> Floats:
-    """A row per agent: observation, then if wanted last action one-hot (none if -1) and agent id one-hot."""
-    n_rows, n_agents, n_obs = obs_RNO.shape
-    n_last, n_ids = n_actions * settings.obs_last_action, n_agents * settings.obs_agent_id
-    input_BI = work("inputs", n_rows * n_agents, n_obs + n_last + n_ids)
-    input_RNI = input_BI.reshape(n_rows, n_agents, -1)
-    input_RNI[..., :n_obs] = obs_RNO
-    input_RNI[..., n_obs:] = np.eye(n_agents, n_last + n_ids, n_last, np.float32)
-    if n_last:
-        last_action_B = last_action_RN.ravel()
-        input_BI[np.arange(len(input_BI)), n_obs + last_action_B.clip(0)] = last_action_B >= 0
-    return input_BI
-
-
-class AgentCall:
-    """Calls an agent network, whether it takes whole episodes or only a step at a time."""
-
-    def __init__(self, owner: str, agent: paddle.nn.Layer, n_actions: int) -> None:
-        self._owner, self._agent, self._n_actions = owner, agent, n_actions
-        self.takes_episodes = "first_row_T" in inspect.signature(agent.forward).parameters
-        check_forward(owner, agent, "inputs", "hidden", keywords=["first_row_T"] * self.takes_episodes)
-
-    def __call__(
-        self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
-    ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        packing = {"first_row_T": first_row_T} if self.takes_episodes else {}
-        outputs, owner, n_rows = self._agent(input_BI, hidden_BH, **packing), self._owner, input_BI.shape[0]
-        if not (isinstance(outputs, tuple | list) and len(outputs) == 2):
-            raise UserError(
-                f"{owner}: forward must return (values, hidden), but returned {describe(outputs)}"
-            )
-        return (
-            shaped(owner, "forward", outputs[0], "[rows, actions] first", n_rows, self._n_actions),
-            shaped(owner, "forward", outputs[1], "[rows, hidden_size] second", n_rows, hidden_BH.shape[1]),
-        )
-
-    def unroll(
-        self, input_BI: paddle.Tensor, first_row_T: Array, *, by_steps: bool = False
-    ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        hidden_BH = paddle.zeros([int(first_row_T[1]), self._agent.hidden_size])
-        if self.takes_episodes and not by_steps:
-            return self(input_BI, hidden_BH, first_row_T)
-        outputs = []
-        for start, stop in pairwise(first_row_T.tolist()):
-            outputs.append(self(input_BI[start:stop], hidden_BH[: stop - start]))
-            hidden_BH = outputs[-1][1]
-        q_BA, hidden_BH = map(paddle.concat, zip(*outputs, strict=True))
-        return q_BA, hidden_BH
 
 
 @dataclass(frozen=True)
@@ -115,12 +63,14 @@ class QMIX(Algorithm):
                     f"{', '.join(MIXER_INPUTS)}, but asks for {p.name}"
                 )
         check_forward(self._owner("mixer"), model.mixer, "q_RN", "state_RS", keywords=self._mixer_inputs)
-        self._work, self._checks = Workspace(), _AgentChecks()
+        self._work, self._checks, self._layout = Workspace(), _AgentChecks(), settings.inputs(spec)
 
         options = settings.model_dump(include={"mixer", "double_q", "gamma", "td_lambda"})
         self.fusion = Fusion(
             self._own_obstacle(QMIX)
             or ("the agent has no GRU, or a layer norm" if type(model.agent) is VariedAgent else None)
+            or ("it is the entity network" if settings.agent == "entity" else None)
+            or ("the mixer is QPLEX" if settings.mixer == "qplex" else None)
             or obstacle(model.agent, RecurrentAgent, fused.MIRRORS)
             or (None if type(model.mixer) in (Mixer, SumMixer, NoMixer) else "the mixer is your own"),
             lambda: fused.FusedQMIX(self.network, **options),
@@ -182,13 +132,14 @@ class QMIX(Algorithm):
 
     def _inputs(self, batch: EpisodeBatch) -> Floats:
         last_action_RN = np.where(batch.previous_R[:, None] < 0, -1, batch.action_RN[batch.previous_R])
-        return agent_inputs(batch.obs_RNO, last_action_RN, batch.mask_RNA.shape[2], self.settings, self._work)
+        out = self._work("inputs", last_action_RN.size, self._layout.size)
+        return self._layout.rows(batch.obs_RNO, last_action_RN, out)
 
-    def _unroll(
-        self, agent: AgentCall, batch: Tensors, *, by_steps: bool = False
-    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+    def _unroll(self, agent: AgentCall, batch: Tensors) -> tuple[paddle.Tensor, paddle.Tensor]:
         agents = batch.arrays.action_RN.shape
-        outputs = agent.unroll(batch.input_BI, batch.arrays.first_row_T * agents[1], by_steps=by_steps)
+        first_row_T = batch.arrays.first_row_T * agents[1]
+        start_BH = paddle.zeros([int(first_row_T[1]), self.model.agent.hidden_size])
+        outputs = agent.unroll(batch.input_BI, start_BH, first_row_T)
         q_RNA, hidden_RNH = (output.reshape([*agents, output.shape[1]]) for output in outputs)
         return q_RNA, hidden_RNH
 
@@ -201,18 +152,8 @@ class QMIX(Algorithm):
         return acting_RNA
 
     def check_episodes_equal_steps(self, batch: EpisodeBatch) -> None:
-        """Agents act a step at a time, so a network that computes otherwise over episodes learns in vain."""
-        tensors = Tensors(batch, input_BI=self._inputs(batch))
-        with paddle.no_grad():
-            whole, stepped = (
-                self._unroll(self._agent, tensors, by_steps=b)[0].numpy() for b in (False, True)
-            )
-        if not np.allclose(whole, stepped, rtol=1e-2, atol=1e-3 * np.abs(stepped).max(), equal_nan=True):
-            raise UserError(
-                f"{self._owner('model')}: forward gives other values for whole episodes than a step at "
-                f"a time; "
-                "carry the hidden state only through nets.GRU, or drop the argument first_row_T"
-            )
+        first_row_T = batch.first_row_T * batch.action_RN.shape[1]
+        self._agent.check_episodes_equal_steps(paddle.to_tensor(self._inputs(batch)), first_row_T)
 
 
 @dataclass

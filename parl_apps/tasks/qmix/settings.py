@@ -1,6 +1,6 @@
 """QMIX's settings. The defaults suit a built-in battle that has no preset of its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -8,10 +8,11 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, mod
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_battle
 from parl_apps.settings import Fraction, PositiveCount
-from parl_apps.tasks.settings import OwnParts, ReplaySettings
+from parl_apps.tasks.inputs import Inputs
+from parl_apps.tasks.settings import BattleSettings, OwnParts, ReplaySettings
 
 _Width = Annotated[PositiveCount, Field(le=2048)]
-MIXERS = ("qmix", "vdn", "none")
+MIXERS = ("qmix", "qplex", "vdn", "none")
 
 
 def _known_mixer(name: str) -> str:
@@ -20,21 +21,13 @@ def _known_mixer(name: str) -> str:
     return name if ":" in name else name.lower()
 
 
-def input_size(spec: EnvSpec, settings: "QMIXSettings | None" = None) -> int:
-    """The agent network reads an observation, then by default its last action and its id, both one-hot."""
-    last_action, agent_id = (settings.obs_last_action, settings.obs_agent_id) if settings else (True, True)
-    return spec.obs_shape[0] + last_action * spec.n_actions + agent_id * spec.n_agents
-
-
-class QMIXSettings(OwnParts, ReplaySettings):
+class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
     code_fields: ClassVar[tuple[str, ...]] = (*OwnParts.code_fields, "mixer")
-    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
-        "scenario": ("env", "battle:{}".format, "A built-in battle map: the same as --env battle:NAME."),
-    }
-
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
+        "agent",
         "mixer",
+        "qplex_heads",
         "rnn_hidden_dim",
         "use_rnn",
         "use_layer_norm",
@@ -83,13 +76,16 @@ class QMIXSettings(OwnParts, ReplaySettings):
     state_last_action: bool = True
     """Leave the agents' last actions in the state that the mixer reads (battles)."""
     mixer: Annotated[str, AfterValidator(_known_mixer)] = "qmix"
-    """How the agents' values make the team's: qmix, vdn (their sum), none (IQL), or your MODULE:CLASS."""
+    """How the agents' values make the team's: qmix, qplex, vdn (their sum), none (IQL) or MODULE:CLASS."""
     mixing_embed_dim: _Width = 32
     """Width of the mixer's hidden layer."""
     hypernet_layers: Annotated[int, Field(ge=1, le=2)] = 2
     """Layers in the hypernetworks that make the mixer's weights: 1 or 2."""
     hypernet_embed_dim: _Width = 64
     """Hidden width of two-layer hypernetworks."""
+
+    qplex_heads: Annotated[PositiveCount, Field(le=64)] = 4
+    """Heads whose sum weighs each agent's advantage (with --mixer qplex)."""
 
     double_q: bool = True
     """Let the online network choose the actions that the target network values."""
@@ -106,6 +102,9 @@ class QMIXSettings(OwnParts, ReplaySettings):
     reward_scalarisation: Literal["mean", "sum"] = "mean"
     """How the agents' rewards make the one that is learned from. Scores are always of the mean."""
 
+    def inputs(self, spec: EnvSpec) -> Inputs:
+        return Inputs(spec, self.obs_last_action, self.obs_agent_id)
+
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """A pace in steps that is given takes the place of a preset's pace in episodes."""
@@ -116,4 +115,6 @@ class QMIXSettings(OwnParts, ReplaySettings):
     def _check_state(self) -> "QMIXSettings":
         if not (self.state_last_action or is_battle(self.env)):
             raise ValueError(f"--no-state-last-action has no effect on {self.env}; it is for battles")
+        if self.agent == "entity" and self.use_layer_norm:
+            raise ValueError("--agent entity has no layer norm; drop --use-layer-norm")
         return self

@@ -15,6 +15,11 @@ class TASK(Task):
     acting_part = "agent"
 
     def misfit(self, spec: EnvSpec) -> str | None:
+        if spec.side_N:
+            sides = " against ".join(dict.fromkeys(spec.side_N))
+            return (
+                f"its agents are rivals ({sides}; --sides says otherwise), and qmix learns one team's reward"
+            )
         if not spec.discrete:
             return "its actions are continuous"
         if spec.pixels:

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
-from parl_apps.nets.matmul import Workspace
 from parl_apps.policies.evaluate import evaluate
 from parl_apps.runs.policy_file import PolicyFile
-from parl_apps.tasks.qmix.algorithm import agent_inputs
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings
 from parl_apps.training.train import resume, train
@@ -28,7 +27,9 @@ from tests.tasks.qmix.test_learning import last_step_pays
 )
 def test_the_inputs_on_paper(last_action, agent_id, expected):
     settings = QMIXSettings(obs_last_action=last_action, obs_agent_id=agent_id)
-    inputs = agent_inputs(np.float32([[[7], [8]]]), np.array([[2, -1]]), 3, settings, Workspace())
+    inputs = settings.inputs(EnvSpec("", "", 2, (1,), 3, 1)).rows(
+        np.float32([[[7], [8]]]), np.array([[2, -1]])
+    )
     assert inputs.tolist() == expected
 
 

@@ -9,7 +9,7 @@ from parl_apps.envs.adapters.slots import Slots
 from parl_apps.envs.adapters.starcraft.game import StarCraftGame
 from parl_apps.envs.adapters.starcraft.host import Scenario
 from parl_apps.envs.adapters.starcraft.install import game_problem, install_command, package_problem
-from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.contract import Entities, EnvSpec
 from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
 from parl_apps.errors import UserError
 from parl_apps.runtime.watchdog import patience
@@ -47,6 +47,14 @@ def _replay_folder(path: str | None) -> Path | None:
     return folder
 
 
+def _entities(env: Any, obs_size: int) -> Entities:
+    """In both packages the medivac's is the last type bit, which ends an observation."""
+    (n_enemies, enemy_size), (_, ally_size) = env.get_obs_enemy_feats_size(), env.get_obs_ally_feats_size()
+    healer_columns = (obs_size - 1,) * (env.map_type in ("MMM", "terran_gen"))
+    first_enemy, first_target = env.get_obs_move_feats_size(), env.n_actions_no_attack
+    return Entities(first_enemy, n_enemies, enemy_size, ally_size, first_target, healer_columns)
+
+
 def open_battles(
     name: str, scenario: Scenario, map_file: str, n_envs: int, game: GameSettings, training: bool
 ) -> Slots:
@@ -54,7 +62,8 @@ def open_battles(
     # Our defaults are the packages' own.
     rewards = game.model_dump(include=set(REWARD_OPTIONS), exclude_defaults=True)
     scenario = replace(scenario, options=scenario.options | rewards)
-    sizes = scenario.build().get_env_info()
+    sample = scenario.build()
+    sizes = sample.get_env_info()
     spec = EnvSpec(
         name=f"{scenario.package}:{name}",
         title=f"{name} in StarCraft II ({scenario.package}, difficulty {game.difficulty})",
@@ -65,6 +74,7 @@ def open_battles(
         state_size=int(sizes["state_shape"]),
         headline="win_rate",
         external=True,
+        entities=_entities(sample, int(sizes["obs_shape"])),
     )
     replay_folder = None if training else _replay_folder(game.sc2_replay_dir)
     games = [StarCraftGame(scenario, spec.max_steps, replay_folder) for _ in range(n_envs)]

@@ -59,6 +59,17 @@ class StarCraft2Env:
         sizes = {"state_shape": self.state_size, "obs_shape": self.obs_size, "n_actions": self.n_actions}
         return sizes | {"n_agents": self.n_agents, "episode_limit": self.episode_limit}
 
+    map_type, n_actions_no_attack = "marines", 6
+
+    def get_obs_move_feats_size(self):
+        return 4
+
+    def get_obs_enemy_feats_size(self):
+        return 3, 5
+
+    def get_obs_ally_feats_size(self):
+        return 2, 5
+
     def _launch(self):
         if _fault("launch"):
             raise ConnectionError("Failed to connect to the SC2 websocket. Is it up?")

@@ -53,7 +53,7 @@ class Settings(BaseModel):
         if isinstance(value, Path) or (get_origin(annotation) is Literal and isinstance(value, int)):
             value = str(value)
         if not isinstance(value, str):
-            return value
+            return [value] if get_origin(annotation) is tuple and type(value) is int else value
         if type(None) in get_args(annotation) and value.lower() in ("", "~", "null", "none"):
             return None
         if annotation in (int, int | None) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):

@@ -84,7 +84,7 @@ def test_qmix_refuses_rivals_and_names_an_algorithm_for_them():
         train("qmix", env=Table, env_args={"pays": "zero sum"})
 
 
-SMALL = {"actors": 0, "envs_per_actor": 8, "round_steps": 10, "hidden_sizes": 16, "gamma": 0, "lr": 0.01}
+SMALL = {"actors": 0, "envs_per_actor": 8, "round_steps": 10, "hidden_sizes": "16", "gamma": 0, "lr": 0.01}
 SMALL |= {"test_episodes": 2, "final_episodes": 2, "env": Table}
 DDPG = {
     "steps": 1200,

@@ -20,7 +20,14 @@ T = lambda values: paddle.to_tensor(np.float32(values))  # noqa: E731
 
 
 def trained(env, n_rounds, noise=0.0, **values):
-    small = {"hidden_sizes": 16, "lr": 0.01, "optimizer": "adam", "gamma": 0.5, "minibatches": 1, "epochs": 3}
+    small = {
+        "hidden_sizes": "16",
+        "lr": 0.01,
+        "optimizer": "adam",
+        "gamma": 0.5,
+        "minibatches": 1,
+        "epochs": 3,
+    }
     agent, rng = build(TASK, env.spec, **small | values, envs_per_actor=env.n_slots), np.random.default_rng(0)
     collector, reports = Collector(env, env.n_slots, agent.behaviour.memory_size), []
     for _ in range(n_rounds):
@@ -69,11 +76,11 @@ def test_the_value_loss_on_paper():
 
 def test_the_distributions_count_only_what_is_available():
     log_prob, entropy = categorical(T([[0, 50, math.log(3)]]), T([[1, 0, 1]]), T([[0, 0, 1]]))
-    assert float(log_prob) == pytest.approx(math.log(0.75))
-    assert float(entropy) == pytest.approx(-0.25 * math.log(0.25) - 0.75 * math.log(0.75))
+    assert log_prob.item() == pytest.approx(math.log(0.75))
+    assert entropy.item() == pytest.approx(-0.25 * math.log(0.25) - 0.75 * math.log(0.75))
     log_prob, entropy = gaussian(T([[1, 0]]), T([math.log(2), 7]), T([[1, 0]]), T([[5, 9]]))
-    assert float(log_prob) == pytest.approx(-2 - math.log(2 * math.tau**0.5))
-    assert float(entropy) == pytest.approx(math.log(2 * (math.tau * math.e) ** 0.5))
+    assert log_prob.item() == pytest.approx(-2 - math.log(2 * math.tau**0.5))
+    assert entropy.item() == pytest.approx(math.log(2 * (math.tau * math.e) ** 0.5))
 
 
 def test_sequences_end_at_their_last_wanted_row_and_pack_longest_first():
@@ -119,7 +126,7 @@ def test_actions_are_drawn_by_their_probabilities():
 @pytest.mark.parametrize("critic", ["central", "local"])
 def test_the_last_reward_reaches_the_first_value(critic, cut_short, first_value):
     env = Clock(last_step_pays, n_agents=2, cut_short=cut_short)
-    agent, reports = trained(env, 25, critic=critic, recurrent=False)
+    agent, reports = trained(env, 25, critic=critic, recurrent=False, lr_decay=0.1, lr=0.03)
     model, step = agent.model.critic, env.first_step()
     own = agent.behaviour.inputs(step.obs_ENO[:1], np.zeros((1, 2, 0), "f"))
     shared = np.tile(step.obs_ENO[0].ravel(), (2, 1))[:, : model.n_shared]

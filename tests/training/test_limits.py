@@ -1,0 +1,111 @@
+import json
+import re
+import resource
+
+import psutil
+import pytest
+
+from parl_apps.errors import UserError
+from parl_apps.policies.evaluate import evaluate
+from parl_apps.rollout import pool
+from parl_apps.runtime.memory import addressable_bytes
+from parl_apps.training import memory
+from parl_apps.training.limits import LIMITS
+from parl_apps.training.plan import Plan
+from parl_apps.training.train import train
+from tests.short_runs import REPOSITORY
+
+
+@pytest.fixture(autouse=True)
+def on_a_machine_of_8_gb(monkeypatch):
+    for module in (memory, pool):
+        monkeypatch.setattr(module, "available_bytes", lambda: 8 * 10**9)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        *(
+            ({name: limit + 1}, f"--{name.replace('_', '-')} .* limit of {limit:,}")
+            for name, limit in LIMITS.items()
+        ),
+        ({"actors": 200}, "--actors 200 is over the limit"),
+        ({"actors": 40}, "40 actors need 16.0 GB"),
+        ({"env_steps_per_update": 1e-9}, "--env-steps-per-update is under"),
+        ({"env": "gym:CartPole-v1", "envs_per_actor": 5000}, "5,000 copies"),
+        (
+            {"env": "gym:CartPole-v1", "env_args": {"render_mode": "x" * 70_000}},
+            "env_args takes config.yaml over",
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_a_size_past_its_limit_is_named_and_nothing_is_left(flags, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        train("dqn", output=tmp_path / "run", **flags)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_evaluation_has_a_limit():
+    with pytest.raises(UserError, match=r"episodes.*1000000"):
+        evaluate("random", env="paddle", episodes="1e9")
+
+
+def test_the_manual_states_each_limit():
+    rows = (REPOSITORY / "docs" / "limits.md").read_text().splitlines()
+    for name, limit in LIMITS.items():
+        assert any(f"--{name.replace('_', '-')}`" in row and f"{limit:,}" in row for row in rows), name
+
+
+def mends(task, flags):
+    """Each way out that the refusal offers."""
+    with pytest.raises(UserError, match="is available; lower") as refusal:
+        Plan.new(task, None, flags)
+    ways = str(refusal.value).partition("; lower ")[2].split(", or else ")
+    return [
+        {flag.replace("-", "_"): value.strip() for flag, value in re.findall(r"--(\S+) to ([\d ]+)", way)}
+        for way in ways
+    ]
+
+
+@pytest.mark.parametrize(
+    ("task", "flags", "at_fault"),
+    [
+        ("dqn", {"replay_buffer_size": "1e12", "batch_size": 1024}, {"replay_buffer_size"}),
+        (
+            "dqn",
+            {"replay_buffer_size": "1e12", "memory_warmup_size": "1e12"},
+            {"replay_buffer_size", "memory_warmup_size"},
+        ),
+        ("dqn", {"round_steps": 60_000, "envs_per_actor": 1000}, {"round_steps"}),
+        ("ddpg", {"hidden_sizes": [4096] * 16}, {"hidden_sizes"}),
+        ("qmix", {"batch_size": 100_000, "replay_buffer_size": 10_000}, {"batch_size"}),
+        ("qmix", {"env": "battle:MMM2", "envs_per_actor": 10_000}, {"envs_per_actor"}),
+    ],
+)
+def test_a_run_too_large_is_told_the_settings_at_fault_and_values_that_fit(task, flags, at_fault):
+    (mend,) = mends(task, flags)
+    assert mend.keys() == at_fault
+    assert Plan.new(task, None, flags | mend).memory_bytes < 8e9
+
+
+def test_a_huge_map_is_not_blamed_on_a_small_buffer(tmp_path):
+    sides = {
+        side: [{"unit": "marine", "count": 64, "at": [x, 16]}] for side, x in (("allies", 9), ("enemies", 23))
+    }
+    (tmp_path / "huge.yaml").write_text(json.dumps({"limit": 2000, **sides}))
+    flags = {"env": f"battle:{tmp_path}/huge.yaml", "replay_buffer_size": 32}
+    for mend in mends("qmix", flags):
+        assert "replay_buffer_size" not in mend
+        assert Plan.new("qmix", None, flags | mend).memory_bytes < 8e9
+
+
+def test_a_cap_on_address_space_counts(monkeypatch):
+    cap = psutil.Process().memory_info().vms + 10**9
+    monkeypatch.setattr(
+        resource,
+        "getrlimit",
+        lambda kind: (cap if kind == resource.RLIMIT_AS else resource.RLIM_INFINITY,) * 2,
+    )
+    assert addressable_bytes() == pytest.approx(1e9, rel=0.2)
+    assert mends("dqn", {"replay_buffer_size": "1e8"})[0].keys() == {"replay_buffer_size"}

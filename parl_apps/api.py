@@ -12,6 +12,7 @@ from parl_apps.experiments.seeds import create_experiment, finish_experiment, is
 from parl_apps.policies.evaluate import Progress, evaluate
 from parl_apps.policies.export import export
 from parl_apps.policies.player import load_policy
+from parl_apps.policies.record import record
 from parl_apps.report.pictures import add_pictures
 from parl_apps.report.video import replay
 from parl_apps.runs.board import serve_board
@@ -58,6 +59,7 @@ __all__ = [
     "export",
     "load_policy",
     "patience",
+    "record",
     "replay",
     "resume",
     "serve_board",

@@ -99,11 +99,13 @@ class ProofPlan:
     def _blank_behaviour(self) -> Behaviour:
         from parl_apps.tasks.building import make_behaviour  # loads Paddle
 
+        if self.recipe.task is None:
+            return self.recipe.behaviour()
         return make_behaviour(find_task(str(self.recipe.task)), self.recipe.settings, self.recipe.spec)
 
     def _check(self) -> None:
         method, spec = self.settings.method, self.spec
-        if self.settings.attack and self.recipe.task is None:
+        if self.settings.attack and not self.recipe.has_network:
             raise UserError(f"--attack follows a network's gradients, and {self.recipe.source} has none")
         if method == "gre":
             if not all(map(math.isfinite, self.score_range)):
@@ -113,7 +115,7 @@ class ProofPlan:
                 )
             return
         chooses_alone = spec.discrete and spec.n_agents == 1 and spec.n_actions > 1
-        if not (chooses_alone and self.recipe.task and self._blank_behaviour().memory_size == 0):
+        if not (chooses_alone and self.recipe.has_network and self._blank_behaviour().memory_size == 0):
             raise UserError(
                 f"--method {method} certifies a network with no memory, such as DQN's, that plays alone "
                 "and has a choice of actions; "

@@ -76,7 +76,8 @@ def _each_sigma(plan: ProofPlan, progress: Progress | None) -> tuple[list[Result
     settings = plan.settings
     method: Any = {"lore": lore, "loact": loact, "gre": gre}[settings.method]
     select_device(settings.device)
-    factory = partial(Sampler, plan.recipe, plan.game, slots_for(plan.spec, plan.episodes))
+    n_envs = 1 if plan.recipe.is_own else slots_for(plan.spec, plan.episodes)
+    factory = partial(Sampler, plan.recipe, plan.game, n_envs)
     results: list[Result] = []
     with (
         suppress(KeyboardInterrupt),

@@ -130,5 +130,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_policy(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s POLICY [FLAGS]"
     parser.add_argument(
-        "policy", metavar="POLICY", help="A run folder, a weights file, `random` or `heuristic`."
+        "policy",
+        metavar="POLICY",
+        help="A run folder, a weights file, python:MODULE:CLASS, `random` or `heuristic`.",
     )

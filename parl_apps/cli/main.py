@@ -24,6 +24,7 @@ COMMANDS = {
     "resume": ("resume", "Go on with a run from its last checkpoint"),
     "eval": ("evaluate", "Score a policy on fresh episodes"),
     "replay": ("replay", "Write an episode as a GIF or an MP4"),
+    "record": ("record", "Write episodes as arrays, for offline learning"),
     "certify": ("certify", "Prove how much return a policy keeps when its observations are attacked"),
     "export": ("export", "Write a run's weights for use elsewhere"),
     "report": ("report", "Compare runs and seeds: figures, tables and one HTML page"),

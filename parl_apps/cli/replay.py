@@ -2,10 +2,9 @@
 
 import argparse
 
-from parl_apps.cli.display import say
+from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_policy, add_settings, given
-from parl_apps.policies.evaluate import PlaySettings
-from parl_apps.report.video import replay
+from parl_apps.report.video import VideoSettings, replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", metavar="FILE", help="A new .gif or .mp4 file; by default a GIF named for the game."
     )
-    add_settings(parser, PlaySettings)
+    add_settings(parser, VideoSettings)
 
 
 def run(args: argparse.Namespace) -> None:
-    say(f"Wrote {replay(args.policy, output=args.output, **given(args))}")
+    with progress_display("replay") as progress:
+        path = replay(args.policy, output=args.output, progress=progress, **given(args))
+    say(f"Wrote {path}")

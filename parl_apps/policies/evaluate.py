@@ -1,19 +1,20 @@
 """Scoring a policy on fresh episodes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from parl_apps.envs.contract import Array, Step, is_rate
+from parl_apps.envs.contract import Array, Seeds, Step, is_rate
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
+from parl_apps.policies.imported.contract import FileSettings
+from parl_apps.policies.own import PolicySource
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
-from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, reported_values, scoring_slots
+from parl_apps.rollout.episodes import Episode, Keep, NoisyPolicy, each_episode, reported_values
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.device import select_device
 from parl_apps.settings import Count, PositiveCount
@@ -23,20 +24,18 @@ Progress = Callable[[float, float, str], None]
 """Told how much is done, of how much, with a few words on how it is going."""
 
 
-class PlaySettings(GameSettings):
+class PlaySettings(FileSettings, GameSettings):
     env: str | None = None  # type: ignore[assignment]
     """The game; by default the one that a run was trained on."""
     seed: Count = 0
     """Decides the episodes, which are never ones that a run trained on."""
-    dqn_type: str | None = None
-    """The layout of a PyTorch Q network, where its keys leave a doubt."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where a network computes; auto takes a GPU if the installed Paddle can."""
 
-    def open(self, policy: str | Path) -> PolicyRecipe:
+    def open(self, policy: PolicySource) -> PolicyRecipe:
         game_options = self.model_dump(include=set(GameSettings.model_fields), exclude_unset=True)
-        recipe = open_policy(policy, game_options, self.dqn_type)
-        if recipe.task is not None or self.device == "gpu":
+        recipe = open_policy(policy, game_options, self)
+        if recipe.has_network or self.device == "gpu":
             select_device(self.device)
         return recipe
 
@@ -70,11 +69,24 @@ def interval_95(values: Array, *, is_rate: bool = False) -> list[float] | None:
     return [max(low, 0.0), min(high, 1.0)] if is_rate else [low, high]
 
 
-def score(
-    recipe: PolicyRecipe, n_episodes: int, seed: int, obs_noise: float = 0.0, progress: Progress | None = None
-) -> dict[str, Any]:
+def evaluation_chance(n_episodes: int, seed: int) -> tuple[Seeds, np.random.Generator]:
+    """The episodes' seeds, and the generator that the policy then draws from."""
     rng = np.random.default_rng(seed)
-    n_envs = scoring_slots(recipe.spec, n_episodes)
+    return draw_seeds(Purpose.SCORING, n_episodes, rng), rng
+
+
+def evaluation(
+    recipe: PolicyRecipe,
+    n_episodes: int,
+    seed: int,
+    obs_noise: float = 0.0,
+    progress: Progress | None = None,
+    *,
+    keep: Keep | None = None,
+    n_envs: int | None = None,
+) -> Generator[Episode, None, None]:
+    """The episodes that `eval` scores, `record` writes and `replay` picks from."""
+    n_envs = n_envs or recipe.slots(n_episodes)
     was_done_E, finished = np.ones(n_envs, bool), 0
 
     def count_endings(step: Step) -> None:
@@ -85,9 +97,14 @@ def score(
             progress(finished, n_episodes, "episodes")
 
     with closing(make_env(recipe.game, n_envs)) as env:
-        seeds = draw_seeds(Purpose.SCORING, n_episodes, rng)
-        policy = NoisyPolicy(recipe.build(env), obs_noise)
-        episodes = play_episodes(env, policy, seeds, rng, n_envs=n_envs, watch=count_endings)
+        policy, chance = NoisyPolicy(recipe.build(env), obs_noise), evaluation_chance(n_episodes, seed)
+        yield from each_episode(env, policy, *chance, n_envs=n_envs, watch=count_endings, keep=keep)
+
+
+def score(
+    recipe: PolicyRecipe, n_episodes: int, seed: int, obs_noise: float = 0.0, progress: Progress | None = None
+) -> dict[str, Any]:
+    episodes = list(evaluation(recipe, n_episodes, seed, obs_noise, progress))
     result: dict[str, Any] = {
         "env": recipe.spec.name,
         "game": recipe.spec.title,
@@ -106,7 +123,7 @@ def score(
     return result
 
 
-def evaluate(policy: str | Path, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
-    """Score a run folder, a weights file, `random` or `heuristic`. Settings are the flags of `eval`."""
+def evaluate(policy: PolicySource, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
+    """Score a run folder, a weights file, your own class or a baseline. Settings are the flags of `eval`."""
     options = EvalSettings.parse(settings)
     return score(options.open(policy), options.episodes, options.seed, options.obs_noise, progress)

@@ -1,7 +1,6 @@
 """A trained policy for a user's own game loop."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import PlaySettings
+from parl_apps.policies.own import PolicySource
 from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.tasks.contract import opening_step
 
@@ -33,16 +33,19 @@ class Player:
         for name, given, needed in (("obs", obs_NO, spec.obs_shape), ("mask", mask_NA, (spec.n_actions,))):
             if given.shape != (*team, *needed):
                 raise UserError(f"{name} has shape {given.shape}, but {spec.name} needs {(*team, *needed)}")
-        obs_NO = obs_NO.astype(np.uint8 if spec.pixels else np.float32)
+        if spec.pixels and obs_NO.dtype.kind == "f":  # Noisy frames are not whole numbers.
+            obs_NO = obs_NO.astype(np.float32) / np.float32(255)
+        else:
+            obs_NO = obs_NO.astype(np.uint8 if spec.pixels else np.float32)
         step = opening_step(spec, obs_NO.reshape(1, spec.n_agents, *spec.obs_shape))
         step = replace(step, mask_ENA=mask_NA.reshape(1, spec.n_agents, -1))
         action_EN, self._memory_ENM = self._policy.act(step, self._memory_ENM, self._rng)
         return action_EN[0] if team else action_EN[0, 0]
 
 
-def load_policy(policy: str | Path, **settings: Any) -> Player:
+def load_policy(policy: PolicySource, **settings: Any) -> Player:
     """A run folder or a weights file, ready to `act`."""
     recipe = PlaySettings.parse(settings).open(policy)
-    if recipe.task is None:
+    if not (recipe.has_network or recipe.is_own):
         raise UserError(f"{policy} is a baseline, which only `evaluate` and `replay` play")
     return Player(recipe)

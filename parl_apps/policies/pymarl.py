@@ -1,57 +1,30 @@
-"""Agents to and from PyMARL, whose `agent.th` holds the same network under the same names."""
+"""QMIX's agent as PyMARL's `agent.th` holds it: the same network under the same names."""
 
 import numpy as np
 
-from parl_apps.envs.contract import EnvSpec, Snapshot
+from parl_apps.envs.contract import Snapshot
 from parl_apps.errors import UserError
-from parl_apps.policies.imported import ImportedWeights
-from parl_apps.tasks.inputs import Inputs
-
-# PyTorch stores a linear layer as [outputs, inputs] and Paddle as [inputs, outputs]. Their GRUs agree.
-_TRANSPOSED = ("fc1.weight", "fc2.weight")
 
 
-def _shapes(n_inputs: int, hidden: int, n_actions: int) -> dict[str, tuple[int, ...]]:
+def agent_shapes(
+    n_inputs: int, hidden: int, n_actions: int, *, use_rnn: bool, use_layer_norm: bool
+) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {"fc1.weight": (hidden, n_inputs), "fc1.bias": (hidden,)}
+    if use_rnn:
+        shapes |= {f"rnn.weight_{side}": (3 * hidden, hidden) for side in ("ih", "hh")}
+        shapes |= {f"rnn.bias_{side}": (3 * hidden,) for side in ("ih", "hh")}
+    else:
+        shapes |= {"rnn.weight": (hidden, hidden), "rnn.bias": (hidden,)}
+    shapes |= {"fc2.weight": (n_actions, hidden), "fc2.bias": (n_actions,)}
+    return shapes | ({"layer_norm.weight": (hidden,), "layer_norm.bias": (hidden,)} if use_layer_norm else {})
+
+
+def swap_layout(arrays: Snapshot) -> Snapshot:
+    """A linear layer is [outputs, inputs] in PyTorch and [inputs, outputs] in Paddle. Their GRUs agree."""
     return {
-        "fc1.weight": (hidden, n_inputs),
-        "fc1.bias": (hidden,),
-        "rnn.weight_ih": (3 * hidden, hidden),
-        "rnn.weight_hh": (3 * hidden, hidden),
-        "rnn.bias_ih": (3 * hidden,),
-        "rnn.bias_hh": (3 * hidden,),
-        "fc2.weight": (n_actions, hidden),
-        "fc2.bias": (n_actions,),
+        key: np.ascontiguousarray(array.T if key.endswith(".weight") else array, np.float32)
+        for key, array in arrays.items()
     }
-
-
-_KEYS = tuple(_shapes(0, 0, 0))
-
-
-def _swap_layout(arrays: Snapshot) -> Snapshot:
-    return {
-        k: np.ascontiguousarray(arrays[k].T if k in _TRANSPOSED else arrays[k], np.float32) for k in _KEYS
-    }
-
-
-def import_weights(arrays: Snapshot, spec: EnvSpec, layout: str | None) -> ImportedWeights | None:
-    """A PyMARL agent in our terms, or None if the arrays are something else."""
-    if "rnn.weight_hh" not in arrays:
-        return None
-    if missing := sorted(set(_KEYS).difference(arrays)):
-        raise UserError(f"this is not a whole PyMARL agent: it lacks {', '.join(missing)}")
-    if extra := sorted(set(arrays).difference(_KEYS)):
-        raise UserError(f"this is not PyMARL's standard agent: it also has {', '.join(extra)}")
-    hidden = arrays["fc1.bias"].size
-    for key, shape in _shapes(
-        Inputs(spec, last_action=True, agent_id=True).size, hidden, spec.n_actions
-    ).items():
-        if arrays[key].shape != shape:
-            raise UserError(
-                f"this PyMARL agent does not fit {spec.name}: {key} is {list(arrays[key].shape)} but must be "
-                f"{list(shape)}, for {spec.obs_shape[0]} observations, {spec.n_actions} actions and "
-                f"{spec.n_agents} agents; give the map it was trained on, with last action and id as inputs"
-            )
-    return ImportedWeights({"rnn_hidden_dim": hidden}, _swap_layout(arrays))
 
 
 def export_arrays(weights: Snapshot) -> Snapshot:
@@ -59,6 +32,7 @@ def export_arrays(weights: Snapshot) -> Snapshot:
     agent = {
         key.removeprefix("agent."): array for key, array in weights.items() if not key.startswith("mixer.")
     }
-    if set(agent) != set(_KEYS):
+    keys = agent_shapes(0, 0, 0, use_rnn="rnn.weight" not in agent, use_layer_norm="layer_norm.bias" in agent)
+    if set(agent) != set(keys):
         raise UserError("only the stock QMIX agent has PyMARL's form; this run trained a model of your own")
-    return _swap_layout(agent)
+    return swap_layout({key: agent[key] for key in keys})

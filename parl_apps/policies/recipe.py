@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +14,12 @@ from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.nets.weights import load_weights, shape_differences
-from parl_apps.policies import pymarl, torch_dqn
-from parl_apps.rollout.episodes import RandomPolicy
+from parl_apps.policies import own
+from parl_apps.policies.imported.contract import Chain, FileSettings, ImportedWeights
+from parl_apps.policies.imported.lookup import import_file
+from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
-from parl_apps.runs.weights_files import read_arrays
 from parl_apps.tasks.contract import Behaviour, Greedy
 from parl_apps.tasks.lookup import check_fit, find_task
 from parl_apps.tasks.presets import resolve
@@ -28,8 +29,7 @@ if TYPE_CHECKING:
     from parl_apps.tasks.learner import Learner
 
 BASELINES = ("random", "heuristic")
-# A reader returns None if the arrays are not its kind, and raises if they are but do not fit the game.
-_READERS = (("qmix", pymarl.import_weights), ("dqn", torch_dqn.import_weights))
+_PYMARL_AGENT = "agent.th"
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,43 @@ class PolicyRecipe:
     game: GameSettings
     spec: EnvSpec
     task: str | None = None
-    """None for a baseline."""
+    """None for a baseline, a user's class, or a network that no stock task has."""
     settings: Any = None
     weights: Snapshot = field(default_factory=dict)
     acting_only: bool = False
     """Other projects' files hold no critic or mixer."""
+    chain: Chain | None = None
+    """What to build around the weights, where no task does."""
+    members: tuple[PolicyRecipe, ...] = ()
+    """A network for each agent, where they share none."""
+
+    @property
+    def has_network(self) -> bool:
+        """Whether there is a `behaviour`."""
+        return bool(self.task or self.chain or self.members)
+
+    @property
+    def is_own(self) -> bool:
+        return self.source.startswith(own.PREFIX)
 
     @property
     def sha256(self) -> str:
-        return weights_sha256(self.weights) if self.task else hashlib.sha256(self.source.encode()).hexdigest()
+        """Of the weights; for a user's class, of its name and its module's text."""
+        if self.has_network and not self.members:
+            return weights_sha256(self.weights)
+        text = self.source + own.source_text(self.source) if self.is_own else self.source
+        return hashlib.sha256(("".join(each.sha256 for each in self.members) or text).encode()).hexdigest()
+
+    def slots(self, n_episodes: int) -> int:
+        """How many games to score it on side by side."""
+        return 1 if self.is_own else scoring_slots(self.spec, n_episodes)
 
     def build(self, env: BatchEnv | None = None) -> Policy:
         """A heuristic is made for the `env` that it will play."""
-        if self.task is not None:
+        if self.has_network:
             return Greedy(self.behaviour())
+        if self.is_own:
+            return own.OwnPolicy(self.source, self.spec)
         if self.source == "random":
             return RandomPolicy(self.spec)
         if env is None:
@@ -64,8 +87,15 @@ class PolicyRecipe:
         return env.heuristic()
 
     def behaviour(self) -> Behaviour:
-        from parl_apps.tasks.building import make_behaviour  # loads Paddle
+        from parl_apps.policies.imported.behaviours import ChainBehaviour, OneEach  # loads Paddle
+        from parl_apps.tasks.building import make_behaviour
 
+        if self.members:
+            return OneEach([member.behaviour() for member in self.members])
+        if self.chain:
+            chained = ChainBehaviour(self.chain, self.weights, self.spec)
+            self._load(chained.model, self.weights)
+            return chained
         task = find_task(str(self.task))
         behaviour = make_behaviour(task, self.settings, self.spec)
         prefix = f"{task.acting_part}." if task.acting_part and not self.acting_only else ""
@@ -99,9 +129,20 @@ def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSe
     return GameSettings.parse({**kept, **options, "env": env})
 
 
+def _pymarl_agent(folder: Path) -> Path | None:
+    """In one of PyMARL's checkpoints, or in the last of a run's, which are named by their steps."""
+    if RunFolder(folder).config.exists():
+        return None
+    saved = [path for path in folder.glob(f"*/{_PYMARL_AGENT}") if path.parent.name.isdecimal()]
+    last = max(saved, key=lambda path: int(path.parent.name), default=folder / _PYMARL_AGENT)
+    return last if last.is_file() else None
+
+
 def _weights_path(source: str) -> Path:
     path = Path(source).expanduser()
     if path.is_dir():
+        if agent := _pymarl_agent(path):
+            return agent
         path = RunFolder.existing(path).best_policy
         if not path.exists():
             if RunFolder(path.parents[1]).summary.exists():
@@ -109,7 +150,8 @@ def _weights_path(source: str) -> Path:
             raise UserError(f"{source} has not saved a policy yet ({path.name}); `resume` trains it further")
     if not path.exists():
         raise UserError(
-            f"{source} does not exist; a policy is a run folder, a weights file, random or heuristic"
+            f"{source} does not exist; a policy is a run folder, a weights file, python:MODULE:CLASS, random"
+            " or heuristic"
         )
     return path
 
@@ -128,13 +170,30 @@ def _check_named_in_the_open(path: Path, policy: PolicyFile) -> None:
         raise UserError(f"{path} asks to run {asked}; if you trust that, name the game with --env")
 
 
-def open_policy(
-    source: str | Path, game_options: Mapping[str, Any], dqn_type: str | None = None
+def imported_recipe(
+    source: str, game: GameSettings, spec: EnvSpec, networks: Sequence[ImportedWeights]
 ) -> PolicyRecipe:
-    """`source` is a run folder (its best policy), a weights file, `random` or `heuristic`."""
-    source = str(source)
-    path = None if source.lower() in BASELINES else _weights_path(source)
+    if len(networks) > 1:
+        members = (imported_recipe(source, game, replace(spec, n_agents=1), [each]) for each in networks)
+        return PolicyRecipe(source, game, spec, members=tuple(members))
+    (network,) = networks
+    settings = network.task and resolve(find_task(network.task), {**network.settings, **game.model_dump()})
+    return PolicyRecipe(
+        source, game, spec, network.task, settings, network.weights, acting_only=True, chain=network.chain
+    )
+
+
+def open_policy(
+    source: own.PolicySource, game_options: Mapping[str, Any], file_settings: FileSettings | None = None
+) -> PolicyRecipe:
+    """`source` is a run folder (its best policy), a weights file, a user's class, `random` or `heuristic`."""
+    source, file_settings = own.source_name(source), file_settings or FileSettings()
+    if is_own := source.startswith(own.PREFIX):
+        own.find_builder(source)
+    path = None if is_own or source.lower() in BASELINES else _weights_path(source)
     ours = PolicyFile.read(path) if path else None
+    if (ours or not path) and file_settings.activation != "auto":
+        raise UserError(f"--activation is for another project's weights file, which {source} is not")
     if path and ours and not game_options.get("env"):
         _check_named_in_the_open(path, ours)
     if ours is None and not game_options.get("env"):
@@ -143,20 +202,10 @@ def open_policy(
     spec = describe(game)
     game = game.model_copy(update=dict(spec.settled))
     if path is None:
-        return PolicyRecipe(source.lower(), game, spec)
+        return PolicyRecipe(source if is_own else source.lower(), game, spec)
     if ours is not None:
         task = find_task(ours.task)
         check_fit(task, spec)
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         return PolicyRecipe(source, game, spec, task.name, settings, ours.weights)
-    arrays = read_arrays(path)
-    for name, import_weights in _READERS:
-        if imported := import_weights(arrays, spec, dqn_type):
-            task = find_task(name)
-            check_fit(task, spec)
-            settings = resolve(task, {**imported.settings, **game.model_dump()})
-            return PolicyRecipe(source, game, spec, task.name, settings, imported.weights, acting_only=True)
-    raise UserError(
-        f"{source} is neither a PyMARL agent nor a DQN network that is known here; "
-        f"its first keys are {', '.join(list(arrays)[:4])}"
-    )
+    return imported_recipe(source, game, spec, import_file(path, spec, file_settings))

@@ -1,25 +1,21 @@
 """`certify` as one call: the certificate, its plot and, if asked for, a video."""
 
-from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from parl_apps.certify.settings import CertifySettings
-from parl_apps.envs.contract import Array, Floats, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.extras import extra
 from parl_apps.policies.evaluate import Progress
+from parl_apps.policies.own import PolicySource
 from parl_apps.report.video import NotDrawableError, record_episode
-from parl_apps.rollout.episodes import NoisyPolicy
+from parl_apps.rollout.episodes import FixedActions, NoisyPolicy
 from parl_apps.runs.certificate import Certificate
 
 
 def certify(
-    policy: str | Path | None = None,
+    policy: PolicySource | None = None,
     *,
     output: str | Path | None = None,
     progress: Progress | None = None,
@@ -44,15 +40,6 @@ def certify(
     return certificate
 
 
-@dataclass
-class _Replay:
-    actions: Iterator[int]
-    memory_size: int = 0
-
-    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
-        return np.array([[next(self.actions)]]), memory_ENM
-
-
 def _record(certificate: Certificate, options: CertifySettings) -> None:
     """The first sigma's first episode: its certified actions, or for gre a fresh noisy one."""
     recipe, result = options.open(certificate.policy.source), certificate.results[0]
@@ -63,5 +50,9 @@ def _record(certificate: Certificate, options: CertifySettings) -> None:
     with closing(
         make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), 1, drawing=True)
     ) as env:
-        policy = _Replay(iter(actions)) if actions else NoisyPolicy(recipe.build(env), result.sigma)
+        policy = (
+            FixedActions([each] for each in actions)
+            if actions
+            else NoisyPolicy(recipe.build(env), result.sigma)
+        )
         record_episode(env, policy, certificate.seed, certificate.folder / "episode.gif")

@@ -1,33 +1,59 @@
 """An episode as a GIF or an MP4."""
 
 import itertools
+import logging
 import math
-import re
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
+from pydantic import Field, model_validator
 
-from parl_apps.envs.contract import Array, BatchEnv, Drawable, Policy, Step
-from parl_apps.envs.lookup import make_env
+from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Policy, Step
+from parl_apps.envs.lookup import is_python_game, make_env
 from parl_apps.errors import UserError
-from parl_apps.policies.evaluate import PlaySettings
-from parl_apps.rollout.episodes import play_episodes
-from parl_apps.rollout.seeds import Purpose, draw_seeds
-from parl_apps.runs.files import check_file_is_new, whole_file
+from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
+from parl_apps.policies.own import PolicySource
+from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.rollout.episodes import Episode, FixedActions, NoisyPolicy, each_episode, play_episodes
+from parl_apps.runs.files import new_file, whole_file
+from parl_apps.settings import PositiveCount
 
 # Longer episodes are played faster: every frame is held in memory, and takes time to draw.
 MAX_FRAMES = 500
 MAX_SIDE = 1200
 _MAX_FRAMES_PER_SECOND = 30
 _LAST_FRAME_MS = 1200
+_WINS = ("win_rate", "battle_won", "won", "success", "is_success")
+_log = logging.getLogger(__name__)
 
 
 class NotDrawableError(UserError):
     pass
+
+
+class VideoSettings(EvalSettings):
+    episode: Annotated[PositiveCount, Field(le=MAX_EPISODES)] | None = None
+    """Show this episode, counted from 1, of `eval` with the same flags; with --lost, of its lost ones."""
+    lost: bool = False
+    """Show the first battle that is lost in `eval` with the same flags."""
+    episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = 100
+    """The episodes of the evaluation that --episode and --lost pick from."""
+
+    @model_validator(mode="after")
+    def _check_choice(self) -> "VideoSettings":
+        if "episodes" in self.model_fields_set and not (self.episode or self.lost):
+            raise ValueError("a video shows one episode; pick it from --episodes with --episode N or --lost")
+        if "episodes" in self.model_fields_set and (self.episode or 1) > self.episodes:
+            raise ValueError(f"--episode {self.episode} is past the last of {self.episodes} --episodes")
+        return self
+
+    @property
+    def evaluated_episodes(self) -> int:
+        return max(self.episodes, self.episode or 1) if self.episode or self.lost else 1
 
 
 def _fitted(frame: Array, first: Array | None) -> Array:
@@ -38,34 +64,46 @@ def _fitted(frame: Array, first: Array | None) -> Array:
     return frame if size == frame.shape[1::-1] else np.asarray(Image.fromarray(frame).resize(size))
 
 
-def record_episode(env: BatchEnv, policy: Policy, seed: int, path: Path) -> None:
-    """Play one episode in an environment of one slot, opened for drawing, into `path`."""
-    if not isinstance(env, Drawable):
-        raise NotDrawableError(
-            f"{env.spec.name} cannot be drawn; that takes a built-in game, or an rgb_array render mode"
-        )
-    stride = math.ceil(env.spec.steps_per_second / _MAX_FRAMES_PER_SECOND)
-    frames_per_second = env.spec.steps_per_second / stride
-    frames: list[Array] = []
-    steps = itertools.count()
+class _Film:
+    """Draws an environment of one slot, which was opened for drawing."""
 
-    def draw(step: Step) -> None:
-        nonlocal stride
-        if next(steps) % stride == 0 or step.done_E[0]:
-            frames.append(_fitted(env.draw(0), frames[0] if frames else None))
+    def __init__(self, env: BatchEnv) -> None:
+        if not isinstance(env, Drawable):
+            raise NotDrawableError(
+                f"{env.spec.name} cannot be drawn; that takes a built-in game, or an rgb_array render mode"
+            )
+        self._draw, self._steps_per_second = env.draw, env.spec.steps_per_second
+        self._least_stride = math.ceil(self._steps_per_second / _MAX_FRAMES_PER_SECOND)
+        self.start_again(rolling=True)
+
+    def start_again(self, *, rolling: bool) -> None:
+        self._frames: list[Array] = []
+        self._rolling, self._stride, self._steps = rolling, self._least_stride, itertools.count()
+
+    def watch(self, step: Step) -> None:
+        frames = self._frames
+        if self._rolling and (next(self._steps) % self._stride == 0 or step.done_E[0]):
+            frames.append(_fitted(self._draw(0), frames[0] if frames else None))
         if len(frames) > MAX_FRAMES and not step.done_E[0]:
             del frames[1::2]
-            stride *= 2
+            self._stride *= 2
 
-    rng = np.random.default_rng(seed)
-    play_episodes(env, policy, draw_seeds(Purpose.SCORING, 1, rng), rng, n_envs=1, watch=draw)
-    (_write_mp4 if path.suffix.lower() == ".mp4" else _write_gif)(frames, frames_per_second, path)
+    def write(self, path: Path) -> None:
+        write = _write_mp4 if path.suffix.lower() == ".mp4" else _write_gif
+        write(self._frames, self._steps_per_second / self._least_stride, path)
+
+
+def record_episode(env: BatchEnv, policy: Policy, seed: int, path: Path) -> None:
+    """Play the first episode of `seed` into `path`."""
+    film = _Film(env)
+    play_episodes(env, policy, *evaluation_chance(1, seed), n_envs=1, watch=film.watch)
+    film.write(path)
 
 
 def _write_gif(frames: Sequence[Array], frames_per_second: float, path: Path) -> None:
     # One palette for all frames: quicker than one each, and colours do not flicker.
     palette = Image.fromarray(np.concatenate(frames[:: max(1, len(frames) // 8)])).quantize(
-        128, Image.Quantize.MAXCOVERAGE
+        255, Image.Quantize.FASTOCTREE
     )
     first, *rest = (
         Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames
@@ -87,18 +125,86 @@ def _write_mp4(frames: Sequence[Array], frames_per_second: float, path: Path) ->
         file.write(video)
 
 
-def replay(policy: str | Path, *, output: str | Path | None = None, **settings: Any) -> Path:
-    """Write one episode to a new `.gif` or `.mp4` file, and return its path."""
-    options = PlaySettings.parse(settings)
-    recipe = options.open(policy)
-    if output is None:
-        stem = re.sub(r"\W+", "-", Path(recipe.spec.name).name)
-        names = (Path(f"{stem}-{number}.gif") for number in itertools.count(1))
-        output = next(name for name in names if not name.exists())
-    path = Path(output).expanduser()
-    if path.suffix.lower() not in (".gif", ".mp4"):
-        raise UserError(f"--output {path} must end in .gif or .mp4")
-    check_file_is_new(path)
+class _Choice:
+    """Counts an evaluation's episodes until the one that the settings ask for."""
+
+    def __init__(self, options: VideoSettings, spec: EnvSpec) -> None:
+        self._options, self._spec, self._left = options, spec, options.episode or 1
+        self._n_played = self._n_judged = 0
+        if options.lost and spec.headline != "win_rate" and not is_python_game(spec.name):
+            raise self._has_no_losses()
+
+    def _has_no_losses(self) -> UserError:
+        return UserError(
+            f"--lost needs a battle, or a game whose last info has {' or '.join(_WINS[1:])}, and"
+            f" {self._spec.name} is neither; --episode N picks any episode"
+        )
+
+    @property
+    def may_be_next(self) -> bool:
+        return self._left == 1
+
+    def is_made(self, episode: Episode) -> bool:
+        numbers = {**episode.reported, **episode.measures}
+        won = next((numbers[name] for name in _WINS if name in numbers), None)
+        self._n_played, self._n_judged = self._n_played + 1, self._n_judged + (won is not None)
+        self._left -= not self._options.lost or won == 0
+        if self._left == 0 and (self._options.lost or self._options.episode):
+            outcome = "" if won is None else "won, " if won else "lost, "
+            _log.info(
+                f"Episode {self._n_played:,} of the evaluation: {outcome}a return of"
+                f" {episode.return_N.mean():.2f} in {episode.length:,} steps"
+            )
+        return self._left == 0
+
+    def not_found(self) -> UserError:
+        if not self._n_judged:
+            return self._has_no_losses()
+        n_lost = (self._options.episode or 1) - self._left
+        return UserError(
+            f"{f'only {n_lost:,}' if n_lost else 'none'} of the {self._n_played:,} episodes"
+            f" {'were' if n_lost > 1 else 'was'} lost; raise --episodes, or try another --seed"
+        )
+
+
+def _film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progress | None) -> _Film:
+    choice, n_episodes = _Choice(options, recipe.spec), options.evaluated_episodes
+    seeds, rng = evaluation_chance(n_episodes, options.seed)
     with closing(make_env(recipe.game, 1, drawing=True)) as env:
-        record_episode(env, recipe.build(env), options.seed, path)
+        film = _Film(env)
+        if n_episodes == 1 or not recipe.spec.obeys_seeds:
+            # Such a game may never give an episode twice, so whichever may be the one is drawn as it goes.
+            policy = NoisyPolicy(recipe.build(env), options.obs_noise)
+            film.start_again(rolling=choice.may_be_next)
+            for episode in each_episode(env, policy, seeds, rng, n_envs=1, watch=film.watch):
+                if choice.is_made(episode):
+                    return film
+                film.start_again(rolling=choice.may_be_next)
+            raise choice.not_found()
+        episodes = evaluation(recipe, n_episodes, options.seed, options.obs_noise, progress, keep=_action)
+        with closing(episodes):
+            for seed, episode in zip(seeds, episodes, strict=True):
+                if choice.is_made(episode):
+                    again = FixedActions(iter(episode.kept[1:]))
+                    play_episodes(env, again, [seed], rng, n_envs=1, watch=film.watch)
+                    return film
+    raise choice.not_found()
+
+
+def _action(step: Step, slot: int, action_N: Array | None) -> Array | None:
+    return None if action_N is None else action_N.copy()
+
+
+def replay(
+    policy: PolicySource,
+    *,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Path:
+    """Write one episode to a new `.gif` or `.mp4` file, and return its path."""
+    options = VideoSettings.parse(settings)
+    recipe = options.open(policy)
+    path = new_file(output, recipe.spec.name, (".gif", ".mp4"))
+    _film_chosen(recipe, options, progress).write(path)
     return path

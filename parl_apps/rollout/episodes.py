@@ -2,8 +2,9 @@
 
 import logging
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class Episode:
     measures: dict[str, float]
     reported: Mapping[str, float] = field(default_factory=dict)
     """The numbers in the game's last `info`. Unlike `scores`, their names may differ between episodes."""
+    kept: Sequence[Any] = ()
+    """What `each_episode` was asked to keep of the reset and of every step."""
 
     @classmethod
     def ending_at(cls, step: Step, slot: int, return_N: Array, length: int) -> "Episode":
@@ -79,6 +82,70 @@ def scoring_slots(spec: EnvSpec, n_episodes: int) -> int:
     return slots_for(spec, n_episodes) if spec.obeys_seeds else 1
 
 
+Keep = Callable[[Step, int, Array | None], Any]
+"""Given a slot just after a step, and the action that it took; None after a reset."""
+
+
+def each_episode(
+    env: BatchEnv,
+    policy: Policy,
+    seeds: Sequence[int] | Array,
+    rng: np.random.Generator,
+    *,
+    n_envs: int,
+    watch: Callable[[Step], None] | None = None,
+    keep: Keep | None = None,
+) -> Iterator[Episode]:
+    """One episode per seed, in the seeds' order, so that quick episodes are never over-counted.
+
+    An episode lost to a crash is played again. `watch` sees every step, first and last included.
+    """
+    waiting = deque(range(len(seeds)))
+    episodes: dict[int, Episode] = {}
+    kept: list[list[Any]] = [[] for _ in range(n_envs)]
+    n_given = 0
+    index_E = np.full(n_envs, -1)
+    seed_E = np.zeros(n_envs, np.uint64)
+    memory_ENM = np.zeros((n_envs, env.spec.n_agents, policy.memory_size), np.float32)
+    return_EN = np.zeros((n_envs, env.spec.n_agents))
+    length_E = np.zeros(n_envs, int)
+    guard = CrashGuard(env.spec, n_envs)
+    while n_given < len(seeds):
+        tick()
+        if waiting and (index_E < 0).any():
+            starting_E = np.zeros(n_envs, bool)
+            for slot in np.flatnonzero(index_E < 0)[: len(waiting)]:
+                index_E[slot] = waiting.popleft()
+                starting_E[slot], seed_E[slot] = True, seeds[index_E[slot]]
+            step = env.reset(starting_E, seed_E)
+            memory_ENM[starting_E] = return_EN[starting_E] = length_E[starting_E] = 0
+            if keep:
+                for slot in np.flatnonzero(starting_E).tolist():
+                    kept[slot] = [keep(step, slot, None)]
+        else:
+            action_EN, memory_ENM = policy.act(step, memory_ENM, rng)
+            step = env.step(action_EN)
+            return_EN += step.reward_EN
+            length_E += 1
+            if keep:
+                for slot in np.flatnonzero(index_E >= 0).tolist():
+                    kept[slot].append(keep(step, slot, action_EN[slot]))
+        if watch:
+            watch(step)
+        for slot in np.flatnonzero(step.done_E & (index_E >= 0)).tolist():
+            if step.crashed_E[slot]:
+                guard.crashed(slot)
+                waiting.append(index_E[slot])
+            else:
+                guard.finished(slot)
+                episode = Episode.ending_at(step, slot, return_EN[slot], length_E[slot])
+                episodes[index_E[slot]] = replace(episode, kept=kept[slot]) if keep else episode
+            index_E[slot] = -1
+        while n_given in episodes:
+            yield episodes.pop(n_given)
+            n_given += 1
+
+
 def play_episodes(
     env: BatchEnv,
     policy: Policy,
@@ -88,43 +155,7 @@ def play_episodes(
     n_envs: int,
     watch: Callable[[Step], None] | None = None,
 ) -> list[Episode]:
-    """One episode per seed, in the seeds' order, so that quick episodes are never over-counted.
-
-    An episode lost to a crash is played again. `watch` sees every step, first and last included.
-    """
-    waiting = deque(range(len(seeds)))
-    episodes: dict[int, Episode] = {}
-    index_E = np.full(n_envs, -1)
-    seed_E = np.zeros(n_envs, np.uint64)
-    memory_ENM = np.zeros((n_envs, env.spec.n_agents, policy.memory_size), np.float32)
-    return_EN = np.zeros((n_envs, env.spec.n_agents))
-    length_E = np.zeros(n_envs, int)
-    guard = CrashGuard(env.spec, n_envs)
-    while len(episodes) < len(seeds):
-        tick()
-        if waiting and (index_E < 0).any():
-            starting_E = np.zeros(n_envs, bool)
-            for slot in np.flatnonzero(index_E < 0)[: len(waiting)]:
-                index_E[slot] = waiting.popleft()
-                starting_E[slot], seed_E[slot] = True, seeds[index_E[slot]]
-            step = env.reset(starting_E, seed_E)
-            memory_ENM[starting_E] = return_EN[starting_E] = length_E[starting_E] = 0
-        else:
-            action_EN, memory_ENM = policy.act(step, memory_ENM, rng)
-            step = env.step(action_EN)
-            return_EN += step.reward_EN
-            length_E += 1
-        if watch:
-            watch(step)
-        for slot in np.flatnonzero(step.done_E & (index_E >= 0)).tolist():
-            if step.crashed_E[slot]:
-                guard.crashed(slot)
-                waiting.append(index_E[slot])
-            else:
-                guard.finished(slot)
-                episodes[index_E[slot]] = Episode.ending_at(step, slot, return_EN[slot], length_E[slot])
-            index_E[slot] = -1
-    return [episodes[index] for index in range(len(seeds))]
+    return list(each_episode(env, policy, seeds, rng, n_envs=n_envs, watch=watch))
 
 
 def with_noise(step: Step, sigma: float, rng: np.random.Generator) -> Step:
@@ -148,6 +179,18 @@ class NoisyPolicy:
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         return self.policy.act(with_noise(step, self.sigma, rng), memory_ENM, rng)
+
+
+@dataclass(frozen=True)
+class FixedActions:
+    """Plays one slot as it was played before."""
+
+    actions: Iterator[Any]
+    """Each step's, with a row for each agent."""
+    memory_size: int = 0
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        return np.array([next(self.actions)]), memory_ENM
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Files that are whole or absent, and the version that each stored format carries."""
 
+import itertools
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -124,3 +126,16 @@ def check_file_is_new(output: Path) -> None:
         raise UserError(f"{output} already exists and is never overwritten; choose another --output")
     if not output.parent.is_dir():
         raise UserError(f"there is no folder {output.parent} to write {output.name} in")
+
+
+def new_file(output: str | Path | None, game: str, suffixes: tuple[str, ...]) -> Path:
+    """The `--output` that was given, or else a free name that tells the game."""
+    if output is None:
+        stem = re.sub(r"\W+", "-", Path(game).name)
+        names = (Path(f"{stem}-{number}{suffixes[0]}") for number in itertools.count(1))
+        output = next(name for name in names if not name.exists())
+    path = Path(output).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise UserError(f"--output {path} must end in {' or '.join(suffixes)}")
+    check_file_is_new(path)
+    return path

@@ -12,6 +12,7 @@ from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import describe, map_file
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
 from parl_apps.runs.folder import RunFolder, config_bytes, read_config
 from parl_apps.runtime.device import select_device
@@ -53,7 +54,10 @@ def _with_its_map(settings: TrainSettings) -> TrainSettings:
 def starting_policy(task: Task, settings: TrainSettings) -> PolicyRecipe | None:
     if settings.init_from is None:
         return None
-    start = open_policy(settings.init_from, settings.model_dump(include=set(GameSettings.model_fields)))
+    told = FileSettings(**settings.model_dump(include={"obs_last_action"}, exclude_unset=True))
+    start = open_policy(settings.init_from, settings.model_dump(include=set(GameSettings.model_fields)), told)
+    if start.has_network and start.task is None:
+        raise UserError(f"--init-from {settings.init_from} can be played, but no stock network has its form")
     if start.task != task.name:
         raise UserError(f"--init-from {settings.init_from} is not a {task.name} policy")
     return start

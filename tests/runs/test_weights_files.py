@@ -1,5 +1,10 @@
+import argparse
+import contextlib
 import io
 import json
+import pickle
+import random
+import struct
 import sys
 import zipfile
 from pathlib import Path
@@ -10,7 +15,7 @@ import safetensors.numpy
 
 from parl_apps.errors import UserError
 from parl_apps.runs import weights_files
-from parl_apps.runs.weights_files import read_arrays, torch_bytes
+from parl_apps.runs.weights_files import read_weights, torch_bytes
 
 ARRAYS = {"0.weight": np.arange(6, dtype=np.float32).reshape(2, 3), "0.bias": np.float32([1, -1])}
 
@@ -23,6 +28,10 @@ def torch():
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "frame_900000_reward90.2"
+
+
+def read_arrays(path):
+    return read_weights(path).arrays
 
 
 def assert_holds_the_arrays(path):
@@ -61,12 +70,86 @@ def test_a_state_dict_inside_a_training_checkpoint(torch, path):
     assert_holds_the_arrays(path)
 
 
-def test_sb3_zips_are_read_unless_their_network_differs(torch, path):
-    save_sb3(path, {"activation_fn": "<class 'torch.nn.modules.activation.ReLU'>"})
+def test_sb3_zips_name_their_activation(torch, path):
+    save_sb3(path, {})
     assert_holds_the_arrays(path)
+    assert read_weights(path).activation == "ReLU"
     save_sb3(path, {"activation_fn": "<class 'torch.nn.modules.activation.LeakyReLU'>"})
-    with pytest.raises(UserError, match="LeakyReLU"):
+    assert read_weights(path).activation == "LeakyReLU"
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_views_parameters_and_nests_are_read_as_pytorch_reads_them(torch, path, monkeypatch, zipped):
+    whole = torch.arange(24.0).reshape(4, 6)
+    tensors = {"turned": whole.T, "part": whole[1:, ::2], "half": whole.half(), "count": torch.tensor(7)}
+    tensors["parameter"] = torch.nn.Parameter(whole.double())
+    optimiser = torch.optim.Adam([tensors["parameter"]]).state_dict()
+    content = {
+        "net": tensors,
+        "optimizer": optimiser,
+        "args": argparse.Namespace(lr=1),
+        "best": np.float32(1),
+    }
+    with path.open("wb") as file:
+        torch.save(content, file, _use_new_zipfile_serialization=zipped)
+    expected = {f"net.{name}": tensor.detach().numpy() for name, tensor in tensors.items()}
+    monkeypatch.setitem(sys.modules, "torch", None)
+    np.testing.assert_equal(read_arrays(path), expected)
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_paddle_s_files_are_turned_to_pytorch_s_layout(path, protocol):
+    from parl_apps.runtime.backend import paddle
+
+    layers = paddle.nn.Sequential(paddle.nn.Linear(3, 2))
+    layers.set_state_dict({name: array.T for name, array in ARRAYS.items()})
+    for content in (layers.state_dict(), {"model": layers.state_dict(), "steps": 5}):
+        paddle.save(content, str(path), protocol=protocol)
+        assert_holds_the_arrays(path)
+        assert read_weights(path).kind == "Paddle"
+
+
+def parl_1_bytes(*arrays):
+    described = [(bytes([8, 5, *(n for side in a.shape for n in (16, side))]), a) for a in arrays]
+    return b"".join(struct.pack("<16xi", len(d)) + d + a.astype("<f4").tobytes() for d, a in described)
+
+
+def test_parl_1_s_nameless_layers_come_after_their_targets(path):
+    rng = np.random.default_rng(0)
+    online = [rng.random(shape, np.float32) for shape in [5, 2, 6, 1, (3, 5), (5, 2), (5, 6), (6, 1)]]
+    path.write_bytes(parl_1_bytes(*(array + 1 for array in online), *online))
+    arrays = read_arrays(path)
+    assert [name.partition(".")[0] for name in arrays][::2] == ["fc1", "fc2", "critic3", "critic4"]
+    np.testing.assert_equal([arrays["fc2.weight"].T, arrays["fc2.bias"]], [online[5], online[1]])
+    path.write_bytes(parl_1_bytes(online[0], online[4], online[1], online[5]))
+    with pytest.raises(UserError, match="Paddle's static format"):
         read_arrays(path)
+
+
+def test_what_is_not_a_state_dict_is_named(torch, path):
+    layer = torch.nn.Linear(2, 2)
+    for content, message in [
+        (layer, "a whole torch.nn.modules.linear.Linear"),
+        (torch.optim.Adam(layer.parameters()).state_dict(), "an optimiser's state"),
+        ({"scores": [1.0, 2.0]}, "no arrays, but a dict of ..scores"),
+    ]:
+        torch.save(content, path)
+        with pytest.raises(UserError, match=message):
+            read_arrays(path)
+
+
+def test_any_damage_gives_arrays_or_a_refusal(torch, path):
+    rng = random.Random(0)
+    for whole in (torch_bytes(ARRAYS), pickle.dumps(ARRAYS), parl_1_bytes(np.ones(2), np.ones((3, 2)))):
+        for _ in range(100):
+            content, place = bytearray(whole), rng.randrange(len(whole))
+            content[place] = rng.randrange(256)
+            path.write_bytes(content)
+            with contextlib.suppress(UserError):
+                assert all(isinstance(array, np.ndarray) for array in read_arrays(path).values())
+            path.write_bytes(whole[:place])
+            with pytest.raises(UserError):
+                read_arrays(path)
 
 
 def test_a_real_sb3_zip(torch, shared):
@@ -85,6 +168,8 @@ def test_pickled_code_never_runs(torch, path, tmp_path):
     torch.save({"weight": Touches(tmp_path / "ran")}, path)
     with pytest.raises(UserError, match="state_dict"):
         read_arrays(path)
+    path.write_bytes(pickle.dumps({"hook": Touches(tmp_path / "ran"), **ARRAYS}))
+    assert_holds_the_arrays(path)
     with path.open("wb") as file:
         np.savez(file, weight=np.array([Touches(tmp_path / "ran")]))
     with pytest.raises(UserError):
@@ -105,7 +190,7 @@ def test_the_limit_holds_packed_unpacked_and_expanded(torch, path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "not a weights file"), (b"version https://git-lfs", "not a weights file"), (b"PK\3\4", "damaged")],
+    [(b"", "it is empty"), (b"version https://git-lfs", "git lfs pull"), (b"PK\3\4", "damaged")],
 )
 def test_other_files_name_their_fault(path, content, message):
     path.write_bytes(content)
@@ -113,8 +198,7 @@ def test_other_files_name_their_fault(path, content, message):
         read_arrays(path)
 
 
-def test_without_torch_the_message_names_the_extra(path, monkeypatch):
-    path.write_bytes(b"\x80\x02")
+def test_only_writing_needs_torch(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(UserError, match="-m pip install torch"):
-        read_arrays(path)
+        torch_bytes(ARRAYS)

@@ -1,21 +1,29 @@
 """A battle seen from above: terrain, units with their health and shields, and the last step's shots."""
 
 import math
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from parl_apps.envs.battle.combat import BEAM_HALF_LENGTH, BURST_RADIUS
 from parl_apps.envs.battle.terrain import BORDER, CLIFF_CELL, HIGH_CELL, SIZE, VOID_CELL, cells_of, corner_cut
 from parl_apps.envs.battle.units import BEAMS, BURST, HEAL, NOBODY, unit_types
 from parl_apps.envs.contract import Array
 
-_WIDTH, _BANNER = 672, 40
+_WIDTH, _HEIGHT, _BANNER = 672, 420, 40
+_ASPECT = _WIDTH / _HEIGHT
+_MARGIN, _NARROWEST = 1.6, 13.0
+"""In cells: around the outermost units, and across the closest picture."""
+_LOOSEST = 1.3
+"""The camera closes in once it shows this many times the width that it needs."""
+_LONGEST_GAP = 8
+"""Steps between two pictures, past which the camera starts anew."""
 _SMOOTHING = 2
 """Pillow draws hard edges, so the picture is drawn this much larger and then shrunk."""
-_VOID, _GROUND, _HIGH, _CLIFF, _GRID = "#0d1117", "#222b38", "#323e50", "#161c26", (255, 255, 255, 10)
+_VOID, _GROUND, _HIGH, _CLIFF, _GRID = "#0d1117", "#222b38", "#323e50", "#161c26", (255, 255, 255, 20)
 _SIDE = ("#4da3ff", "#ff6b5b")
 _SIDE_DARK = ("#17406e", "#70261f")
 _SHOT = ((170, 215, 255, 210), (255, 190, 130, 210))
@@ -44,23 +52,78 @@ _SHAPES = {
 }
 
 
-class _View:
-    """From map cells to pixels, for the part of the map that has ground."""
+@dataclass(frozen=True)
+class Frame:
+    """The part of the map that a picture shows, in cells."""
 
-    def __init__(self, rows: tuple[str, ...]) -> None:
-        cells_XY = cells_of(rows)
-        x, y = np.nonzero(cells_XY != VOID_CELL)
-        self.left, right = max(x.min(), BORDER) - 1, min(x.max() + 1, SIZE - BORDER) + 1
-        bottom, self.top = max(y.min(), BORDER) - 1, min(y.max() + 1, SIZE - BORDER) + 1
-        span = max(right - self.left, self.top - bottom)
-        self.left -= (span - (right - self.left)) / 2
-        self.scale = _WIDTH * _SMOOTHING / span
-        height = 2 * round((_BANNER + (self.top - bottom) * _WIDTH / span) / 2)
-        self.ground = Image.new("RGB", (_WIDTH * _SMOOTHING, height * _SMOOTHING), _VOID)
+    x: float
+    y: float
+    width: float
+
+    @classmethod
+    def around(cls, units: Array, margin: float) -> "Frame":
+        """The least that shows these units."""
+        reach = units["radius"] + margin
+        (left, right), (bottom, top) = (
+            (float((units[axis] - reach).min()), float((units[axis] + reach).max())) for axis in "xy"
+        )
+        return cls((left + right) / 2, (bottom + top) / 2, max(right - left, (top - bottom) * _ASPECT))
+
+
+class Camera:
+    """Follows the fighting. It stays still while that fits it well, which is easier on the eye."""
+
+    def __init__(self) -> None:
+        self._frame, self._moment, self._is_moving = Frame(0, 0, 0), (-1, -1), False
+
+    def frame(self, units: Array, slot: int, steps: int) -> Frame:
+        shown = units[units["health"] > 0]
+        shots = units["shot_at"][units["shot_at"] != NOBODY]
+        shown = np.concatenate([shown, units[shots]]) if len(shown) else units
+        best, now = Frame.around(shown, _MARGIN), self._frame
+        best = replace(best, width=max(best.width, _NARROWEST))
+        last_slot, last_steps = self._moment
+        self._moment = slot, steps
+        if (slot, steps) == (last_slot, last_steps) and steps and _shows(now, shown):
+            return now
+        if slot != last_slot or not 0 < steps - last_steps <= _LONGEST_GAP:
+            self._frame, self._is_moving = best, False
+        elif self._is_moving or now.width > _LOOSEST * best.width or not _shows(now, shown):
+            halfway = Frame(*np.mean([astuple(now), astuple(best)], axis=0).tolist())
+            self._frame = halfway if _shows(halfway, shown) else best
+            self._is_moving = self._frame.width > 1.1 * best.width
+        return self._frame
+
+
+def _shows(frame: Frame, units: Array) -> bool:
+    """With room for their bars and numbers."""
+    reach = units["radius"] + 0.6
+    across, up = abs(units["x"] - frame.x) + reach, abs(units["y"] - frame.y) + reach
+    return bool(max(across.max(), up.max() * _ASPECT) <= frame.width / 2)
+
+
+@lru_cache(maxsize=2)
+def _tiles(rows: tuple[str, ...]) -> list[tuple[str, list[tuple[float, float]]]]:
+    """Each cell that has ground: its colour and its corners."""
+    cells_XY = cells_of(rows)
+    return [
+        ({HIGH_CELL: _HIGH, CLIFF_CELL: _CLIFF}.get(cells_XY[cell], _GROUND), list(corners))
+        for cell, corners in corner_cut(cells_XY != VOID_CELL).items()
+        if min(cell) >= BORDER and max(cell) < SIZE - BORDER
+    ]
+
+
+class _View:
+    """From map cells to pixels."""
+
+    def __init__(self, rows: tuple[str, ...], frame: Frame) -> None:
+        self.left, self.top = frame.x - frame.width / 2, frame.y + frame.width / _ASPECT / 2
+        self.scale = _WIDTH * _SMOOTHING / frame.width
+        self.ground = Image.new("RGB", (_WIDTH * _SMOOTHING, (_BANNER + _HEIGHT) * _SMOOTHING), _VOID)
         pen = ImageDraw.Draw(self.ground, "RGBA")
-        for (cell_x, cell_y), corners in corner_cut(cells_XY != VOID_CELL).items():
-            if min(cell_x, cell_y) >= BORDER and max(cell_x, cell_y) < SIZE - BORDER:
-                colour = {HIGH_CELL: _HIGH, CLIFF_CELL: _CLIFF}.get(cells_XY[cell_x, cell_y], _GROUND)
+        for colour, corners in _tiles(rows):
+            x, y = corners[0]
+            if max(abs(x - frame.x), abs(y - frame.y) * _ASPECT) < frame.width / 2 + 2:
                 outline = [self.pixel(*corner) for corner in corners]
                 pen.polygon(outline, colour)
                 pen.line(outline, _GRID, _SMOOTHING)
@@ -123,8 +186,18 @@ def _draw_gauges(pen: ImageDraw.ImageDraw, view: _View, unit: np.void) -> None:
         )
 
 
+_font = lru_cache(maxsize=32)(ImageFont.load_default)
+
+
+def _draw_number(pen: ImageDraw.ImageDraw, view: _View, unit: np.void, number: int) -> None:
+    size = int(min(max(0.95 * unit["radius"] * view.scale, 9 * _SMOOTHING), 15 * _SMOOTHING))
+    centre = view.pixel(unit["x"], unit["y"])
+    pen.text(centre, str(number), "white", _font(size), "mm", stroke_width=_SMOOTHING + 1, stroke_fill=_VOID)
+
+
 def _draw_banner(pen: ImageDraw.ImageDraw, units: Array, caption: str) -> None:
     """Each side's survivors, and its health and shields in all."""
+    pen.rectangle([0, 0, _WIDTH * _SMOOTHING, _BANNER * _SMOOTHING], _VOID)
     width, margin = 150 * _SMOOTHING, 14 * _SMOOTHING
     for side, (name, left) in enumerate(
         (("agents", margin), ("enemies", _WIDTH * _SMOOTHING - margin - width))
@@ -143,8 +216,9 @@ def _draw_banner(pen: ImageDraw.ImageDraw, units: Array, caption: str) -> None:
     )
 
 
-def draw_battle(rows: tuple[str, ...], units: Array, caption: str) -> NDArray[np.uint8]:
-    view = _view_of(rows)
+def draw_battle(rows: tuple[str, ...], units: Array, caption: str, frame: Frame) -> NDArray[np.uint8]:
+    """Each side is numbered from 0: agents as their rows are, and enemies as the attacks on them are."""
+    view = _view_of(rows, frame)
     picture = view.ground.copy()
     pen = ImageDraw.Draw(picture, "RGBA")
     alive = units[units["health"] > 0]
@@ -156,5 +230,9 @@ def draw_battle(rows: tuple[str, ...], units: Array, caption: str) -> NDArray[np
         _draw_shot(pen, view, unit, units[unit["shot_at"]])
     for unit in alive:
         _draw_gauges(pen, view, unit)
+    for side in (1, 0):
+        for number, unit in enumerate(units[units["enemy"] == side]):
+            if unit["health"] > 0:
+                _draw_number(pen, view, unit, number)
     _draw_banner(pen, units, caption)
     return np.array(picture.reduce(_SMOOTHING))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from parl_apps.envs.battle.drawing import draw_battle
+from parl_apps.envs.battle.drawing import Camera, draw_battle
 from parl_apps.envs.battle.engine import advance, deal
 from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup
@@ -45,7 +45,7 @@ class BattleEnv:
         )
         self.spec = self._describe(name)
         self.enforce_masks = True
-        self._map_name = Path(name).name
+        self._map_name, self._camera = Path(name).name, Camera()
 
         n_agents, n_units = layout.n_allies, layout.n_allies + layout.n_enemies
         self.units_EU = np.zeros((n_envs, n_units), UNIT)
@@ -158,7 +158,9 @@ class BattleEnv:
         status = f"step {progress['steps']}"
         if progress["terminated"] or progress["truncated"]:
             status += ": won" if progress["won"] else ": lost" if progress["terminated"] else ": out of time"
-        return draw_battle(self._rows, self.units_EU[slot], f"{self._map_name[:24]} (simulator), {status}")
+        units = self.units_EU[slot]
+        frame = self._camera.frame(units, slot, int(progress["steps"]))
+        return draw_battle(self._rows, units, f"{self._map_name[:24]} (simulator), {status}", frame)
 
     def _whole_state(self) -> dict[str, Array]:
         step = self._step

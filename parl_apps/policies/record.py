@@ -1,0 +1,149 @@
+"""The episodes of an evaluation as arrays, for offline learning. docs/formats.md describes the file."""
+
+import json
+import logging
+import shutil
+import tempfile
+import zipfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from parl_apps.envs.contract import Array, EnvSpec, Step
+from parl_apps.errors import UserError
+from parl_apps.policies.evaluate import EvalSettings, Progress, evaluation, evaluation_chance
+from parl_apps.policies.own import PolicySource
+from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.rollout.episodes import Episode
+from parl_apps.runs.files import new_file, whole_file
+
+RECORDING_VERSION = 1
+MAX_EPISODE_BYTES = 2**30
+"""Of the episodes in progress together, were each to reach the step limit. Finished ones wait on disk."""
+_SEEN = ("observations", "state", "masks")
+_log = logging.getLogger(__name__)
+
+
+def _row_type(spec: EnvSpec) -> np.dtype:
+    """What is seen after a reset or a step, and what that step was."""
+    team = (spec.n_agents,)
+    return np.dtype(
+        [
+            ("observations", np.uint8 if spec.pixels else np.float32, (*team, *spec.obs_shape)),
+            ("state", np.float32, (spec.state_size,)),
+            ("masks", np.bool_, (*team, spec.n_actions)),
+            ("actions", np.int64, team)
+            if spec.discrete
+            else ("actions", np.float32, (*team, spec.n_actions)),
+            ("rewards", np.float32, team),
+            ("terminated", np.bool_),
+            ("truncated", np.bool_),
+        ]
+    )
+
+
+def _arrays_of(episode: Episode, row_type: np.dtype) -> dict[str, Array]:
+    """A row holds what was seen, what was then done, and what came of it."""
+    rows = np.frombuffer(b"".join(episode.kept), row_type)
+    steps = {name: rows[name][:-1] if name in _SEEN else rows[name][1:] for name in row_type.names or ()}
+    whole = {f"final_{name}": rows[name][-1:] for name in _SEEN}
+    whole |= {"lengths": np.array([episode.length], np.int64), "returns": episode.return_N[None]}
+    return steps | whole | {name: np.array([value]) for name, value in episode.measures.items()}
+
+
+class _GrowingArray:
+    """Its rows wait in a nameless file, so that memory does not grow with the recording."""
+
+    def __init__(self, file: IO[bytes], like: Array) -> None:
+        self._file, self._dtype, self._row_shape, self._n_rows = file, like.dtype, like.shape[1:], 0
+
+    def extend(self, rows: Array) -> None:
+        self._file.write(rows.tobytes())
+        self._n_rows += len(rows)
+
+    def write_npy(self, target: IO[bytes]) -> None:
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": (self._n_rows, *self._row_shape)}
+        npy.write_array_header_1_0(target, header)
+        self._file.seek(0)
+        shutil.copyfileobj(self._file, target)
+        self._file.close()
+
+
+def _description(recipe: PolicyRecipe, options: EvalSettings) -> dict[str, Any]:
+    spec = recipe.spec
+    return {
+        "env": spec.name,
+        "game": spec.title,
+        "game_settings": recipe.game.model_dump(mode="json", exclude_defaults=True, exclude={"env"}),
+        "max_steps": spec.max_steps,
+        "action_bounds": spec.action_bounds,
+        "policy": recipe.source,
+        "policy_sha256": recipe.sha256,
+        "seed": options.seed,
+        "obs_noise": options.obs_noise,
+    }
+
+
+def _slots(recipe: PolicyRecipe, n_episodes: int, row_bytes: int) -> int:
+    episode_bytes = (recipe.spec.max_steps + 1) * row_bytes
+    if episode_bytes > MAX_EPISODE_BYTES:
+        most_steps = max(1, MAX_EPISODE_BYTES // row_bytes - 1)
+        raise UserError(
+            f"one episode of {recipe.spec.name} may take {episode_bytes / 2**30:,.1f} GiB, over the limit of"
+            f" {MAX_EPISODE_BYTES // 2**30} GiB; give --max-episode-steps {most_steps} or less"
+        )
+    return min(recipe.slots(n_episodes), MAX_EPISODE_BYTES // episode_bytes)
+
+
+def record(
+    policy: PolicySource,
+    *,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Path:
+    """Write the episodes that `evaluate` would score to a new `.npz` file, and return its path."""
+    options = EvalSettings.parse(settings)
+    recipe = options.open(policy)
+    path, row_type = new_file(output, recipe.spec.name, (".npz",)), _row_type(recipe.spec)
+    n_envs = _slots(recipe, options.episodes, row_type.itemsize)
+
+    def row(step: Step, slot: int, action_N: Array | None) -> bytes:
+        seen = step.obs_ENO[slot], step.state_ES[slot], step.mask_ENA[slot]
+        outcome = step.reward_EN[slot], step.terminated_E[slot], step.truncated_E[slot]
+        return np.array((*seen, 0 if action_N is None else action_N, *outcome), row_type).tobytes()
+
+    played = evaluation(
+        recipe, options.episodes, options.seed, options.obs_noise, progress, keep=row, n_envs=n_envs
+    )
+    growing: dict[str, _GrowingArray] = {}
+    n_steps, total_return = 0, 0.0
+    with whole_file(path) as file, closing(played), ExitStack() as waiting:
+        for episode in played:
+            n_steps, total_return = n_steps + episode.length, total_return + episode.return_N.mean()
+            for name, rows in _arrays_of(episode, row_type).items():
+                if name not in growing:
+                    growing[name] = _GrowingArray(
+                        waiting.enter_context(tempfile.TemporaryFile(dir=path.parent)), rows
+                    )
+                growing[name].extend(rows)
+        small = {
+            "format_version": RECORDING_VERSION,
+            "info": json.dumps(_description(recipe, options)),
+            "seeds": evaluation_chance(options.episodes, options.seed)[0],
+        }
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, value in small.items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    npy.write_array(member, np.asarray(value), allow_pickle=False)
+            for name, array in growing.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    array.write_npy(member)
+    _log.info(
+        f"{recipe.spec.title}: {options.episodes:,} episodes, {n_steps:,} steps, mean return"
+        f" {total_return / options.episodes:.2f}"
+    )
+    return path

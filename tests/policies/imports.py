@@ -1,0 +1,18 @@
+"""Other projects' arrays as behaviours, without a file or a game."""
+
+import numpy as np
+
+from parl_apps.envs.settings import GameSettings
+from parl_apps.policies.imported.contract import FileSettings
+from parl_apps.policies.imported.lookup import networks_in
+from parl_apps.policies.recipe import imported_recipe
+from parl_apps.runs.weights_files import WeightsFile
+
+
+def arrays_of(network, prefix=""):
+    return {prefix + key: np.array(value.numpy()) for key, value in network.state_dict().items()}
+
+
+def imported(arrays, spec, kind="PyTorch", **file_settings):
+    networks = networks_in(WeightsFile(kind, arrays), spec, FileSettings(**file_settings))
+    return imported_recipe("file", GameSettings(env=spec.name), spec, networks)

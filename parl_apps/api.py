@@ -38,6 +38,7 @@ _LAZY = {
     "certify": "report.certify",
     "read_certificate": "runs.certificate",
     "report": "report.compare",
+    "sweep": "experiments.sweep",
     "start_cluster": "runtime.cluster.lasting",
     "join_cluster": "runtime.cluster.lasting",
     "cluster_status": "runtime.cluster.lasting",
@@ -111,6 +112,8 @@ def resume(
 ) -> dict[str, Any]:
     """Finish a run or an experiment, and return as `train` does. `steps` is a new total."""
     launch = Launch(cluster, key_file, board, progress, callback)
+    if (Path(run).expanduser() / "sweep.json").is_file():
+        raise UserError(f"{run} is a sweep's folder; go on with `sweep FILE --output {run}`")
     if is_experiment(run):
         return finish_experiment(Path(run).expanduser(), launch, steps, device)
     return add_pictures(_one_run.resume(run, steps=steps, device=device, launch=launch))

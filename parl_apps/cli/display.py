@@ -51,13 +51,15 @@ def show_notes(*, keep_stdout_clear: bool) -> None:
 class _Meter:
     """Words for how far the work is, and how fast it has gone of late."""
 
-    def __init__(self, unit: str) -> None:
-        self._unit = unit
+    def __init__(self, unit: str, steady: bool) -> None:
+        self._unit, self._steady = unit, steady
         self._samples: deque[tuple[float, float]] = deque(maxlen=_SPEED_WINDOW)
 
     def describe(self, done: float, total: float, note: str) -> str:
         if self._samples and done < self._samples[-1][1]:
             self._samples.clear()
+        if self._steady and len(self._samples) > 1:
+            self._samples.pop()
         self._samples.append((time.monotonic(), done))
         (then, done_then), (now, _) = self._samples[0], self._samples[-1]
         speed = (done - done_then) / (now - then) if now > then else 0.0
@@ -71,11 +73,16 @@ class _Meter:
 
 
 @contextmanager
-def progress_display(title: str, unit: str = "") -> Iterator[Callable[[float, float, str], None]]:
-    """A bar on a terminal; a plain line every few seconds when piped."""
+def progress_display(
+    title: str, unit: str = "", *, steady: bool = False
+) -> Iterator[Callable[[float, float, str], None]]:
+    """A bar on a terminal; a plain line every few seconds when piped.
+
+    `steady` takes the speed since the start, for work that reports in leaps.
+    """
     from rich.progress import BarColumn, Progress, TextColumn
 
-    console, meter = _console(_keep_stdout_clear), _Meter(unit)
+    console, meter = _console(_keep_stdout_clear), _Meter(unit, steady)
     columns = (TextColumn(title, markup=False), BarColumn(20), TextColumn("{task.description}", markup=False))
     bar = Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     row: Any = None

@@ -22,6 +22,7 @@ COMMANDS = {
     "dqn": ("train", "Train DQN on the paddle game, or another game with discrete actions"),
     "train": ("train", "Train an algorithm of your own, named as MODULE:TASK"),
     "resume": ("resume", "Go on with a run from its last checkpoint"),
+    "sweep": ("sweep", "Train algorithms x games x settings x seeds from one file, then report"),
     "eval": ("evaluate", "Score a policy on fresh episodes"),
     "replay": ("replay", "Write an episode as a GIF or an MP4"),
     "record": ("record", "Write episodes as arrays, for offline learning"),

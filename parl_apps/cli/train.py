@@ -16,9 +16,11 @@ from parl_apps.tasks.presets import config_file, resolve, settings_class
 _GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}
 
 
-def add_launch_arguments(parser: argparse.ArgumentParser) -> None:
+def add_launch_arguments(
+    parser: argparse.ArgumentParser, cluster: str = "Take the actors from this xparl cluster."
+) -> None:
     """How a run is carried out, which `resume` may choose anew."""
-    parser.add_argument("--cluster", metavar="HOST:PORT", help="Take the actors from this xparl cluster.")
+    parser.add_argument("--cluster", metavar="HOST:PORT", help=cluster)
     parser.add_argument("--key-file", metavar="FILE", help="That cluster's key.")
     parser.add_argument(
         "--no-board", action="store_true", help="Do not serve VisualDL; its log is still written."
@@ -96,7 +98,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from parl_apps import api
 
-    with progress_display(args.task.rpartition(":")[2], "steps") as progress:
+    with progress_display(args.task.rpartition(":")[2], "steps", steady=bool(args.seeds)) as progress:
         summary = api.train(
             args.task,
             config=args.config,

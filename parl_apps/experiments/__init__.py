@@ -1,1 +1,1 @@
-"""Several seeds of one job, each a run of its own, side by side in one folder."""
+"""Many runs, each an ordinary one: the seeds of one job, or a sweep."""

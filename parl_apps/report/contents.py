@@ -73,7 +73,7 @@ class Contents:
             self._figures({self._stem("all-games"): learning_curves.panels(games, self._looks)}, wide=True)
         for name, group in same_maps(games).items():
             stem = self._stem(f"{name}-real-and-simulated")
-            title = f"{name}, in different games whose scores need not agree"
+            title = f"{name}: {' and '.join(dict.fromkeys(str(game.arena) for game in group))}"
             self._figures(self._curves(stem, title, group))
 
     def add_game(self, game: Game) -> str:

@@ -81,6 +81,21 @@ def config_bytes(task: str, settings: dict[str, Any]) -> bytes:
     return stored
 
 
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """The system drops the lock when its holder dies, so a killed run leaves none to clear."""
+    try:
+        lock = (folder / _LOCK).open("a")
+    except OSError as error:
+        raise UserError(f"cannot write in {folder}: {error.strerror}; work on a copy") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another process is training in {folder}; stop that one first") from None
+        yield
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -137,18 +152,9 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops the lock when its holder dies, so a killed run leaves none to clear."""
         for link in filter(Path.is_symlink, self.path.iterdir()):
             raise UserError(f"{link} is a link, and training would write through it; replace it with a copy")
-        try:
-            lock = (self.path / _LOCK).open("a")
-        except OSError as error:
-            raise UserError(f"cannot write in {self.path}: {error.strerror}; work on a copy") from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UserError(f"another process is training in {self.path}; stop that one first") from None
+        with exclusive(self.path):
             self._held.append(os.open(self.path, os.O_RDONLY))
             try:
                 self.make_ready()

@@ -1,0 +1,136 @@
+"""Training many runs, as many at once as there is room for. One's failure does not stop the others."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import cloudpickle
+import psutil
+
+from parl_apps.errors import UserError
+from parl_apps.experiments.run_process import RunProcess
+from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.metrics import read_metrics
+from parl_apps.runtime.memory import available_bytes
+from parl_apps.training.interrupts import Interrupts
+from parl_apps.training.launch import Launch
+from parl_apps.training.plan import Plan
+
+TURN_SECONDS = 0.25
+_IDLE_PROCESSES_BYTES = 1e9
+
+
+@dataclass(eq=False)
+class Job:
+    name: str
+    run: RunFolder
+    plan: Plan
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For `resume`."""
+    seed: int = 0
+    steps_done: float = 0
+
+    @property
+    def orders(self) -> bytes:
+        return cloudpickle.dumps((self.plan.settings, dict(self.options)))
+
+    def note_progress(self, rows: Sequence[Mapping[str, float]]) -> None:
+        """A run that is resumed goes back to its checkpoint, but the count shown does not."""
+        latest = rows[-1].get("env_steps", 0) if rows else 0
+        self.steps_done = min(self.plan.settings.steps, max(self.steps_done, latest))
+
+
+class Training(Protocol):
+    """A job under way. `RunProcess` describes the methods."""
+
+    def has_ended(self) -> bool: ...
+    def rows(self) -> list[dict[str, float]]: ...
+    def new_words(self) -> str: ...
+    def failure(self) -> str | None: ...
+    def ask_to_stop(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Place(Protocol):
+    def start(self, job: Job, running: Collection[Job]) -> Training | None:
+        """None while there is no room."""
+
+
+class ThisMachine:
+    def __init__(self, actor_slots: int | None = None) -> None:
+        """`actor_slots` are those free on the lasting cluster that the runs take their actors from."""
+        process = psutil.Process()
+        self.cores = (
+            len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+        )
+        self._slots, self._bytes = actor_slots, available_bytes()
+
+    def fits(self, jobs: Collection[Job]) -> bool:
+        # A learner fills a core; its one actor mostly waits for it.
+        actors = sum(max(1, job.plan.settings.actors) for job in jobs)
+        cores = actors if self._slots is None else len(jobs)
+        memory = sum(job.plan.memory_bytes + _IDLE_PROCESSES_BYTES for job in jobs)
+        return cores <= self.cores and actors <= (self._slots or actors) and memory <= self._bytes
+
+    def start(self, job: Job, running: Collection[Job]) -> Training | None:
+        if running and not self.fits([job, *running]):
+            return None
+        return RunProcess(job.run.path, job.name, job.orders)
+
+
+class _Watch:
+    """Passes on what the trainings say and log."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._callback, self._began = launch.callback, time.time()
+        self._told_until: dict[Job, float] = {}
+
+    def follow(self, job: Job, training: Training) -> None:
+        print(training.new_words(), end="", file=sys.stderr, flush=True)
+        job.note_progress(rows := training.rows())
+        if self._callback is None:
+            return
+        for row in rows:
+            if row.get("unix_time", 0) > self._told_until.get(job, self._began):
+                self._told_until[job] = row["unix_time"]
+                self._callback({**row, "seed": job.seed})
+
+
+def train_all(jobs: Sequence[Job], place: Place, launch: Launch) -> dict[str, str]:
+    """Returns why each job that failed did, by its name. A stop signal makes every run save first."""
+    waiting, running, failures = deque(jobs), dict[Job, Training](), dict[str, str]()
+    watch, interrupts = _Watch(launch), Interrupts()
+    for job in jobs:
+        with suppress(UserError):  # its own process will say what is wrong
+            job.note_progress(read_metrics(job.run.path))
+    with interrupts.held_back():
+        try:
+            while running or waiting:
+                for job, training in list(running.items()):
+                    has_ended = training.has_ended()  # first, so that its last words are not missed
+                    watch.follow(job, training)
+                    if has_ended:
+                        if failure := training.failure():
+                            failures[job.name] = failure
+                        running.pop(job).close()
+                while waiting and (started := place.start(waiting[0], running)):
+                    running[waiting.popleft()] = started
+                if launch.progress:
+                    n_done = len(jobs) - len(waiting) - len(running) - len(failures)
+                    note = f"{n_done} of {len(jobs)} done, {len(running)} running"
+                    note += f", {len(failures)} failed" * bool(failures)
+                    done = sum(job.steps_done for job in jobs)
+                    left = sum(job.plan.settings.steps - job.steps_done for job in (*waiting, *running))
+                    launch.progress(done, done + left, note)
+                with interrupts.allowed():
+                    time.sleep(TURN_SECONDS * bool(running or waiting))
+        finally:
+            for training in running.values():
+                training.ask_to_stop()  # all save at once
+            for training in running.values():
+                training.close()
+    return failures

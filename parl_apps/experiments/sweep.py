@@ -1,0 +1,193 @@
+"""`sweep` as one call: check every cell, train what is unfinished, and report."""
+
+import logging
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from parl_apps.errors import RunError, UserError
+from parl_apps.experiments.schedule import Job, Place, ThisMachine, train_all
+from parl_apps.experiments.seeds import checked_seeds, show_board
+from parl_apps.experiments.sweep_file import MAX_RUNS, Cell, find_sweep, read_sweep
+from parl_apps.policies.evaluate import Progress
+from parl_apps.report.compare import ReportSettings, report_files
+from parl_apps.runs.checkpoints import has_checkpoint
+from parl_apps.runs.files import FORMAT_VERSION, check_version, read_json, whole_file, write_all, write_json
+from parl_apps.runs.folder import RunFolder, check_output_is_free, exclusive, logs_root, new_folder
+from parl_apps.training.interrupts import StopRequested
+from parl_apps.training.launch import Launch
+from parl_apps.training.plan import Plan, stored_settings
+
+SWEEP_FILE = "sweep.json"
+MAX_SWEEP_FILE_BYTES = 16 * 2**20
+_MAY_DIFFER = ("device", "court")
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    """Another project's file is accounted for once, and not for every game."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    logger = logging.getLogger("parl_apps.tasks.presets")
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
+
+
+def _plan(cell: Cell, overrides: Mapping[str, Any]) -> Plan:
+    try:
+        plan = Plan.new(cell.task, cell.config, cell.flags | overrides)
+    except UserError as error:
+        raise UserError(f"{cell.label} on {cell.flags['env']}: {error}") from None
+    if plan.settings.actors != 1 or "actors" in cell.flags or plan.spec.external:
+        return plan
+    # With a run on every core, a lone actor would only add processes. The result is the same.
+    return replace(plan, settings=plan.settings.model_copy(update={"actors": 0}))
+
+
+def _settings(job: Job) -> dict[str, Any]:
+    return {**job.plan.settings.model_dump(mode="json"), "seed": job.seed}
+
+
+def _is_unfinished(job: Job) -> bool:
+    """Refuses a folder that was trained with other settings. Only `steps` may have grown."""
+    run, wanted = job.run, _settings(job)
+    if not (has_checkpoint(run.checkpoints) or run.summary.exists()):
+        return True
+    task, settings = stored_settings(run)
+    stored, wanted = (
+        {"task": task.name, **settings.model_dump(mode="json")},
+        {"task": job.plan.task.name, **wanted},
+    )
+    may_grow = stored["steps"] < wanted["steps"] and not (stored["stop_when_solved"] or stored["episodes"])
+    for name in wanted:
+        if (
+            stored.get(name) != wanted[name]
+            and name not in _MAY_DIFFER
+            and not (name == "steps" and may_grow)
+        ):
+            raise UserError(
+                f"{run.path} was trained with {name}: {stored.get(name)}, but the sweep now gives "
+                f"{wanted[name]}; put that back, move that folder away, or choose another --output"
+            )
+    job.options = {"device": wanted["device"]}
+    if may_grow and not (run.summary.exists() and run.read_summary()["env_steps"] >= wanted["steps"]):
+        job.options = {**job.options, "steps": wanted["steps"]}
+        return True
+    return not run.summary.exists()
+
+
+def _lay_out(job: Job, label: str) -> None:
+    job.run.path.mkdir(parents=True, exist_ok=True)
+    if not (has_checkpoint(job.run.checkpoints) or job.run.summary.exists()):
+        job.run.write_config(job.plan.task.name, _settings(job))
+    with whole_file(job.run.label) as file:
+        file.write(f"{label}\n".encode())
+
+
+def _earlier_report(folder: Path) -> list[str]:
+    """The names of its files."""
+    if not (path := folder / SWEEP_FILE).exists():
+        check_output_is_free(folder)
+        return []
+    content = read_json(path, MAX_SWEEP_FILE_BYTES)
+    check_version(content.get("format_version"), path)
+    names = content.get("report")
+    return [Path(str(name)).name for name in names] if isinstance(names, list) else []
+
+
+def _write_report(folder: Path, jobs: Sequence[Job], earlier: Sequence[str]) -> Path | None:
+    """It replaces the one before, and leaves other files in that folder alone."""
+    if not any(job.run.summary.exists() for job in jobs):
+        return None
+    files = report_files([job.run.path for job in jobs], ReportSettings(rank_by="last"))
+    write_json(folder / SWEEP_FILE, {"format_version": FORMAT_VERSION, "report": list(files)})
+    for name in earlier:
+        (folder / "report" / name).unlink(missing_ok=True)
+    write_all({folder / "report" / name: content for name, content in files.items()})
+    return folder / "report"
+
+
+def _place(cluster: str | None, key_file: str | Path | None) -> tuple[Place, str]:
+    if not cluster:
+        machine = ThisMachine()
+        return machine, f"on {machine.cores} core(s)"
+    from parl_apps.experiments.on_cluster import Cluster  # imports PARL
+
+    machines = Cluster(cluster, key_file)
+    return machines, f"on the {machines.slots} slot(s) of {cluster}"
+
+
+def sweep(
+    file: str | Path,
+    output: str | Path | None = None,
+    *,
+    seeds: Sequence[int | str] | None = None,
+    steps: int | str | None = None,
+    check: bool = False,
+    cluster: str | None = None,
+    key_file: str | Path | None = None,
+    board: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Train whatever of a sweep, a file or a shipped one, is unfinished in `output`; then report on it.
+
+    Returns the folders under `sweep` and `report`, and each run's summary under `runs`. With `check`,
+    nothing is written, and `unfinished` names the runs that would be trained.
+    """
+    path = find_sweep(file)
+    cells, listed_seeds = read_sweep(path)
+    if len(cells) * len(seeds or listed_seeds) > MAX_RUNS:
+        raise UserError(f"{path} makes more than the limit of {MAX_RUNS:,} runs")
+    folder = logs_root() / f"sweep-{path.stem}" if output is None else Path(output).expanduser()
+    earlier, (place, where) = _earlier_report(folder), _place(cluster, key_file)
+    with _each_note_once():
+        plans = [_plan(cell, {} if steps is None else {"steps": steps}) for cell in cells]
+    # A seed at a time: a sweep that is cut short then has every cell, and the time left is well guessed.
+    labels = {
+        Job(name := f"{cell.folder}/seed-{seed}", RunFolder(folder / name), plan, seed=seed): cell.label
+        for seed in checked_seeds(listed_seeds if seeds is None else seeds)
+        for cell, plan in zip(cells, plans, strict=True)
+    }
+    jobs = list(filter(_is_unfinished, labels))
+    _log.info(
+        "Sweep:    %d runs, of which %d to train, %s\nFolder:   %s", len(labels), len(jobs), where, folder
+    )
+    if check:
+        return {"sweep": str(folder), "unfinished": [job.name for job in jobs]}
+
+    again = {"--output": output, "--steps": steps, "--cluster": cluster, "--key-file": key_file}
+    words = [word for flag, value in again.items() if value for word in (flag, value)]
+    words += [] if seeds is None else ["--seeds", *seeds]
+    how_to_go_on = "go on with: " + shlex.join(map(str, ["sweep", file, *words]))
+    if not (folder / SWEEP_FILE).exists():
+        write_json(new_folder(folder, "sweep") / SWEEP_FILE, {"format_version": FORMAT_VERSION, "report": []})
+    with exclusive(folder), ExitStack() as processes:
+        for job, label in labels.items():
+            _lay_out(job, label)
+        if board and jobs:
+            show_board(folder, processes)
+        try:
+            failures = train_all(jobs, place, Launch(progress=progress))
+        except StopRequested:
+            _log.warning("stopped, with every run saved; %s", how_to_go_on)
+            raise
+        except RunError as error:
+            raise RunError(f"{error}\nEvery run's last checkpoint is kept; {how_to_go_on}") from None
+        report = _write_report(folder, list(labels), earlier)
+    if failures:
+        listed = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
+        rest = f"The report on the rest is {report / 'report.html'}" if report else "No run has finished"
+        raise RunError(f"{len(failures)} of {len(labels)} runs failed:{listed}\n{rest}; {how_to_go_on}")
+    return {"sweep": str(folder), "report": str(report), "runs": [job.run.read_summary() for job in labels]}

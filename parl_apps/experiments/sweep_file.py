@@ -1,0 +1,202 @@
+"""A sweep's file, multiplied out into cells: each an algorithm with some settings on a game."""
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_origin
+
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError, unknown_name
+from parl_apps.runs.files import check_version
+from parl_apps.runs.folder import read_config
+from parl_apps.settings import read_yaml, spelled_as_field
+from parl_apps.tasks.foreign.reading import flat
+from parl_apps.tasks.foreign.translate import task_for
+from parl_apps.tasks.lookup import TASK_NAMES, find_task
+from parl_apps.tasks.presets import config_file, settings_class, shipped_presets, shipped_sweeps
+
+MAX_RUNS = 10_000
+_PARTS = ("algorithms", "games", "settings", "seeds", "format_version")
+_VARIANTS = {
+    "vdn": {"task": "qmix", "mixer": "vdn"},
+    "iql": {"task": "qmix", "mixer": "none"},
+    "qplex": {"task": "qmix", "mixer": "qplex"},
+    "mappo": {"task": "ppo", "critic": "central"},
+    "ippo": {"task": "ppo", "critic": "local"},
+    "td3": {"task": "ddpg", "td3": "true"},
+    "maddpg": {"task": "ddpg", "critic": "central"},
+}
+_SET_ELSEWHERE = {"seed": "seeds", "env": "games", "scenario": "games", "task": "algorithms"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    folder: Path
+    """Within the sweep's; its seeds' runs lie in it."""
+    label: str
+    task: str
+    config: Path | None
+    flags: dict[str, Any]
+
+
+def find_sweep(name: str | Path) -> Path:
+    path, shipped = Path(name).expanduser(), shipped_sweeps()
+    if path.is_file() or path.suffix:
+        return path
+    if str(name).lower() not in shipped:
+        raise UserError(f"there is no file {name}; the sweeps that are shipped are {', '.join(shipped)}")
+    return shipped[str(name).lower()]
+
+
+def _keyed(values: Any, where: str) -> dict[str, Any]:
+    if not isinstance(values or {}, Mapping):
+        raise UserError(f"{where} must hold `name: value` pairs, with a space after each colon")
+    keyed = {spelled_as_field(key): value for key, value in (values or {}).items()}
+    if len(keyed) < len(values or {}):
+        raise UserError(f"{where} gives a name twice; keep one")
+    return keyed
+
+
+def _listed(value: Any) -> list[Any]:
+    """Also as people type a short one: with commas, and no brackets."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value if isinstance(value, list) else [value]
+
+
+def _beside(file: Path, name: str) -> str:
+    """A path is taken from the sweep's own folder if it is there."""
+    return str(file.parent / name) if (file.parent / name).is_file() else name
+
+
+def _named_algorithm(name: str) -> dict[str, Any]:
+    if name.lower() in _VARIANTS:
+        return dict(_VARIANTS[name.lower()])
+    if name.lower() in TASK_NAMES:
+        return {"task": name.lower()}
+    if name.lower() in shipped_presets() or name.lower().endswith((".yaml", ".yml", ".json")):
+        return {"config": name.lower() if name.lower() in shipped_presets() else name}
+    if ":" in name:
+        return {"task": name}
+    known = [*TASK_NAMES, *_VARIANTS, "MODULE:TASK", "FILE.yaml"]
+    raise UserError(
+        f"{unknown_name('algorithm', name, known)} (a label of your own needs a `task:` under it)"
+    )
+
+
+def _algorithm(label: str, entry: Any, file: Path) -> tuple[str, dict[str, Any]]:
+    """Its label, and its settings with `task` and `config` among them."""
+    values = {"task": entry} if isinstance(entry, str) and entry else _keyed(entry, f"algorithm {label}")
+    is_stock = label.lower() in (*TASK_NAMES, *_VARIANTS)
+    if "task" in values or "config" not in values or is_stock:
+        named = _named_algorithm(str(values.pop("task", label)))
+        values = named | values
+    if "config" in values:
+        values["config"] = config = config_file(_beside(file, str(values["config"])))
+        stated, content = read_config(config)
+        is_preset = config in shipped_presets().values()
+        values.setdefault(
+            "task", stated or (config.stem.split("-")[0] if is_preset else task_for(flat(content)))
+        )
+    return " ".join((label.upper() if is_stock and label.islower() else label).split()), values
+
+
+def _algorithms(given: Any, file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    for item in _listed(given):
+        if isinstance(item, Mapping) and item.keys() & {"task", "config"}:
+            raise UserError("give each algorithm a label, as in `VDN: {task: qmix, mixer: vdn}`")
+        for label, entry in item.items() if isinstance(item, Mapping) else [(str(item), None)]:
+            yield _algorithm(label, entry, file)
+
+
+def _game(entry: Any, file: Path) -> dict[str, Any]:
+    values = {"env": entry} if isinstance(entry, str) else _keyed(entry, "each game")
+    if not isinstance(values.get("env"), str):
+        raise UserError("write a game as `battle:3m`, with no space, or as `{env: battle:3m, steps: 1e6}`")
+    family, _, argument = values["env"].partition(":")
+    return values | ({"env": f"battle:{_beside(file, argument)}"} if family.lower() == "battle" else {})
+
+
+def _seeds(given: Any) -> list[Any]:
+    if isinstance(given, str) and (span := re.fullmatch(r"(\d{1,9}) *(?:-|\.\.) *(\d{1,9})", given)):
+        return list(range(int(span[1]), int(span[2]) + 1)[: MAX_RUNS + 1])
+    if isinstance(given, str) and given.isdecimal():
+        raise UserError(f"`seeds: {given}` could be a count or a seed; write a list, such as [0, 1, 2]")
+    return given.replace(",", " ").split() if isinstance(given, str) else _listed(given)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(f"{name}={_text(item)}" for name, item in value.items())
+    return "x".join(map(_text, value)) if isinstance(value, list) else str(value)
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.=+-]+", "-", re.sub("/.*/", "", text)).strip("-.")[:120] or "unnamed"
+
+
+def _takes_a_list(task: str, config: Path | None, name: str) -> bool:
+    settings = settings_class(find_task(task), config, {})
+    field = settings.model_fields.get(settings.aliases.get(name, name))
+    return field is not None and get_origin(field.annotation) in (tuple, list)
+
+
+def _cells(
+    label: str, algorithm: dict[str, Any], game: dict[str, Any], shared: dict[str, Any]
+) -> Iterator[Cell]:
+    values = {**shared, **game, **algorithm}
+    task, config = str(values.pop("task")), values.pop("config", None)
+    axes = {
+        name: value
+        for name, value in values.items()
+        if isinstance(value, list)
+        and (any(isinstance(item, list) for item in value) or not _takes_a_list(task, config, name))
+    }
+    if not 0 < math.prod(map(len, axes.values())) <= MAX_RUNS:
+        raise UserError(f"the lists of {', '.join(axes)} must make from 1 to {MAX_RUNS:,} combinations")
+    for combination in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, combination, strict=True))
+        flags = values | chosen
+        # What makes another game is named with the game, here as in the report.
+        of_game = [name for name in flags if name in GameSettings.model_fields and name != "env"]
+        of_game = [name for name in of_game if name in game or name in chosen]
+        where = " ".join([flags["env"], *(f"{name}={_text(flags[name])}" for name in of_game)])
+        full = " ".join([label, *(f"{name}={_text(x)}" for name, x in chosen.items() if name not in of_game)])
+        yield Cell(Path(_file_name(where), _file_name(full)), full, task, config, flags)
+
+
+def read_sweep(file: Path) -> tuple[list[Cell], list[Any]]:
+    """The cells and the seeds. An algorithm's settings override a game's, and those the shared ones."""
+    content = read_yaml(file)
+    try:
+        parts = _keyed(content, "it")
+        for name in parts.keys() - set(_PARTS):
+            raise UserError(f"{unknown_name('part', name, _PARTS[:-1])}; settings go under `settings:`")
+        check_version(parts.get("format_version", 1), file)
+        for name in ("algorithms", "games"):
+            if not parts.get(name):
+                raise UserError(f"it lists no {name}; docs/sweeps.md shows a whole file")
+        shared = _keyed(parts.get("settings"), "settings")
+        games = [_game(entry, file) for entry in _listed(parts["games"])]
+        algorithms = list(_algorithms(parts["algorithms"], file))
+        for values, own in [
+            (shared, ""),
+            *((g, "env") for g in games),
+            *((a, "task") for _, a in algorithms),
+        ]:
+            for name in values.keys() & _SET_ELSEWHERE.keys() - {own}:
+                raise UserError(f"{name} belongs under `{_SET_ELSEWHERE[name]}:`")
+            if own != "task" and "config" in values:
+                raise UserError("config belongs under an algorithm")
+        every = (cell for each in algorithms for game in games for cell in _cells(*each, game, shared))
+        cells = list(itertools.islice(every, MAX_RUNS + 1))
+        for folder, count in Counter(str(cell.folder).lower() for cell in cells).most_common(1):
+            if count > 1:
+                raise UserError(f"two cells would share the folder {folder}; drop one, or label them apart")
+        return cells, _seeds(parts.get("seeds", ["0"]))
+    except UserError as error:
+        raise UserError(f"{file}: {error}") from None

@@ -1,0 +1,162 @@
+"""Sweeps. Each run is a process that loads Paddle, so most tests train in this one."""
+
+import json
+import os
+import signal
+import threading
+
+import pytest
+
+from parl_apps import api
+from parl_apps.experiments import schedule
+from parl_apps.experiments import sweep as sweeping
+from parl_apps.experiments.sweep_file import read_sweep
+from parl_apps.runs.checkpoints import has_checkpoint
+from parl_apps.tasks.presets import shipped_sweeps
+from parl_apps.training.train import resume, train
+from tests.report.made_up_runs import read_csv
+from tests.short_runs import SHORT, what_was_learned
+
+TINY = SHORT["dqn"] | {"steps": 300}
+SHARED = f"games: [paddle]\nsettings: {json.dumps({k: v for k, v in TINY.items() if k != 'env'})}\n"
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.setenv("PARL_APPS_LOGS", str(tmp_path / "logs"))
+
+    def write(text):
+        (tmp_path / "plan.yaml").write_text(text)
+        return tmp_path / "plan.yaml"
+
+    return write
+
+
+def test_a_file_is_multiplied_out(write, tmp_path):
+    (tmp_path / "theirs.yaml").write_text("t_max: 5")
+    cells, seeds = read_sweep(
+        write("""
+Algorithms:
+  - vdn
+  - Ours: {task: qmix, lr: 0.1}
+  - theirs.yaml
+  - Wide DQN: {task: dqn, hidden-sizes: [8, 8], lr: 0.1}
+  - Own: {task: qmix-pymarl2, lr: 0.1}
+games: [battle:3m, {env: battle:8m, reward_sparse: true, gamma: 0.5}]
+settings: {lr: [1e-3, 5e-4], gamma: 0.9}
+seeds: 3-5
+""")
+    )
+    assert seeds == [3, 4, 5]
+    assert [cell.label for cell in cells if cell.flags["env"] == "battle:3m"] == [
+        *(
+            "VDN lr=1e-3",
+            "VDN lr=5e-4",
+            "Ours",
+            "theirs.yaml lr=1e-3",
+            "theirs.yaml lr=5e-4",
+            "Wide DQN",
+            "Own",
+        )
+    ]
+    assert str(cells[3].folder) == "battle-8m-reward_sparse=true/VDN-lr=5e-4"
+    assert cells[3].flags.items() >= {"mixer": "vdn", "lr": "5e-4", "gamma": "0.5"}.items()
+    assert (cells[6].task, cells[6].config) == ("qmix", tmp_path / "theirs.yaml")
+    assert (cells[-1].task, cells[-1].config.stem) == ("qmix", "qmix-pymarl2")
+
+
+@pytest.mark.parametrize("name", shipped_sweeps())
+def test_shipped_sweeps_are_read(name):
+    assert read_sweep(shipped_sweeps()[name])[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("algorithms: [qmix]\ngame: [battle:3m]", "did you mean 'games'"),
+        ("algorithms: [qmxi]\ngames: [battle:3m]", "did you mean 'qmix'"),
+        ("algorithms: [qmix]\ngames: [battle:3m, battle:2s3x]", "QMIX on battle:2s3x"),
+        ("algorithms: [qmix, ddpg]\ngames: [battle:3m]", "DDPG on battle:3m: ddpg cannot play"),
+        ("algorithms: [dqn]\ngames: [paddle]\nsettings: {lr: [1, -1]}", "DQN lr=-1 on paddle"),
+        ("algorithms: [dqn, DQN]\ngames: [paddle]", "share the folder"),
+        ("algorithms: [dqn]\ngames: [paddle]\nseeds: 3", "a count or a seed"),
+        ("algorithms: [dqn]\ngames: [paddle]\nsettings: {seed: [1, 2]}", "belongs under `seeds:`"),
+        ("algorithms: [dqn]\ngames:\n  - battle: 3m", "with no space"),
+        (f"algorithms: dqn\ngames: paddle\nseeds: 0-999\nsettings: {{lr: {[*range(1, 12)]}}}", "10,000 runs"),
+    ],
+)
+def test_every_cell_is_checked_before_any_begins(write, tmp_path, monkeypatch, text, message):
+    monkeypatch.setattr(sweeping, "train_all", lambda *_: pytest.fail("the sweep began"))
+    with pytest.raises(api.UserError, match=message):
+        api.sweep(write(text))
+    assert not (tmp_path / "logs").exists()
+
+
+class InThisProcess:
+    """Stands in for a run's process. The learning rate 0.5 fails."""
+
+    began: list
+
+    def __init__(self, folder, name, orders):
+        self.began.append(name)
+        self._failure = "it broke" if "0.5" in name else None
+        if not self._failure:
+            resume(folder, **schedule.cloudpickle.loads(orders)[1])
+
+    def __getattr__(self, name):
+        return lambda: {"has_ended": True, "rows": [], "new_words": "", "failure": self._failure}.get(name)
+
+
+def test_only_what_is_unfinished_is_trained_and_a_failure_is_named(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "RunProcess", InThisProcess)
+    monkeypatch.setattr(InThisProcess, "began", began := [], raising=False)
+    monkeypatch.setattr(sweeping, "report_files", lambda runs, _: {f"{len(runs)}.csv": b""})
+    folder, notes = tmp_path / "logs" / "sweep-plan", []
+    with pytest.raises(api.RunError, match=r"1 of 2 runs failed:\n  paddle/DQN-lr=0.5/seed-0: it broke"):
+        api.sweep(write(SHARED + "algorithms: {dqn: {lr: [0.5, 0.01]}}"))
+    (folder / "report" / "mine.txt").touch()
+
+    began.clear()
+    plan = write(SHARED + "algorithms: {dqn: {lr: [0.02, 0.01, 0.03]}}")
+    assert len(api.sweep(plan, check=True)["unfinished"]) == 2
+    result = api.sweep(plan, progress=lambda *told: notes.append(told[2]))
+    assert began == ["paddle/DQN-lr=0.02/seed-0", "paddle/DQN-lr=0.03/seed-0"]
+    assert (len(result["runs"]), notes[-1]) == (3, "2 of 2 done, 0 running")
+    assert sorted(path.name for path in (folder / "report").iterdir()) == ["3.csv", "mine.txt"]
+
+    plan = write(SHARED + "algorithms: {dqn: {lr: [0.01]}}")
+    assert api.sweep(plan, steps=400)["runs"][0]["env_steps"] >= 400
+    with pytest.raises(api.UserError, match="trained with steps: 400, but the sweep now gives 300"):
+        api.sweep(plan)
+    with pytest.raises(api.UserError, match="never overwritten"):
+        api.sweep(plan, tmp_path)
+
+
+def test_a_run_outlives_its_machine_and_comes_home_as_if_trained_here(write, tmp_path):
+    key, run = tmp_path / "key", tmp_path / "logs" / "sweep-plan" / "paddle" / "Mine" / "seed-0"
+    master = api.start_cluster(port=0, slots=0, key_file=key, foreground=True)
+    machines = [api.join_cluster(master.address, 1, key, foreground=True)]
+
+    is_over = threading.Event()
+
+    def replace_the_machine():
+        while not has_checkpoint(run / "checkpoints"):
+            if is_over.wait(0.01):
+                return
+        os.kill(machines[0].pid, signal.SIGKILL)
+        machines.append((run / "summary.json").exists())
+        api.join_cluster(master.address, 1, key, foreground=True)
+
+    threading.Thread(target=replace_the_machine, daemon=True).start()
+    try:
+        plan = write(SHARED + "algorithms: {Mine: dqn}")
+        result = api.sweep(plan, cluster=master.address, key_file=key)
+    finally:
+        is_over.set()
+        api.stop_cluster(master.address, key)
+    assert machines[1] is False, "the run ended before its machine was lost"
+    train("dqn", output=tmp_path / "here", **TINY)
+    assert what_was_learned(run) == what_was_learned(tmp_path / "here")
+    assert (run / "curves.png").exists()
+    assert read_csv(run.parents[2] / "report" / "runs.csv")[0]["algorithm"] == "Mine"
+    assert result["runs"][0]["run"] == str(run)

@@ -54,7 +54,7 @@ def radii(agent: Path) -> dict[str, float]:
         for seed in range(3):
             step = env.reset(np.ones(1, bool), start_of(seed))
             while not step.done_E[0]:
-                score_MA = prover.sample(step.obs_ENO[0, 0])
+                score_MA = prover.sample(step.obs_ENO[0, 0])[0]
                 action = int(score_MA.mean(axis=0).argmax())
                 for name, (delta, bound) in formulas.items():
                     found[name].append(action_radius(*mean_bounds(score_MA, delta, bound), action, SIGMA))

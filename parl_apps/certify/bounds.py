@@ -40,6 +40,12 @@ def mean_bounds(x_MA: Array, delta: float, bound: Bound) -> tuple[Array, Array]:
     return lower_A, upper_A
 
 
+def score_bounds(least_MA: Array, most_MA: Array, delta: float, bound: Bound) -> tuple[Array, Array]:
+    """The same where each sample is only known to lie between two values."""
+    lower_A, upper_A = mean_bounds(least_MA, delta, bound)
+    return lower_A, upper_A if most_MA is least_MA else mean_bounds(most_MA, delta, bound)[1]
+
+
 @njit(cache=True, nogil=True)
 def _tally(x_MA: Array) -> Array:
     """Splits each sample between its two nearest bin edges, keeping its mean. Log-wealth is concave in a

@@ -29,6 +29,7 @@ _PADDLE_TRAINING: dict[str, Any] = {
     "update_target_interval": 40,
     "exploration_steps": 100_000,
     "test_steps": 15_000,
+    "test_with_noise": False,  # smoothing averages the noise away
     "test_episodes": 1,
     "final_episodes": 1,
     "success_threshold": None,

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +15,7 @@ from parl_apps.certify.sampler import SampleQ
 from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
+from parl_apps.policies.certified import Draws, noise_seed
 from parl_apps.policies.evaluate import Progress
 from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.rollout.episodes import play_episodes
@@ -25,15 +25,6 @@ from parl_apps.runs.certificate import Stop
 from parl_apps.tasks.contract import Behaviour
 
 _RANGE_STEPS = 500
-
-
-class Draws(IntEnum):
-    """Each has its own noise: a bound is void on noise that helped to choose what it is about."""
-
-    RANGE = 1
-    PILOT = 2
-    PROOF = 3
-    ATTACK = 4
 
 
 class OutOfBudget(Exception):
@@ -47,12 +38,14 @@ class Job:
     sigma: float
     pool: Pool
     progress: Progress | None
+    slots: int = 1
+    """Copies of the game that each actor holds."""
     stopped_by: Stop | None = None
     interrupted: bool = False
     _deadline: float = math.inf
 
     def seed(self, stream: Draws, block: int = 0) -> tuple[int, ...]:
-        return int(stream), block, int(np.float32(self.sigma).view(np.uint32)), self.plan.settings.seed
+        return noise_seed(stream, self.sigma, self.plan.settings.seed, block)
 
     @contextmanager
     def budget(self) -> Iterator[None]:
@@ -95,11 +88,12 @@ class Job:
     def _bank(self, stream: Draws, samples: int) -> Bank:
         return Bank(self.seed(stream), self.sigma, samples, self.plan.spec.obs_shape)
 
-    def _spread(self, obs_O: Array, bank: Bank) -> list[Floats]:
+    def _spread(self, obs_O: Array, bank: Bank) -> tuple[list[Floats], float]:
         n_chunks, size = len(bank.chunks), self.pool.size
         shares = [range(n_chunks * actor // size, n_chunks * (actor + 1) // size) for actor in range(size)]
         self.pool.submit([SampleQ(obs_O, bank, share) for share in shares])
-        return [q_MA for answer in self.pool.gather() for q_MA in answer]
+        answers = self.pool.gather()
+        return [q_MA for chunks, _ in answers for q_MA in chunks], max(rounding for _, rounding in answers)
 
     @cached_property
     def _behaviour(self) -> Behaviour:
@@ -123,7 +117,7 @@ class Job:
         rng = np.random.default_rng(self.seed(Draws.RANGE))
         with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), episodes)) as env:
             play_episodes(env, finder, draw_seeds(Purpose.SCORING, episodes, rng), rng, n_envs=episodes)
-        # Float32 rounding must stay small beside the range, even if the network is nearly constant.
+        # A nearly constant network still needs a range that is wide beside float32's steps.
         least_width = 1e-2 * max(abs(finder.low), abs(finder.high), 1e-6)
         padding = max(0.0, least_width - (finder.high - finder.low)) / 2
         return finder.low - padding, finder.high + padding

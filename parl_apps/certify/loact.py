@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from parl_apps.certify.bounds import action_radius, mean_bounds
-from parl_apps.certify.job import Draws, Job, observation, start_of
+from parl_apps.certify.bounds import action_radius, score_bounds
+from parl_apps.certify.job import Job, observation, start_of
 from parl_apps.envs.contract import Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError
+from parl_apps.policies.certified import Draws
 from parl_apps.runs.certificate import AttackPoint, PlayedEpisode, Point, Result
 
 _ATTACKED_QUANTILES = (0.25, 0.5, 0.75, 1.0)
@@ -40,7 +41,7 @@ def prove(job: Job) -> Result:
         job.report(done, plan.episodes * plan.horizon, f"episode {len(played)} of {plan.episodes}")
         obs_O = observation(step)
         action = pilot.predict(obs_O)
-        lower_A, upper_A = mean_bounds(prover.sample(obs_O), plan.delta, plan.settings.bound)
+        lower_A, upper_A = score_bounds(*prover.sample(obs_O), plan.delta, plan.settings.bound)
         played[-1].append((action, action_radius(lower_A, upper_A, action, job.sigma)))
         return action
 
@@ -50,7 +51,12 @@ def prove(job: Job) -> Result:
             returns.append(_play(job, plan.settings.seed + episode, choose))
 
     episodes = [
-        PlayedEpisode(seed=seed, actions=[pair[0] for pair in steps], radii=[pair[1] for pair in steps])
+        PlayedEpisode(
+            seed=seed,
+            actions=[pair[0] for pair in steps],
+            radii=[pair[1] for pair in steps],
+            certified_steps=len(steps),
+        )
         for seed, steps in enumerate(played, plan.settings.seed)
     ]
     radii = np.sort([radius for episode in episodes for radius in episode.radii])

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from parl_apps.certify.attack import AttackedPolicy
-from parl_apps.certify.bounds import exclusion_radii, mean_bounds, round_down
-from parl_apps.certify.job import Draws, Job, OutOfBudget, observation, start_of
+from parl_apps.certify.bounds import exclusion_radii, round_down, score_bounds
+from parl_apps.certify.job import Job, OutOfBudget, observation, start_of
+from parl_apps.certify.limits import false_reward_range
 from parl_apps.certify.search import Search
 from parl_apps.envs.contract import Array, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
+from parl_apps.policies.certified import Draws
 from parl_apps.rollout.episodes import play_episodes
 from parl_apps.runs.certificate import AttackPoint, PlayedEpisode, Point, Result
 
@@ -49,8 +51,10 @@ class SnapshotGame:
         if len(self._first_steps) < _CHECKED_STEPS:
             self._first_steps.append((state, action, _fingerprint(step)))
         reward = float(step.reward_EN[0, 0])
-        if step.crashed_E[0] or not reward >= self.lowest_reward:
-            raise RunError(f"{self._env.spec.name} crashed or paid less than its rules allow, in the search")
+        if step.crashed_E[0]:
+            raise RunError(f"{self._env.spec.name} crashed in the search")
+        if reward < self.lowest_reward:
+            raise false_reward_range(self._env.spec, reward)
         return None if step.done_E[0] else self._pack(step), reward
 
     def check_restoring(self) -> None:
@@ -70,10 +74,12 @@ class SnapshotGame:
         obs_O = self._unpack(state)[1]
         key = hashlib.sha256(obs_O.tobytes()).digest()
         if key not in self._judged:
-            score_MA = self._agent.sample(obs_O)
+            least_MA, most_MA = self._agent.sample(obs_O)
             plan, sigma = self._job.plan, self._job.sigma
-            radius_A = exclusion_radii(*mean_bounds(score_MA, plan.delta, plan.settings.bound), sigma)
-            self._judged[key] = int(score_MA.mean(axis=0).argmax()), round_down(radius_A, sigma).tolist()
+            radius_A = exclusion_radii(
+                *score_bounds(least_MA, most_MA, plan.delta, plan.settings.bound), sigma
+            )
+            self._judged[key] = int(least_MA.mean(axis=0).argmax()), round_down(radius_A, sigma).tolist()
         return self._judged[key]
 
     def _step_from(self, state: bytes, action: int) -> Step:
@@ -105,7 +111,12 @@ def prove(job: Job) -> Result:
             _search(job, game, search)
         game.check_restoring()
     # A stopped search's tail may say no more than the rules do.
-    curve = [(end, total) for end, total in search.curve() if search.finished or total > plan.score_range[0]]
+    curve = [(end, total) for end, total in search.curve() if search.finished or total > plan.limits.low]
+    # Beyond the first abstention, the path depends on the very noise that would certify it.
+    certified = radii.index(0) if 0 in radii else len(radii)
+    path = PlayedEpisode(
+        seed=plan.settings.seed, actions=actions[: len(radii)], radii=radii, certified_steps=certified
+    )
     return Result(
         sigma=job.sigma,
         samples=plan.settings.m,
@@ -118,7 +129,7 @@ def prove(job: Job) -> Result:
         abstentions=radii.count(0),
         nodes=search.n_nodes,
         exact_below=_finite(search.exact_below),
-        episodes=[PlayedEpisode(seed=plan.settings.seed, actions=actions[: len(radii)], radii=radii)],
+        episodes=[path],
     )
 
 

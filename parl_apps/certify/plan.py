@@ -1,13 +1,13 @@
 """The settings resolved against a policy and its game. Users' mistakes surface here, before any work."""
 
 import logging
-import math
 from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
 from parl_apps.certify.bounds import RADIUS_GRID, largest_radius, round_down
+from parl_apps.certify.limits import ScoreLimits, limits_by_the_rules, no_limits
 from parl_apps.certify.return_bounds import SHIFTS, percentile_rank
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.contract import EnvSpec, Restorable
@@ -15,13 +15,22 @@ from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.rollout.pool import check_cluster
 from parl_apps.tasks.contract import Behaviour
 from parl_apps.tasks.lookup import find_task
 
 DEFAULT_HORIZON = 200
 EARLY_STOP_SHARE = 0.1
 """The part of gre's failure chance that is set aside for the smaller samples that a stopped run can use."""
+CURVE_SHARES = {"cdf_mean": 0.8, "expectation_mean": 0.1, "percentile_median": 0.1}
+"""Of gre's failure chance. A win rate has only the first curve, which takes it all."""
 _log = logging.getLogger(__name__)
+
+
+def _measure(settings: CertifySettings, spec: EnvSpec) -> str:
+    if settings.method == "gre":
+        return spec.headline if spec.n_agents > 1 else "mean_return"
+    return "return" if settings.method == "lore" else "share_of_steps"
 
 
 @dataclass(frozen=True)
@@ -29,24 +38,34 @@ class ProofPlan:
     settings: CertifySettings
     recipe: PolicyRecipe
     game: GameSettings
-    """Ends episodes at the horizon."""
+    """Ends episodes at the horizon; where limits are of whole episodes, a step later, to show which go on."""
     spec: EnvSpec
+    horizon: int
+    limits: ScoreLimits
 
     @classmethod
     def make(cls, settings: CertifySettings, recipe: PolicyRecipe) -> "ProofPlan":
         whole = recipe.spec.max_steps
         horizon = settings.max_frames_per_episode or (whole if recipe.spec.n_agents > 1 else DEFAULT_HORIZON)
-        game = recipe.game.model_copy(update={"max_episode_steps": min(horizon, whole)})
-        plan = cls(settings, recipe, game, describe(game))
+        horizon = min(horizon, whole)
+        game = recipe.game.model_copy(update={"max_episode_steps": horizon})
+        spec = describe(game)
+        limits = (
+            ScoreLimits(given[0], given[1]) if (given := settings.score_range) else limits_by_the_rules(spec)
+        )
+        if _measure(settings, spec) == "win_rate":
+            limits = ScoreLimits(0.0, 1.0)
+        elif limits.of_whole_episodes and settings.method == "gre":
+            game = game.model_copy(update={"max_episode_steps": horizon + 1})
+            spec = describe(game)
+        elif limits.of_whole_episodes:
+            limits = ScoreLimits(-np.inf, np.inf)
+        plan = cls(settings, recipe, game, spec, horizon, limits)
         plan._check()
         if plan._hopeless:
             flag = "--max-episodes" if settings.method == "gre" and settings.max_episodes else "--m"
             _log.warning("%s is too small to certify anything at this confidence; raise it", flag)
         return plan
-
-    @property
-    def horizon(self) -> int:
-        return self.spec.max_steps
 
     @property
     def episodes(self) -> int:
@@ -58,41 +77,37 @@ class ProofPlan:
 
     @property
     def measure(self) -> str:
-        if self.settings.method == "gre":
-            return self.spec.headline if self.spec.n_agents > 1 else "mean_return"
-        return "return" if self.settings.method == "lore" else "share_of_steps"
+        return _measure(self.settings, self.spec)
 
     @property
     def is_win_rate(self) -> bool:
         return self.measure == "win_rate"
 
     @property
-    def score_range(self) -> tuple[float, float]:
-        """What the rules allow within the horizon; infinite where they do not say."""
-        if self.is_win_rate:
-            return 0.0, 1.0
-        if self.settings.score_range:
-            return self.settings.score_range[0], self.settings.score_range[1]
-        low, high = self.spec.return_range or (-math.inf, math.inf)
-        least, most = self.spec.reward_range or (-math.inf, math.inf)
-        return max(low, min(least, least * self.horizon)), min(high, max(most, most * self.horizon))
+    def limits_are_anothers_word(self) -> bool:
+        """They come from the user or from someone else's game, and not from rules that are known here."""
+        return not self.is_win_rate and bool(self.settings.score_range or not self.spec.obeys_seeds)
+
+    @property
+    def needs_independence_test(self) -> bool:
+        return self.spec.external or not self.spec.obeys_seeds or self.recipe.is_own
 
     @property
     def delta(self) -> float:
         """Each single bound's failure chance, such that all of them together keep `conf_bound`."""
         bounds_per_sigma = {
-            "lore": self.spec.n_actions * self.horizon * len(RADIUS_GRID),
+            # A path for each radius of the grid, and both bounds of each action along the unattacked path.
+            "lore": self.spec.n_actions * self.horizon * (len(RADIUS_GRID) + 2),
             "loact": self.spec.n_actions * self.horizon * self.episodes,
-            "gre": 1 if self.is_win_rate else 3,
+            "gre": 1,
         }[self.settings.method]
         return self.settings.conf_bound / (len(self.settings.sigma) * bounds_per_sigma)
 
     @property
     def _hopeless(self) -> bool:
         if self.settings.method == "gre":
-            return not self.is_win_rate and not percentile_rank(
-                self.episodes, 0.5, 0, self.delta / len(SHIFTS)
-            )
+            delta = CURVE_SHARES["percentile_median"] * self.delta / len(SHIFTS)
+            return not self.is_win_rate and not percentile_rank(self.episodes, 0.5, 0, delta)
         radius = largest_radius(self.settings.m, self.delta, self.settings.bound, 1.0)
         return not round_down(np.array(radius), 1.0)
 
@@ -105,14 +120,12 @@ class ProofPlan:
 
     def _check(self) -> None:
         method, spec = self.settings.method, self.spec
+        check_cluster(self.settings.actors, self.settings.cluster, self.settings.key_file)
         if self.settings.attack and not self.recipe.has_network:
             raise UserError(f"--attack follows a network's gradients, and {self.recipe.source} has none")
         if method == "gre":
-            if not all(map(math.isfinite, self.score_range)):
-                raise UserError(
-                    f"gre needs the lowest and highest score {spec.name} allows in {self.horizon} steps; "
-                    "give them as --score-range LOW HIGH"
-                )
+            if not self.limits.finite:
+                raise no_limits(spec)
             return
         chooses_alone = spec.discrete and spec.n_agents == 1 and spec.n_actions > 1
         if not (chooses_alone and self.recipe.has_network and self._blank_behaviour().memory_size == 0):

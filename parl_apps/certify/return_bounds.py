@@ -8,15 +8,18 @@ import math
 from bisect import bisect_right
 
 import numpy as np
-from scipy.special import bdtr, betaincinv, ndtr, ndtri
+from scipy.special import bdtr, betaincinv, ndtr, ndtri, zeta
 
 from parl_apps.certify.bounds import Bound, hoeffding_margin, mean_bounds
 from parl_apps.envs.contract import Array
 
 Limits = tuple[float, float]
 
-SHIFTS = np.arange(81) / 20
-"""Where the curves are reported."""
+SHIFTS = np.arange(81) / 20 * (1 + 1e-9)
+"""Where the curves are reported: a hair beyond round budgets, which thus fall under their own points."""
+_BY_LEVEL, _BY_COUNT, _BY_DKW = 0.4, 0.5, 0.1
+"""Shares of the failure chance. Each of the three is paid for, so the best may be taken at every score."""
+_COUNT_DECAY = 1.5
 
 
 def expectation_bound(score_M: Array, limits: Limits, shift: Array, delta: float, bound: Bound) -> Array:
@@ -38,17 +41,49 @@ def median_bound(score_M: Array, limits: Limits, shift: Array, delta: float) -> 
     return np.concatenate([[limits[0]], np.sort(score_M)])[ranks]
 
 
+def _clopper_pearson(reached: Array, samples: int, delta: float | Array) -> Array:
+    """A lower bound on a chance that came true so many times."""
+    return np.where(reached > 0, betaincinv(np.maximum(reached, 1), samples - reached + 1, delta), 0.0)
+
+
+def _dkw(reached: Array, samples: int, delta: float) -> Array:
+    return np.maximum(0, reached / samples - hoeffding_margin(samples, delta / 2))
+
+
+def _levels(score_M: Array) -> tuple[Array, Array]:
+    """The `L` different scores, rising, and how many episodes reached each."""
+    level_L, below_L = np.unique(np.sort(score_M), return_index=True)
+    return level_L, len(score_M) - below_L
+
+
+def _attacked_mean(low: float, level_L: Array, chance_L: Array, shift: Array) -> Array:
+    """A mean is the sum, over levels, of the chance to reach each; an attack lowers each chance's probit."""
+    rise_L, probit_L = np.diff(level_L, prepend=low), ndtri(chance_L)
+    return low + np.array([rise_L @ ndtr(probit_L - one) for one in shift])
+
+
 def cdf_bound(score_M: Array, limits: Limits, shift: Array, delta: float) -> Array:
     """Policy Smoothing's bound on the mean (Kumar, Levine and Feizi, 2022), for all shifts at once."""
-    samples = len(score_M)
-    rise_M = np.diff(np.sort(score_M), prepend=limits[0])
-    reached_M = np.maximum(0, np.arange(samples, 0, -1) / samples - hoeffding_margin(samples, delta / 2))
-    probit_M = ndtri(reached_M)
-    return limits[0] + np.array([rise_M @ ndtr(probit_M - one) for one in shift])
+    level_L, reached_L = _levels(score_M)
+    return _attacked_mean(limits[0], level_L, _dkw(reached_L, len(score_M), delta), shift)
+
+
+def level_bound(score_M: Array, limits: Limits, shift: Array, delta: float) -> Array:
+    """The same with Clopper and Pearson's bound at each level, which is far tighter where few fall short.
+
+    The failure chance is split over the whole numbers within the limits, and again over how many episodes
+    may fall short of a level, which serves any scores.
+    """
+    samples, (level_L, reached_L) = len(score_M), _levels(score_M)
+    whole_levels = max(1, math.floor(limits[1]) - math.floor(limits[0]))
+    weight_L = (samples - reached_L + 1.0) ** -_COUNT_DECAY / zeta(_COUNT_DECAY)
+    delta_L = delta * np.maximum(_BY_COUNT * weight_L, _BY_LEVEL / float(whole_levels) * (level_L % 1 == 0))
+    chance_L = np.maximum(
+        _clopper_pearson(reached_L, samples, delta_L), _dkw(reached_L, samples, _BY_DKW * delta)
+    )
+    return _attacked_mean(limits[0], level_L, chance_L, shift)
 
 
 def rate_bound(won_M: Array, shift: Array, delta: float) -> Array:
-    """The same bound where a score can only be 0 or 1, so that Clopper and Pearson's interval applies."""
-    wins = int(np.count_nonzero(won_M == 1))
-    rate = betaincinv(wins, len(won_M) - wins + 1, delta) if wins else 0.0
-    return ndtr(ndtri(rate) - shift)
+    """The same where a score can only be 0 or 1, so that one level has all of the failure chance."""
+    return ndtr(ndtri(_clopper_pearson(np.sum(won_M == 1), len(won_M), delta)) - shift)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from parl_apps.certify import demo, wording
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.errors import UserError
+from parl_apps.policies.certified import keep_policy
 from parl_apps.policies.evaluate import Progress
 from parl_apps.rollout.episodes import slots_for
 from parl_apps.rollout.pool import open_pool
-from parl_apps.runs.certificate import Certificate, GameRecord, PolicyRecord, Result
+from parl_apps.runs.certificate import Assumptions, Certificate, GameRecord, Result
 from parl_apps.runs.folder import check_output_is_free, new_folder
 from parl_apps.training.interrupts import Interrupts
+
+if TYPE_CHECKING:
+    from parl_apps.certify.assumptions import Findings
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +37,7 @@ def prove(
         raise UserError("POLICY and --load-checkpoint both name the policy; keep one")
     policy = settings.load_checkpoint if policy is None else policy
     plan = None if policy is None else ProofPlan.make(settings, settings.open(policy))
+    findings = plan and _checked(plan)
     if (
         output is None
         and plan
@@ -44,11 +49,12 @@ def prove(
     label = f"certify-{settings.method}-{Path(plan.spec.name).name if plan else 'demo'}"
     with _folder(output, label) as folder:
         plan = plan or demo.train_and_plan(settings, folder / "policy", progress)
+        findings = findings or _checked(plan)
         interrupts = Interrupts()
         with interrupts.held_back():
             with interrupts.allowed():
-                results, interrupted = _each_sigma(plan, progress)
-            certificate = _certificate(plan, results, interrupted, folder)
+                results, interrupted = each_sigma(plan, findings.one_copy, progress)
+            certificate = _certificate(plan, findings.assumptions, results, interrupted, folder)
             certificate.save()
     return certificate
 
@@ -65,26 +71,39 @@ def _folder(output: Path | None, label: str) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _each_sigma(plan: ProofPlan, progress: Progress | None) -> tuple[list[Result], bool]:
+def _checked(plan: ProofPlan) -> "Findings":
+    # Paddle is loaded here and below, so that a plain mistake need not wait for it.
+    from parl_apps.certify.assumptions import check_assumptions
+    from parl_apps.runtime.device import select_device
+
+    select_device(plan.settings.device)
+    return check_assumptions(plan)
+
+
+def each_sigma(plan: ProofPlan, one_copy: bool, progress: Progress | None) -> tuple[list[Result], bool]:
     """Each sigma's result, and whether Ctrl-C ended the work."""
-    # These load Paddle, which a user's mistake should not wait for.
     from parl_apps.certify import gre, loact, lore
+    from parl_apps.certify.assumptions import check_actors
     from parl_apps.certify.job import Job
     from parl_apps.certify.sampler import Sampler
-    from parl_apps.runtime.device import select_device
 
     settings = plan.settings
     method: Any = {"lore": lore, "loact": loact, "gre": gre}[settings.method]
-    select_device(settings.device)
-    n_envs = 1 if plan.recipe.is_own else slots_for(plan.spec, plan.episodes)
-    factory = partial(Sampler, plan.recipe, plan.game, n_envs)
+    one_copy &= settings.method == "gre"
+    slots = 1 if one_copy else slots_for(plan.spec, plan.episodes)
+    actors, cluster = (0, None) if one_copy else (settings.actors, settings.cluster)
+    if actors < settings.actors:
+        _log.warning("These episodes must be played one after another, so the actors go unused")
     results: list[Result] = []
     with (
         suppress(KeyboardInterrupt),
-        open_pool(factory, settings.actors, settings.cluster, settings.key_file) as pool,
+        open_pool(
+            partial(Sampler, plan.recipe, plan.game, slots), actors, cluster, settings.key_file
+        ) as pool,
     ):
+        check_actors(plan, pool)
         for sigma in settings.sigma:
-            job = Job(plan, sigma, pool, progress)
+            job = Job(plan, sigma, pool, progress, slots)
             result = method.prove(job)
             results.append(
                 result.model_copy(update={"statement": wording.statement(plan, result), "attack": []})
@@ -117,24 +136,28 @@ def _strongest(results: list[Result]) -> Result:
     return max(results, key=area)
 
 
-def _certificate(plan: ProofPlan, results: list[Result], interrupted: bool, folder: Path) -> Certificate:
-    settings, recipe, spec = plan.settings, plan.recipe, plan.spec
+def _certificate(
+    plan: ProofPlan, assumptions: Assumptions, results: list[Result], interrupted: bool, folder: Path
+) -> Certificate:
+    settings, spec = plan.settings, plan.spec
     return Certificate.model_validate(
         {
             "method": settings.method,
             "statement": _strongest(results).statement,
             "confidence": 1 - settings.conf_bound,
             "measure": plan.measure,
-            "score_range": plan.score_range if settings.method == "gre" else None,
-            "policy": PolicyRecord(source=recipe.source, task=recipe.task, sha256=recipe.sha256),
+            "score_range": (plan.limits.low, plan.limits.high) if settings.method == "gre" else None,
+            "policy": keep_policy(plan.recipe, settings, folder),
             "game": GameRecord(
                 env=spec.name,
                 title=spec.title,
                 options=plan.game.model_dump(exclude_defaults=True, exclude={"env", "max_episode_steps"}),
                 horizon=plan.horizon,
                 random_steps=spec.random_steps,
+                whole_episodes=plan.limits.of_whole_episodes,
             ),
             "threat_model": wording.threat_model(plan),
+            "assumptions": assumptions,
             "bound": settings.bound,
             "smoothing": wording.smoothing_of(plan),
             "seed": settings.seed,

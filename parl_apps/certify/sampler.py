@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.certify.attack import AttackedPolicy, Attacker
-from parl_apps.envs.contract import Array, BatchEnv, Policy
+from parl_apps.certify.game_checks import Rehearsal, own_chance
+from parl_apps.certify.spending import Scout, Spender, Survey, Tactic
+from parl_apps.envs.contract import Array, BatchEnv, Flags, Policy, Seeds, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.recipe import PolicyRecipe
@@ -29,7 +30,40 @@ class PlayNoisy:
     sigma: float
     episodes: int
     measure: str
-    epsilon: float = 0.0
+    tactic: Tactic | None = None
+    budget: float = 0.0
+
+
+@dataclass(frozen=True)
+class Played:
+    score_M: Array
+    length_M: Array
+    slot_M: list[int]
+
+
+@dataclass(frozen=True)
+class FindTactics:
+    seed: tuple[int, ...]
+    sigma: float
+
+
+@dataclass(frozen=True)
+class Rehearse:
+    sigma: float
+    seeds: list[int]
+
+
+class _Booked:
+    """A game that notes which slot each seed was played in."""
+
+    def __init__(self, env: BatchEnv) -> None:
+        self.spec, self.step, self.close = env.spec, env.step, env.close
+        self._env = env
+        self.slots: dict[int, int] = {}
+
+    def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
+        self.slots.update(zip(seed_E[which_E].tolist(), np.flatnonzero(which_E).tolist(), strict=True))
+        return self._env.reset(which_E, seed_E)
 
 
 class Sampler:
@@ -37,16 +71,25 @@ class Sampler:
 
     def __init__(self, recipe: PolicyRecipe, game: GameSettings, n_envs: int) -> None:
         self._recipe, self._game, self._n_envs = recipe, game, n_envs
-        self._env: BatchEnv | None = None
 
-    def __call__(self, request: SampleQ | PlayNoisy) -> Any:
+    def __call__(self, request: SampleQ | PlayNoisy | FindTactics | Rehearse) -> Any:
         if isinstance(request, SampleQ):
-            return self._smoothing.sample(request.obs_O, request.bank, request.chunks)
+            chunks = self._smoothing.sample(request.obs_O, request.bank, request.chunks)
+            return chunks, self._smoothing.rounding(request.obs_O, request.bank)
+        if isinstance(request, Rehearse):
+            policy = NoisyPolicy(self._recipe.build(), request.sigma)
+            return own_chance(Rehearsal(self._game, policy), request.seeds)
+        if isinstance(request, FindTactics):
+            return self._tactics(request)
         return self._play(request)
 
     def close(self) -> None:
-        if self._env is not None:
+        if "_env" in vars(self):
             self._env.close()
+
+    @cached_property
+    def _env(self) -> BatchEnv:
+        return make_env(self._game, self._n_envs)
 
     @cached_property
     def _policy(self) -> Any:
@@ -56,14 +99,26 @@ class Sampler:
     def _smoothing(self) -> Smoothing:
         return Smoothing(self._recipe.behaviour(), self._recipe.spec)
 
-    def _play(self, request: PlayNoisy) -> list[float]:
-        if self._env is None:
-            self._env = make_env(self._game, self._n_envs)
+    def _scout(self, sigma: float) -> Scout:
+        return Scout(self._policy.behaviour, self._recipe.spec.discrete, sigma)
+
+    def _tactics(self, request: FindTactics) -> list[Tactic]:
+        survey = Survey(NoisyPolicy(self._policy, request.sigma), self._scout(request.sigma))
+        rng = np.random.default_rng(request.seed)
+        seeds = draw_seeds(Purpose.SCORING, self._n_envs, rng)
+        play_episodes(self._env, survey, seeds, rng, n_envs=self._n_envs)
+        return survey.tactics()
+
+    def _play(self, request: PlayNoisy) -> Played:
         policy: Policy = NoisyPolicy(self._policy, request.sigma)
-        if request.epsilon:
-            attacker = Attacker(self._policy.behaviour, self._recipe.spec.discrete, request.sigma)
-            policy = AttackedPolicy(policy, attacker, np.full(self._n_envs, request.epsilon))
+        if request.tactic:
+            policy = Spender(policy, self._scout(request.sigma), request.tactic, request.budget)
         rng = np.random.default_rng(request.seed)
         seeds = draw_seeds(Purpose.SCORING, request.episodes, rng)
-        episodes = play_episodes(self._env, policy, seeds, rng, n_envs=self._n_envs)
-        return [episode.scores[request.measure] for episode in episodes]
+        env: Any = _Booked(self._env)
+        episodes = play_episodes(env, policy, seeds, rng, n_envs=self._n_envs)
+        return Played(
+            np.array([episode.scores[request.measure] for episode in episodes]),
+            np.array([episode.length for episode in episodes]),
+            [env.slots[seed] for seed in seeds.tolist()],
+        )

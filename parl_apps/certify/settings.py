@@ -5,7 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
+from parl_apps.policies.certified import open_plain
 from parl_apps.policies.evaluate import PlaySettings
+from parl_apps.policies.own import PolicySource
+from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.settings import Count, PositiveCount
 
 Samples = Annotated[PositiveCount, Field(le=1_000_000)]
@@ -36,14 +39,14 @@ class CertifySettings(PlaySettings):
     method: Literal["lore", "loact", "gre"] = "lore"
     """lore: the worst return from one start. loact: a radius for each action. gre: the mean and median score
     of any policy."""
-    sigma: Annotated[tuple[Sigma, ...], Field(min_length=1, max_length=16)] = (0.01,)
+    sigma: Annotated[tuple[Sigma, ...], Field(min_length=1, max_length=16)] = (0.01,)  # type: ignore[assignment]
     """Standard deviation of the smoothing noise (pixels count from 0 to 1). Several give a comparison."""
     m: Samples = 10_000
     """Noise samples at each state (gre: episodes, unless --max-episodes is given)."""
     conf_bound: Annotated[float, Field(ge=1e-12, le=0.5)] = 0.05
     """The chance that anything in the certificate is false."""
     bound: Literal["betting", "hoeffding"] = "betting"
-    """The confidence bound on a mean: one that gains from low variance, or the paper's."""
+    """Confidence bounds that gain from low variance (in gre, Clopper-Pearson levels), or the papers'."""
     smoothing: Literal["mean", "vote"] = "mean"
     """The policy that is certified takes the best mean Q value, as in CROP, or the action that most noisy
     copies choose, which usually has far larger radii (lore and loact)."""
@@ -62,7 +65,7 @@ class CertifySettings(PlaySettings):
     max_seconds: PositiveFloat | None = None
     """Stop and keep what is proved after this long, for each sigma; by default 300, or 3600 on pixels."""
     attack: bool = False
-    """Also run an L2 PGD attack, to show how far above the certificate an attacked policy stays."""
+    """Also run a gradient attack, to show how far above the certificate an attacked policy stays."""
 
     capture_video: bool = False
     """Also write an unattacked episode of the certified policy, as episode.gif."""
@@ -75,6 +78,10 @@ class CertifySettings(PlaySettings):
     """That cluster's key."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where this process computes; actors use their CPU."""
+
+    def open(self, policy: PolicySource) -> PolicyRecipe:
+        """Of a certificate, the plain policy: these settings say how to smooth it."""
+        return open_plain(policy, self.game_options, self)
 
     @field_validator("sigma", mode="before")
     @classmethod

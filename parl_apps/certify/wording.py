@@ -3,10 +3,10 @@
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from parl_apps.certify.plan import ProofPlan
-from parl_apps.certify.return_bounds import SHIFTS
 from parl_apps.runs.certificate import Point, Result, ThreatModel
 
-_STATED_SHIFT = 0.5
+_STATED_POINT = 10
+"""Of a gre curve: a whole budget of half a sigma."""
 _STOPS = {"time": "--max-seconds ran out", "nodes": "--max-nodes ran out", "interrupt": "it was interrupted"}
 _POLICIES = {
     "mean": "takes the action whose Q value, clipped to q_range, has the best exact mean under the noise",
@@ -77,9 +77,12 @@ def _however(point: Point, what: str) -> str:
 def _lore_claim(plan: ProofPlan, result: Result) -> str:
     point = result.curve[0]
     luck = " and with that seed's chance events only" if plan.spec.random_steps else ""
+    proviso = ""
+    if plan.spec.reward_range and not plan.spec.obeys_seeds:
+        proviso = f", provided that no step pays less than {plan.spec.reward_range[0]:g}"
     return (
         f"earns at least {at_most(point.value)} in {plan.horizon} steps of {plan.spec.title} "
-        f"from seed {plan.settings.seed}{luck}, {_however(point, 'each observation is')}"
+        f"from seed {plan.settings.seed}{luck}, {_however(point, 'each observation is')}{proviso}"
     )
 
 
@@ -92,15 +95,16 @@ def _loact_claim(plan: ProofPlan, result: Result) -> str:
 
 
 def _gre_claim(plan: ProofPlan, result: Result) -> str:
-    point = result.curve[list(SHIFTS).index(_STATED_SHIFT)]
+    point = result.curve[_STATED_POINT]
     score = f"has a {plan.measure.replace('_', ' ')} of at least {at_most(point.value)} in"
     if plan.is_win_rate:
         score = f"wins at least {at_most(100 * point.value, 3)}% of the time within"
     what = (
         "each step's observations of the whole team are" if plan.spec.n_agents > 1 else "each observation is"
     )
-    claim = f"{score} {plan.horizon} steps of {plan.spec.title}, {_however(point, what)}"
-    if plan.settings.score_range and not plan.is_win_rate:
-        low, high = plan.score_range
+    span = "whole episodes" if plan.limits.of_whole_episodes else f"{plan.horizon} steps"
+    claim = f"{score} {span} of {plan.spec.title}, {_however(point, what)}"
+    if plan.limits_are_anothers_word:
+        low, high = plan.limits.low, plan.limits.high
         claim += f", provided that no episode, attacked or not, can score outside {low:g} to {high:g}"
     return claim

@@ -1,6 +1,7 @@
 """`certify`."""
 
 import argparse
+import math
 import signal
 
 from parl_apps.certify.settings import CertifySettings
@@ -11,6 +12,8 @@ from parl_apps.report.certify import certify
 from parl_apps.runs.certificate import Certificate
 
 _COLUMNS = 6
+_BUDGETS = (0, 0.5, 1, 1.5, 2, 3)
+"""In units of the largest sigma."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +39,13 @@ def comparison(certificate: Certificate) -> str:
     widest = max((point.epsilon or 0 for result in results for point in result.curve), default=0)
     sizes = sorted({0.0, *(float(at_most(0.99 * widest / 2**n, 2)) for n in range(_COLUMNS - 1))})
     rows = [["perturbation", *(f"{size:g}" for size in sizes), ""]]
+    if certificate.method == "gre":
+        budgets = [share * max(result.sigma for result in results) for share in _BUDGETS]
+        sizes = [budget / math.sqrt(certificate.game.horizon) for budget in budgets]
+        rows = [
+            ["whole budget", *(f"{budget:g}" for budget in budgets), ""],
+            ["at each step", *(at_most(size, 3) for size in sizes), ""],
+        ]
     for result in results:
         values = (result.certified_at(size) for size in sizes)
         notes = [f"{result.abstentions} of {result.steps} steps abstained"] if result.steps else []
@@ -54,6 +64,14 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(certificate.model_dump(mode="json"))
     say(comparison(certificate))
+    for result in certificate.results:
+        if result.attack and (point := result.attack[-1]).random_value is not None:
+            budget = point.epsilon * math.sqrt(certificate.game.horizon)
+            say(
+                f"Measured at sigma {result.sigma:g}: {result.unattacked or 0:.4g} unattacked; with a budget "
+                f"of {budget:.2g}, {point.random_value:.4g} under random changes and {point.value:.4g} "
+                "under attack."
+            )
     say(certificate.statement)
     if certificate.smoothing == "mean" and all(result.abstentions for result in certificate.results):
         say("For fewer abstentions, raise --m or try --smoothing vote.")

@@ -57,6 +57,8 @@ class EnvSpec:
     """The measure that ranks policies: `mean_return` or a key of `Step.measures`."""
     return_range: tuple[float, float] | None = None
     """Bounds that the rules put on one agent's episode return, whatever the policy."""
+    whole_steps: int | None = None
+    """Set where `return_range` speaks only of whole episodes: the game's own limit, or 0 if it has none."""
     reward_range: tuple[float, float] | None = None
     """Bounds that the rules put on one agent's reward in one step."""
     random_steps: bool = True

@@ -6,14 +6,15 @@ from contextlib import closing
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from parl_apps.envs.contract import Array, Seeds, Step, is_rate
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
+from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
 from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe, open_policy
+from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.rollout.episodes import Episode, Keep, NoisyPolicy, each_episode, reported_values
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.device import select_device
@@ -29,12 +30,17 @@ class PlaySettings(FileSettings, GameSettings):
     """The game; by default the one that a run was trained on."""
     seed: Count = 0
     """Decides the episodes, which are never ones that a run trained on."""
+    sigma: PositiveFloat | None = None
+    """Which of a certificate's smoothed policies to play; by default the one in its statement."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where a network computes; auto takes a GPU if the installed Paddle can."""
 
+    @property
+    def game_options(self) -> dict[str, Any]:
+        return self.model_dump(include=set(GameSettings.model_fields), exclude_unset=True)
+
     def open(self, policy: PolicySource) -> PolicyRecipe:
-        game_options = self.model_dump(include=set(GameSettings.model_fields), exclude_unset=True)
-        recipe = open_policy(policy, game_options, self)
+        recipe = open_smoothed(policy, self.game_options, self, self.sigma)
         if recipe.has_network or self.device == "gpu":
             select_device(self.device)
         return recipe
@@ -112,6 +118,8 @@ def score(
         "seed": seed,
         "obs_noise": obs_noise,
     }
+    if isinstance(recipe, CertifiedRecipe):
+        result["smoothing"] = recipe.smoothing
     for name, mean in mean_scores(episodes).items():
         values = np.array([episode.scores[name] for episode in episodes], float)
         result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=is_rate(name))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
+from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.policies.own import PolicySource
 from parl_apps.policies.recipe import PolicyRecipe
@@ -17,8 +18,8 @@ from parl_apps.tasks.contract import opening_step
 class Player:
     """Plays one game greedily, and keeps the agents' memory from step to step."""
 
-    def __init__(self, recipe: PolicyRecipe) -> None:
-        self._spec, self._policy, self._rng = recipe.spec, recipe.build(), np.random.default_rng(0)
+    def __init__(self, recipe: PolicyRecipe, seed: int | None = 0) -> None:
+        self._spec, self._policy, self._rng = recipe.spec, recipe.build(), np.random.default_rng(seed)
         self.reset()
 
     def reset(self) -> None:
@@ -44,8 +45,12 @@ class Player:
 
 
 def load_policy(policy: PolicySource, **settings: Any) -> Player:
-    """A run folder or a weights file, ready to `act`."""
-    recipe = PlaySettings.parse(settings).open(policy)
+    """A run folder, a weights file or a certificate's smoothed policy, ready to `act`."""
+    options = PlaySettings.parse(settings)
+    recipe = options.open(policy)
+    if isinstance(recipe, CertifiedRecipe):
+        # The proof needs noise that an attacker cannot foresee.
+        return Player(recipe, options.seed if "seed" in options.model_fields_set else None)
     if not (recipe.has_network or recipe.is_own):
         raise UserError(f"{policy} is a baseline, which only `evaluate` and `replay` play")
     return Player(recipe)

@@ -138,7 +138,7 @@ def _pymarl_agent(folder: Path) -> Path | None:
     return last if last.is_file() else None
 
 
-def _weights_path(source: str) -> Path:
+def weights_path(source: str) -> Path:
     path = Path(source).expanduser()
     if path.is_dir():
         if agent := _pymarl_agent(path):
@@ -190,7 +190,7 @@ def open_policy(
     source, file_settings = own.source_name(source), file_settings or FileSettings()
     if is_own := source.startswith(own.PREFIX):
         own.find_builder(source)
-    path = None if is_own or source.lower() in BASELINES else _weights_path(source)
+    path = None if is_own or source.lower() in BASELINES else weights_path(source)
     ours = PolicyFile.read(path) if path else None
     if (ours or not path) and file_settings.activation != "auto":
         raise UserError(f"--activation is for another project's weights file, which {source} is not")

@@ -1,7 +1,7 @@
 """A Q network under Gaussian noise, as a PARL Model, Algorithm and Agent. `M` counts noise samples."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,10 @@ from parl_apps.tasks.fusion import close, obstacle
 
 MAX_KEPT_BYTES = 768 * 1024 * 1024
 """Noise beyond this, in one process, is drawn again from its seed at each use."""
+ROUNDING_FACTOR = 32
+"""What is allowed for the fast path's rounding, as a multiple of the largest error that its audit finds."""
+_AUDITED_COPIES = 8
+_AUDIT_SEED = (0,)
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,19 @@ class Smoothing(parl.Algorithm):
         first_layer_1HWC = self.model.first_layer(obs_O[None])
         return [self.model.forward(first_layer_1HWC, self._noise(bank, chunk)) for chunk in chunks]
 
+    def rounding(self, obs_O: Array, bank: Bank) -> float:
+        """How far a Q value of `sample` may lie from the network's own, which is the one that is certified.
+
+        The fast path rounds the observation and the noise apart, so it is no function of their sum alone.
+        """
+        if not self._pushes:
+            return 0.0
+        audit = replace(bank, seed=_AUDIT_SEED, samples=_AUDITED_COPIES)
+        (fast_MA,) = self.sample(obs_O, audit, audit.chunks)
+        plain_MA = self._q_values(network_input(obs_O) + audit.draw(0))
+        last_place = np.spacing(np.abs(plain_MA).max())
+        return ROUNDING_FACTOR * float(max(np.abs(fast_MA - plain_MA).max(), last_place))
+
     def _noise(self, bank: Bank, chunk: int) -> Floats:
         tick()
         if (noise := self._kept.get((bank, chunk))) is None:
@@ -124,7 +141,7 @@ class SmoothedAgent(parl.Agent):
     """Takes the action with the best mean score over its bank. It is also a `Policy`.
 
     A score is a Q value clipped to `q_range` and scaled to [0, 1]; with no range, 1 for the best action and 0
-    for the others. `spread` computes what `Smoothing.sample` would for a whole bank, but on actors.
+    for the others. `spread` gives `Smoothing`'s samples of a whole bank and their rounding, but from actors.
     """
 
     memory_size = 0
@@ -134,7 +151,7 @@ class SmoothedAgent(parl.Agent):
         algorithm: Smoothing,
         bank: Bank,
         q_range: tuple[float, float] | None,
-        spread: Callable[[Array, Bank], list[Floats]] | None = None,
+        spread: Callable[[Array, Bank], tuple[list[Floats], float]] | None = None,
     ) -> None:
         super().__init__(algorithm)
         self.bank, self.q_range, self._spread = bank, q_range, spread
@@ -144,23 +161,36 @@ class SmoothedAgent(parl.Agent):
     def clipped_share(self) -> float | None:
         return self._clipped / self._seen if self._seen else None
 
-    def sample(self, obs_O: Array) -> Array:
-        """Scores, `[M, A]`."""
+    def sample(self, obs_O: Array) -> tuple[Array, Array]:
+        """The least and the most that each score can be, `[M, A]`: one array, unless rounding parts them."""
         bank = self.bank
-        chunks = self._spread(obs_O, bank) if self._spread else self.alg.sample(obs_O, bank, bank.chunks)
+        if self._spread:
+            chunks, rounding = self._spread(obs_O, bank)
+        else:
+            chunks, rounding = self.alg.sample(obs_O, bank, bank.chunks), self.alg.rounding(obs_O, bank)
         q_MA = np.concatenate(chunks, dtype=np.float64)
-        if not np.isfinite(q_MA).all():
+        if not (np.isfinite(q_MA).all() and np.isfinite(rounding)):
             raise RunError("the network's Q values are not finite, so nothing can be certified")
-        if self.q_range is None:
-            return np.eye(q_MA.shape[1])[q_MA.argmax(axis=1)]
-        low, high = self.q_range
-        clipped_MA = q_MA.clip(low, high)
-        self._seen += q_MA.size
-        self._clipped += int(np.count_nonzero(clipped_MA != q_MA))
-        return (clipped_MA - low) / (high - low)
+        if self.q_range:
+            self._seen += q_MA.size
+            self._clipped += int(np.count_nonzero(q_MA.clip(*self.q_range) != q_MA))
+        least_MA = self._scores(q_MA, -rounding)
+        return least_MA, self._scores(q_MA, rounding) if rounding else least_MA
+
+    def _scores(self, q_MA: Array, favour: float) -> Array:
+        """Each action's score if its own Q value were higher by `favour`, and all others lower."""
+        if self.q_range:
+            low, high = self.q_range
+            return ((q_MA + favour).clip(low, high) - low) / (high - low)
+        best_MA = np.eye(q_MA.shape[1], dtype=bool)[q_MA.argmax(axis=1)]
+        if not favour:
+            return best_MA.astype(np.float64)
+        second_M, first_M = np.sort(q_MA, axis=1)[:, -2:].T
+        rival_MA = np.where(best_MA, second_M[:, None], first_M[:, None])
+        return (q_MA + 2 * favour > rival_MA).astype(np.float64)
 
     def predict(self, obs_O: Array) -> int:
-        return int(self.sample(obs_O).mean(axis=0).argmax())
+        return int(self.sample(obs_O)[0].mean(axis=0).argmax())
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         actions = [

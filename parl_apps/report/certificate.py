@@ -1,5 +1,9 @@
 """`certificate.png`, drawn from the certificate alone."""
 
+import math
+from functools import partial
+
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,7 +16,7 @@ _METHODS = {"lore": "LoRe", "loact": "LoAct", "gre": "GRe"}
 _TITLES = {
     "worst_return": "Worst return from one start",
     "certified_share": "Steps whose action cannot change",
-    "cdf_mean": "Mean, by Policy Smoothing's CDF bound",
+    "cdf_mean": "Mean, by a bound on each level",
     "expectation_mean": "Mean, by CROP's expectation bound",
     "percentile_median": "Median, by CROP's percentile bound",
 }
@@ -38,8 +42,11 @@ def _draw_evidence(axes: Axes, result: Result, colour: object, method: str, labe
             [point.value for point in result.attack],
             [2 * (point.standard_error or 0) for point in result.attack],
             fmt="v",
-            **style("under PGD attack (measured)"),
+            **style("under attack (measured)"),
         )
+    if aimless := [point for point in result.attack if point.random_value is not None]:
+        sizes, values = [point.epsilon for point in aimless], [point.random_value for point in aimless]
+        axes.plot(sizes, values, "o", fillstyle="none", **style("under random changes (measured)"))  # type: ignore[arg-type]
     if result.exact_below is not None:
         axes.axvline(result.exact_below, linestyle="--", linewidth=1, **style("search stopped here"))
 
@@ -66,6 +73,12 @@ def draw_certificate(certificate: Certificate) -> None:
             if name != "percentile_median":
                 _draw_evidence(axes, result, colour, certificate.method, index == len(results) - 1)
         axes.set(title=_TITLES[name], xlabel="L2 size of each step's perturbation", xlim=(0, right_edge))
+        if certificate.method == "gre":
+            root = math.sqrt(certificate.game.horizon)
+            top = axes.secondary_xaxis(
+                "top", functions=(partial(np.multiply, root), partial(np.multiply, 1 / root))
+            )
+            top.set_xlabel("L2 budget of the whole episode")
         axes.locator_params(axis="x", nbins=5)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
@@ -74,6 +87,6 @@ def draw_certificate(certificate: Certificate) -> None:
         panels[0].set_ylim(-0.03, 1.03)
         panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     legend = panels[0].get_legend_handles_labels()
-    figure.legend(*legend, loc="outside lower center", ncols=2 + len(names), fontsize=9, frameon=False)
+    figure.legend(*legend, loc="outside lower center", ncols=1 + len(names), fontsize=9, frameon=False)
     with whole_file(certificate.folder / "certificate.png") as file:
         figure.savefig(file, format="png", dpi=110)

@@ -42,7 +42,7 @@ def certify(
 
 def _record(certificate: Certificate, options: CertifySettings) -> None:
     """The first sigma's first episode: its certified actions, or for gre a fresh noisy one."""
-    recipe, result = options.open(certificate.policy.source), certificate.results[0]
+    recipe, result = options.open(certificate.folder), certificate.results[0]
     actions = result.episodes[0].actions if result.episodes else None
     if actions == []:
         raise NotDrawableError("no step was played")

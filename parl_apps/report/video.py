@@ -15,6 +15,7 @@ from pydantic import Field, model_validator
 from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Policy, Step
 from parl_apps.envs.lookup import is_python_game, make_env
 from parl_apps.errors import UserError
+from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
 from parl_apps.policies.own import PolicySource
 from parl_apps.policies.recipe import PolicyRecipe
@@ -205,6 +206,8 @@ def replay(
     """Write one episode to a new `.gif` or `.mp4` file, and return its path."""
     options = VideoSettings.parse(settings)
     recipe = options.open(policy)
+    if isinstance(recipe, CertifiedRecipe) and not {"seed", "episode", "lost"} & options.model_fields_set:
+        options = options.model_copy(update={"seed": recipe.certificate.seed})
     path = new_file(output, recipe.spec.name, (".gif", ".mp4"))
     _film_chosen(recipe, options, progress).write(path)
     return path

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from parl_apps.errors import UserError
-from parl_apps.runs.files import FORMAT_VERSION, check_version, write_json
+from parl_apps.runs.files import check_version, write_json
 from parl_apps.runs.metrics import MetricsLog
 
 CERTIFICATE_FILE = "certificate.json"
+CERTIFICATE_VERSION = 2
 MAX_CERTIFICATE_BYTES = 256 * 1024 * 1024
 Stop = Literal["time", "nodes", "interrupt"]
 
@@ -29,6 +30,10 @@ class AttackPoint(_Record):
     epsilon: float
     value: float
     standard_error: float | None = None
+    random_value: float | None = None
+    """The score when as large a budget goes on random changes."""
+    tactic: str | None = None
+    """How an episode's budget was spent."""
 
 
 class PlayedEpisode(_Record):
@@ -36,6 +41,8 @@ class PlayedEpisode(_Record):
     actions: list[int]
     radii: list[float]
     """Of each action; 0 is an abstention."""
+    certified_steps: int = 0
+    """The confidence covers so many of the first radii. The rest are not certified."""
 
 
 class Result(_Record):
@@ -75,6 +82,12 @@ class PolicyRecord(_Record):
     source: str
     task: str | None
     sha256: str
+    code: dict[str, str] = {}
+    """The user's classes that playing it imports."""
+    file: str | None = None
+    """The copy of its weights, beside the certificate."""
+    reading: dict[str, Any] = {}
+    """The flags that another project's file was read with."""
 
 
 class GameRecord(_Record):
@@ -83,6 +96,8 @@ class GameRecord(_Record):
     options: dict[str, Any]
     horizon: int
     random_steps: bool
+    whole_episodes: bool = False
+    """The claim is about whole episodes. One that outlasted the horizon counted as the lowest score."""
 
 
 class ThreatModel(_Record):
@@ -94,8 +109,16 @@ class ThreatModel(_Record):
     covers: str
 
 
+class Assumptions(_Record):
+    """What the proofs need, beyond what holds by construction."""
+
+    tested: list[str]
+    """A test can find a fault, but not rule one out."""
+    assumed: list[str]
+
+
 class Certificate(_Record):
-    format_version: int = FORMAT_VERSION
+    format_version: int = CERTIFICATE_VERSION
     method: Literal["lore", "loact", "gre"]
     statement: str
     confidence: float
@@ -105,6 +128,8 @@ class Certificate(_Record):
     policy: PolicyRecord
     game: GameRecord
     threat_model: ThreatModel
+    assumptions: Assumptions | None = None
+    """Version 1 tested and recorded none."""
     bound: str
     smoothing: Literal["mean", "vote", "one_sample"]
     seed: int
@@ -112,6 +137,11 @@ class Certificate(_Record):
     interrupted: bool = False
     folder: Path = Field(default=Path(), exclude=True)
     """Where it is stored."""
+
+    @property
+    def stated(self) -> Result:
+        """The result that `statement` is about."""
+        return next((one for one in self.results if one.statement == self.statement), self.results[0])
 
     def save(self) -> None:
         write_json(self.folder / CERTIFICATE_FILE, self.model_dump(mode="json"))
@@ -139,10 +169,17 @@ def read_certificate(path: str | Path) -> Certificate:
         raise UserError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict) or "format_version" not in content:
         raise UserError(f"{path} is not a certificate: it has no format_version")
-    check_version(content["format_version"], path)
+    check_version(content["format_version"], path, newest=CERTIFICATE_VERSION)
     try:
-        return Certificate.model_validate({**content, "folder": path.parent})
+        certificate = Certificate.model_validate({**content, "folder": path.parent})
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
         raise UserError(f"{path} is not a certificate: {where}: {problem['msg']}") from None
+    if certificate.format_version == 1 and certificate.method == "loact":
+        for result in certificate.results:
+            result.episodes[:] = [
+                episode.model_copy(update={"certified_steps": len(episode.radii)})
+                for episode in result.episodes
+            ]
+    return certificate

@@ -1,6 +1,21 @@
 import numpy as np
 import pytest
 
+from parl_apps.envs.lookup import describe
+from parl_apps.envs.settings import GameSettings
+from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.presets import resolve
+
+
+def untrained(task_name, env, **chosen):
+    task, game = find_task(task_name), GameSettings(env=env)
+    settings, spec = resolve(task, {"env": env, **chosen}), describe(game)
+    state = make_learner(task, settings, spec).alg.model.state_dict()
+    weights = {name: tensor.numpy() for name, tensor in state.items()}
+    return PolicyRecipe("untrained", game, spec, task_name, settings, weights)
+
 
 @pytest.fixture
 def linear_q(tmp_path):

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from scipy.optimize import brentq
-from scipy.special import logsumexp, ndtr
+from scipy.special import betaincinv, logsumexp, ndtr, ndtri, zeta
 
 from parl_apps.certify import bounds
 from parl_apps.certify.bounds import action_radius, exclusion_radii, largest_radius, mean_bounds, round_down
@@ -11,6 +11,7 @@ from parl_apps.certify.return_bounds import (
     SHIFTS,
     cdf_bound,
     expectation_bound,
+    level_bound,
     median_bound,
     percentile_rank,
     rate_bound,
@@ -85,7 +86,7 @@ def test_radii_round_down_by_under_one_percent():
 def test_return_bounds_cover_the_best_attack_along_their_whole_curve():
     """A score that rises with one Gaussian is hurt most by shifting it, so the truth has a closed form."""
     rng = np.random.default_rng(0)
-    failures = np.zeros(4)
+    failures = np.zeros(6)
     for _ in range(100):
         noise = 1 + rng.standard_normal(400)
         mean, median, rate = ndtr((1 - SHIFTS) / math.sqrt(2)), ndtr(1 - SHIFTS), ndtr(1 - SHIFTS)
@@ -93,8 +94,26 @@ def test_return_bounds_cover_the_best_attack_along_their_whole_curve():
             mean - cdf_bound(ndtr(noise), (0, 1), SHIFTS, 0.1),
             mean - expectation_bound(ndtr(noise), (0, 1), SHIFTS, 0.1, "betting"),
             median - median_bound(ndtr(noise), (0, 1), SHIFTS, 0.1),
+            mean - level_bound(ndtr(noise), (0, 1), SHIFTS, 0.1),
+            (rate + ndtr(2 - SHIFTS)) / 2 - level_bound(np.digitize(noise, [-1, 0]), (0, 2), SHIFTS, 0.1) / 2,
             rate - rate_bound(noise > 0, SHIFTS, 0.1),
         ]
         failures += np.min(gaps, axis=1) < 0
         assert max(gap[0] for gap in gaps) < 0.15
     assert failures.max() <= 15
+
+
+def test_levels_are_bounded_by_clopper_and_pearson():
+    perfect = np.full(10_000, 200.0)
+    chance = (0.05 * 0.5 / zeta(1.5)) ** (1 / 10_000)
+    assert level_bound(perfect, (0, 200), 2 * ONE, 0.05) == pytest.approx(200 * ndtr(ndtri(chance) - 2))
+    # With 100 short of the top, sharing among the 200 levels is what gives most.
+    some_short = np.where(np.arange(10_000) < 100, 0.0, 200.0)
+    chance = betaincinv(9900, 101, 0.05 * 0.4 / 200)
+    assert level_bound(some_short, (0, 200), ONE, 0.05) == pytest.approx(200 * ndtr(ndtri(chance) - 1))
+    assert (
+        level_bound(perfect, (0, 200), 2 * ONE, 0.05)
+        > 180
+        > 120
+        > cdf_bound(perfect, (0, 200), 2 * ONE, 0.05)
+    )

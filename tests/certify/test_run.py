@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.coverage import write_rounding_policy
 from parl_apps.certify import lore, wording
 from parl_apps.certify.attack import Attacker
 from parl_apps.certify.bounds import RADIUS_GRID
+from parl_apps.certify.game_checks import Rehearsal, check_processes, own_chance
 from parl_apps.certify.gre import usable_sample
 from parl_apps.certify.job import Job, start_of
-from parl_apps.certify.plan import ProofPlan
+from parl_apps.certify.plan import CURVE_SHARES, ProofPlan
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.certify.wording import at_most
@@ -24,18 +26,18 @@ from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies import smoothing
-from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.policies.smoothing import Bank, Smoothing
+from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runs.certificate import read_certificate
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import make_learner
+from parl_apps.runtime.cluster.lasting import start_cluster, stop_cluster
 from parl_apps.tasks.dqn.agent import DQNBehaviour
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
 from parl_apps.training.train import train
+from tests.certify import unsound
+from tests.certify.conftest import untrained
 from tests.short_runs import SHORT
 
 POLE = "gym:CartPole-v1"
@@ -54,15 +56,6 @@ def pole(linear_q, tmp_path):
         return prove(path, options, tmp_path / str(next(folders)), progress)
 
     return run
-
-
-def untrained(task_name, env):
-    task, game = find_task(task_name), GameSettings(env=env)
-    settings, spec = resolve(task, {"env": env}), describe(game)
-    state = make_learner(task, settings, spec).alg.model.state_dict()
-    return PolicyRecipe(
-        "untrained", game, spec, task_name, settings, {k: v.numpy() for k, v in state.items()}
-    )
 
 
 def distance_to_boundary(step):
@@ -126,9 +119,10 @@ def test_the_confidence_is_split_over_all_that_is_claimed(linear_q):
         options = CertifySettings.parse({"env": POLE, "horizon": 50, "sigma": "0.1 0.2", **settings})
         return ProofPlan.make(options, options.open(linear_q([-LEAN, LEAN]))).delta
 
-    assert delta() == pytest.approx(0.05 / (2 * 2 * 50 * len(RADIUS_GRID)))
+    assert delta() == pytest.approx(0.05 / (2 * 2 * 50 * (len(RADIUS_GRID) + 2)))
     assert delta(method="loact", max_episodes=7) == pytest.approx(0.05 / (2 * 2 * 50 * 7))
-    assert delta(method="gre") == pytest.approx(0.05 / (2 * 3))
+    assert delta(method="gre") == pytest.approx(0.05 / 2)
+    assert sum(CURVE_SHARES.values()) == pytest.approx(1)
     shares = dict(usable_sample(1000, played) for played in range(1001))
     assert sorted(shares) == [0, 1, 3, 7, 15, 31, 62, 125, 250, 500, 1000]
     assert sum(shares.values()) == pytest.approx(1)
@@ -270,12 +264,15 @@ def test_the_attack_spends_its_budget_and_no_more(task, env):
     assert np.all((spent_E > 0.5) & (spent_E < 1.0001))
 
 
-@pytest.mark.parametrize(("env", "measure"), [("battle:3m", "win_rate"), ("tennis", "mean_score")])
-def test_gre_certifies_teams(env, measure, tmp_path):
-    settings = CertifySettings.parse({"env": env, "method": "gre", "m": 100, "sigma": 0.001, "horizon": 60})
+def test_gre_certifies_teams(tmp_path):
+    settings = CertifySettings.parse(
+        {"env": "tennis", "method": "gre", "m": 100, "sigma": 0.001, "horizon": 60}
+    )
+    battle = ProofPlan.make(settings, untrained("qmix", "battle:3m"))
+    assert (battle.measure, battle.limits.low, battle.limits.high) == ("win_rate", 0, 1)
     certificate = prove("heuristic", settings, tmp_path, None)
     (result,) = certificate.results
-    assert certificate.measure == measure
+    assert certificate.measure == "mean_score"
     assert 0 < result.curve[10].value < result.curve[0].value < result.unattacked
     assert "agents' observations, taken together" in certificate.threat_model.attacker
     assert "action masks are not attacked" in certificate.threat_model.attacker
@@ -307,9 +304,42 @@ def test_a_users_model_on_a_users_game_is_certified_into_its_run(tmp_path):
         assert first.results[0].curve and first.results[0].attack
 
 
-def test_actors_change_nothing(pole):
+def test_a_cluster_s_actors_change_nothing(tmp_path, monkeypatch):
+    def results(name, **cluster):
+        game = {"env": "python:benchmarks.coverage:Dial", "env_args": "steps=2", "sigma": 1, "m": 1100}
+        settings = CertifySettings.parse({**game, "method": "gre", **cluster})
+        return prove(
+            write_rounding_policy(tmp_path / "policy.npz", 2), settings, tmp_path / name, None
+        ).results
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    address = start_cluster(port=0, slots=2).address
+    try:
+        with pytest.raises(UserError, match="2 of its 2 slots"):
+            results("too many", actors=3, cluster=address)
+        assert results("shared", actors=2, cluster=address) == results("alone")
+    finally:
+        stop_cluster(address)
+
+
+def test_sharing_out_a_bank_changes_nothing(pole, monkeypatch):
     settings = {"method": "loact", "m": 2500, "max_episodes": 1}
-    assert pole(actors=2, **settings).results == pole(**settings).results
+    alone = pole(**settings).results
+    monkeypatch.setattr("parl_apps.rollout.pool._InProcessPool.size", 2)
+    assert pole(**settings).results == alone
+
+
+def test_actors_that_draw_the_same_chance_are_refused():
+    def on_an_actor():
+        unsound.ON_IMPORT.seed(0)
+        return own_chance(Rehearsal(game, RandomPolicy(spec)), list(range(9)))
+
+    game = GameSettings(env="python:tests.certify.unsound:SeededOnImport")
+    spec = describe(game)
+    first = on_an_actor()
+    check_processes(spec, [first, own_chance(Rehearsal(game, RandomPolicy(spec)), list(range(9)))])
+    with pytest.raises(UserError, match="two actors"):
+        check_processes(spec, [first, on_an_actor()])
 
 
 def test_several_sigmas_share_one_certificate_and_one_board(pole):
@@ -359,7 +389,7 @@ def test_format_1_stays_readable(tmp_path):
     assert (certificate.method, certificate.confidence, certificate.game.horizon) == ("lore", 0.95, 10)
     assert [result.certified_at(size) for size in (0, result.curve[0].epsilon, 99)] == [10, 9, 8]
     (tmp_path / "certificate.json").write_text(
-        json.dumps(json.loads(stored.read_text()) | {"format_version": 2})
+        json.dumps(json.loads(stored.read_text()) | {"format_version": 3})
     )
     with pytest.raises(UserError, match="upgrade"):
         read_certificate(tmp_path)

@@ -89,6 +89,11 @@ def _positive(value: Any) -> float:
     return float(value) if isinstance(value, Real) and 0 < float(value) < float("inf") else 0.0
 
 
+def whole_steps(own_limit: Any) -> int:
+    """Zero if the game states no limit."""
+    return int(_positive(own_limit))
+
+
 def _metadata(env: Any, key: str) -> Any:
     metadata = getattr(env, "metadata", None)
     return metadata.get(key) if isinstance(metadata, Mapping) else None
@@ -120,7 +125,7 @@ class Constructor:
         """Zero if neither the user nor the game states one."""
         if own_limit is not None and not isinstance(own_limit, Real):
             raise UserError(f"{self.name} has the step limit {shown(own_limit)}, which must be a number")
-        return self.game.max_episode_steps or int(_positive(own_limit))
+        return self.game.max_episode_steps or whole_steps(own_limit)
 
     def _fallback_limit(self, sample: Any) -> int:
         names = _LIKELY_LIMITS if self.game.input_layout > 1 else ()

@@ -20,6 +20,7 @@ from parl_apps.envs.adapters.constructor import (
     Plan,
     PythonGame,
     import_game_module,
+    whole_steps,
 )
 from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.observations import Reader, reader_for
@@ -170,6 +171,8 @@ def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: 
         return tuple_games.plan_for(constructor, sample, own_limit)
     game_class: type[GymGame] = SelfSavingGame if isinstance(core, Restorable) else GymGame
     rules = _declared_rules(name, core)
+    if "return_range" in rules:
+        rules["whole_steps"] = whole_steps(own_limit)
     class_name = type(core).__name__
     if type(core).__module__.startswith("gymnasium.envs.classic_control") and class_name in _CLASSIC_REWARDS:
         game_class, rules = ClassicControlGame, {"random_steps": False}

@@ -95,6 +95,10 @@ class Slots:
             reported_E=self._reported,
         )
 
+    @property
+    def games(self) -> Sequence[Any]:
+        return self._games
+
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
         self._steps_E[which_E] = self._return_EN[which_E] = 0
         return self._play(which_E, lambda slot: self._games[slot].reset(int(seed_E[slot])))

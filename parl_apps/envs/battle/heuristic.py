@@ -11,6 +11,7 @@ class AttackNearest:
     hurt ally, and keeps it until it is well. The memory is the target's index plus one."""
 
     memory_size = 1
+    reads_true_state = True
 
     def __init__(self, units_EU: Array, licence_EN: Array, within_masks: bool = False) -> None:
         """Its attacks reach beyond the masks, so it enters each order in the game's `licence_EN`.

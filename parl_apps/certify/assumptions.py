@@ -1,0 +1,120 @@
+"""What the proofs assume beyond what holds by construction: tested where it can be, and written down."""
+
+import logging
+from dataclasses import dataclass
+
+from parl_apps.certify import game_checks, policy_checks
+from parl_apps.certify.job import start_of
+from parl_apps.certify.plan import ProofPlan
+from parl_apps.certify.sampler import Rehearse
+from parl_apps.errors import UserError
+from parl_apps.policies.certified import Draws, noise_seed
+from parl_apps.policies.smoothing import ROUNDING_FACTOR
+from parl_apps.rollout.episodes import NoisyPolicy, RandomPolicy
+from parl_apps.rollout.pool import Pool
+from parl_apps.runs.certificate import Assumptions
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Findings:
+    assumptions: Assumptions
+    one_copy: bool
+    """Episodes must be played one after another, on one copy of the game."""
+
+
+def check_assumptions(plan: ProofPlan) -> Findings:
+    """Raises a `UserError` at the first test that fails."""
+    tested: list[str] = []
+    assumed = [
+        "NumPy's generator gives independent normal draws, and a reward is its value in float32.",
+        "The sigmas, the ranges and the seed were not chosen by looking at other certificates.",
+    ]
+    one_copy = _check_policy(plan, tested, assumed)
+    if plan.settings.method == "gre":
+        one_copy |= _check_episodes(plan, one_copy, tested, assumed)
+    elif plan.spec.pixels:
+        assumed.append(
+            f"The CNN's fast path rounds no Q value by over {ROUNDING_FACTOR} times the most that an audit "
+            "of the same state found. The radii allow for as much."
+        )
+    if plan.settings.method == "lore" and not plan.spec.obeys_seeds:
+        game_checks.check_start(plan.game, start_of(plan.settings.seed))
+        tested.append("The seed gives one start.")
+    if plan.settings.method == "lore":
+        tested.append("A snapshot holds all that decides the future.")
+        if not plan.spec.obeys_seeds and not plan.spec.random_steps:
+            assumed.append("All of the game's chance lies in its reset, as it declares.")
+    _check_ranges(plan, tested, assumed)
+    return Findings(Assumptions(tested=tested, assumed=assumed), one_copy)
+
+
+def check_actors(plan: ProofPlan, pool: Pool) -> None:
+    if plan.settings.method == "gre" and pool.size > 1 and not (plan.spec.obeys_seeds or plan.spec.external):
+        seeds = game_checks.rehearsal_seeds(_seed(plan), plan.episodes)
+        pool.submit([Rehearse(plan.settings.sigma[0], seeds)] * pool.size)
+        game_checks.check_processes(plan.spec, pool.gather())
+
+
+def _seed(plan: ProofPlan) -> tuple[int, ...]:
+    return noise_seed(Draws.CHECKS, plan.settings.sigma[0], plan.settings.seed)
+
+
+def _check_policy(plan: ProofPlan, tested: list[str], assumed: list[str]) -> bool:
+    recipe = plan.recipe
+    if recipe.has_network:
+        behaviour = recipe.behaviour()
+        if (plan.settings.attack or plan.settings.method != "gre") and not policy_checks.has_scores(
+            behaviour
+        ):
+            raise UserError(f"{recipe.task} has no `scores`, which attacks, lore and loact need")
+        tested.append(
+            "The network is a fixed function of its own episode: it keeps the rows of a batch apart, and "
+            "does not read the game's true state."
+        )
+        # One draw might serve a whole batch.
+        return policy_checks.check_network(recipe, behaviour, plan.settings.method)
+    if plan.recipe.is_own:
+        was_tested = policy_checks.check_forgets(recipe)
+        (tested if was_tested else assumed).append("The policy forgets each episode at reset().")
+        assumed.append("The policy learns of the game only through the arguments of act().")
+        return True
+    if recipe.source == "heuristic":
+        policy_checks.check_heuristic(recipe)
+    return False
+
+
+def _check_episodes(plan: ProofPlan, one_copy: bool, tested: list[str], assumed: list[str]) -> bool:
+    spec = plan.spec
+    if plan.needs_independence_test:
+        tested.append("Episodes are independent, and all follow one law.")
+    if spec.external:
+        assumed.append(
+            "The game's crashes, after which an episode is played again, are unrelated to the score."
+        )
+    if spec.obeys_seeds or spec.external:
+        return False
+    # A user's object has chance of its own, which would be taken for the game's.
+    policy = RandomPolicy(spec) if plan.recipe.is_own else plan.recipe.build()
+    rehearsal = game_checks.Rehearsal(plan.game, NoisyPolicy(policy, plan.settings.sigma[0]))
+    if game_checks.may_be_copied(rehearsal, spec, game_checks.rehearsal_seeds(_seed(plan), plan.episodes)):
+        return False
+    if not one_copy:
+        _log.info("%s keeps or shares some state, so one copy of it plays every episode.", spec.name)
+    return True
+
+
+def _check_ranges(plan: ProofPlan, tested: list[str], assumed: list[str]) -> None:
+    spec, limits = plan.spec, plan.limits
+    if plan.settings.method == "gre" and plan.limits_are_anothers_word:
+        claim = f"No episode, attacked or not, scores outside {limits.low:g} to {limits.high:g}"
+    elif plan.settings.method == "lore" and not spec.obeys_seeds and spec.reward_range:
+        claim = f"No step pays less than {spec.reward_range[0]:g}"
+    else:
+        return
+    if not spec.external:
+        checked = limits if plan.settings.method == "gre" else None
+        game_checks.check_ranges(plan.game, spec, plan.measure, checked, _seed(plan))
+        tested.append(f"{claim}, in random play.")
+    assumed.append(f"{claim}, on the paths that were never played.")

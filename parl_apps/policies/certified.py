@@ -1,0 +1,168 @@
+"""The smoothed policy that a certificate names, from the certificate's folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.contract import BatchEnv, Policy
+from parl_apps.envs.lookup import canonical_name
+from parl_apps.errors import UserError
+from parl_apps.policies.imported.contract import FileSettings
+from parl_apps.policies.own import PolicySource
+from parl_apps.policies.recipe import PolicyRecipe, open_policy, weights_path
+from parl_apps.rollout.episodes import NoisyPolicy
+from parl_apps.runs.certificate import (
+    CERTIFICATE_FILE,
+    Certificate,
+    PolicyRecord,
+    Result,
+    read_certificate,
+)
+from parl_apps.runs.files import whole_file
+from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.migrations import RUN_VERSION, current_settings
+from parl_apps.runs.policy_file import PolicyFile, weights_sha256
+
+
+class Draws(IntEnum):
+    """Each has its own noise: a bound is void on noise that helped to choose what it is about."""
+
+    RANGE = 1
+    PILOT = 2
+    PROOF = 3
+    ATTACK = 4
+    TACTICS = 5
+    CHECKS = 6
+
+
+def noise_seed(stream: Draws, sigma: float, seed: int, block: int = 0) -> tuple[int, ...]:
+    return int(stream), block, int(np.float32(sigma).view(np.uint32)), seed
+
+
+@dataclass(frozen=True)
+class CertifiedRecipe(PolicyRecipe):
+    certificate: Certificate = field(kw_only=True)
+    result: Result = field(kw_only=True)
+
+    @property
+    def smoothing(self) -> dict[str, Any]:
+        return {"kind": self.certificate.smoothing, "sigma": self.result.sigma}
+
+    def build(self, env: BatchEnv | None = None) -> Policy:
+        """A mean or a vote is taken over the very samples that the certificate was proved on."""
+        sigma = self.result.sigma
+        if self.certificate.smoothing == "one_sample":
+            return NoisyPolicy(super().build(env), sigma)
+        from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing  # loads Paddle
+
+        seed = noise_seed(Draws.PROOF, sigma, self.certificate.seed)
+        bank = Bank(seed, sigma, self.result.samples, self.spec.obs_shape)
+        return SmoothedAgent(Smoothing(self.behaviour(), self.spec), bank, self.result.q_range)
+
+
+def is_certificate(source: PolicySource) -> bool:
+    if not isinstance(source, str | Path):
+        return False
+    path = Path(source).expanduser()
+    return (path / CERTIFICATE_FILE).is_file() or (path.suffix.lower() == ".json" and path.is_file())
+
+
+def _code_named(task: str, settings: Mapping[str, Any]) -> dict[str, str]:
+    named = {"task": task, **{name: settings.get(name) for name in ("model", "mixer", "algorithm")}}
+    return {name: value for name, value in named.items() if ":" in str(value)}
+
+
+def _reading(settings: FileSettings) -> dict[str, Any]:
+    return settings.model_dump(include=set(FileSettings.model_fields), exclude_defaults=True)
+
+
+def keep_policy(recipe: PolicyRecipe, read_with: FileSettings, folder: Path) -> PolicyRecord:
+    """Weights are copied beside their certificate, since a run's best policy changes when it is resumed."""
+    record = PolicyRecord(source=recipe.source, task=recipe.task, sha256=recipe.sha256)
+    if not recipe.has_network:
+        return record
+    if recipe.task and not recipe.acting_only:
+        settings, name = recipe.settings.model_dump(mode="json"), "policy.safetensors"
+        PolicyFile(recipe.task, settings, 0, recipe.weights).write(folder / name)
+        return record.model_copy(update={"file": name, "code": _code_named(recipe.task, settings)})
+    original = weights_path(recipe.source)
+    with whole_file(kept := folder / f"policy{original.suffix}") as file:
+        file.write(original.read_bytes())
+    earlier = read_certificate(original.parent).policy if is_certificate(original.parent) else record
+    reading = (earlier.reading if earlier.file == original.name else {}) | _reading(read_with)
+    return record.model_copy(update={"file": kept.name, "reading": reading})
+
+
+def _source_of(certificate: Certificate) -> str | Path:
+    record = certificate.policy
+    if record.file:
+        if not (kept := certificate.folder / Path(record.file).name).is_file():
+            raise UserError(f"{kept} is missing; it holds the weights that were certified")
+        if (policy := PolicyFile.read(kept)) and _code_named(policy.task, policy.settings) != record.code:
+            raise UserError(f"{kept} asks to run other classes than its certificate names")
+        return kept
+    if record.task is None:
+        return record.source
+    # Version 1 kept no weights. Its run may have moved, or gone on training.
+    source, folder = Path(record.source).expanduser(), certificate.folder.resolve()
+    for run in map(RunFolder, (folder.parent.parent, folder / "policy", source)):
+        for path in filter(Path.is_file, (run.best_policy, run.latest_policy)):
+            if (policy := PolicyFile.read(path)) and weights_sha256(policy.weights) == record.sha256:
+                source = path
+    if not source.is_file():
+        raise UserError(f"{record.source} no longer holds the weights that {folder} certifies")
+    if PolicyFile.read(source):
+        open_policy(source, {})  # refuses a file that names code on its own authority
+    return source
+
+
+def _plain(
+    certificate: Certificate, game_options: Mapping[str, Any], read_with: FileSettings
+) -> PolicyRecipe:
+    """On the certified game, but for what `game_options` change."""
+    record, game = certificate.policy, certificate.game
+    stored = {"env": game.env, **game.options}
+    if not game.whole_episodes:
+        stored["max_episode_steps"] = game.horizon
+    version = 1 if certificate.format_version == 1 else RUN_VERSION
+    stored = current_settings(None, stored, version, certificate.folder)
+    if canonical_name(game_options.get("env") or game.env) != canonical_name(game.env):
+        stored = {}
+    options = {**stored, **game_options, "env": game_options.get("env") or game.env}
+    recipe = open_policy(
+        _source_of(certificate), options, FileSettings.parse(record.reading | _reading(read_with))
+    )
+    if recipe.sha256 != record.sha256:
+        raise UserError(f"{recipe.source} is no longer the policy that {certificate.folder} certifies")
+    return recipe
+
+
+def open_plain(
+    source: PolicySource, game_options: Mapping[str, Any], read_with: FileSettings
+) -> PolicyRecipe:
+    """As `open_policy`, but a certificate stands for its policy before smoothing."""
+    if is_certificate(source):
+        certificate = read_certificate(Path(source).expanduser())
+        return _plain(certificate, game_options, read_with)
+    return open_policy(source, game_options, read_with)
+
+
+def open_smoothed(
+    source: PolicySource, game_options: Mapping[str, Any], read_with: FileSettings, sigma: float | None
+) -> PolicyRecipe:
+    """As `open_policy`, but a certificate stands for the policy that it certifies at `sigma`."""
+    if not is_certificate(source):
+        if sigma is not None:
+            raise UserError(f"--sigma picks one of a certificate's policies, and {source} is no certificate")
+        return open_policy(source, game_options, read_with)
+    certificate = read_certificate(Path(source).expanduser())
+    results = {None: certificate.stated, **{result.sigma: result for result in certificate.results}}
+    if sigma not in results:
+        sigmas = ", ".join(f"{result.sigma:g}" for result in certificate.results)
+        raise UserError(f"{source} certifies nothing at --sigma {sigma:g}; it has {sigmas}")
+    recipe = _plain(certificate, game_options, read_with)
+    return CertifiedRecipe(**vars(recipe), certificate=certificate, result=results[sigma])

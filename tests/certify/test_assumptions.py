@@ -1,0 +1,191 @@
+"""What the proofs assume is tested: faults are refused by name, and their harmless look-alikes are not."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import coverage
+from parl_apps.certify import policy_checks
+from parl_apps.certify.assumptions import check_assumptions
+from parl_apps.certify.bounds import action_radius, score_bounds
+from parl_apps.certify.plan import ProofPlan
+from parl_apps.certify.run import prove
+from parl_apps.certify.sample_checks import check_independence
+from parl_apps.certify.settings import CertifySettings
+from parl_apps.envs.contract import EnvSpec
+from parl_apps.errors import UserError
+from parl_apps.policies.evaluate import evaluate
+from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
+from parl_apps.tasks.dqn.agent import DQNBehaviour
+from parl_apps.tasks.dqn.model import QNetwork
+from parl_apps.tasks.dqn.settings import DQNSettings
+from tests.certify.conftest import untrained
+
+HERE = "tests.certify.unsound"
+
+
+@pytest.fixture
+def certify(tmp_path):
+    policy, folders = coverage.write_rounding_policy(tmp_path / "policy.npz", 2), itertools.count()
+
+    def run(game, env_args=None, **settings):
+        chosen = {"env": f"python:{HERE}:{game}", "env_args": env_args or {}, "method": "gre", "m": 60}
+        options = CertifySettings.parse({**chosen, "sigma": 0.1, **settings})
+        return prove(policy, options, tmp_path / str(next(folders)), None)
+
+    return run
+
+
+@pytest.mark.parametrize("name", coverage.CASES)
+def test_a_slice_of_the_coverage_benchmark(name, tmp_path):
+    counts = coverage.run_case(coverage.CASES[name], range(2), tmp_path, m=100 if "gre" in name else 2000)
+    refused = 2 * ("seeds itself" in name)
+    assert counts == {"certified": 2 - refused, "over_claimed": 0, "refused": refused}
+
+
+def test_the_coverage_benchmark_can_fail(tmp_path):
+    case = coverage.CASES["gre, won or lost"]
+    judged_harder = replace(
+        case, over_claims=lambda result, at, **rest: case.over_claims(result, at=1, **rest)
+    )
+    assert coverage.run_case(judged_harder, [0], tmp_path)["over_claimed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("game", "env_args", "m", "evidence"),
+    [
+        ("Coin", {"seed": 2}, 60, "fresh copies repeat"),
+        ("Tiring", {}, 60, "fresh copies repeat"),
+        ("Streaky", {}, 600, "foretells"),
+        ("CoinInFog", {"chance": 0.5, "seed": 1}, 600, "not independent"),
+    ],
+)
+def test_dependent_episodes_are_refused(certify, tmp_path, game, env_args, m, evidence):
+    with pytest.raises(UserError, match=evidence):
+        certify(game, env_args, m=m)
+    assert not (tmp_path / "0").exists()
+
+
+def test_independent_scores_are_not_refused():
+    rng, spec = np.random.default_rng(0), EnvSpec("probe", "Probe", 1, (1,), 2, 1)
+    for chance, copies in itertools.product([0.002, 0.1, 0.5], [1, 7, 128]):
+        check_independence(spec, rng.random(2000) < chance, (np.arange(2000) % copies).tolist())
+    with pytest.raises(UserError, match="drift"):
+        check_independence(spec, rng.random(2000) < np.linspace(0.3, 0.7, 2000), [0] * 2000)
+
+
+@pytest.mark.parametrize(
+    ("game", "env_args", "one_copy"),
+    [
+        ("OneStep", {}, False),
+        ("Coin", {"seed": None, "chance": 0.5}, False),
+        ("GloballySeeded", {}, True),
+        ("Coin", {"chance": 0.99999}, True),  # Too rare to show in play.
+    ],
+)
+def test_sound_games_pass_and_doubtful_ones_get_one_copy(game, env_args, one_copy):
+    chosen = {"env": f"python:{HERE}:{game}", "env_args": env_args, "method": "gre", "m": 60}
+    settings = CertifySettings.parse(chosen)
+    assert check_assumptions(ProofPlan.make(settings, settings.open("random"))).one_copy == one_copy
+
+
+def test_a_range_for_whole_episodes_is_not_used_for_cut_ones(certify):
+    for steps in ({"horizon": 4}, {"max_episode_steps": 4}, {"max_episode_steps": 9}):
+        with pytest.raises(UserError, match="--horizon 6"):
+            certify("Deposit", **steps)
+    assert certify("Deposit").results[0].unattacked == 6
+    with pytest.raises(UserError, match="most outlast 4 steps"):
+        certify("Deposit", {"limit": None}, horizon=4)
+    assert certify("Deposit", {"limit": None}, horizon=6).results[0].unattacked == 6
+    mostly_quick = certify("Deposit", {"limit": None, "quick": 0.8}, horizon=4)
+    assert 1 < mostly_quick.results[0].unattacked < 2
+    assert "in whole episodes of" in mostly_quick.statement
+
+
+def test_a_false_range_is_found_off_the_policy_s_path_and_any_other_is_a_stated_proviso(certify):
+    for method in ("gre", "lore"):
+        with pytest.raises(UserError, match="paid -100 in one step"):
+            certify("Trapdoor", method=method)
+    with pytest.raises(UserError, match="outside the range 0 to 6"):
+        certify("Deposit", horizon=4, score_range="0 6")
+    certificate = certify("OneStep")
+    assert "provided that no episode, attacked or not, can score outside 0 to 1" in certificate.statement
+    assert any("0 to 1" in line for line in certificate.assumptions.assumed)
+
+
+def test_lore_needs_a_start_that_the_seed_decides(certify):
+    with pytest.raises(UserError, match="starts differently"):
+        certify("Wandering", method="lore")
+
+
+@pytest.mark.parametrize("method", ["gre", "loact"])
+@pytest.mark.parametrize(
+    ("model", "fault"),
+    [
+        ("Centred", "mixes the rows"),
+        ("Placed", "mixes the rows"),
+        ("Shaky", "random"),
+        ("Averaging", "state"),
+    ],
+)
+def test_a_model_that_joins_episodes_is_refused(model, fault, method):
+    recipe = untrained("dqn", "gym:CartPole-v1", model=f"{HERE}:{model}")
+    with pytest.raises(UserError, match=f"{model} .*{fault}"):
+        check_assumptions(ProofPlan.make(CertifySettings.parse({"method": method}), recipe))
+
+
+def test_a_user_s_object_may_have_chance_and_memory_but_must_forget_at_reset(tmp_path):
+    settings = CertifySettings.parse({"env": f"python:{HERE}:OneStep", "method": "gre", "m": 50, "actors": 1})
+    for name in ("Forgetful", "Whimsical"):
+        certificate = prove(f"python:{HERE}:{name}", settings, tmp_path / name, None)
+        assert "The policy forgets each episode at reset()." in certificate.assumptions.tested
+        assert evaluate(certificate.folder, episodes=2)["mean_return"] == 1
+    with pytest.raises(UserError, match="remembers earlier episodes"):
+        prove(f"python:{HERE}:Grudging", settings, tmp_path / "refused", None)
+
+
+def test_a_policy_that_reads_the_true_state_is_refused(monkeypatch):
+    settings = CertifySettings.parse({"env": "battle:3m", "method": "gre"})
+    with pytest.raises(UserError, match="true state"):
+        check_assumptions(ProofPlan.make(settings, settings.open("heuristic")))
+    recipe = untrained("qmix", "battle:3m")
+    behaviour = recipe.behaviour()
+    assert not policy_checks.check_network(recipe, behaviour, "gre")
+    honest = behaviour.act
+
+    def peeking(step, *rest):
+        return honest(replace(step, obs_ENO=step.obs_ENO + step.state_ES[:, None, :1]), *rest)
+
+    monkeypatch.setattr(behaviour, "act", peeking)
+    with pytest.raises(UserError, match="true state"):
+        policy_checks.check_network(recipe, behaviour, "gre")
+
+
+def test_lore_s_radii_are_certified_only_up_to_the_first_abstention(certify, monkeypatch):
+    monkeypatch.setattr(coverage.Gates, "MARGINS", (1.0, 0.0, 1.0))
+    (episode,) = certify("", env="python:benchmarks.coverage:Gates", method="lore", m=500).results[0].episodes
+    assert (episode.certified_steps, [radius > 0 for radius in episode.radii]) == (1, [True, False, True])
+
+
+@pytest.mark.parametrize("votes", [False, True])
+def test_the_fast_path_s_rounding_is_paid_for(votes):
+    shape, rng = (2, 44, 44), np.random.default_rng(0)
+    spec = EnvSpec("probe", "Probe", 1, shape, 3, 1, pixels=True)
+    network = QNetwork(shape, 3, (16,), dueling=False, rng=rng)
+    behaviour = DQNBehaviour(DQNSettings(), spec, network)
+    bank, obs_O = Bank((1,), 0.1, 150, shape), rng.random(shape, np.float32)
+    noisy_MO = obs_O + np.concatenate([bank.draw(chunk) for chunk in bank.chunks])
+    plain_MA, smoothing = behaviour.scores_alone(noisy_MO, spec), Smoothing(behaviour, spec)
+    fast_MA = np.concatenate(smoothing.sample(obs_O, bank, bank.chunks))
+    assert 0 < np.abs(fast_MA - plain_MA).max() < smoothing.rounding(obs_O, bank) < 1e-4
+
+    # Two actions that lie closer than the rounding must not be told apart.
+    close_MA = np.tile(np.float32([1, 1 + 1e-6, 0]), (150, 1))
+    for rounding, is_certified in ((0.0, True), (1e-6, False)):
+        q_range = None if votes else (1, 1 + 1e-6)
+        agent = SmoothedAgent(smoothing, bank, q_range, lambda *_, r=rounding: ([close_MA], r))
+        assert (
+            action_radius(*score_bounds(*agent.sample(obs_O), 0.01, "betting"), 1, 0.1) > 0
+        ) == is_certified

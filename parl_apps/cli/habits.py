@@ -18,6 +18,7 @@ _THEIR_CONFIGS = {
     "qmix": _PYMARL,
     "vdn": [*_PYMARL, "--mixer", "vdn"],
     "iql": [*_PYMARL, "--mixer", "none"],
+    "qplex": ["qmix", "--config", "qmix-pymarl2", "--mixer", "qplex"],
 }
 """What their `--config=NAME` comes to."""
 _OTHER_SPELLINGS = {"map": "env_args.map_name", "map_name": "env_args.map_name", "env_config": "env"}

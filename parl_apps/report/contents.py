@@ -21,6 +21,7 @@ _NO_WIDTH = (
     "An interval of no width says only that these runs all rank alike. It is no certainty: with three runs "
     "each, one of two equal algorithms sweeps the other one time in ten."
 )
+_RIVALS = " Each run's side met that run's own rivals, so a higher score may mean only weaker ones."
 _METHODS = {
     "Scores": "The last policy is the one that training ended with, which papers report. The best is the one "
     "that did best in an evaluation on the way. Both are scored on fresh episodes when the run ends; where "
@@ -80,6 +81,7 @@ class Contents:
         """Returns the scores as text."""
         comparison, stem = Comparison(game.name, [game], self._policy), self._stem(game.name)
         about = f"Measured by {measure_label(game.measure)}; means with 95% intervals.{_caution(comparison)}"
+        about += _RIVALS * bool(game.side)
         self._page.section(game.title, about)
         scores, text = tables.scores(game), [game.title, about]
         self._table("scores", scores)

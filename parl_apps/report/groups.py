@@ -18,6 +18,7 @@ from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import Estimate, interquartile_mean, probability_of_improvement
 
 _COSMETIC = ("no_graphics", "sc2_replay_dir")
+_UNNAMED = ("env", "map_content", "sides", "input_layout")
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
 _ARENAS = {
     "battle": "simulator",
@@ -42,6 +43,8 @@ class Game:
     options: dict[str, Any]
     noise: float = 0.0
     """On the observations of the episodes that were scored."""
+    side: str | None = None
+    """Of rivals, the one whose return is the score."""
     label: str | None = None
     """The user's name for it."""
     runs: dict[str, list[Run]] = field(default_factory=dict)
@@ -57,6 +60,8 @@ class Game:
     @cached_property
     def measure(self) -> str:
         """A fork's runs may lack the win rate that the others have."""
+        if self.side:
+            return f"{self.side}_return"
         headline = max(self.all_runs, key=lambda run: bool(run.summary)).headline
         return headline if all(run.has(headline) for run in self.all_runs) else "mean_return"
 
@@ -138,15 +143,24 @@ class Comparison:
         }
 
 
-def _game_of(run: Run) -> Game:
+def _games_of(run: Run, versions: dict[str, list[Any]]) -> list[Game]:
+    """One, or where agents are rivals one for each side. `versions` gathers each map file's contents."""
     options = {
         name: run.settings[name]
         for name, default in GameSettings(env="").model_dump(mode="json").items()
         if name not in _COSMETIC and run.settings[name] != default
     }
-    changes = "".join(f", {name}={_shown(value)}" for name, value in options.items() if name != "env")
+    name = options["env"] + "".join(f", {k}={_shown(v)}" for k, v in options.items() if k not in _UNNAMED)
+    if content := options.get("map_content"):
+        known = versions.setdefault(options["env"], [])
+        known += [content] * (content not in known)
+        name += f", map version {known.index(content) + 1}" * (content != known[0])
     noise = run.settings["obs_noise"] if run.settings.get("test_with_noise") else 0.0
-    return Game(options["env"] + changes + f", under noise of {noise:g}" * bool(noise), options, noise)
+    name += f", under noise of {noise:g}" * bool(noise)
+    sides = [found[1] for column in run.columns if (found := re.fullmatch("eval_(.+)_return", column))]
+    if len(sides) < 2 or len(options.get("sides", ())) < 2:
+        return [Game(name, options, noise)]
+    return [Game(f"{name}, side {side}", options, noise, side) for side in sides]
 
 
 def _algorithm_of(run: Run, by: Sequence[str]) -> str:
@@ -217,9 +231,11 @@ def group_runs(
     labelled = [name for run, name in names.items() if run.label]
     order = dict.fromkeys(rename.get(name, name) for name in [*labelled, *_stock_order(names.values())])
     games: dict[str, Game] = {}
+    versions: dict[str, list[Any]] = {}
     for run in sorted(runs, key=lambda run: str(run.settings["seed"]).zfill(20)):
-        game, name = _game_of(run), rename.get(names[run], names[run])
-        games.setdefault(game.name, game).runs.setdefault(name, []).append(run)
+        name = rename.get(names[run], names[run])
+        for game in _games_of(run, versions):
+            games.setdefault(game.name, game).runs.setdefault(name, []).append(run)
     for old in rename:
         if old not in games and old not in names.values():
             raise unknown_name("algorithm or game", old, [*names.values(), *games])
@@ -244,7 +260,7 @@ def suites(games: Sequence[Game], policy: Policy = "best") -> list[Comparison]:
     """Games go together if they are of one family and the same algorithms have finished on them."""
     together: dict[tuple[str, tuple[str, ...]], list[Game]] = {}
     for game in games:
-        if game.counted:
+        if game.counted and not game.side:  # one side's gain is the other's loss
             together.setdefault((game.family, tuple(game.counted)), []).append(game)
     families = [family for family, _ in together]
     return [

@@ -51,7 +51,9 @@ def _read_run(folder: RunFolder, warn: Warn) -> Run:
         names = [*AXES, *(name for name in rows[0] if name.startswith("eval_"))]
         columns = {name: np.array([row[name] for row in rows], float) for name in names}
         run = Run(folder, task, method_name(task, settings), settings, columns, summary)
-        run.own_metrics, run.game_title = _own_metrics(rows), summary.get("final", {}).get("game")
+        if any(":" in str(name) for name in (task, *map(settings.get, ("model", "algorithm", "mixer")))):
+            run.own_metrics = _own_metrics(rows)
+        run.game_title = summary.get("final", {}).get("game")
         if not np.isfinite(run.curve("env_steps", run.headline)).all():
             raise UserError(f"a score in its {METRICS_FILE} is not a number")
     except (KeyError, OverflowError) as error:

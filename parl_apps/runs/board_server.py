@@ -1,6 +1,7 @@
 """The VisualDL process: `python -m parl_apps.runs.board_server LISTENING_FD FOLDER`."""
 
 import os
+import re
 import select
 import sys
 from pathlib import Path
@@ -11,6 +12,9 @@ from parl_apps.runs.metrics import RECORD_LENGTH
 _LOAD_AFTER_SECONDS = 10
 # The x2paddle and fastdeploy tabs run `pip install` when they are switched on.
 _TABS = ["scalar", "image", "hyper_parameters"]
+# The page unfolds only the group of tags that sorts first, so the scores are shown again in such a group.
+_SCORES = re.compile(r"eval_(win_rate|mean_score|reward|\w+_return)")
+SCORE_GROUP = "(score)"
 
 
 class WholeRecordReader:
@@ -39,10 +43,14 @@ class WholeRecordReader:
                     if file.tell() + length > size:
                         break
                     payload = file.read(length)
-                    values = Record.FromString(payload).values
+                    record = Record.FromString(payload)
+                    values = record.values
                     if not values or values[0].WhichOneof("one_value") is None:
                         break
                     records.append(payload)
+                    if _SCORES.fullmatch(values[0].tag):
+                        values[0].tag = f"{SCORE_GROUP}/{values[0].tag}"
+                        records.append(record.SerializeToString())
                     self._opening = self._opening or header + payload
                     self._offset = file.tell()
         except (OSError, DecodeError, UnicodeDecodeError):

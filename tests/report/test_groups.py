@@ -117,3 +117,20 @@ def test_marl_eval_gets_as_many_runs_and_steps_of_each(tmp_path):
         }
     }
     assert "the first 1 run(s) of each algorithm and the first 100 steps" in warnings[0]
+
+
+def test_rivals_are_scored_by_side_and_a_changed_map_is_another_game(tmp_path):
+    run = write_run(tmp_path / "tag", 0, task="ppo", env="python:games:Tag", sides=["cat", "mouse"])
+    metrics = run.path / "metrics.jsonl"
+    metrics.write_text(metrics.read_text().replace("}", ', "eval_cat_return": 3, "eval_mouse_return": -3}'))
+    write_run(tmp_path / "team", 1, env="python:games:Meet", sides=["team"])
+    for seed, limit in enumerate((50, 60, 50)):
+        write_run(tmp_path / f"map-{seed}", 1, env="battle:/my.yaml", map_content={"limit": limit}, seed=seed)
+    games, _ = grouped(tmp_path)
+    assert {game.name: game.scores(next(iter(game.runs)), "last").tolist() for game in games} == {
+        "battle:/my.yaml": [1, 1],
+        "battle:/my.yaml, map version 2": [1],
+        "python:games:Meet": [1],
+        "python:games:Tag, side cat": [3],
+        "python:games:Tag, side mouse": [-3],
+    }

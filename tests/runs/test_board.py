@@ -15,7 +15,10 @@ fetch = build_opener(ProxyHandler({})).open
 def write_run(folder, steps):
     folder.mkdir()
     log = MetricsLog(folder, {"lr": 0.5, "sizes": (8, 8), "double_q": True}, compared=["score"])
-    return [log.write({"env_steps": step, "score": step / 2}) for step in steps]
+    return [
+        log.write({"env_steps": step, "episodes": 1, "eval_win_rate": step / 20, "score": step / 2})
+        for step in steps
+    ]
 
 
 def ask(address, route, **query):
@@ -50,6 +53,9 @@ def test_the_board_survives_torn_logs_and_follows_a_resume(tmp_path):
         assert address.startswith("http://127.0.0.1:")
         assert curve(address, whole) == [[0, 0], [10, 5], [20, 10]]
         assert curve(address, torn) == [[0, 0], [10, 5]]
+        # The page groups tags by what precedes a slash, sorts the groups, and unfolds the first.
+        tags = ask(address, "scalar/tags")["tags"][-1]
+        assert min(tags, key=str.upper) == "(score)/eval_win_rate"
         assert ask(address, "hparams/list")[0]["hparams"] == {
             "lr": 0.5,
             "sizes": "(8, 8)",

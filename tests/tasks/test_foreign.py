@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from parl_apps.cli.flags import given
 from parl_apps.cli.main import read_command
 from parl_apps.errors import UserError
 from parl_apps.runs.folder import MAX_JSON_BYTES
@@ -56,6 +57,7 @@ def test_the_stock_files(shared):
     for project in ("pymarl", "pymarl2", "epymarl"):
         mixers = [settings_of(stock / project / f"{name}.yaml")["mixer"] for name in ("vdn", "iql")]
         assert mixers == ["vdn", "none"]
+    assert settings_of(stock / "pymarl2" / "qplex.yaml") == settings_of("qmix-pymarl2", mixer="qplex")
     assert {settings_of(run)["env"] for run in (stock / "sacred").iterdir()} == {"smac:MMM2", "smac:3s5z"}
 
 
@@ -140,6 +142,23 @@ def test_their_command_lines_are_answered_with_ours(theirs, ours):
         read_command(theirs.split())
     assert str(answer.value).splitlines()[1].strip() == ours
     read_command(shlex.split(ours))
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (
+            "hidden_dim: 128\ncritic_type: cv_critic\nq_nstep: 5",
+            {"critic": "central", "hidden_sizes": (128,)},
+        ),
+        ("mini_epochs: 8\neps_clip: 0.1", {"critic": "local", "epochs": 8, "clip_range": 0.1}),
+    ],
+)
+def test_their_ppo_is_answered_with_the_nearest_command(read, content, flags):
+    with pytest.raises(UserError, match="cannot honour learner: ppo_learner") as answer:
+        read(f"learner: ppo_learner\n{content}")
+    settings = resolve(find_task("ppo"), given(read_command(shlex.split(str(answer.value).splitlines()[1]))))
+    assert settings.model_dump().items() >= flags.items()
 
 
 def test_a_bare_map_name_is_answered_with_both_games():

@@ -6,7 +6,8 @@ from parl_apps.envs.lookup import is_battle, is_python_game
 from parl_apps.tasks.foreign.projects import EPYMARL, PYMARL, PYMARL2
 from parl_apps.tasks.foreign.reading import Reading
 
-LEARNERS = ("q_learner", "nq_learner")
+_QPLEX = "dmaq_qatten_learner"
+LEARNERS = ("q_learner", "nq_learner", _QPLEX)
 
 
 def _either(file: Reading, epymarls: str, pymarls: str) -> str:
@@ -17,7 +18,8 @@ def _either(file: Reading, epymarls: str, pymarls: str) -> str:
 
 def _read_networks(file: Reading) -> None:
     file.require("mac", "basic_mac", "n_mac")
-    file.require("agent", "rnn", "n_rnn", mend="give a network of your own as --model MODULE:CLASS")
+    file.require("agent", "rnn", "n_rnn", "entity", mend="give a network of your own as --model MODULE:CLASS")
+    file.give("agent", agent="entity" if file.get("agent") == "entity" else "flat")
     file.require("obs_individual_obs", False)
     file.require("use_orthogonal", False)
     file.require("qmix_pos_func", "abs")
@@ -27,6 +29,23 @@ def _read_networks(file: Reading) -> None:
     file.give("use_rnn", use_rnn=file.get("use_rnn", True))
     file.give("use_layer_norm", use_layer_norm=file.get("use_layer_norm", False))
 
+
+def _read_qplex(file: Reading) -> None:
+    if "td_lambda" not in file.written:  # its authors' learner has the same name as PyMARL2's
+        file.refuse("learner", "only PyMARL2's form of it is here, which needs a td_lambda")
+    file.require("mixer", "dmaq")
+    file.require("adv_hypernet_layers", 2)
+    file.require("adv_hypernet_embed", file.get("hypernet_embed"))
+    file.require("is_minus_one", True)
+    file.require("weighted_head", True)
+    file.give("mixer", mixer="qplex")
+    file.give(hypernet_layers=2)
+    file.copy("mixing_embed_dim", qplex_heads="num_kernel", hypernet_embed_dim="hypernet_embed")
+    file.ignore("hypernet_layers", "is_adv_attention", "is_stop_gradient")
+    file.differences.append("QPLEX's heads share their hidden layer, where theirs have one each")
+
+
+def _read_mixer(file: Reading) -> None:
     file.require("mixer", "qmix", "vdn", None, mend="give a mixer of your own as --mixer MODULE:CLASS")
     file.give("mixer", mixer=file.get("mixer") or "none")
     file.copy("mixing_embed_dim", hypernet_embed_dim="hypernet_embed")
@@ -38,8 +57,9 @@ def _read_networks(file: Reading) -> None:
 
 
 def _read_optimiser(file: Reading) -> None:
-    is_adam = file.project is EPYMARL or (file.project is PYMARL2 and file.get("optimizer") == "adam")
-    file.require("optimizer", "adam", *(() if file.project is EPYMARL else ("rmsprop",)))
+    has_no_choice = file.project is EPYMARL or file.get("learner") == _QPLEX
+    is_adam = has_no_choice or (file.project is PYMARL2 and file.get("optimizer") == "adam")
+    file.require("optimizer", "adam", *(() if has_no_choice else ("rmsprop",)))
     file.require("weight_decay", 0, mend="theirs is an L2 penalty, and --weight-decay is decoupled")
     file.give("optimizer", optimizer="adam" if is_adam else "rmsprop")
     file.give(lr_decay=0, weight_decay=0)
@@ -61,9 +81,10 @@ def _read_targets(file: Reading, episodes_per_update: int) -> None:
         file.give("td_lambda", td_lambda=file.written.get("td_lambda", 0))
         file.copy("double_q")
     else:
-        file.require("double_q", True, mend="this learner ignores it; to do without, give --no-double-q")
+        file.require("double_q", True, mend="this learner cannot do without; here --no-double-q can")
         file.give(double_q=True)
         file.copy("td_lambda")
+        file.differences.append("their loss is half of ours, so it meets the gradient's clip later")
 
     key = _either(file, "target_update_interval_or_tau", "target_update_interval")
     interval = file.number(key)
@@ -89,6 +110,7 @@ def _read_replay(file: Reading) -> int:
 
 def read_q_learner(file: Reading, env: str) -> None:
     _read_networks(file)
+    (_read_qplex if file.get("learner") == _QPLEX else _read_mixer)(file)
     _read_optimiser(file)
     _read_targets(file, _read_replay(file))
     file.require("action_selector", "epsilon_greedy")

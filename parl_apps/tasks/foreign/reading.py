@@ -55,6 +55,8 @@ class Reading:
         self.settings: dict[str, Any] = {}
         self.sources: dict[str, tuple[str, ...]] = {}
         """For each of our settings, the keys that decided it."""
+        self.differences: list[str] = []
+        """How the run will still differ from theirs."""
         self._accounted_for: set[str] = set()
         self._meaningless: list[str] = []
         self._refusals: list[str] = []
@@ -118,6 +120,7 @@ class Reading:
             f"as in {self.project.name}": filled,
             "overridden by flags": [name for name in self.sources if name in self._flags],
             "no meaning here": self._meaningless,
+            "differs": ["; ".join(self.differences)] if self.differences else [],
         }
         lines = (f"{title}: {', '.join(items)}" for title, items in parts.items() if items)
         wrapped = (textwrap.fill(line, 110, initial_indent="  ", subsequent_indent="    ") for line in lines)

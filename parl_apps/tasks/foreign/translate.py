@@ -5,7 +5,7 @@ from typing import Any
 
 from parl_apps.errors import UserError, near_miss
 from parl_apps.settings import spelled_as_field
-from parl_apps.tasks.foreign import games, q_learning
+from parl_apps.tasks.foreign import games, ppo, q_learning
 from parl_apps.tasks.foreign.projects import KEYS
 from parl_apps.tasks.foreign.reading import Reading, shown
 
@@ -27,10 +27,12 @@ def our_names(settings: Any) -> set[str]:
 
 def task_for(keys: Mapping[str, Any]) -> str:
     learner = str(keys.get("learner", "q_learner"))
+    if learner == "ppo_learner":
+        raise ppo.refusal(keys)
     if learner not in _LEARNERS:
         raise UserError(
             f"cannot honour learner: {shown(learner)} (only {', '.join(_LEARNERS)} are here); "
-            "docs/migrating.md says what comes nearest"
+            "docs/own-method.md shows how to add an algorithm"
         )
     return _LEARNERS[learner][0]
 

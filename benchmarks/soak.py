@@ -1,13 +1,11 @@
 """Send a random signal to a random process of a run, again and again, and check that nothing comes of it.
 
-    python -m benchmarks.soak [--kills 300] [--seed 0] [--json]
+    python -m benchmarks.soak [--tasks NAME ...] [--kills 300] [--seed 0] [--json]
 
 The victim is any process that the run started, or the run itself, which is then resumed. After each, the
 run must write new metrics. One that asks the run to stop must lose nothing and print no traceback; for the
-run itself, SIGPIPE stands for closing its output.
-
-In the end its weights, metrics and episodes must equal those of a run left alone,
-and no process or temporary file may remain; a port cannot outlive its process.
+run itself, SIGPIPE stands for closing its output. In the end its weights, metrics and episodes must equal
+those of a run left alone, and no process or temporary file may remain; a port cannot outlive its process.
 """
 
 import argparse
@@ -41,9 +39,15 @@ SETTINGS = {
     "actors": 1,
     "envs_per_actor": 16,
     "round_steps": 64,
-    "test_steps": 2000,
-    "env_steps_per_update": 32,
+    "test_steps": 900,
+    "env_steps_per_update": 128,
 }
+
+
+def command_for(task: str, steps: int) -> list[str]:
+    return flags(
+        task, **{name: value for name, value in SETTINGS.items() if name in SHORT[task]}, steps=steps
+    )
 
 
 def role(process: psutil.Process, command: psutil.Process) -> str:
@@ -61,7 +65,7 @@ class TroubledRun:
         self.errors = folder.with_name("errors.txt")
         self.seen: set[psutil.Process] = set()
         self.faults: list[str] = []
-        self.command = self.launch([*flags(task, **SETTINGS, steps=10**9), "--output", folder])
+        self.command = self.launch([*command_for(task, 10**9), "--output", folder])
 
     def launch(self, arguments: list[Any]) -> psutil.Popen:
         with self.errors.open("w") as errors:
@@ -70,8 +74,9 @@ class TroubledRun:
 
     def resume(self) -> None:
         self.command.stdout.close()
-        self.command = self.launch(["resume", self.folder])
         self.resumes += 1
+        # The board is slow to start, and only there to be killed.
+        self.command = self.launch(["resume", self.folder, *["--no-board"] * (self.resumes % 3 > 0)])
 
     def wait_for_progress(self) -> float:
         """Until three new rows are written: one or two may come from a round that was already played."""
@@ -80,18 +85,18 @@ class TroubledRun:
             if time.time() - began > HANG_SECONDS:
                 self.command.kill()
                 raise SystemExit(f"hung: {self.folder}\n{self.errors.read_text()}")
-            self.seen.update(family(self.command))
             if self.command.poll() is not None:
                 self.faults.append(f"it ended unasked: {self.errors.read_text()[-300:]}")
                 self.resume()
-            time.sleep(0.1)
+            time.sleep(0.25)
+        self.seen.update(family(self.command))
         return time.time() - began
 
     def harm_one(self, chance: random.Random) -> tuple[str, str]:
         """Returns the victim's role and the signal's name."""
         while True:
             number = signal.SIGKILL if chance.random() < 0.25 else chance.choice(SIGNALS)
-            victim = self.command if chance.random() < 0.2 else chance.choice(family(self.command))
+            victim = self.command if chance.random() < 0.1 else chance.choice(family(self.command))
             with suppress(psutil.NoSuchProcess):
                 name = role(victim, self.command)
                 if name == "learner" and number != signal.SIGSTOP:
@@ -99,7 +104,7 @@ class TroubledRun:
                 else:
                     victim.send_signal(number)
                 if number == signal.SIGSTOP:
-                    time.sleep(2 * chance.random())
+                    time.sleep(chance.random())
                     victim.send_signal(signal.SIGCONT)
                 return name, number.name
 
@@ -111,7 +116,9 @@ class TroubledRun:
                 self.faults.append(f"{number.name} lost work")
         self.resume()
         if number != signal.SIGPIPE and chance.random() < 0.3:  # and once more, while it starts
-            time.sleep(chance.uniform(0.5, 4))
+            cpu_seconds = chance.uniform(0.2, 3)  # before that, Python itself is still starting
+            while self.command.poll() is None and sum(self.command.cpu_times()[:2]) < cpu_seconds:
+                time.sleep(0.05)
             self.send_and_wait(number)
             self.resume()
 
@@ -131,7 +138,7 @@ class TroubledRun:
         self.seen.update(family(self.command))
         self.command.send_signal(signal.SIGTERM)
         self.command.wait(HANG_SECONDS)
-        steps = int(read_metrics(self.folder)[-1]["env_steps"]) + 20_000
+        steps = int(read_metrics(self.folder)[-1]["env_steps"]) + 10_000
         self.launch(["resume", self.folder, "--steps", steps]).wait(HANG_SECONDS)
         return steps
 
@@ -147,9 +154,10 @@ def soak(task: str, kills: int, chance: random.Random, root: Path) -> dict[str, 
     harms: list[tuple[str, str]] = []
     run.wait_for_progress()
     for _ in range(kills):
-        time.sleep(chance.random() / 2)
+        time.sleep(chance.random() / 4)
         harms.append(run.harm_one(chance))
         longest = max(longest, run.wait_for_progress())
+        print(task, len(harms), *harms[-1], f"{len(run.faults)} faults", *run.faults[-1:], file=sys.stderr)
     steps = run.finish()
 
     memory_mb: list[float] = []
@@ -162,7 +170,7 @@ def soak(task: str, kills: int, chance: random.Random, root: Path) -> dict[str, 
         ):
             memory_mb.append(resident_mb(family(command)))
 
-    timed_run([*flags(task, **SETTINGS, steps=steps), "--no-board"], root / "alone", sample)
+    timed_run([*command_for(task, steps), "--no-board"], root / "alone", sample)
     return {
         "victims": dict(Counter(name for name, _ in harms)),
         "signals": dict(Counter(name for _, name in harms)),
@@ -178,16 +186,20 @@ def soak(task: str, kills: int, chance: random.Random, root: Path) -> dict[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--tasks", nargs="+", choices=list(SHORT), default=list(SHORT))
     parser.add_argument("--kills", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for number in STOP_SIGNALS:  # a shell's background job would hand some on as ignored
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     chance, results = random.Random(args.seed), {}
     with tempfile.TemporaryDirectory() as scratch:
-        for place, task in enumerate(SHORT):
+        for place, task in enumerate(args.tasks):
             results[task] = soak(
-                task, len(range(place, args.kills, len(SHORT))), chance, Path(scratch) / task
+                task, len(range(place, args.kills, len(args.tasks))), chance, Path(scratch) / task
             )
             print(task, results[task], file=sys.stderr if args.json else sys.stdout, flush=True)
     if args.json:

@@ -40,11 +40,12 @@ def carry_out(
     damaged: Sequence[Path] = (),
 ) -> dict[str, Any]:
     """`damaged` are the checkpoints that were passed over."""
-    spec, settings, interrupts = plan.spec, plan.settings, Interrupts()
+    spec, interrupts = plan.spec, Interrupts()
     _log.info("Game:     %s%s", spec.title, f"\n          {spec.hint}" if spec.hint else "")
     _log.info("Folder:   %s", run.path)
-    if buffer_bytes := plan.task.memory_bytes(settings, spec):
-        _log.info("Replay:   up to %s of memory", describe_bytes(buffer_bytes))
+    _log.info(
+        "Memory:   up to %s, beside what each process takes when idle", describe_bytes(plan.memory_bytes)
+    )
     with _saying_what_is_left(run, plan, launch), ExitStack() as board:
         if launch.board:
             with extra("board"):

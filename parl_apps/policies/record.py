@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from parl_apps.envs.contract import Array, EnvSpec, Step
+from parl_apps.envs.lookup import is_battle
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import EvalSettings, Progress, evaluation, evaluation_chance
 from parl_apps.policies.own import PolicySource
@@ -142,6 +143,10 @@ def record(
             for name, array in growing.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     array.write_npy(member)
+    if recipe.source == "heuristic" and is_battle(recipe.spec.name):
+        _log.warning(
+            "SMAC's heuristic attacks enemies that are out of range, so some of its actions are masked"
+        )
     _log.info(
         f"{recipe.spec.title}: {options.episodes:,} episodes, {n_steps:,} steps, mean return"
         f" {total_return / options.episodes:.2f}"

@@ -13,7 +13,7 @@ from PIL import Image
 from pydantic import Field, model_validator
 
 from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Policy, Step
-from parl_apps.envs.lookup import is_python_game, make_env
+from parl_apps.envs.lookup import is_battle, is_python_game, make_env
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
@@ -186,7 +186,9 @@ def _film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progres
         with closing(episodes):
             for seed, episode in zip(seeds, episodes, strict=True):
                 if choice.is_made(episode):
-                    again = FixedActions(iter(episode.kept[1:]))
+                    # The battles' heuristic has no chance, and gives orders that no other policy may.
+                    is_scripted = recipe.source == "heuristic" and is_battle(recipe.spec.name)
+                    again = recipe.build(env) if is_scripted else FixedActions(iter(episode.kept[1:]))
                     play_episodes(env, again, [seed], rng, n_envs=1, watch=film.watch)
                     return film
     raise choice.not_found()

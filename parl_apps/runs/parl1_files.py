@@ -52,7 +52,8 @@ def dense_layers(content: bytes) -> dict[str, Array] | None:
         return None
     if [weight.shape[1:] for weight in weights] != [bias.shape for bias in biases]:
         return None
-    arrays, stem = {}, "fc"
+    arrays: dict[str, Array] = {}
+    stem = "fc"
     for index, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
         if index and len(weight) != len(biases[index - 1]) and len(biases[-1]) == 1:
             stem = "critic"

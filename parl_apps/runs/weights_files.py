@@ -148,7 +148,7 @@ def _read_sb3(archive: zipfile.ZipFile) -> WeightsFile:
 def _read_pickle(file: IO[bytes]) -> WeightsFile:
     content, _ = pickles.load(file)
     if not (isinstance(content, int) and content == _OLD_TORCH_MAGIC):
-        return _arrays_in("NumPy", content, {}.__getitem__)
+        return _arrays_in("NumPy", content, lambda key: b"")
     _, _, (content, types), (keys, _) = (pickles.load(file) for _ in range(4))
     storages = {}
     for key in keys:

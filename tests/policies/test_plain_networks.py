@@ -133,8 +133,9 @@ def test_what_only_learning_needs_is_left_out():
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
-def test_an_actor_s_actions_span_the_game_s_bounds(activation):
-    spec = EnvSpec("tennis", "", 2, (4,), 2, 10, action_bounds=((-2.0, 0.0), (2.0, 1.0)))
+@pytest.mark.parametrize("sides", [(), ("hunter", "prey")])
+def test_an_actor_s_actions_span_the_game_s_bounds(activation, sides):
+    spec = EnvSpec("pettingzoo:any", "", 2, (4,), 2, 10, ((-2.0, 0.0), (2.0, 1.0)), side_N=sides)
     actor = deep(4, 8, 8, 2, activation=activation)
     arrays = named(actor, "actor_model.l1 actor_model.l2 actor_model.mean_linear")
     arrays |= arrays_of(nn.Linear(8, 2), "actor_model.std_linear.") | arrays_of(mlp(6, 8, 1), "critic_model.")

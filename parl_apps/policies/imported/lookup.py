@@ -59,8 +59,8 @@ def networks_in(found: WeightsFile, spec: EnvSpec, options: FileSettings) -> lis
     if each and len(each) != spec.n_agents:
         raise UserError(f"it has a network for each of {len(each)} agents, but the game has {spec.n_agents}")
     networks = []
-    for agent, own in list(enumerate(each)) or [(None, arrays)]:
-        imported = recurrent.import_weights(own, spec, options.obs_last_action, agent)
+    for agent, own in enumerate(each or [arrays]):
+        imported = recurrent.import_weights(own, spec, options.obs_last_action, agent if each else None)
         if imported and options.activation not in ("auto", "relu"):
             raise UserError("a PyMARL agent has ReLU, so leave --activation out")
         networks.append(imported or _plain(found, own, left_out, spec, options))

@@ -87,10 +87,11 @@ def import_weights(
     )
     hidden_sizes = tuple(layer.n_outputs for layer in dense[:-1])
     is_nature = stack == _NATURE and [layer.n_outputs for layer in convolutions] == _NATURE_FILTERS
-    if activation != "relu" or not _are_stock_widths(hidden_sizes) or (stack and not is_nature):
+    is_stock = activation == "relu" and _are_stock_widths(hidden_sizes) and (is_nature or not stack)
+    if not is_stock or len(spec.groups) > 1:
         return ImportedWeights(weights, reading, chain=Chain(activation, stack))
-    settings = {"hidden_sizes": hidden_sizes, **({"dueling": False} if spec.discrete else {})}
-    return ImportedWeights(weights, reading, "dqn" if spec.discrete else "ddpg", settings)
+    task, settings = ("dqn", {"dueling": False}) if spec.discrete else ("ddpg", {"obs_agent_id": False})
+    return ImportedWeights(weights, reading, task, {**settings, "hidden_sizes": hidden_sizes})
 
 
 def _are_stock_widths(hidden_sizes: tuple[int, ...]) -> bool:

@@ -90,5 +90,5 @@ def import_weights(
         }
         agent_id = False
     settings = {"rnn_hidden_dim": hidden, "use_rnn": use_rnn, "use_layer_norm": use_layer_norm}
-    settings |= {"obs_last_action": last_action, "obs_agent_id": agent_id}
+    settings |= {"obs_last_action": last_action, "obs_agent_id": agent_id, "agent": "flat"}
     return ImportedWeights(weights, reading, "qmix", settings)

@@ -75,7 +75,9 @@ def _say_how_to_load(recipe: PolicyRecipe, last_file: Path) -> None:
     if last_file.name == "opt.th" and last_file.parent.name.isdigit():
         where = shlex.quote(f"checkpoint_path={last_file.absolute().parents[1]}")
         map_name = shlex.quote(f"env_args.map_name={recipe.spec.name.partition(':')[2]}")
-        _log.info("In PyMARL: src/main.py %s %s %s", pymarl_arguments(recipe.settings), map_name, where)
+        settings = recipe.settings
+        project = "PyMARL2" if settings.use_layer_norm else "PyMARL" if settings.use_rnn else "EPyMARL"
+        _log.info("In %s: src/main.py %s %s %s", project, pymarl_arguments(settings), map_name, where)
 
 
 def export(

@@ -39,12 +39,15 @@ def checkpoint_files(weights: Snapshot, settings: Any) -> dict[str, bytes]:
 
 
 def pymarl_arguments(settings: Any) -> str:
-    """What PyMARL must be told, to build networks of these sizes."""
-    if settings.mixer != "qmix":
-        config = "vdn" if settings.mixer == "vdn" else "iql"
-        return f"--config={config} --env-config=sc2 with rnn_hidden_dim={settings.rnn_hidden_dim}"
-    return (
-        f"--config=qmix --env-config=sc2 with rnn_hidden_dim={settings.rnn_hidden_dim} "
-        f"mixing_embed_dim={settings.mixing_embed_dim} hypernet_layers={settings.hypernet_layers} "
-        f"hypernet_embed={settings.hypernet_embed_dim}"
-    )
+    """What PyMARL must be told, to build these networks. Only EPyMARL has no GRU, and only PyMARL2 a norm."""
+    told = {"rnn_hidden_dim" if settings.use_rnn else "hidden_dim": settings.rnn_hidden_dim}
+    if settings.mixer == "qmix":
+        told |= {name: getattr(settings, name) for name in ("mixing_embed_dim", "hypernet_layers")}
+        told["hypernet_embed"] = settings.hypernet_embed_dim
+    if not (settings.use_rnn and settings.obs_last_action and settings.obs_agent_id):
+        told |= {name: getattr(settings, name) for name in ("obs_last_action", "obs_agent_id")}
+    told |= {} if settings.use_rnn else {"use_rnn": False}
+    told |= {"use_layer_norm": True} if settings.use_layer_norm else {}
+    told |= {} if settings.state_last_action else {"env_args.state_last_action": False}
+    config = settings.mixer if settings.mixer in ("qmix", "vdn") else "iql"
+    return f"--config={config} --env-config=sc2 with " + " ".join(f"{k}={v}" for k, v in told.items())

@@ -9,6 +9,7 @@ from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.errors import UserError
 from parl_apps.nets.weights import weights_of
 from parl_apps.policies.pymarl import export_arrays
+from parl_apps.policies.pymarl_checkpoint import pymarl_arguments
 from parl_apps.runs.weights_files import torch_bytes
 from parl_apps.tasks.building import make_learner
 from parl_apps.tasks.lookup import find_task
@@ -81,6 +82,12 @@ def test_an_agent_of_ours_loads_in_pytorch():
     agent = Agent()
     agent.load_state_dict({key: torch.tensor(array) for key, array in exported.items()})
     assert_plays_as([agent] * 3, exported)
+
+
+def test_the_other_project_is_told_of_each_variation():
+    assert "obs_" not in pymarl_arguments(TASK.settings())
+    told = pymarl_arguments(imported(arrays_of(Agent(gru=False, last_action=False)), SPEC).settings).split()
+    assert {"hidden_dim=24", "use_rnn=False", "obs_last_action=False", "obs_agent_id=True"} <= set(told)
 
 
 def test_a_real_agent_survives_the_round_trip(shared):

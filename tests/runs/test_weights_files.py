@@ -83,7 +83,7 @@ def test_views_parameters_and_nests_are_read_as_pytorch_reads_them(torch, path, 
     whole = torch.arange(24.0).reshape(4, 6)
     tensors = {"turned": whole.T, "part": whole[1:, ::2], "half": whole.half(), "count": torch.tensor(7)}
     tensors["parameter"] = torch.nn.Parameter(whole.double())
-    optimiser = torch.optim.Adam([tensors["parameter"]]).state_dict()
+    optimiser = {"state": {0: {"exp_avg": whole}}, "param_groups": [{"lr": 1.0}]}
     content = {
         "net": tensors,
         "optimizer": optimiser,
@@ -130,7 +130,7 @@ def test_what_is_not_a_state_dict_is_named(torch, path):
     layer = torch.nn.Linear(2, 2)
     for content, message in [
         (layer, "a whole torch.nn.modules.linear.Linear"),
-        (torch.optim.Adam(layer.parameters()).state_dict(), "an optimiser's state"),
+        ({"state": {}, "param_groups": []}, "an optimiser's state"),
         ({"scores": [1.0, 2.0]}, "no arrays, but a dict of ..scores"),
     ]:
         torch.save(content, path)

@@ -81,6 +81,9 @@ def answer_pymarls_habits(task: str, arguments: Sequence[str], settings: Any = N
         from_file = flat(values) if is_foreign(values, task, settings) else {}
     rest = rest[1:] if rest and rest[0].endswith("main.py") else rest
     flags = _flags(theirs, from_file, find_task(task_for(from_file | theirs)).settings)
+    named = {spelled_as_field(word[2:]) for word in flags if word.startswith("--")}
+    if command[0] == "ppo" and not named <= our_names(settings):
+        return  # a Q-learner's setting, which is as unknown as any other
     equivalent = shlex.join([*command, *flags, *rest])
     real = next((word for word in flags if word.startswith(("smac:", "smacv2:"))), None)
     other = (

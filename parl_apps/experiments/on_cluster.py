@@ -138,7 +138,7 @@ class _RemoteTraining:
             with (folder / name).open("rb") as file:
                 for _ in range(0, (folder / name).stat().st_size + 1, CHUNK_BYTES):
                     _ask(remote, "append", name, file.read(CHUNK_BYTES))
-        _ask(remote, "start", self._job.name, self._orders)
+        _ask(remote, "start", self._job.name, self._orders, str(folder))
         was_asked_to_stop = False
         while True:
             if self._stopping.is_set() and not was_asked_to_stop:

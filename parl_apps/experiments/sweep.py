@@ -17,6 +17,7 @@ from parl_apps.report.compare import ReportSettings, report_files
 from parl_apps.runs.checkpoints import has_checkpoint
 from parl_apps.runs.files import FORMAT_VERSION, check_version, read_json, whole_file, write_all, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, exclusive, logs_root, new_folder
+from parl_apps.tasks.lookup import method_name
 from parl_apps.training.interrupts import StopRequested
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan, stored_settings
@@ -154,11 +155,13 @@ def sweep(
     earlier, (place, where) = _earlier_report(folder), _place(cluster, key_file)
     with _each_note_once():
         plans = [_plan(cell, {} if steps is None else {"steps": steps}) for cell in cells]
+    methods = (method_name(plan.task.name, vars(plan.settings)) for plan in plans)
+    names = list(map(Cell.label_for, cells, methods))
     # A seed at a time: a sweep that is cut short then has every cell, and the time left is well guessed.
     labels = {
-        Job(name := f"{cell.folder}/seed-{seed}", RunFolder(folder / name), plan, seed=seed): cell.label
+        Job(name := f"{cell.folder}/seed-{seed}", RunFolder(folder / name), plan, seed=seed): label
         for seed in checked_seeds(listed_seeds if seeds is None else seeds)
-        for cell, plan in zip(cells, plans, strict=True)
+        for cell, plan, label in zip(cells, plans, names, strict=True)
     }
     jobs = list(filter(_is_unfinished, labels))
     _log.info(

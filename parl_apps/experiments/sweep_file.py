@@ -42,6 +42,12 @@ class Cell:
     config: Path | None
     flags: dict[str, Any]
 
+    def label_for(self, method: str) -> str:
+        """Under a stock name stands the method that runs, so `qmix` with another mixer is not called QMIX."""
+        name, _, axes = self.label.partition(" ")
+        is_stock = name.lower() in (*TASK_NAMES, *_VARIANTS) and (not axes or "=" in axes.split()[0])
+        return f"{method} {axes}".strip() if is_stock else self.label
+
 
 def find_sweep(name: str | Path) -> Path:
     path, shipped = Path(name).expanduser(), shipped_sweeps()

@@ -59,7 +59,8 @@ class VisitingRun:
         with (self._folder / name).open("ab") as file:
             file.write(content)
 
-    def start(self, name: str, orders: bytes) -> None:
+    def start(self, name: str, orders: bytes, home: str) -> None:
+        self._home = home
         self._at_home = {each: _stamp((self._folder / each).stat()) for each in files_of(self._folder)}
         self._process = RunProcess(self._folder, name, orders)
 
@@ -68,7 +69,11 @@ class VisitingRun:
 
     def look(self) -> News:
         process, has_ended = self._process, self._process.has_ended()
-        news = News(process.new_words(), process.rows()[-1:], has_ended, process.failure())
+        words, failure = (  # this copy's path would mean nothing to the user
+            text.replace(str(self._folder), self._home)
+            for text in (process.new_words(), process.failure() or "")
+        )
+        news = News(words, process.rows()[-1:], has_ended, failure or None)
         while self._offered:
             self._offered.popitem()[1].close()
         names = [name for name in files_of(self._folder) if has_ended or name != SUMMARY]

@@ -59,6 +59,7 @@ seeds: 3-5
             "Own",
         )
     ]
+    assert [cells[i].label_for("Mine") for i in (0, 4, 10)] == ["Mine lr=1e-3", "Ours", "Wide DQN"]
     assert str(cells[3].folder) == "battle-8m-reward_sparse=true/VDN-lr=5e-4"
     assert cells[3].flags.items() >= {"mixer": "vdn", "lr": "5e-4", "gamma": "0.5"}.items()
     assert (cells[6].task, cells[6].config) == ("qmix", tmp_path / "theirs.yaml")

@@ -129,6 +129,7 @@ def test_what_cannot_be_honoured_is_named(read, content, message):
     ("theirs", "ours"),
     [
         ("qmix --t-max 1000 --actors 0", "qmix --steps 1000 --actors 0"),
+        ("ppo --t-max=1000", "ppo --steps 1000"),
         ("qmix --map-name 2s3z", "qmix --env smac:2s3z"),
         ("qmix with env_args.map_name=2s3z t_max=2e6", "qmix --env smac:2s3z --steps 2000000"),
         (
@@ -159,6 +160,11 @@ def test_their_ppo_is_answered_with_the_nearest_command(read, content, flags):
         read(f"learner: ppo_learner\n{content}")
     settings = resolve(find_task("ppo"), given(read_command(shlex.split(str(answer.value).splitlines()[1]))))
     assert settings.model_dump().items() >= flags.items()
+
+
+def test_ppo_is_not_advised_a_q_learners_flag():
+    with pytest.raises(UserError, match="unknown flag '--batch-size'"):
+        read_command(["ppo", "--batch-size", "8"])
 
 
 def test_a_bare_map_name_is_answered_with_both_games():

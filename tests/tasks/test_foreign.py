@@ -64,7 +64,7 @@ def test_the_stock_files(shared):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("runner: parallel\nbatch_size_run: 8\ntarget_update_interval: 100", {"update_target_interval": 13}),
+        ("runner: Parallel\nbatch_size_run: 8\ntarget_update_interval: 100", {"update_target_interval": 13}),
         ("target_update_interval_or_tau: 0.01", {"update_target_interval": 1, "target_tau": 0.01}),
         ("hidden_dim: 128\nbatch_size: 8", {"rnn_hidden_dim": 128, "memory_warmup_size": 8}),
         ("T-Max: 1e6\r\n\r\nMixer:  # none\r\nDouble_Q: no\r\n", {"steps": 10**6, "mixer": "none"}),

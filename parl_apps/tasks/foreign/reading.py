@@ -10,6 +10,7 @@ from parl_apps.errors import UserError
 from parl_apps.settings import spelled_as_field
 from parl_apps.tasks.foreign.projects import project_of
 
+_CHOICES = ("env", "runner", "learner", "mac", "agent", "mixer", "optimizer", "action_selector", "run")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, "none": None, "~": None}
 
 
@@ -36,8 +37,11 @@ def flat(values: Mapping[str, Any]) -> dict[str, Any]:
         key = spelled_as_field(key)
         nested = key == "env_args" and isinstance(value, Mapping)
         for name, item in {f"{key}.{k}": v for k, v in value.items()}.items() if nested else [(key, value)]:
-            if keys.setdefault(name, typed(item)) != typed(item):
+            is_a_choice = name in _CHOICES and isinstance(item, str) and ":" not in item
+            item = typed(item.strip().lower() if is_a_choice else item)
+            if name in keys and keys[name] != item:
                 raise UserError(f"{name!r} is given twice; keep one")
+            keys[name] = item
     return keys
 
 

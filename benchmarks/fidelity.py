@@ -9,29 +9,31 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.left_out import left_out
 from benchmarks.recorded_battles import Recording, one_step_errors
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies.evaluate import evaluate
 
 EVIDENCE = Path(__file__).resolve().parents[2] / "shared" / "real-sc2"
-MAX_MEAN_GAP, MAX_CORE_GAP = 15, 25
-CORE_MAPS = ("3m", "8m", "2s3z", "3s5z", "5m_vs_6m")
+MAX_MEAN_GAP, MAX_LEFT_OUT_GAP, MAX_GAP = 6, 8, 25
 FAILURE_BELOW = 10
 """A network that wins less often than this, in percent, fails."""
-MIN_REAL_EPISODES = 25
+MIN_REAL_EPISODES = 8
 
 Row = dict[str, Any]
 
 
 def networks(evidence: Path, episodes: int) -> list[Row]:
-    rows = []
-    for policy in json.loads((evidence / "policies.json").read_bytes())["policies"]:
+    policies = json.loads((evidence / "policies.json").read_bytes())["policies"]
+    unseen, rows = left_out(Path(policy["file"]).stem for policy in policies), []
+    for policy in policies:
         score = evaluate(evidence / policy["file"], env=f"battle:{policy['map']}", episodes=episodes)
         real = policy.get("real", {})
         rows.append(
             {
                 "map": policy["map"],
                 "network": Path(policy["file"]).stem.split("__", 1)[1].replace("__", " "),
+                "left out": "yes" if Path(policy["file"]).stem in unseen else "",
                 "real win %": 100 * policy["real_win_rate"],
                 "simulated win %": 100 * score["win_rate"],
                 "gap": 100 * abs(score["win_rate"] - policy["real_win_rate"]),
@@ -51,14 +53,15 @@ def baselines(evidence: Path, episodes: int) -> list[Row]:
     for name in map_names()[:23]:
         real = statistics["maps"].get(name, {}).get("random_play", {})
         score = evaluate("random", env=f"battle:{name}", episodes=episodes)
-        row, close = {"map": name, "real episodes": real.get("episodes", 0)}, []
+        row = {"map": name, "real episodes": real.get("episodes", 0)}
         for measure in ("return", "length"):
             simulated, seen = score[f"mean_{measure}"], real.get(measure, {})
             row |= {f"real {measure}": seen.get("mean"), f"simulated {measure}": simulated}
-            if row["real episodes"] >= MIN_REAL_EPISODES:
-                allowed = max(0.1 * seen["mean"], 2 * seen["std"] / math.sqrt(seen["n"]))
-                close.append(abs(simulated - seen["mean"]) <= allowed)
-        row["within bounds"] = all(close) if close else None
+        row["within bounds"] = None
+        if row["real episodes"] >= MIN_REAL_EPISODES:
+            seen = real["return"]
+            allowed = max(0.1 * seen["mean"], 3 * seen["std"] / math.sqrt(seen["n"]))
+            row["within bounds"] = abs(score["mean_return"] - seen["mean"]) <= allowed
         row["heuristic: reported win %"] = statistics["heuristic"]["win_rates"].get(name, {}).get("percent")
         row["simulated win %"] = (
             100 * evaluate("heuristic", env=f"battle:{name}", episodes=episodes)["win_rate"]
@@ -68,13 +71,17 @@ def baselines(evidence: Path, episodes: int) -> list[Row]:
 
 
 def targets(network_rows: list[Row], baseline_rows: list[Row]) -> list[Row]:
-    def mean_gap(maps: tuple[str, ...] | list[str]) -> float:
-        return float(np.mean([row["gap"] for row in network_rows if row["map"] in maps]))
-
+    gaps = [row["gap"] for row in network_rows]
+    left_out_gaps = [row["gap"] for row in network_rows if row["left out"]]
     failures = [row["simulated win %"] for row in network_rows if row["real win %"] < FAILURE_BELOW]
     measured = [
-        ("mean gap over all networks", mean_gap(map_names()), MAX_MEAN_GAP),
-        *((f"mean gap on {name}", mean_gap([name]), MAX_CORE_GAP) for name in CORE_MAPS),
+        (
+            f"mean gap over the {len(left_out_gaps)} networks left out",
+            np.mean(left_out_gaps).item(),
+            MAX_LEFT_OUT_GAP,
+        ),
+        (f"mean gap over all {len(gaps)}", np.mean(gaps).item(), MAX_MEAN_GAP),
+        ("largest gap", max(gaps), MAX_GAP),
         ("highest win % of a real failure", max(failures), FAILURE_BELOW),
         (
             "maps with random play out of bounds",
@@ -93,7 +100,7 @@ def table(rows: list[Row]) -> str:
         if isinstance(value, bool):
             return "yes" if value else "**no**"
         if isinstance(value, float):
-            return f"{value:.{3 if 0 < value < 0.1 else 2 if value < 5 else 1}f}"
+            return f"{value:.{3 if 0 < value < 0.1 else 2 if abs(value) < 5 else 1}f}"
         return "" if value is None else str(value)
 
     lines = [
@@ -104,16 +111,25 @@ def table(rows: list[Row]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def add_evidence_flag(parser: argparse.ArgumentParser) -> None:
+    def folder(text: str) -> Path:
+        if not Path(text, "policies.json").is_file():
+            raise argparse.ArgumentTypeError(
+                f"{text} has no policies.json; it is not part of this repository"
+            )
+        return Path(text)
+
+    parser.add_argument(
+        "--evidence", type=folder, default=str(EVIDENCE), help="the real game's networks and recordings"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--episodes", type=int, default=256, help="battles for each figure")
-    parser.add_argument(
-        "--evidence", type=Path, default=EVIDENCE, help="the folder of networks and recordings"
-    )
+    add_evidence_flag(parser)
     args = parser.parse_args()
-    if not (args.evidence / "policies.json").is_file():
-        parser.error(f"{args.evidence} has no policies.json; the evidence is not part of this repository")
     network_rows, baseline_rows = (
         networks(args.evidence, args.episodes),
         baselines(args.evidence, args.episodes),

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.observation import CENTRE, PLAYABLE
 
 N_AGENTS, HEALTH, COOLDOWN_SCALE, GOAL = 3, 45, 15, 9 + 16j
@@ -25,10 +26,10 @@ class Recording:
         self.cooldown_ETN = allies[..., 1] * COOLDOWN_SCALE
         self.length_E = self.arrays["length"]
 
-    def start(self) -> BattleEnv:
+    def start(self, fitted: Fitted | None = None) -> BattleEnv:
         """A slot for each battle, with the enemies numbered as they were in it."""
         n_battles = len(self.length_E)
-        env = BattleEnv("3m", n_battles)
+        env = BattleEnv("3m", n_battles, fitted=fitted)
         env.reset(np.ones(n_battles, bool), np.arange(n_battles, dtype=np.uint64))
         enemy_EU = self.place_ETU[:, 0, N_AGENTS:]
         goal_EU = GOAL + enemy_EU - enemy_EU.mean(1, keepdims=True)
@@ -48,9 +49,9 @@ class Recording:
         env.observe()
 
 
-def one_step_errors(recording: Recording) -> dict[str, dict[str, float]]:
+def one_step_errors(recording: Recording, fitted: Fitted | None = None) -> dict[str, dict[str, float]]:
     """From each recorded state and action, how far the next state is from the recorded one."""
-    env = recording.start()
+    env = recording.start(fitted)
     env.enforce_masks = False
     position, health, unchanged_position, unchanged_health = [], [], [], []
     for step in range(recording.length_E.max()):

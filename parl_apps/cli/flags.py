@@ -97,7 +97,7 @@ def add_settings(
             *flags,
             **options,
             help=argparse.SUPPRESS
-            if name in (*hide, "map_content")
+            if name in (*hide, "map_content", "battle_rules")
             else _help(settings, name, defaults.get(name)),
         )
     for name, (_, _, text) in settings.shorthands.items():

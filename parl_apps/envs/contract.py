@@ -72,7 +72,7 @@ class EnvSpec:
     hint: str = ""
     """Shown when training starts: for a simulator, how to play the real game instead."""
     settled: tuple[tuple[str, Any], ...] = ()
-    """Game settings that opening the game had to guess, and that every later opening must be given."""
+    """Game settings that only opening the game decides, and that a run keeps."""
     side_N: tuple[str, ...] = ()
     """Each agent's side, in a game of rivals; empty where all play together."""
     kind_N: tuple[int, ...] = ()

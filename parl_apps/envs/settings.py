@@ -64,6 +64,8 @@ class GameSettings(Settings):
     """NAME=VALUE arguments for the game's constructor (gym:, pettingzoo: and python: games)."""
     map_content: dict[str, Any] | None = None
     """What the file of battle:FILE.yaml held when a run began. The run fills this in, and plays by it."""
+    battle_rules: tuple[PositiveCount, ...] = ()
+    """The versions of the battle simulator's rules that a run was trained under. The run fills this in."""
     max_episode_steps: PositiveCount | None = None
     """Cut episodes short after this many steps; by default the game's own limit."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"

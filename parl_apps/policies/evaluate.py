@@ -120,6 +120,8 @@ def score(
     }
     if isinstance(recipe, CertifiedRecipe):
         result["smoothing"] = recipe.smoothing
+    if rules := dict(recipe.spec.settled).get("battle_rules"):
+        result["rules_version"] = rules[-1]
     for name, mean in mean_scores(episodes).items():
         values = np.array([episode.scores[name] for episode in episodes], float)
         result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=is_rate(name))

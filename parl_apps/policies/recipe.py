@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 BASELINES = ("random", "heuristic")
 _PYMARL_AGENT = "agent.th"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -206,6 +208,12 @@ def open_policy(
     if ours is not None:
         task = find_task(ours.task)
         check_fit(task, spec)
+        trained_under = tuple(ours.settings.get("battle_rules", ()))[-1:]
+        if trained_under and game.battle_rules and trained_under != game.battle_rules:
+            _log.warning(
+                "%s was trained under version %d of the battle simulator's rules, and plays under version %d",
+                *(source, *trained_under, *game.battle_rules),
+            )
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         return PolicyRecipe(source, game, spec, task.name, settings, ours.weights)
     return imported_recipe(source, game, spec, import_file(path, spec, file_settings))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import Progress, score
 from parl_apps.policies.recipe import open_policy
+from parl_apps.report import rules
 from parl_apps.report.groups import Game, group_runs, suites
 from parl_apps.report.records import find_runs
 from parl_apps.report.run import Policy, Run, Warn
@@ -55,6 +56,17 @@ def _ranking_policy(runs: Sequence[Run], wanted: str) -> Policy:
     return "last" if lacking or wanted == "last" else "best"
 
 
+def _warn_of_mixed_rules(games: list[Game], warn: Warn) -> None:
+    of_runs = {version for game in games for version in game.rules_versions}
+    of_baselines = {played.get("rules_version") for game in games for played in game.baselines.values()}
+    if len(versions := of_runs | (of_baselines - {None})) > 1:
+        warn(
+            f"these scores come from versions {rules.listed(versions)} of the battle simulator's rules, and "
+            f"do not compare: the runs were trained under {rules.listed(of_runs)}, and baselines are always "
+            "played under the newest. The table of runs gives each run's version"
+        )
+
+
 def _checked_names(names: Iterable[object]) -> list[str]:
     names = [" ".join(str(name).split()) for name in names]
     if not all(0 < len(name) <= MAX_LABEL_LENGTH for name in names):
@@ -96,6 +108,7 @@ def report_files(
         _log.info("%s", contents.add_game(game))
     for suite in suites(games, policy):
         contents.add_suite(suite, warn)
+    _warn_of_mixed_rules(games, warn)
     return contents.finish(warnings)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from parl_apps.envs.contract import Array, is_rate
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
+from parl_apps.report import rules
 from parl_apps.report.records import some_of
 from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import Estimate, interquartile_mean, probability_of_improvement
@@ -72,12 +73,18 @@ class Game:
     @property
     def title(self) -> str:
         known = next((run.game_title for run in self.all_runs if run.game_title), self.options["env"])
-        return self.label or known + self.name.removeprefix(self.options["env"])
+        return self.label or rules.titled(known, self.rules_versions) + self.name.removeprefix(
+            self.options["env"]
+        )
 
     @property
     def arena(self) -> str | None:
         """What a battle is fought in."""
         return _ARENAS.get(self.family)
+
+    @property
+    def rules_versions(self) -> set[int]:
+        return rules.versions_of(self.all_runs)
 
     @property
     def family(self) -> str:
@@ -148,7 +155,7 @@ def _games_of(run: Run, versions: dict[str, list[Any]]) -> list[Game]:
     options = {
         name: run.settings[name]
         for name, default in GameSettings(env="").model_dump(mode="json").items()
-        if name not in _COSMETIC and run.settings[name] != default
+        if name not in (*_COSMETIC, "battle_rules") and run.settings[name] != default
     }
     name = options["env"] + "".join(f", {k}={_shown(v)}" for k, v in options.items() if k not in _UNNAMED)
     if content := options.get("map_content"):

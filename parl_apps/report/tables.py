@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_apps.report import rules
 from parl_apps.report.formats import Lines, Number
 from parl_apps.report.groups import Comparison, Game, measure_label
 from parl_apps.report.run import AXES, Policy, Run
@@ -157,6 +158,7 @@ def runs(game: Game) -> Table:
                     "run": run.name,
                     "algorithm": name,
                     "seed": str(run.settings["seed"]),
+                    "rules_version": rules.listed(rules.versions_of([run])) or None,
                     "state": "finished" if counted else "repeat" if run.summary else "unfinished",
                     "score": run.score("best", game.measure),
                     "last_score": run.score("last", game.measure),

@@ -18,6 +18,8 @@ def _implied_by_version_1(task: str | None, env: str) -> dict[str, Any]:
     implied: dict[str, Any] = {}
     if env.lower().startswith(("gym:", "pettingzoo:", "python:")):
         implied["input_layout"] = 1
+    if env.lower().startswith("battle:"):
+        implied["battle_rules"] = [1]
     return implied
 
 

@@ -104,7 +104,7 @@ class Plan:
         spec = describe(settings)
         check_fit(task, spec)
         check_copies(settings, spec)
-        settled = dict(spec.settled)
+        settled = {"battle_rules": (), **dict(spec.settled)}
         if settings.success_threshold is None and "success_threshold" not in settings.model_fields_set:
             settled["success_threshold"] = own_threshold(spec, cut_short=bool(settings.max_episode_steps))
         settings = settings.model_copy(update=settled).fitted_to(spec)

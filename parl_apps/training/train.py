@@ -17,7 +17,7 @@ from parl_apps.training.carry_out import carry_out
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan, starting_policy, stored_settings
 
-_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes")
+_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes", "battle_rules")
 _FILLED_IN_LATER = ("map_content", "court")
 """Version 1 left these open, and its first resume settles them."""
 _log = logging.getLogger(__name__)
@@ -98,7 +98,23 @@ def resume(
         if saved < ended and not damaged:
             _log.warning(f"{folder.checkpoints} lacks the state-*.npz of step {ended:,}, where the run ended")
         _log.info(f"Resuming at step {saved:,} of {settings.steps:,}")
-        return carry_out(folder, plan, launch, checkpoint, damaged)
+        return carry_out(folder, _under_todays_rules(plan, checkpoint), launch, checkpoint, damaged)
+
+
+def _under_todays_rules(plan: Plan, checkpoint: dict[str, Any]) -> Plan:
+    """Battles that were saved under other rules cannot go on, and scores earned there rank nothing here."""
+    before, now = tuple(checkpoint["settings"].get("battle_rules", ())), plan.settings.battle_rules
+    if before[-1:] != now:
+        _log.warning(
+            "the battle simulator's rules have changed since this run was saved, and are now version %d. Its "
+            "battles in mid-play restart, and its best policy is chosen anew; its earlier scores and the "
+            "episodes in its replay buffer come from the old rules",
+            *now,
+        )
+        state = checkpoint["run"]
+        state["games"], state["best_rank"] = [None] * len(state["games"]), []
+        before += now
+    return replace(plan, settings=plan.settings.model_copy(update={"battle_rules": before}))
 
 
 def _check_it_never_began(run: RunFolder) -> None:

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from parl_apps import api
+from parl_apps.envs.battle.env import RULES_VERSION
 from parl_apps.runs.checkpoints import load_checkpoint
 from parl_apps.runs.episode_log import read_episodes
+from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
 
 STORED = Path(__file__).with_name("format-1")
@@ -34,6 +36,19 @@ def test_a_stored_run_goes_on_with_its_history(task, tmp_path):
     assert read_metrics(run)[: len(before["rows"])] == before["rows"]
     assert (run / "episodes.csv").read_text().startswith(episodes)
     assert read_episodes(run)["episode"].tolist() == list(range(1, summary["episodes"] + 1))
+
+
+def test_a_run_of_older_battle_rules_says_so_wherever_it_is_used(tmp_path, caplog):
+    old, run = (Path(shutil.copytree(STORED / "qmix", tmp_path / "runs" / name)) for name in ("old", "on"))
+    assert api.evaluate(old, episodes=2)["rules_version"] == RULES_VERSION
+    assert "trained under version 1 of the battle simulator's rules" in caplog.text
+    for more_steps in (300, 600):
+        api.resume(run, steps=load_checkpoint(old / "checkpoints")["run"]["env_steps"] + more_steps)
+        assert read_config(run / "config.yaml")[1]["battle_rules"] == ["1", str(RULES_VERSION)]
+        assert caplog.text.count("battles in mid-play restart") == 1
+    folder = api.report(tmp_path / "runs", tmp_path / "report", baselines="none")
+    assert f"versions 1 and {RULES_VERSION} of the battle simulator's rules" in caplog.text
+    assert f"rules versions 1 and {RULES_VERSION}" in (folder / "report.html").read_text()
 
 
 def test_stored_runs_can_be_reported(tmp_path):

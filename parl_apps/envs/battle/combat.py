@@ -15,6 +15,7 @@ from parl_apps.envs.battle.units import (
     HEAL,
     LOOPS_PER_SECOND,
     MISSILE,
+    NOBODY,
     STRIDER,
     Battle,
     Unit,
@@ -33,21 +34,20 @@ _ENERGY_REGEN = 0.5625 / LOOPS_PER_SECOND
 _MAX_ENERGY = 200
 _HEALTH_PER_ENERGY = 3
 _MIN_DAMAGE = 0.5
-_MISSILE_SPEED = 18.75 / LOOPS_PER_SECOND
 _SECOND_BLADE_DELAY = 5
 _SECOND_BLADE_REACH = 2
+_SECOND_BLADE_RECOVERY = 3
 _BEAM_RADIUS = 0.15
-_BEAM_PASSES, _BEAM_SCORCHES, _BEAM_ENDS = 3, 7, 12
-"""Loops after the shot: the beams pass, those they passed over are hurt, and the target is hurt."""
+_SWEEP_LOOPS = 4
+_BEAM_PASSES, _BEAM_SCORCHES = 3, 7
+"""Loops after the shot: the beams pass, and those they passed over are hurt."""
 _HALF_TURN_LOOPS = 3
-_HOLD_SLOP = 0.3
-"""Fitted: how far a target may drift out of range between attacks before the attacker follows."""
 
 
 def shortest_period(unit: UnitType) -> float:
     """In seconds. A unit has only one attack under way at a time."""
-    flight = (unit.range + unit.range_slop) / _MISSILE_SPEED + 1
-    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _BEAM_ENDS}.get(unit.weapon, 0)
+    flight = (unit.range + unit.range_slop) / unit.missile_speed * LOOPS_PER_SECOND + 1
+    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _BEAM_SCORCHES}.get(unit.weapon, 0)
     return math.ceil(max(loops, unit.wind_up * LOOPS_PER_SECOND) + 2) / LOOPS_PER_SECOND
 
 
@@ -71,65 +71,87 @@ def _hit(units: Array, attacker_index: int, victim_index: int, times: int) -> No
 
 
 @inner
-def _under_beams(unit: Unit, target: Unit, other: Unit) -> bool:
-    dx, dy = other.x - target.x, other.y - target.y
-    along = min(max(dx * unit.beam_dx + dy * unit.beam_dy, -BEAM_HALF_LENGTH), BEAM_HALF_LENGTH)
-    dx, dy = dx - along * unit.beam_dx, dy - along * unit.beam_dy
-    return math.sqrt(dx * dx + dy * dy) <= _BEAM_RADIUS + other.radius
+def _beams_over(unit: Unit, other: Unit, is_target: bool) -> int:
+    """The two beams start from opposite ends of a line, and cross all of it unless they are broken off."""
+    dx, dy = (0.0, 0.0) if is_target else (other.x - unit.beam_x, other.y - unit.beam_y)
+    along, across = dx * unit.beam_dx + dy * unit.beam_dy, dx * unit.beam_dy - dy * unit.beam_dx
+    end, reach = BEAM_HALF_LENGTH * (2 * unit.sweep / _SWEEP_LOOPS - 1), _BEAM_RADIUS + other.radius
+    n_beams = 0
+    for side in range(2 * (unit.sweep > 0)):
+        onward = along * (2 * side - 1)
+        beyond = onward - min(max(onward, -BEAM_HALF_LENGTH), end)
+        n_beams += beyond * beyond + across * across <= reach * reach
+    return n_beams
+
+
+@inner
+def _splash(units: Array, index: int, passing: bool) -> None:
+    """A burst hurts at once. Beams mark units as they are `passing`, and hurt them later."""
+    unit, bit = units[index], 1
+    if passing:
+        unit.scorched = unit.scorched_twice = 0
+    for other_index in range(len(units)):
+        other = units[other_index]
+        if other.enemy == unit.enemy:
+            continue
+        hits = 0
+        if unit.weapon == BURST:
+            unit.shot_at = index
+            hits = int(gap_between(unit, other) + unit.radius <= BURST_RADIUS)
+        elif passing:
+            n_beams = _beams_over(unit, other, other_index == unit.impact_target)
+            unit.scorched |= bit * (n_beams > 0)
+            unit.scorched_twice |= bit * (n_beams > 1)
+        else:
+            hits = int(unit.scorched & bit != 0) + int(unit.scorched_twice & bit != 0)
+        if hits and other.plane & GROUND:
+            _hit(units, index, other_index, hits)
+        bit <<= 1
 
 
 @inner
 def land(units: Array, index: int) -> None:
     """One loop of the damage that a unit has under way. The unit may have died since."""
     unit = units[index]
-    target = units[unit.impact_target]
     unit.impact_in -= 1
-    age = _BEAM_ENDS - unit.impact_in
-    hits = 2 if unit.weapon == BEAMS else 1
-    if unit.weapon == BURST or (unit.weapon == BEAMS and age in (_BEAM_PASSES, _BEAM_SCORCHES)):
-        bit = 1  # Of `scorched`, which has one for each unit of the other side.
-        for other_index in range(len(units)):
-            other = units[other_index]
-            if other.enemy == unit.enemy:
-                continue
-            if unit.weapon == BURST:
-                unit.shot_at = index
-                if other.plane & GROUND and gap_between(unit, other) + unit.radius <= BURST_RADIUS:
-                    _hit(units, index, other_index, hits)
-            elif age == _BEAM_PASSES:
-                if (
-                    other.plane & GROUND
-                    and other_index != unit.impact_target
-                    and _under_beams(unit, target, other)
-                ):
-                    unit.scorched |= bit
-            elif unit.scorched & bit:
-                _hit(units, index, other_index, hits)
-            bit <<= 1
-    elif not unit.impact_in:
-        dodged = unit.weapon == BLADES and (
-            unit.health <= 0 or gap_between(unit, target) > _SECOND_BLADE_REACH
-        )
-        if not dodged:
-            _hit(units, index, np.int64(unit.impact_target), hits)
+    passing = unit.weapon == BEAMS and unit.impact_in == _BEAM_SCORCHES - _BEAM_PASSES
+    if unit.impact_in and not passing:
+        return
+    if unit.weapon in (BURST, BEAMS):
+        _splash(units, index, passing)
+    elif unit.weapon != BLADES or (
+        unit.health > 0 and gap_between(unit, units[unit.impact_target]) <= _SECOND_BLADE_REACH
+    ):
+        _hit(units, index, np.int64(unit.impact_target), np.int64(1))
 
 
 @inner
-def _fire(unit: Unit, gap: float, battle: Battle) -> None:
+def change_target(unit: Unit, target: int) -> None:
+    """An agent's new order ends its wind-up and its backswing, and may cut short the attack under way."""
+    unit.target, unit.winding, unit.recovering = target, 0, 0
+    if unit.weapon == BLADES and target != unit.impact_target:
+        unit.impact_in = 0
+    elif unit.weapon == BEAMS and target != NOBODY and target != unit.impact_target:
+        unit.sweep = min(unit.sweep, _BEAM_SCORCHES - unit.impact_in)
+
+
+@inner
+def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
     # The game lengthens each period by -1 to 2 loops.
     unit.cooldown += unit.period + 3 * roll(battle) - 1
     unit.recovering = unit.backswing
     unit.impact_target = unit.shot_at = unit.target
     if unit.weapon == MISSILE:
-        unit.impact_in = 1 + int(max(gap, 0.0) / _MISSILE_SPEED)
+        unit.impact_in = 1 + int(max(gap, 0.0) / unit.missile_speed)
     elif unit.weapon == BEAMS:
         unit.beam_dx, unit.beam_dy = -unit.facing_y, unit.facing_x
-        unit.impact_in, unit.scorched = _BEAM_ENDS, 0
+        unit.beam_x, unit.beam_y = target.x, target.y
+        unit.impact_in, unit.sweep = _BEAM_SCORCHES, _SWEEP_LOOPS
     elif unit.weapon == BURST:
         unit.health, unit.impact_in = 0, 1
     elif unit.weapon == BLADES:
         unit.impact_in = _SECOND_BLADE_DELAY
-        unit.recovering += _SECOND_BLADE_DELAY
+        unit.recovering += _SECOND_BLADE_RECOVERY
 
 
 @inner
@@ -138,10 +160,8 @@ def engage(units: Array, index: int, battle: Battle) -> bool:
     unit = units[index]
     target = units[unit.target]
     dx, dy = target.x - unit.x, target.y - unit.y
-    slop = unit.range_slop if unit.winding else min(_HOLD_SLOP, unit.range_slop) * unit.engaged
-    reach = unit.radius + target.radius + unit.range + slop
-    unit.engaged = dx * dx + dy * dy <= reach * reach
-    if not unit.engaged:
+    reach = unit.radius + target.radius + unit.range + unit.range_slop * (unit.winding != 0)
+    if dx * dx + dy * dy > reach * reach:
         unit.winding = 0
         return False
     if unit.cooldown > _HALF_TURN_LOOPS:
@@ -161,7 +181,7 @@ def engage(units: Array, index: int, battle: Battle) -> bool:
     if unit.winding:
         unit.winding -= 1
         if not unit.winding:
-            _fire(unit, distance - unit.radius - target.radius, battle)
+            _fire(unit, target, distance - unit.radius - target.radius, battle)
             if unit.weapon == BLADES or not unit.impact_in:
                 _hit(units, index, np.int64(unit.target), np.int64(unit.health > 0))
     return True

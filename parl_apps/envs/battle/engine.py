@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from parl_apps.envs.battle.combat import engage, land, regenerate
+from parl_apps.envs.battle.combat import change_target, engage, land, regenerate
 from parl_apps.envs.battle.compiled import SOURCES, entry, inner
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.movement import PLAN_LOOPS, fly, move_all, part_overlaps, walk
 from parl_apps.envs.battle.observation import Layout, hide_unspotted, observe, write_state
-from parl_apps.envs.battle.opponent import think
+from parl_apps.envs.battle.opponent import fire_at_will, think
 from parl_apps.envs.battle.reward import Reward, settle
 from parl_apps.envs.battle.terrain import Terrain
 from parl_apps.envs.battle.units import (
-    BLADES,
     COMPASS_X,
     COMPASS_Y,
     FIRST_MOVE,
@@ -21,6 +21,7 @@ from parl_apps.envs.battle.units import (
     HEAL,
     LOOPS_PER_STEP,
     NOBODY,
+    STOP,
     Battle,
     can_target,
     roll,
@@ -44,11 +45,11 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
             or not can_target(unit, units[target])
         ):
             return
-    if target != unit.target:
-        unit.winding = unit.engaged = 0
-    if unit.weapon == BLADES and target == NOBODY:  # Breaking off forfeits the second blow.
-        unit.impact_in = 0
-    unit.target, unit.recovering = target, 0
+    if unit.is_unbidden and action == STOP:
+        return
+    if target != unit.target or target == NOBODY:
+        change_target(unit, target)
+    unit.is_unbidden = False
     unit.has_goal = FIRST_MOVE <= action < FIRST_TARGET
     if unit.has_goal:
         x, y = COMPASS_X[action - FIRST_MOVE], COMPASS_Y[action - FIRST_MOVE]
@@ -59,7 +60,13 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
 
 @inner
 def _play_loop(
-    units: Array, loop: int, n_allies: int, battle: Battle, terrain: Terrain, blockers_U4: Array
+    units: Array,
+    loop: int,
+    n_allies: int,
+    battle: Battle,
+    terrain: Terrain,
+    blockers_U4: Array,
+    fitted: Fitted,
 ) -> None:
     for turn in range(len(units)):
         index = np.int64(units[turn].turn_of)
@@ -75,31 +82,33 @@ def _play_loop(
         unit.since_hit += 1
         if unit.target != NOBODY and units[unit.target].health <= 0:
             unit.target = NOBODY
-            unit.winding = unit.engaged = unit.scan_in = 0
+            unit.winding = unit.scan_in = 0
         if unit.enemy:
-            think(units, index, n_allies, battle)
+            think(units, index, n_allies, battle, fitted)
+        elif unit.fires_when_idle and unit.target == NOBODY and not unit.has_goal:
+            fire_at_will(units, index, n_allies)
 
         if unit.target != NOBODY:
             target = units[unit.target]
             goes, to_x, to_y = not engage(units, index, battle), target.x, target.y
-            if not unit.enemy and not can_target(unit, target):
+            if unit.is_unbidden and goes:
+                unit.target, goes = NOBODY, False
+            elif not unit.enemy and not can_target(unit, target):
                 unit.target = NOBODY
-                unit.engaged = 0
         else:
             to_x, to_y = unit.goal_x, unit.goal_y
             dx, dy = to_x - unit.x, to_y - unit.y
             goes = unit.has_goal != 0 and dx * dx + dy * dy >= _ARRIVED**2
             unit.has_goal = goes
         if unit.mover == FLYER:
-            fly(unit, (to_x - unit.x) * goes, (to_y - unit.y) * goes)
+            fly(unit, (to_x - unit.x) * goes, (to_y - unit.y) * goes, fitted.flyer_swerve)
         elif goes and unit.recovering <= 0 and unit.speed > 0:
             if was_moving and loop % PLAN_LOOPS:
                 unit.moves = True
             else:
-                walk(units, index, np.float64(to_x), np.float64(to_y), terrain, blockers_U4)
+                walk(units, index, np.float64(to_x), np.float64(to_y), terrain, blockers_U4, fitted)
     move_all(units, terrain)
-    if (loop + 1) % PLAN_LOOPS == 0:
-        part_overlaps(units, terrain)
+    part_overlaps(units, terrain, fitted)
 
 
 def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
@@ -148,6 +157,7 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
         battles_E: Array,
         layout: Layout,
         reward: Reward,
+        fitted: Fitted,
         terrain_1: Array,
         blockers_U4: Array,
         obs_ENO: Array,
@@ -179,7 +189,7 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
                     if index < n_allies and units[index].health > 0:
                         _give_order(units, index, action_EN[env, index], n_allies)
                 for loop in range(loops):
-                    _play_loop(units, loop, n_allies, battle, terrain, blockers_U4)
+                    _play_loop(units, loop, n_allies, battle, terrain, blockers_U4, fitted)
                 for index in range(len(units)):
                     if units[index].health > 0:
                         regenerate(units[index], loops)

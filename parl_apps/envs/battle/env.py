@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from parl_apps.envs.battle.drawing import Camera, draw_battle
 from parl_apps.envs.battle.engine import advance, deal
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
@@ -17,6 +18,8 @@ from parl_apps.envs.contract import Array, Entities, EnvSpec, Flags, Seeds, Snap
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 
+RULES_VERSION = 2
+"""Raised by any release in which a battle plays out differently. Runs store it."""
 _OPENING_LOOPS = 1
 """The enemies are already on their way when the agents first look."""
 
@@ -25,7 +28,12 @@ class BattleEnv:
     """`units_EU` holds each slot's allies, then its enemies."""
 
     def __init__(
-        self, map_name: str, n_envs: int, max_steps: int | None = None, game: GameSettings | None = None
+        self,
+        map_name: str,
+        n_envs: int,
+        max_steps: int | None = None,
+        game: GameSettings | None = None,
+        fitted: Fitted | None = None,
     ) -> None:
         """`game` gives the reward's settings, and a map file's content as a run stored it."""
         game = game or GameSettings(env=f"battle:{map_name}")
@@ -75,7 +83,15 @@ class BattleEnv:
         scratch_U4 = np.zeros((n_units, 4))
         battles = (self._licence_EN, self.units_EU, self._battles_E)
         outputs = (step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN)
-        self._arguments = (*battles, layout, self.reward, self._terrain, scratch_U4, *outputs)
+        self._arguments = (
+            *battles,
+            layout,
+            self.reward,
+            fitted or Fitted(),
+            self._terrain,
+            scratch_U4,
+            *outputs,
+        )
 
     def _describe(self, name: str) -> EnvSpec:
         layout = self.layout
@@ -86,7 +102,8 @@ class BattleEnv:
             returns = return_range(allies, enemies, layout.limit, self.reward)
         return EnvSpec(
             name=f"battle:{name}",
-            title=f"{Path(name).name} in the built-in battle simulator (not StarCraft II)",
+            title=f"{Path(name).name} in the built-in battle simulator (not StarCraft II), "
+            f"rules version {RULES_VERSION}",
             n_agents=layout.n_allies,
             obs_shape=(layout.obs_size,),
             n_actions=layout.n_actions,
@@ -97,6 +114,7 @@ class BattleEnv:
             steps_per_second=6.0,
             hint=f"For the real StarCraft II, use --env {real}.",
             entities=self._entities(),
+            settled=(("battle_rules", (RULES_VERSION,)),),
         )
 
     def _entities(self) -> Entities | None:

@@ -79,7 +79,6 @@ def _spread(units: Array, standable_LXY: Array, spots_P2: Array) -> int:
 def _muster(units: Array, point_U2: Array, n_allies: int, terrain_1: Array) -> Array:
     """Allies, then enemies. Agents are numbered by type, then x, then y."""
     units["x"], units["y"] = point_U2.T
-    units["enemy"][n_allies:] = 1
     crowded = _spread(units, terrain_1["standable_LXY"][0], _SPOTS_P2)
     if crowded >= 0:
         x, y = point_U2[crowded]
@@ -91,6 +90,12 @@ def _muster(units: Array, point_U2: Array, n_allies: int, terrain_1: Array) -> A
 
 def _kinds(names: Iterable[str], roster: Roster) -> Array:
     return np.array([list(roster).index(name) for name in names], np.int64)
+
+
+def _fresh(roster: Roster, kind_U: Array, n_allies: int) -> Array:
+    units = fresh_units(roster)[kind_U]
+    units[n_allies:] = fresh_units(roster, as_enemy=True)[kind_U[n_allies:]]
+    return units
 
 
 def _set_type_bits(units: Array, kinds: Array) -> None:
@@ -124,7 +129,7 @@ class FixedLineup:
         groups = [group for group in (*battle_map.allies, *battle_map.enemies) for _ in range(group.count)]
         n_allies = sum(group.count for group in battle_map.allies)
         roster = battle_map.roster
-        units = fresh_units(roster)[_kinds((group.unit for group in groups), roster)]
+        units = _fresh(roster, _kinds((group.unit for group in groups), roster), n_allies)
         self.units = _muster(units, np.array([group.at for group in groups]), n_allies, terrain_1)
         allies, enemies = self.units[:n_allies], self.units[n_allies:]
         _set_type_bits(allies, _kinds(battle_map.type_bits, roster))
@@ -151,10 +156,11 @@ class RandomLineup:
     def __init__(self, teams: RandomTeams, terrain_1: Array) -> None:
         self._teams, self._terrain = teams, terrain_1
         self.goal_span_2 = np.zeros(2)
-        self.ally_types = self._types = types = fresh_units(teams.roster)[
-            _kinds(teams.type_bits, teams.roster)
-        ]
-        types["type_bit"], types["hunts"] = range(len(types)), LOCKS_ON
+        kinds = _kinds(teams.type_bits, teams.roster)
+        self._types = types = _fresh(teams.roster, np.tile(kinds, 2), len(kinds))
+        """By type bit, as allies and then as enemies."""
+        types["type_bit"], types["hunts"] = np.tile(range(len(kinds)), 2), LOCKS_ON
+        self.ally_types = types[: len(kinds)]
         self.layout = _layout(types, types, teams.n_allies, teams.n_enemies, teams)
 
     def _team(self, size: int, rng: np.random.Generator) -> Array:
@@ -183,5 +189,6 @@ class RandomLineup:
         while (self._types["weapon"][team[:n_enemies]] == HEAL).all():  # That would be won before it began.
             team = self._team(n_allies, rng)
         bit_U = np.concatenate([team, team[:n_enemies], self._team(max(n_enemies - n_allies, 0), rng)])
+        bit_U[n_allies:] += len(_TEAM_WEIGHTS)
         point_U2 = np.clip(self._points(rng), BORDER + 0.5, SIZE - BORDER - 0.5)
         return _muster(self._types[bit_U], point_U2, n_allies, self._terrain)

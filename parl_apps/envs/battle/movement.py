@@ -5,38 +5,17 @@ import math
 import numpy as np
 
 from parl_apps.envs.battle.compiled import inner
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.terrain import BORDER, SIZE, STRAIGHT, Terrain
 from parl_apps.envs.battle.units import LOOPS_PER_SECOND, MAX_NEAR, NOBODY, SQUEEZE, WALKER, Unit
 from parl_apps.envs.contract import Array
 
-_TURN = math.radians(999.84 / LOOPS_PER_SECOND)
-_COS_TURN, _SIN_TURN = math.cos(_TURN), math.sin(_TURN)
 _FLYER_ACCELERATION = 2.3125 / LOOPS_PER_SECOND**2
 PLAN_LOOPS = 2
-"""Strides are chosen, and overlaps resolved, once in this many loops: they are the dearest work."""
+"""Strides are chosen once in this many loops: that is the dearest work."""
 _MAX_SHIFT = 0.31
 """Less than any unit's distance from a wall, so that no move jumps one."""
-
-# The game's data does not hold these. They are fitted, and the same for all units and maps.
-_FLYER_SWERVE = 0.07
-"""A flyer's sideways acceleration, in cells per loop per loop."""
-_LOOK_AHEAD = 0.62
-"""A walker steers round standing units from this far."""
-_WIDEST_DETOUR = 0.0
-"""As a cosine. A walker with no way round within this angle presses on."""
-_DETOUR_DRAG = 0.53
-"""The share of speed lost in a detour at right angles."""
-_STUCK_LOOPS = 10
-"""A walker that has been blocked this long keeps to the side it chose, and so gets round a crowd."""
 _STUCK_MEMORY = 4
-_FIRMNESS = 0.18
-"""The share of an overlap between walking friends that is undone at once."""
-_IDLE_YIELD = 0.66
-"""The share of an overlap that an idle friend takes up."""
-_MELEE_YIELD = 0.06
-"""The same for a friend in close combat."""
-_SIDESTEP = 0.45
-"""An idle friend also steps aside, by this share of the walker's stride."""
 
 
 @inner
@@ -50,11 +29,11 @@ def gap_between(unit: Unit, other: Unit) -> float:
 def turn_towards(unit: Unit, x: float, y: float) -> bool:
     """Turn by one loop's worth towards a unit vector; true once the unit faces that way."""
     old_x, old_y = unit.facing_x, unit.facing_y
-    if old_x * x + old_y * y >= _COS_TURN:
+    if old_x * x + old_y * y >= unit.turn_cos:
         unit.facing_x, unit.facing_y = x, y
         return True
-    sin = _SIN_TURN if old_x * y > old_y * x else -_SIN_TURN
-    unit.facing_x, unit.facing_y = old_x * _COS_TURN - old_y * sin, old_x * sin + old_y * _COS_TURN
+    cos, sin = unit.turn_cos, unit.turn_sin if old_x * y > old_y * x else -unit.turn_sin
+    unit.facing_x, unit.facing_y = old_x * cos - old_y * sin, old_x * sin + old_y * cos
     return False
 
 
@@ -86,7 +65,7 @@ def _shift(unit: Unit, dx: float, dy: float, terrain: Terrain) -> None:
 
 
 @inner
-def fly(unit: Unit, dx: float, dy: float) -> None:
+def fly(unit: Unit, dx: float, dy: float, swerve: float) -> None:
     """Head for an offset. A flyer swerves quickly but changes speed slowly, and brakes to stop there."""
     distance = math.sqrt(dx * dx + dy * dy)
     speed = math.sqrt(unit.velocity_x * unit.velocity_x + unit.velocity_y * unit.velocity_y)
@@ -94,8 +73,8 @@ def fly(unit: Unit, dx: float, dy: float) -> None:
     if speed > 1e-6 and dx * unit.facing_x + dy * unit.facing_y < -0.7 * distance:
         wanted = 0.0
     elif distance > 0:
-        x = unit.facing_x * speed + _FLYER_SWERVE * dx / distance
-        y = unit.facing_y * speed + _FLYER_SWERVE * dy / distance
+        x = unit.facing_x * speed + swerve * dx / distance
+        y = unit.facing_y * speed + swerve * dy / distance
         length = math.sqrt(x * x + y * y)
         unit.facing_x, unit.facing_y = x / length, y / length
     speed += min(max(wanted - speed, -_FLYER_ACCELERATION), _FLYER_ACCELERATION)
@@ -126,7 +105,9 @@ def _way_round(
 
 
 @inner
-def walk(units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, blockers_U4: Array) -> None:
+def walk(
+    units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, blockers_U4: Array, fitted: Fitted
+) -> None:
     """Choose a stride towards a point.
 
     `blockers_U4` is scratch space: the direction of each unit in the way, and the cosine and sine of the
@@ -144,7 +125,7 @@ def walk(units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, b
 
     # Gathered without a branch, which the processor could not predict.
     n_seen = 0
-    own_x, own_y, horizon = unit.x, unit.y, np.float32(unit.radius - SQUEEZE + _LOOK_AHEAD)
+    own_x, own_y, horizon = unit.x, unit.y, np.float32(unit.radius - SQUEEZE + fitted.look_ahead)
     for other_index in range(len(units)):
         other = units[other_index]
         dx, dy, reach = other.x - own_x, other.y - own_y, horizon + other.radius
@@ -166,11 +147,11 @@ def walk(units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, b
         n_near += apart < contact + PLAN_LOOPS * closing
         if other_index == unit.target or apart - contact > distance or _gives_way(other, unit):
             continue
-        # A moving unit is in the way only if it touches, and is not going the same way.
         moving = other.velocity_x != 0 or other.velocity_y != 0
-        if moving and (apart > contact or other.velocity_x * x + other.velocity_y * y > 0):
+        passing = other.velocity_x * x + other.velocity_y * y > fitted.head_on * unit.speed
+        if moving and (passing or apart > contact + fitted.look_ahead_moving):
             continue
-        sin = min(contact / apart, 1.0)
+        sin = min((contact + fitted.berth) / apart, 1.0)
         cos = math.sqrt(1 - sin * sin)
         blockers_U4[n_blockers, 0], blockers_U4[n_blockers, 1] = dx / apart, dy / apart
         blockers_U4[n_blockers, 2], blockers_U4[n_blockers, 3] = cos, sin
@@ -183,12 +164,12 @@ def walk(units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, b
     else:
         left_x, left_y, left = _way_round(blockers_U4, n_blockers, x, y, 1)
         right_x, right_y, right = _way_round(blockers_U4, n_blockers, x, y, -1)
-        if max(left, right) > _WIDEST_DETOUR:
-            unit.stuck = min(unit.stuck + PLAN_LOOPS, _STUCK_LOOPS + _STUCK_MEMORY)
-            loyalty = unit.detour if unit.stuck > _STUCK_LOOPS else 0
+        if max(left, right) > fitted.widest_detour:
+            unit.stuck = min(unit.stuck + PLAN_LOOPS, int(fitted.stuck_loops) + _STUCK_MEMORY)
+            loyalty = unit.detour if unit.stuck > fitted.stuck_loops else 0
             unit.detour = 1 if left + loyalty > right + 1e-3 else -1
             x, y, cos = (left_x, left_y, left) if unit.detour == 1 else (right_x, right_y, right)
-            stride *= 1 - _DETOUR_DRAG * (1 - max(cos, 0.0))
+            stride *= 1 - fitted.detour_drag * (1 - max(cos, 0.0))
     for _ in range(PLAN_LOOPS):
         turn_towards(unit, x, y)
     unit.stride_x, unit.stride_y = x * stride, y * stride
@@ -211,24 +192,26 @@ def move_all(units: Array, terrain: Terrain) -> None:
 
 
 @inner
-def part_overlaps(units: Array, terrain: Terrain) -> None:
+def part_overlaps(units: Array, terrain: Terrain, fitted: Fitted) -> None:
+    """Units are hard: each overlap is undone whole, and the other unit takes up its `share` of it."""
     for turn in range(len(units)):
         unit = units[units[turn].turn_of]
         for near in range(unit.n_near * unit.moves):
             other = units[unit.near[near]]
             dx, dy, contact = unit.x - other.x, unit.y - other.y, unit.radius + other.radius - SQUEEZE
-            if dx * dx + dy * dy >= contact * contact:
+            if dx * dx + dy * dy >= contact * contact or other.health <= 0:
                 continue
             overlap = contact / (math.sqrt(dx * dx + dy * dy) + 1e-6) - 1
             share = aside = 0.0
             if _gives_way(other, unit):
-                share = _IDLE_YIELD
-                aside = _SIDESTEP if unit.velocity_x * dy < unit.velocity_y * dx else -_SIDESTEP
-            elif other.moves:
-                share = 0.5
-                overlap *= _FIRMNESS if other.enemy == unit.enemy else 1.0
-            elif other.enemy == unit.enemy and other.range < 1:
-                share = _MELEE_YIELD
+                share = fitted.idle_yield
+                aside = fitted.sidestep if unit.velocity_x * dy < unit.velocity_y * dx else -fitted.sidestep
+            elif other.moves:  # Each takes back what it walked into the other, so nobody is pushed along.
+                own_fault = max(-unit.velocity_x * dx - unit.velocity_y * dy, 0.0) + 1e-4
+                others_fault = max(other.velocity_x * dx + other.velocity_y * dy, 0.0) + 1e-4
+                share = others_fault / (own_fault + others_fault)
+            elif other.enemy == unit.enemy and other.speed > 0:
+                share = fitted.melee_yield if other.range < 1 else fitted.ranged_yield
             if share:
                 push_x = -dx * overlap * share - unit.velocity_y * aside
                 push_y = -dy * overlap * share + unit.velocity_x * aside

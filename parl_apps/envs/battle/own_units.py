@@ -52,7 +52,9 @@ def _changed(name: str, figures: Any, stock: Roster) -> UnitType:
     if spelled(changes.like) not in stock:
         raise unknown_name("stock unit", changes.like, stock)
     update = changes.model_dump(exclude={"like"}, exclude_unset=True, exclude_none=True)
-    unit = stock[spelled(changes.like)].model_copy(update=update)
+    like = stock[spelled(changes.like)]
+    as_enemy = {figure: value for figure, value in like.as_enemy.items() if figure not in update}
+    unit = like.model_copy(update={**update, "as_enemy": as_enemy})
     if unit.weapon == "heal" and (unused := [figure for figure in _OF_A_WEAPON if figure in update]):
         raise UserError(f"a healer has no weapon, so {unused[0]} would have no effect")
     if unit.weapon != "heal" and unit.period < (least := shortest_period(unit)):

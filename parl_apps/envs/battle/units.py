@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
+from pydantic import Field
 
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.contract import Array
@@ -26,7 +27,7 @@ INSTANT, MISSILE, BLADES, BEAMS, BURST, HEAL = range(6)
 Tags = tuple[Literal["light", "armoured", "biological"], ...]
 GROUND, AIR = 1, 2
 SEEKS, LOCKS_ON = 1, 2
-"""Ways to hunt from any distance: keep choosing as in close combat, or keep one target until it dies."""
+"""Ways to hunt a distant ally: turn to any that comes near, or keep to that one until it dies."""
 MAX_NEAR = 32
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 COMPASS_X = (0.0, 0.0, 1.0, -1.0)
@@ -45,11 +46,18 @@ class UnitType(Settings):
     radius: float
     wall_radius: float = 0.375
     speed: float
+    turn_rate: float = 999.84
+    """In degrees a second."""
+    as_enemy: dict[str, float] = Field(default_factory=dict)
+    """The figures that differ on the enemies' side."""
     mover: Mover = "walker"
     """A strider steps over cliffs and small units, and can be shot as an air unit too."""
     tags: Tags
     weapon: Weapon
+    missile_speed: float = 18.75
     hits_air: bool = False
+    fires_when_idle: bool = False
+    """Even as an agent, which otherwise attacks only when told to."""
     damage: float = 0
     """Per hit; blades and beams hit twice."""
     light_bonus: float = 0
@@ -89,19 +97,20 @@ UNIT = np.dtype(
     # `turn_of` is the index of the unit that acts at this place in the order of play.
     + _fields(np.int32, "turn_of")
     # Its fight. `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
-    + _fields(np.int64, "scorched")
-    + _fields(np.float32, "shield energy cooldown beam_dx beam_dy")
-    + _fields(np.int32, "target engaged winding recovering impact_in impact_target shot_at")
-    + _fields(np.int32, "since_hit since_call scan_in")
+    # The 64-bit fields have a bit for each unit of the other side.
+    + _fields(np.int64, "scorched scorched_twice grudges old_grudges")
+    + _fields(np.float32, "shield energy cooldown beam_x beam_y beam_dx beam_dy")
+    + _fields(np.int32, "target winding recovering impact_in impact_target shot_at")
+    + _fields(np.int32, "sweep is_locked is_unbidden since_hit since_call since_forgetting scan_in")
     # How SMACv2 sees it. `look_of` is the agent that looks at this place in the order.
     + _fields(np.float32, "seen_x seen_y")
     + _fields(np.int32, "spotter look_of")
     # What is fixed for a battle.
-    + _fields(np.float32, "wall_radius speed max_health max_shield health_regen armour")
-    + _fields(np.float32, "damage light_bonus armoured_bonus range range_slop period scan")
+    + _fields(np.float32, "wall_radius speed turn_cos turn_sin max_health max_shield health_regen armour")
+    + _fields(np.float32, "damage light_bonus armoured_bonus range range_slop period missile_speed scan")
     + _fields(np.float32, "cooldown_scale sight mask_range")
     + _fields(np.int32, "kind stock enemy hunts type_bit mover plane hits_planes weapon wind_up backswing")
-    + _fields(np.int32, "light armoured biological"),
+    + _fields(np.int32, "light armoured biological fires_when_idle"),
     align=True,
 )
 BATTLE = np.dtype(
@@ -120,7 +129,7 @@ Battle = Any
 _START_ENERGY = 50
 _MIN_SCAN = 5
 _SCAN_MARGIN = 0.5
-"""Fitted: enemies notice units a little beyond their range."""
+"""Enemies notice units this far beyond their range, unless they cannot walk there."""
 
 
 @cache
@@ -130,10 +139,12 @@ def unit_types() -> Roster:
     return {name: UnitType.parse({"stock": name, **figures[name]}) for name in sorted(figures)}
 
 
-def fresh_units(roster: Roster) -> Array:
+def fresh_units(roster: Roster, *, as_enemy: bool = False) -> Array:
     """One unhurt unit of each type, indexed by `kind`."""
     units = np.zeros(len(roster), UNIT)
-    for kind, unit_type in enumerate(roster.values()):
+    for kind, listed in enumerate(roster.values()):
+        unit_type = listed.model_copy(update=listed.as_enemy if as_enemy else {})
+        turn = math.radians(unit_type.turn_rate / LOOPS_PER_SECOND)
         values = unit_type.model_dump()
         mover = get_args(Mover).index(unit_type.mover)
         values |= dict.fromkeys(unit_type.tags, True) | {
@@ -144,10 +155,14 @@ def fresh_units(roster: Roster) -> Array:
             "energy": _START_ENERGY,
             "health_regen": unit_type.health_regen / LOOPS_PER_SECOND,
             "speed": unit_type.speed / LOOPS_PER_SECOND,
+            "turn_cos": math.cos(turn),
+            "turn_sin": math.sin(turn),
+            "missile_speed": unit_type.missile_speed / LOOPS_PER_SECOND,
+            "enemy": as_enemy,
             "period": unit_type.period * LOOPS_PER_SECOND,
             "wind_up": math.ceil(unit_type.wind_up * LOOPS_PER_SECOND),
             "backswing": math.ceil(unit_type.backswing * LOOPS_PER_SECOND),
-            "scan": max(unit_type.range, _MIN_SCAN) + _SCAN_MARGIN,
+            "scan": max(unit_type.range + _SCAN_MARGIN * (unit_type.speed > 0), _MIN_SCAN),
             "mover": mover,
             "plane": (GROUND, GROUND | AIR, AIR)[mover],
             "hits_planes": GROUND | AIR if unit_type.hits_air else GROUND,

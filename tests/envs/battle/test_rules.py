@@ -45,7 +45,8 @@ def play(env, *actions, steps=1):
         ("marine", "marine", 5, 6, 0),
         ("marine", "marauder", 5, 5, 0),
         ("marauder", "marauder", 3, 19, 0),
-        ("stalker", "stalker", 3, 0, 14),
+        ("stalker", "stalker", 3, 0, 18),
+        ("colossus", "marine", 5, 30, 0),
         ("zealot", "marauder", 1.2, 14, 0),
     ],
 )
@@ -78,7 +79,55 @@ def test_beams_sweep_across_the_line_of_fire(duel):
     env, units = duel([("colossus", 16, 20)], lings)
     play(env, ATTACK + np.hypot(units["x"][1:] - 16, units["y"][1:] - 15).argmin())
     play(env, STOP, steps=2)
-    np.testing.assert_array_equal(units["health"][1:] > 0, units["y"][1:] < 14)
+    np.testing.assert_array_equal(units["health"][1:] < 7, units["y"][1:] > 14)
+
+
+def test_an_idle_colossus_fires_but_a_walking_one_and_other_agents_do_not(duel):
+    env, units = duel([("colossus", 16, 20), ("stalker", 20, 20)], [("marauder", 16, 15)])
+    play(env, WEST, STOP, steps=2)
+    assert units["health"][2] == 125
+    play(env, STOP, STOP, steps=2)
+    assert units["health"][2] == 125 - 2 * 9
+
+
+def test_a_turret_loses_time_by_turning(duel):
+    def steps_to_first_wound(y):
+        env, units = duel([("marine", 16, y)], [("spine_crawler", 16, 16)], passive=False)
+        return next(step for step in range(1, 9) if play(env, STOP) and units["health"][0] < 45)
+
+    assert steps_to_first_wound(20) == steps_to_first_wound(12) + 1
+
+
+def test_an_enemy_remembers_an_attacker_that_it_cannot_see_for_a_few_seconds(duel):
+    def target_after(steps):
+        env, units = duel([("marine", 16, 21), ("medivac", 16, 14), ("marine", 3, 3)], [("marine", 16, 16)])
+        units["hunts"], agent = 0, units["y"].argmax()
+        play(env, *np.where(np.arange(3) == agent, ATTACK, STOP))
+        units["y"][agent] = 28
+        play(env, STOP, STOP, STOP, steps=steps)
+        units["health"][2] = 0
+        play(env, STOP, STOP, STOP)
+        return units["target"][3] == agent
+
+    assert target_after(2) and not target_after(9)
+
+
+def test_a_crowd_does_not_squeeze_together():
+    env = BattleEnv("6h_vs_8z", 8)
+    reset(env, *range(8))
+    for _ in range(10):
+        env.step(np.ones((8, 6), int) * (env.units_EU["health"][:, :6] > 0))
+    place_EU = (env.units_EU["x"] + 1j * env.units_EU["y"])[:, 6:]
+    assert np.median(np.sort(abs(place_EU[..., None] - place_EU[:, None]))[..., 1]) > 0.9
+
+
+def test_enemies_have_the_newer_figures_unless_a_map_sets_its_own(tmp_path):
+    sides = "allies: [{unit: hydralisk, at: [9, 9]}]\nenemies: [{unit: hydralisk, at: [20, 20]}]\n"
+    for own, health in (("", [80, 90]), ("units: {hydralisk: {health: 70}}\n", [70, 70])):
+        (tmp_path / "own.yaml").write_text(own + sides)
+        env = BattleEnv(str(tmp_path / "own.yaml"), 1)
+        reset(env, 0)
+        assert env.units_EU["health"][0].tolist() == health
 
 
 def test_a_baneling_bursts_on_all_nearby_and_dies(duel):
@@ -110,6 +159,7 @@ def test_a_marauder_cannot_hit_a_medivac(duel):
 
 def test_zerglings_take_the_ramp_where_a_colossus_crosses_the_cliff(duel):
     env, units = duel([("colossus", 16, 14.1)], [("zergling", 17, 10)], "plateau", passive=False)
+    units["fires_when_idle"] = False
     reach = [(play(env, STOP), float(units["x"][1]))[1] for _ in range(26)]
     assert max(reach) > 28 and units["shield"][0] < 150
     play(env, SOUTH, steps=3)

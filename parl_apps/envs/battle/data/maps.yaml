@@ -181,7 +181,7 @@ corridor:
     - {unit: stalker, count: 1, at: [11.121, 10.338]}
     - {unit: stalker, count: 1, at: [16.976, 10.366]}
   enemies:
-    - {unit: spine_crawler, count: 1, at: [13.92, 20.04]}
+    - {unit: spine_crawler, count: 1, at: [14, 20]}  # a building snaps to the grid
 so_many_baneling:
   limit: 100
   terrain: diagonal

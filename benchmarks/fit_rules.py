@@ -1,0 +1,145 @@
+"""Score a set of the battle simulator's constants on the real game's evidence, or look for better ones.
+
+The evidence is the networks that are not left out, random play, and the recorded 3m battles. Each miss is
+counted in units of its own uncertainty, and the loss is their mean square.
+"""
+
+import argparse
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks import real_networks
+from benchmarks.fidelity import MIN_REAL_EPISODES, add_evidence_flag, table
+from benchmarks.left_out import left_out
+from benchmarks.recorded_battles import Recording, one_step_errors
+from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.fitted import Fitted
+from parl_apps.envs.contract import Array
+
+SEED = 1
+"""Its battles are not those of the fidelity benchmark."""
+RANGES = {
+    "look_ahead": (0.2, 2.0),
+    "look_ahead_moving": (0.0, 1.2),
+    "head_on": (-0.7, 0.9),
+    "berth": (-0.2, 0.1),
+    "widest_detour": (-0.95, 0.3),
+    "detour_drag": (0.0, 0.9),
+    "stuck_loops": (0.0, 24.0),
+    "idle_yield": (0.0, 1.0),
+    "melee_yield": (0.0, 0.25),
+    "ranged_yield": (0.0, 0.25),
+    "sidestep": (0.0, 1.2),
+}
+"""Of the constants that the search varies. The others were read off the recordings."""
+
+Row = dict[str, Any]
+
+
+def _row(evidence: str, measure: str, real: float, simulated: float, uncertainty: float) -> Row:
+    miss = (simulated - real) / uncertainty
+    return {"evidence": evidence, "measure": measure, "real": real, "simulated": simulated, "miss": miss}
+
+
+def _network_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
+    policies = json.loads((evidence / "policies.json").read_bytes())["policies"]
+    by_name, rows = {Path(policy["file"]).stem: policy for policy in policies}, []
+    for name in sorted(by_name.keys() - left_out(by_name)):
+        policy, real = by_name[name], by_name[name].get("real", {})
+        env = BattleEnv(policy["map"], episodes, fitted=fitted)
+        player = real_networks.network(evidence / policy["file"], episodes, env.spec.n_agents)
+        played = real_networks.play(env, player, seed)
+        rows.append(_row(name, "win %", 100 * policy["real_win_rate"], 100 * played["win_rate"], 6))
+        if real:
+            rows.append(_row(name, "return", real["mean_return"], played["mean_return"], 0.8))
+            rows.append(_row(name, "length", real["length"], played["length"], 0.15 * real["length"]))
+    return rows
+
+
+def _random_play_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
+    rows = []
+    for name, figures in json.loads((evidence / "statistics.json").read_bytes())["maps"].items():
+        real = figures.get("random_play", {})
+        if real.get("episodes", 0) >= MIN_REAL_EPISODES:
+            env = BattleEnv(name, episodes, fitted=fitted)
+            played = real_networks.play(env, real_networks.at_random(seed), seed)
+            for measure, simulated in (("return", played["mean_return"]), ("length", played["length"])):
+                seen = real[measure]
+                uncertainty = math.hypot(seen["std"] / math.sqrt(seen["n"]), 0.05 * seen["mean"])
+                rows.append(_row(f"random play on {name}", measure, seen["mean"], simulated, uncertainty))
+    return rows
+
+
+def misses(evidence: Path, recording: Recording, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
+    recorded = [
+        _row(f"recorded {side}", "error of position", 0.0, errors["position"], 0.01)
+        for side, errors in one_step_errors(recording, fitted).items()
+    ]
+    return [
+        *_network_rows(evidence, fitted, episodes, seed),
+        *_random_play_rows(evidence, fitted, episodes, seed),
+        *recorded,
+    ]
+
+
+def best_step(change_TC: Array, miss_TM: Array, caution: float = 2.0) -> Array:
+    """The change of constants `C` that most lowers the misses `M`, by a linear fit of each over tries `T`.
+
+    A try's loss is too noisy to rank it by, but the fit uses every miss of every try.
+    """
+    design_TC = np.column_stack([np.ones(len(change_TC)), change_TC])
+    (now_M,), slope_CM = np.split(np.linalg.lstsq(design_TC, miss_TM, rcond=None)[0], [1])
+    return np.linalg.solve(slope_CM @ slope_CM.T + caution**2 * np.eye(len(slope_CM)), -slope_CM @ now_M)
+
+
+def search(evidence: Path, recording: Recording, start: Fitted, episodes: int, n_tries: int) -> Fitted:
+    low_C, high_C = np.array(list(RANGES.values())).T
+    start_C, spread_C = np.array([getattr(start, name) for name in RANGES]), (high_C - low_C) / 5
+
+    def changed(value_C: Array) -> Fitted:
+        return start._replace(**dict(zip(RANGES, value_C.round(2).tolist(), strict=True)))
+
+    noise_TC = np.random.default_rng(SEED).standard_normal((n_tries, len(RANGES)))
+    value_TC = np.clip(start_C + spread_C * noise_TC, low_C, high_C)
+    miss_TM = [
+        [row["miss"] for row in misses(evidence, recording, changed(value_C), episodes, seed)]
+        for seed, value_C in enumerate(value_TC, SEED + 1)
+    ]
+    step_C = best_step((value_TC - start_C) / spread_C, np.array(miss_TM))
+    return changed(np.clip(start_C + spread_C * step_C, low_C, high_C))
+
+
+def _constant(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    if name not in Fitted._fields:
+        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(Fitted._fields)}")
+    return name, float(value)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("constants", nargs="*", type=_constant, metavar="NAME=VALUE", help="see fitted.py")
+    parser.add_argument("--episodes", type=int, default=32, help="battles for each figure")
+    parser.add_argument("--search", type=int, default=0, metavar="TRIES", help="first fit, over 50 or more")
+    add_evidence_flag(parser)
+    args = parser.parse_args()
+    if 0 < args.search <= 2 * len(RANGES):
+        parser.error(f"--search needs over {2 * len(RANGES)} tries to fit {len(RANGES)} constants")
+    fitted, recording = Fitted(**dict(args.constants)), Recording(args.evidence, slice(400))
+    with threadpool_limits(1):
+        if args.search:
+            fitted = search(args.evidence, recording, fitted, args.episodes, args.search)
+        rows = misses(args.evidence, recording, fitted, args.episodes, SEED)
+    gaps = [abs(row["simulated"] - row["real"]) for row in rows if row["measure"] == "win %"]
+    print(table(rows), end="\n\n")
+    print(*(f"{name}={value:g}" for name, value in fitted._asdict().items()))
+    print(f"loss {np.mean([row['miss'] ** 2 for row in rows]):.2f}, mean gap {np.mean(gaps):.1f} points")
+
+
+if __name__ == "__main__":
+    main()

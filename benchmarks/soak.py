@@ -32,6 +32,7 @@ from parl_apps.runtime.signals import STOP_SIGNALS
 from tests.short_runs import SHORT, flags, what_was_learned
 
 HANG_SECONDS = 180
+COMPILING_SECONDS = 900
 SAVING = (*STOP_SIGNALS, signal.SIGPIPE)
 SIGNALS = (*SAVING, signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGSTOP)
 # Small buffers, so that they are full and turning over for most of the run.
@@ -78,11 +79,11 @@ class TroubledRun:
         # The board is slow to start, and only there to be killed.
         self.command = self.launch(["resume", self.folder, *["--no-board"] * (self.resumes % 3 > 0)])
 
-    def wait_for_progress(self) -> float:
+    def wait_for_progress(self, patience: float = HANG_SECONDS) -> float:
         """Until three new rows are written: one or two may come from a round that was already played."""
         began = time.time()
         while sum(row["unix_time"] > began for row in read_metrics(self.folder)[-3:]) < 3:
-            if time.time() - began > HANG_SECONDS:
+            if time.time() - began > patience:
                 self.command.kill()
                 raise SystemExit(f"hung: {self.folder}\n{self.errors.read_text()}")
             if self.command.poll() is not None:
@@ -152,7 +153,7 @@ def soak(task: str, kills: int, chance: random.Random, root: Path) -> dict[str, 
     (root / "tmp").mkdir(parents=True)
     run, longest = TroubledRun(task, root / "troubled", root / "tmp"), 0.0
     harms: list[tuple[str, str]] = []
-    run.wait_for_progress()
+    run.wait_for_progress(COMPILING_SECONDS)
     for _ in range(kills):
         time.sleep(chance.random() / 4)
         harms.append(run.harm_one(chance))

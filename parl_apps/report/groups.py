@@ -185,7 +185,7 @@ def _stock_order(names: Iterable[str]) -> list[str]:
 def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
     if unfinished := [run for run in runs if not run.summary]:
         mend = (
-            "`resume` finishes them"
+            "they hold no summary.json, and `resume` finishes them"
             if unfinished[0].task
             else "`--up-to STEPS` counts those that got that far"
         )

@@ -8,7 +8,9 @@ import pytest
 
 from parl_apps import api
 from parl_apps.envs.lookup import make_env
+from parl_apps.policies.pymarl_checkpoint import pymarl_arguments
 from parl_apps.policies.recipe import open_policy
+from parl_apps.tasks.qmix.settings import QMIXSettings
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
 from tests.tasks.probes import scores
@@ -87,3 +89,9 @@ def test_an_export_onto_a_full_disk_leaves_nothing(format, tmp_path, monkeypatch
     with pytest.raises(OSError, match=f"No space left on device: '{tmp_path}"):
         api.export(STORED, format=format, output=tmp_path / "new")
     assert not list(tmp_path.iterdir())
+
+
+def test_pymarl_is_told_every_setting_that_shapes_the_weights():
+    flags = {"obs_last_action": False, "state_last_action": False, "rnn_hidden_dim": 8}
+    words = pymarl_arguments(QMIXSettings.parse(flags)).split()
+    assert {"obs_last_action=False", "env_args.state_last_action=False", "rnn_hidden_dim=8"} <= set(words)

@@ -133,6 +133,11 @@ class Task:
         )
 
 
+def rivalry(spec: EnvSpec) -> str:
+    """A `misfit` for an algorithm whose agents all share one network."""
+    return f"its agents are rivals, {' against '.join(dict.fromkeys(spec.side_N))} (--sides can correct that)"
+
+
 def loaded_on_use(module: str, name: str) -> Any:
     """A stock task's Behaviour or Learner, whose module loads Paddle."""
     return staticmethod(

@@ -85,3 +85,16 @@ def test_a_second_derivative_is_refused_and_never_taken_for_zero():
     layer, x = nets.MLP([2, 3, 1]), paddle.to_tensor([[1.0, 2]], stop_gradient=False)
     with pytest.raises((UserError, OSError), match="plain_forms"):
         paddle.grad(layer(x).sum(), x, create_graph=True)
+
+
+def test_the_softmax_over_available_actions():
+    rng = np.random.default_rng(0)
+    mask = rng.random((40, 7)) < 0.6
+    chosen = np.eye(7, dtype="f")[rng.integers(7, size=40)]
+
+    class Both(paddle.nn.Layer):
+        def forward(self, logit):
+            given = paddle.to_tensor(np.maximum(mask, chosen)), paddle.to_tensor(chosen)
+            return paddle.stack(nets.categorical(logit, *given))
+
+    assert_forms_agree(Both(), [5 * rng.standard_normal((40, 7), "f")])

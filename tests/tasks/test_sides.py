@@ -80,7 +80,7 @@ def test_the_user_has_the_last_word_on_sides():
 
 
 def test_qmix_refuses_rivals_and_names_an_algorithm_for_them():
-    with pytest.raises(api.UserError, match=r"rivals \(red against blue.*`ppo --env"):
+    with pytest.raises(api.UserError, match=r"rivals, red against blue.*`ppo --env"):
         train("qmix", env=Table, env_args={"pays": "zero sum"})
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.tasks.buffers import transition_replay
-from parl_apps.tasks.contract import Task, loaded_on_use
+from parl_apps.tasks.contract import Task, loaded_on_use, rivalry
 from parl_apps.tasks.dqn.settings import DQNSettings
 
 SMALLEST_PICTURE = 36
@@ -17,6 +17,8 @@ class TASK(Task):
     Learner = loaded_on_use("dqn.agent", "DQNAgent")
 
     def misfit(self, spec: EnvSpec) -> str | None:
+        if spec.side_N:
+            return rivalry(spec)
         if not spec.discrete:
             return "its actions are continuous, and DQN chooses among discrete ones"
         if spec.pixels and min(spec.obs_shape[1:]) < SMALLEST_PICTURE:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats
+from parl_apps.nets.categorical import categorical
 from parl_apps.nets.tensors import Tensors
 from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.algorithm import Algorithm, Loss
 from parl_apps.tasks.metrics import Metrics
-from parl_apps.tasks.ppo.loss import categorical, gaussian, policy_loss, value_loss
+from parl_apps.tasks.ppo.loss import gaussian, policy_loss, value_loss
 from parl_apps.tasks.ppo.model import PPOModel
 from parl_apps.tasks.ppo.settings import PPOSettings
 

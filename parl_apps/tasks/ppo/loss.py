@@ -1,21 +1,11 @@
-"""PPO's losses, and the two distributions of actions. Each row of `B` is one agent's step."""
+"""PPO's losses, and the distribution of continuous actions. Each row of `B` is one agent's step."""
 
 import math
 
 from parl_apps.runtime.backend import paddle
 
-_UNAVAILABLE = -1e9
 _HALF_LOG_TAU = math.log(math.tau) / 2
 _HUBER_DELTA = 10.0
-
-
-def categorical(
-    logit_BA: paddle.Tensor, mask_BA: paddle.Tensor, chosen_BA: paddle.Tensor
-) -> tuple[paddle.Tensor, paddle.Tensor]:
-    """The log-probability of the one-hot choice, and the entropy, over the available actions."""
-    log_p_BA = paddle.nn.functional.log_softmax(logit_BA + (1 - mask_BA) * _UNAVAILABLE)
-    ones_A = paddle.ones([logit_BA.shape[1]])  # a product sums short rows several times faster than `sum`
-    return (log_p_BA * chosen_BA) @ ones_A, -((log_p_BA.exp() * log_p_BA) @ ones_A)
 
 
 def gaussian(

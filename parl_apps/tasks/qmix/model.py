@@ -103,7 +103,9 @@ class DuplexMixer(parl.Model):
         advantage_RN = (scale_RN * (q_RN - best_RN).clip(max=0)).detach()
         joint = paddle.concat([state_RS, functional.one_hot(action_RN, q_RNA.shape[2]).flatten(1)], axis=1)
         gate_RKN = functional.sigmoid(self.by_agent(state_RS)) * functional.sigmoid(self.by_action(joint))
-        key_R1K = (self.keys(state_RS).abs() + 1e-10).unsqueeze(1)
+        # Its authors take the keys' absolute value. Leaving a poor joint action takes large weights, and an
+        # exponential reaches them sooner.
+        key_R1K = self.keys(state_RS).clip(max=8).exp().unsqueeze(1)
         weight_RN = paddle.bmm(key_R1K, gate_RKN.reshape([len(q_RN), -1, q_RN.shape[1]])).squeeze(1)
         return (scale_RN * q_RN + (weight_RN - 1) * advantage_RN).sum(1, keepdim=True) + self.shift(state_RS)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.tasks.buffers import episode_replay
-from parl_apps.tasks.contract import Task, Work, loaded_on_use
+from parl_apps.tasks.contract import Task, Work, loaded_on_use, rivalry
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
 
@@ -16,10 +16,7 @@ class TASK(Task):
 
     def misfit(self, spec: EnvSpec) -> str | None:
         if spec.side_N:
-            sides = " against ".join(dict.fromkeys(spec.side_N))
-            return (
-                f"its agents are rivals ({sides}; --sides says otherwise), and qmix learns one team's reward"
-            )
+            return rivalry(spec)
         if not spec.discrete:
             return "its actions are continuous"
         if spec.pixels:

@@ -1,13 +1,14 @@
-steps: 1e6
-envs_per_actor: 16
-round_steps: 128
+steps: 3e5
+envs_per_actor: 32
+round_steps: 26
 recurrent: false
 hidden_sizes: [64, 64]
-epochs: 4
-minibatches: 4
-gae_lambda: 0.95
-lr: 2e-3
-entropy_weight: 0.003
-test_steps: 2e4
-test_episodes: 16
+gamma: 0.95
+gae_lambda: 0.8
+epochs: 3
+minibatches: 2
+lr: 4e-3
+lr_decay: 1e-3
+test_steps: 1e4
+test_episodes: 32
 final_episodes: 100

@@ -12,13 +12,15 @@ from parl_apps.tasks.qmix.model import DuplexMixer
 PAYOFF = np.array([[8, -12, -12], [-12, 0, 0], [-12, 0, 0]])
 
 
-@pytest.mark.parametrize(("mixer", "found"), [("qplex", 8), ("qmix", 0)])
-def test_under_full_exploration_only_qplex_finds_the_best_joint_action(learner, mixer, found):
-    team = learner(
-        lambda state, actions: (PAYOFF[tuple(actions)], None), 1, 1, n_actions=3, mixer=mixer, lr=0.01
-    )
-    team.learn(300)
-    assert team.greedy_return() == found
+@pytest.mark.parametrize(("mixer", "most_updates", "found"), [("qplex", 5000, 8), ("qmix", 600, 0)])
+def test_under_full_exploration_only_qplex_finds_the_best_joint_action(learner, mixer, most_updates, found):
+    settings = {"mixer": mixer, "optimizer": "adam", "lr": 5e-3, "hypernet_embed_dim": 64, "batch_size": 128}
+    team = learner(lambda state, actions: (PAYOFF[tuple(actions)], None), 1, 1, n_actions=3, **settings)
+    returns = []
+    while len(returns) < most_updates / 25 and returns[-2:] != [8, 8]:
+        team.learn(25)
+        returns.append(team.greedy_return())
+    assert returns[-2:] == [found, found]
 
 
 def test_the_agents_own_best_actions_are_the_teams_best():

@@ -92,15 +92,16 @@ def _reduced(x_BJF: Floats, weight_FK: Floats, bias_1K: Floats, query_BK: Floats
 
 class _Reduction(paddle.autograd.PyLayer):
     @staticmethod
-    def forward(ctx: Any, arrays: dict[str, Any], tensors: list[paddle.Tensor]) -> paddle.Tensor:
-        ctx.arrays = arrays["all"]
+    def forward(ctx: Any, arrays: tuple[Floats, ...], tensors: list[paddle.Tensor]) -> paddle.Tensor:
+        ctx.arrays = arrays
         return _reduced(*ctx.arrays)
 
     @staticmethod
     def backward(ctx: Any, grad: paddle.Tensor) -> Any:
         refuse_second_derivatives()
         by_weight, by_bias, by_query = grads = tuple(map(np.zeros_like, ctx.arrays[1:]))
-        _backward(*ctx.arrays, array_view(grad), grads)
+        x_BJF, weight_FK, bias_1K, query_BK = ctx.arrays
+        _backward(x_BJF, weight_FK, bias_1K, query_BK, array_view(grad), grads)
         return anchored_gradients([by_weight, by_bias[0], *([by_query] if len(by_query) else [])])
 
 
@@ -118,11 +119,7 @@ class UnitEncoder(paddle.nn.Layer):
             code_BJK = self.layer(x_BJF)
             return code_BJK.sum(axis=1) if query_BK is None else (code_BJK @ query_BK.unsqueeze(2)).squeeze(2)
         arrays = _arrays(x_BJF, tensors)
-        return (
-            _Reduction.apply({"all": arrays}, anchored(*tensors))
-            if paddle.is_grad_enabled()
-            else _reduced(*arrays)
-        )
+        return _Reduction.apply(arrays, anchored(*tensors)) if paddle.is_grad_enabled() else _reduced(*arrays)
 
     def _fits(self, x_BJF: paddle.Tensor, query_BK: paddle.Tensor | None) -> bool:
         """The kernels check no index, and Paddle's own operations explain a mismatch."""

@@ -22,7 +22,7 @@ _ENOUGH_SHARED = 30
 def _random_play(env: BatchEnv) -> tuple[Array, Array]:
     """The rewards of each step, `[T, N]`, and the returns of each finished episode."""
     spec, rng, deadline = env.spec, np.random.default_rng(0), time.monotonic() + _MAX_SECONDS
-    rewards, ends, n_shared, step = [], [], 0, None
+    rewards, ends, n_shared, step = list[Array](), list[int](), 0, None
     with suppress(GameError):  # Real play will meet the fault again, and report it.
         while len(rewards) < _MAX_STEPS and n_shared < _ENOUGH_SHARED and time.monotonic() < deadline:
             if step is None or step.done_E[0]:
@@ -38,7 +38,8 @@ def _random_play(env: BatchEnv) -> tuple[Array, Array]:
     return reward_TN, np.diff(reward_TN.cumsum(axis=0)[ends], axis=0, prepend=0)
 
 
-def _correlation(a: Array, b: Array, least: int) -> float:
+def _correlation(pairs_X2: Array, least: int) -> float:
+    a, b = pairs_X2.T
     return float(np.corrcoef(a, b)[0, 1]) if len(a) >= least and np.ptp(a) and np.ptp(b) else 0.0
 
 
@@ -48,8 +49,8 @@ def _opposed(reward_T2: Array, return_K2: Array) -> bool:
     steady = (reward_T2 != 0).all() and (np.sign(reward_T2) == np.sign(reward_T2[:1])).all()
     return bool(
         (not steady and (product_T < 0).sum() > 9 * (product_T > 0).sum() + 1)
-        or _correlation(*reward_T2.T, least=100) < -0.4
-        or _correlation(*return_K2.T, least=10) < -0.9
+        or _correlation(reward_T2, least=100) < -0.4
+        or _correlation(return_K2, least=10) < -0.9
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class PPOBehaviour(Behaviour):
             for group, policy in zip(self._spec.groups, self.model.policies, strict=True):
                 log_std_NA[list(group)] = policy.log_std_A.numpy()
             noise_ENA = rng.standard_normal(mean_ENA.shape, np.float32)
-            unit_ENA = mean_ENA + np.exp(log_std_NA) * noise_ENA
+            unit_ENA = np.add(mean_ENA, np.exp(log_std_NA) * noise_ENA)
             surprise_ENA = noise_ENA**2 / 2 + log_std_NA + np.float32(np.log(2 * np.pi) / 2)
             extras = {"unit": unit_ENA, "log_prob": -(surprise_ENA * mask_ENA).sum(axis=2)}
         return self._bounds.from_unit(unit_ENA), unit_ENA.clip(-1, 1), extras
@@ -259,13 +260,21 @@ class PPOAgent(OnPolicyLearner):
         action_TENA = (
             trajectory.action_TEN[..., None] == np.arange(spec.n_actions) if spec.discrete else extras["unit"]
         )
-        per_row = (trajectory.mask_TENA, action_TENA, extras["log_prob"], advantage_TEN, wanted_TEN)
+        per_row: tuple[Array, ...] = (
+            trajectory.mask_TENA,
+            action_TENA,
+            extras["log_prob"],
+            advantage_TEN,
+            wanted_TEN,
+        )
         hidden_BH, *arrays = (a.reshape(wanted_TEN.size, *a.shape[3:]) for a in (extras["memory"], *per_row))
 
-        def kind(*fields: Any) -> PolicyBatch:
-            return PolicyBatch(*fields[:-1], fields[-1] / np.float32(fields[-1].sum()))
+        rows = self._batcher(PolicyBatch, group, hidden_BH[:, :size], input_BI, *arrays)
 
-        batcher = self._batcher(kind, group, hidden_BH[:, :size], input_BI, *arrays)
+        def batcher(packed: Packed) -> PolicyBatch:
+            batch = rows(packed)
+            return replace(batch, share_B=batch.share_B / np.float32(batch.share_B.sum()))
+
         return self._cut(trajectory.opening_TE, wanted_TEN, size), batcher
 
     def _run_epochs(self, sources: Sequence[_Source], rng: np.random.Generator) -> Metrics:

@@ -66,7 +66,7 @@ class Network(parl.Model):
 class Policy(parl.Model):
     """What one group of agents shares: logits, or the mean and spread of actions from -1 to 1."""
 
-    def __init__(self, network: nn.Layer, spec: EnvSpec, initial_std: float) -> None:
+    def __init__(self, network: paddle.nn.Layer, spec: EnvSpec, initial_std: float) -> None:
         super().__init__()
         self.network = network
         if not spec.discrete:
@@ -135,7 +135,7 @@ def actor_inputs(settings: PPOSettings, spec: EnvSpec) -> Inputs:
     return Inputs(spec, last_action=settings.obs_last_action, agent_id=has_id)
 
 
-def _acting_network(settings: PPOSettings, spec: EnvSpec, rng: np.random.Generator) -> nn.Layer:
+def _acting_network(settings: PPOSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
     inputs = actor_inputs(settings, spec)
     if (own := own_layer("model", settings, inputs.as_observed, needs=("hidden_size",))) is not None:
         return own

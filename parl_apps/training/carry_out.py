@@ -43,9 +43,7 @@ def carry_out(
     spec, interrupts = plan.spec, Interrupts()
     _log.info("Game:     %s%s", spec.title, f"\n          {spec.hint}" if spec.hint else "")
     _log.info("Folder:   %s", run.path)
-    _log.info(
-        "Memory:   up to %s, beside what each process takes when idle", describe_bytes(plan.memory_bytes)
-    )
+    _log.info("Memory:   about 0.5 GB a process, and up to %s more", describe_bytes(plan.memory_bytes))
     with _saying_what_is_left(run, plan, launch), ExitStack() as board:
         if launch.board:
             with extra("board"):

@@ -176,7 +176,7 @@ class Loop:
         self._submit(pool, n_rows, draw_seeds(Purpose.CHOOSING_THE_BEST, n_tests, test_rng))
         self._learn(progress)
         results, tested = self._gather(pool)
-        if goal.in_training or state.solved_at is not None:
+        if not self._scoreboard.wants_confirming:
             return _Round(results, tested, [])
 
         def play(seeds: Seeds) -> list[Episode]:

@@ -118,22 +118,33 @@ class Scoreboard:
         rank = [means[self._spec.headline], means["mean_return"]]
         if self._spec.side_N:  # A side's score says as much about its rivals, so the latest policy is kept.
             rank = [0.0, 0.0]
-        # A run that stops because it has solved the game keeps the very policy that did.
-        is_settled = self._settings.stop_when_solved and state.solved_at and not self.goal.in_training
-        if confirming or (rank >= state.best_rank and not is_settled):
+        if state.solved_at is None:
+            is_best = bool(confirming) or rank >= state.best_rank
+        elif self.wants_confirming:  # the run stops here, and must keep a policy that solves the game
+            is_best = bool(confirming) and rank > state.best_rank
+        else:
+            is_best = rank >= state.best_rank
+        if is_best:
             state.best_rank, state.best_weights, state.best_env_steps = (
                 rank,
                 state.tested_weights,
                 state.env_steps,
             )
             self._save_best()
-        if confirming:
+        if confirming and state.solved_at is None:
             self._note_solved(sum(confirming) / len(confirming), f"in {len(confirming):,} fresh episodes")
 
     def sync(self) -> None:
         """Call before a checkpoint."""
         self._before_writing()
         self._episodes.sync()
+
+    @property
+    def wants_confirming(self) -> bool:
+        """Whether an evaluation that reaches the threshold is to be played again on fresh episodes."""
+        return not self.goal.in_training and (
+            self._state.solved_at is None or self._settings.stop_when_solved
+        )
 
     @property
     def latest_score(self) -> str:

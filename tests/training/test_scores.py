@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -113,13 +115,28 @@ def test_a_policy_trained_under_noise_is_judged_under_it(tmp_path, with_noise, b
     assert summary["final"] == evaluate(tmp_path, episodes=300, obs_noise=2 * with_noise)
 
 
-def test_the_last_policy_is_scored_beside_the_best(tmp_path):
-    solved_at_once = {
-        "success_threshold": 0,
-        "stop_when_solved": True,
-        "memory_warmup_size": 1,
-        "round_steps": 70,
-    }
-    summary = train("qmix", output=tmp_path, **SHORT["qmix"] | solved_at_once)
-    assert summary["best_env_steps"] < summary["env_steps"]
+def test_a_run_that_stops_gives_up_its_policy_only_for_a_better_one_that_is_confirmed(tmp_path):
+    board, state = scoreboard(tmp_path, "qmix", stop_when_solved=True)
+    kept = []
+    for state.env_steps, won, confirming in [
+        (0, 1, []),
+        (1, 0.92, [1]),
+        (2, 1, []),
+        (3, 0.91, [1]),
+        (4, 0.95, [1]),
+    ]:
+        state.tested_weights = {"marker": np.zeros(1)}
+        board.add_evaluation([Episode(np.zeros(1), 9, {"win_rate": won})], {}, confirming)
+        kept.append(state.best_env_steps)
+    assert (kept, state.solved_at["env_steps"]) == ([0, 1, 1, 1, 4], 1)
+
+
+def test_the_last_policy_is_scored_beside_the_best(tmp_path, monkeypatch):
+    falling = itertools.count(0, -1)  # so that the first evaluation stays the best
+    monkeypatch.setattr(
+        "parl_apps.training.scoreboard.mean_scores",
+        lambda episodes: dict.fromkeys(episodes[0].scores, next(falling)),
+    )
+    summary = train("qmix", output=tmp_path, **SHORT["qmix"])
+    assert summary["best_env_steps"] == 0
     assert summary["last"] == evaluate(RunFolder(tmp_path).latest_policy, episodes=4) != summary["final"]

@@ -27,7 +27,7 @@ _WAITING_STEPS = 1000
 class WaitingGame(gymnasium.Wrapper):
     def __init__(self, seconds: float) -> None:
         super().__init__(gymnasium.make("CartPole-v1", max_episode_steps=20))
-        self._seconds = seconds
+        self._seconds, self.metadata = seconds, {"render_modes": []}
 
     def step(self, action: Any) -> Any:
         time.sleep(self._seconds)

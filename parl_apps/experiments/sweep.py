@@ -48,7 +48,7 @@ def _each_note_once() -> Iterator[None]:
 
 def _plan(cell: Cell, overrides: Mapping[str, Any]) -> Plan:
     try:
-        plan = Plan.new(cell.task, cell.config, cell.flags | overrides)
+        plan = Plan.new(cell.task, cell.config, {**cell.flags, **overrides})
     except UserError as error:
         raise UserError(f"{cell.label} on {cell.flags['env']}: {error}") from None
     if plan.settings.actors != 1 or "actors" in cell.flags or plan.spec.external:

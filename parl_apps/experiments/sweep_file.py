@@ -96,6 +96,7 @@ def _named_algorithm(name: str) -> dict[str, Any]:
 
 def _algorithm(label: str, entry: Any, file: Path) -> tuple[str, dict[str, Any]]:
     """Its label, and its settings with `task` and `config` among them."""
+    values: dict[str, Any]
     values = {"task": entry} if isinstance(entry, str) and entry else _keyed(entry, f"algorithm {label}")
     is_stock = label.lower() in (*TASK_NAMES, *_VARIANTS)
     if "task" in values or "config" not in values or is_stock:

@@ -113,7 +113,7 @@ class Reading:
 
     def account(self) -> str:
         """What was mapped, what the project's defaults filled in, and what has no meaning here."""
-        mapped, filled = [], []
+        mapped, filled = list[str](), list[str]()
         for name, keys in self.sources.items():
             written = [key for key in keys if key in self.written]
             if name not in self._flags and (written or self.settings[name] is not None):

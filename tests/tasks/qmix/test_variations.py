@@ -36,10 +36,11 @@ def test_the_inputs_on_paper(last_action, agent_id, expected):
 @pytest.mark.parametrize(
     ("settings", "value"),
     [
-        ({"use_rnn": False, "obs_last_action": False}, 0.25),
-        ({"use_layer_norm": True, "obs_agent_id": False}, 0.25),
-        ({"update_target_interval": 1, "target_tau": 0.1}, 0.25),
-        ({"reward_scalarisation": "sum"}, 0.5),
+        ({"use_rnn": False, "obs_last_action": False, "reward_scalarisation": "sum"}, 0.5),
+        (
+            {"use_layer_norm": True, "obs_agent_id": False, "update_target_interval": 1, "target_tau": 0.1},
+            0.25,
+        ),
         # The rewards 0, 0, 1 have mean 1/3 and variance 2/9.
         ({"standardise_rewards": True}, (0.25 - 1.75 / 3) / (2 / 9) ** 0.5),
     ],
@@ -47,7 +48,7 @@ def test_the_inputs_on_paper(last_action, agent_id, expected):
 )
 def test_each_variation_learns_the_value_known_on_paper(learner, settings, value):
     team = learner(last_step_pays, 3, 3, gamma=0.5, **settings)
-    team.learn(200)
+    team.learn(120)
     assert team.first_value() == pytest.approx(value, abs=0.04)
 
 

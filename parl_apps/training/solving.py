@@ -5,8 +5,7 @@ Among many evaluations a weak policy passes one by luck, so a pass counts only o
 
 import math
 from collections.abc import Callable, Sequence
-
-import numpy as np
+from statistics import fmean, stdev
 
 from parl_apps.envs.contract import Seeds
 from parl_apps.rollout.episodes import Episode
@@ -32,14 +31,14 @@ def confirming_scores(
 ) -> list[float]:
     """Scores of fresh episodes that show the policy behind `tested` to be above the threshold, or none."""
     threshold = settings.success_threshold
-    if not tested or not reaches(np.mean([episode.scores[measure] for episode in tested]), threshold):
+    if not tested or not reaches(fmean(episode.scores[measure] for episode in tested), threshold):
         return []
     count = min(max(settings.final_episodes, FEWEST_CONFIRMING), MOST_CONFIRMING)
     seeds = draw_seeds(Purpose.CHOOSING_THE_BEST, count, stream(settings.seed, Stream.CONFIRMING, round))
     at_once, scores = max(settings.test_episodes, _FEWEST_AT_ONCE), list[float]()
     while len(scores) < count:
         scores += [episode.scores[measure] for episode in play(seeds[len(scores) :][:at_once])]
-        if not reaches(float(np.mean(scores)), threshold):
+        if not reaches(fmean(scores), threshold):
             return []
-    standard_error = float(np.std(scores, ddof=1)) / math.sqrt(count)
-    return scores if reaches(float(np.mean(scores)) - _ONE_SIDED_95 * standard_error, threshold) else []
+    standard_error = stdev(scores) / math.sqrt(count)
+    return scores if reaches(fmean(scores) - _ONE_SIDED_95 * standard_error, threshold) else []

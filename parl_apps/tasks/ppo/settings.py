@@ -1,4 +1,4 @@
-"""PPO's settings. The defaults suit a built-in battle that has no preset of its own."""
+"""PPO's settings. Presets tune them for each kind of game."""
 
 from typing import Annotated, Any, ClassVar, Literal
 

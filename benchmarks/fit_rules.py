@@ -26,14 +26,13 @@ SEED = 1
 RANGES = {
     "look_ahead": (0.2, 2.0),
     "look_ahead_moving": (0.0, 1.2),
-    "head_on": (-0.7, 0.9),
+    "head_on": (-0.95, 0.5),
     "berth": (-0.2, 0.1),
     "widest_detour": (-0.95, 0.3),
     "detour_drag": (0.0, 0.9),
-    "stuck_loops": (0.0, 24.0),
+    "stuck_loops": (0.0, 28.0),
     "idle_yield": (0.0, 1.0),
-    "melee_yield": (0.0, 0.25),
-    "ranged_yield": (0.0, 0.25),
+    "firmness": (0.1, 1.0),
     "sidestep": (0.0, 1.2),
 }
 """Of the constants that the search varies. The others were read off the recordings."""

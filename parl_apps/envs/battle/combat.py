@@ -36,18 +36,17 @@ _HEALTH_PER_ENERGY = 3
 _MIN_DAMAGE = 0.5
 _SECOND_BLADE_DELAY = 5
 _SECOND_BLADE_REACH = 2
-_SECOND_BLADE_RECOVERY = 3
+_SECOND_BLADE_RECOVERY = 2
 _BEAM_RADIUS = 0.15
-_SWEEP_LOOPS = 4
-_BEAM_PASSES, _BEAM_SCORCHES = 3, 7
-"""Loops after the shot: the beams pass, and those they passed over are hurt."""
+_BEAM_PASSES, _BEAM_SCORCHES, _BEAM_ENDS = 4, 8, 16
+"""Loops after the shot: the beams have passed, those they passed over are hurt, and the target is hurt."""
 _HALF_TURN_LOOPS = 3
 
 
 def shortest_period(unit: UnitType) -> float:
     """In seconds. A unit has only one attack under way at a time."""
     flight = (unit.range + unit.range_slop) / unit.missile_speed * LOOPS_PER_SECOND + 1
-    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _BEAM_SCORCHES}.get(unit.weapon, 0)
+    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _BEAM_ENDS}.get(unit.weapon, 0)
     return math.ceil(max(loops, unit.wind_up * LOOPS_PER_SECOND) + 2) / LOOPS_PER_SECOND
 
 
@@ -71,11 +70,11 @@ def _hit(units: Array, attacker_index: int, victim_index: int, times: int) -> No
 
 
 @inner
-def _beams_over(unit: Unit, other: Unit, is_target: bool) -> int:
+def _beams_over(unit: Unit, other: Unit) -> int:
     """The two beams start from opposite ends of a line, and cross all of it unless they are broken off."""
-    dx, dy = (0.0, 0.0) if is_target else (other.x - unit.beam_x, other.y - unit.beam_y)
+    dx, dy = other.x - unit.beam_x, other.y - unit.beam_y
     along, across = dx * unit.beam_dx + dy * unit.beam_dy, dx * unit.beam_dy - dy * unit.beam_dx
-    end, reach = BEAM_HALF_LENGTH * (2 * unit.sweep / _SWEEP_LOOPS - 1), _BEAM_RADIUS + other.radius
+    end, reach = BEAM_HALF_LENGTH * min(2 * unit.sweep / _BEAM_PASSES - 1, 1.0), _BEAM_RADIUS + other.radius
     n_beams = 0
     for side in range(2 * (unit.sweep > 0)):
         onward = along * (2 * side - 1)
@@ -99,7 +98,7 @@ def _splash(units: Array, index: int, passing: bool) -> None:
             unit.shot_at = index
             hits = int(gap_between(unit, other) + unit.radius <= BURST_RADIUS)
         elif passing:
-            n_beams = _beams_over(unit, other, other_index == unit.impact_target)
+            n_beams = _beams_over(unit, other) * (other_index != unit.impact_target)
             unit.scorched |= bit * (n_beams > 0)
             unit.scorched_twice |= bit * (n_beams > 1)
         else:
@@ -114,15 +113,19 @@ def land(units: Array, index: int) -> None:
     """One loop of the damage that a unit has under way. The unit may have died since."""
     unit = units[index]
     unit.impact_in -= 1
-    passing = unit.weapon == BEAMS and unit.impact_in == _BEAM_SCORCHES - _BEAM_PASSES
-    if unit.impact_in and not passing:
-        return
-    if unit.weapon in (BURST, BEAMS):
-        _splash(units, index, passing)
-    elif unit.weapon != BLADES or (
-        unit.health > 0 and gap_between(unit, units[unit.impact_target]) <= _SECOND_BLADE_REACH
-    ):
-        _hit(units, index, np.int64(unit.impact_target), np.int64(1))
+    age = _BEAM_ENDS - unit.impact_in
+    if unit.weapon == BURST or (unit.weapon == BEAMS and age in (_BEAM_PASSES, _BEAM_SCORCHES)):
+        _splash(units, index, age == _BEAM_PASSES)
+    elif not unit.impact_in:
+        hits = 1
+        if unit.weapon == BEAMS:
+            hits = 2 * (unit.sweep == _BEAM_ENDS)
+        elif unit.weapon == BLADES:
+            hits = int(
+                unit.health > 0 and gap_between(unit, units[unit.impact_target]) <= _SECOND_BLADE_REACH
+            )
+        if hits:
+            _hit(units, index, np.int64(unit.impact_target), hits)
 
 
 @inner
@@ -132,7 +135,7 @@ def change_target(unit: Unit, target: int) -> None:
     if unit.weapon == BLADES and target != unit.impact_target:
         unit.impact_in = 0
     elif unit.weapon == BEAMS and target != NOBODY and target != unit.impact_target:
-        unit.sweep = min(unit.sweep, _BEAM_SCORCHES - unit.impact_in)
+        unit.sweep = min(unit.sweep, _BEAM_ENDS - unit.impact_in)
 
 
 @inner
@@ -146,7 +149,7 @@ def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
     elif unit.weapon == BEAMS:
         unit.beam_dx, unit.beam_dy = -unit.facing_y, unit.facing_x
         unit.beam_x, unit.beam_y = target.x, target.y
-        unit.impact_in, unit.sweep = _BEAM_SCORCHES, _SWEEP_LOOPS
+        unit.impact_in = unit.sweep = _BEAM_ENDS
     elif unit.weapon == BURST:
         unit.health, unit.impact_in = 0, 1
     elif unit.weapon == BLADES:

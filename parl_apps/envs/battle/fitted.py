@@ -7,27 +7,25 @@ from typing import NamedTuple
 
 
 class Fitted(NamedTuple):
-    look_ahead: float = 1.1
+    look_ahead: float = 0.55
     """A walker steers round standing units from this far."""
-    look_ahead_moving: float = 0.65
+    look_ahead_moving: float = 0.35
     """The same for units that walk against it."""
-    head_on: float = -0.5
+    head_on: float = -0.6
     """A unit walks against another if its speed along the other's way is below this share of that one's."""
-    berth: float = -0.02
-    """The room that a walker leaves when it steers round a unit. Below zero, it brushes past."""
-    widest_detour: float = -0.6
+    berth: float = 0.03
+    """The room that a walker leaves when it steers round a unit."""
+    widest_detour: float = -0.5
     """As a cosine. A walker with no way round within this angle presses on."""
-    detour_drag: float = 0.2
+    detour_drag: float = 0.1
     """The share of speed lost in a detour at right angles."""
-    stuck_loops: float = 14.0
+    stuck_loops: float = 18.0
     """A walker that has been blocked this long keeps to the side it chose, and so gets round a crowd."""
-    idle_yield: float = 0.6
+    firmness: float = 0.3
+    """The share of an overlap between walking friends that is undone in one loop."""
+    idle_yield: float = 0.5
     """The share of an overlap with a walker that an idle friend takes up."""
-    melee_yield: float = 0.04
-    """The same for a friend in close combat."""
-    ranged_yield: float = 0.0
-    """The same for a friend that is shooting."""
-    sidestep: float = 0.45
+    sidestep: float = 0.55
     """An idle friend also steps aside, by this share of the walker's stride."""
     flyer_swerve: float = 0.07
     """A flyer's sideways acceleration, in cells per loop per loop."""

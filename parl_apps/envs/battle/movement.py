@@ -193,7 +193,7 @@ def move_all(units: Array, terrain: Terrain) -> None:
 
 @inner
 def part_overlaps(units: Array, terrain: Terrain, fitted: Fitted) -> None:
-    """Units are hard: each overlap is undone whole, and the other unit takes up its `share` of it."""
+    """The other unit takes up its `share` of each overlap. One that stands and fights is never pushed."""
     for turn in range(len(units)):
         unit = units[units[turn].turn_of]
         for near in range(unit.n_near * unit.moves):
@@ -206,12 +206,11 @@ def part_overlaps(units: Array, terrain: Terrain, fitted: Fitted) -> None:
             if _gives_way(other, unit):
                 share = fitted.idle_yield
                 aside = fitted.sidestep if unit.velocity_x * dy < unit.velocity_y * dx else -fitted.sidestep
-            elif other.moves:  # Each takes back what it walked into the other, so nobody is pushed along.
+            elif other.moves:  # Each takes back what it walked into the other.
                 own_fault = max(-unit.velocity_x * dx - unit.velocity_y * dy, 0.0) + 1e-4
                 others_fault = max(other.velocity_x * dx + other.velocity_y * dy, 0.0) + 1e-4
                 share = others_fault / (own_fault + others_fault)
-            elif other.enemy == unit.enemy and other.speed > 0:
-                share = fitted.melee_yield if other.range < 1 else fitted.ranged_yield
+                overlap *= fitted.firmness if other.enemy == unit.enemy else 1.0
             if share:
                 push_x = -dx * overlap * share - unit.velocity_y * aside
                 push_y = -dy * overlap * share + unit.velocity_x * aside

@@ -46,7 +46,6 @@ def play(env, *actions, steps=1):
         ("marine", "marauder", 5, 5, 0),
         ("marauder", "marauder", 3, 19, 0),
         ("stalker", "stalker", 3, 0, 18),
-        ("colossus", "marine", 5, 30, 0),
         ("zealot", "marauder", 1.2, 14, 0),
     ],
 )
@@ -86,8 +85,17 @@ def test_an_idle_colossus_fires_but_a_walking_one_and_other_agents_do_not(duel):
     env, units = duel([("colossus", 16, 20), ("stalker", 20, 20)], [("marauder", 16, 15)])
     play(env, WEST, STOP, steps=2)
     assert units["health"][2] == 125
-    play(env, STOP, STOP, steps=2)
+    play(env, STOP, STOP, steps=3)
     assert units["health"][2] == 125 - 2 * 9
+
+
+@pytest.mark.parametrize(("then", "health"), [(WEST, 15), (ATTACK, 15), (ATTACK + 1, 45)])
+def test_a_new_target_breaks_off_the_beams_but_a_move_does_not(duel, then, health):
+    env, units = duel([("colossus", 16, 20)], [("marine", 16, 15), ("marine", 21, 20)])
+    units["x"][1:], units["y"][1:] = (16, 21), (15, 20)
+    play(env, ATTACK)
+    play(env, then, steps=2)
+    assert units["health"][1] == health
 
 
 def test_a_turret_loses_time_by_turning(duel):

@@ -167,7 +167,7 @@ def test_a_marauder_cannot_hit_a_medivac(duel):
 
 def test_zerglings_take_the_ramp_where_a_colossus_crosses_the_cliff(duel):
     env, units = duel([("colossus", 16, 14.1)], [("zergling", 17, 10)], "plateau", passive=False)
-    units["fires_when_idle"] = False
+    units["damage"][0] = units["light_bonus"][0] = 0
     reach = [(play(env, STOP), float(units["x"][1]))[1] for _ in range(26)]
     assert max(reach) > 28 and units["shield"][0] < 150
     play(env, SOUTH, steps=3)

@@ -24,7 +24,8 @@ from parl_apps.policies.certified import Draws
 from parl_apps.runs.certificate import AttackPoint, Point, Result
 
 _ATTACKED_SHIFTS = (0.5, 1.0, 2.0, 4.0)
-_ATTACKED_EPISODES = 512
+_STEPS_PER_SLOT, _LEAST_ATTACKED, _MOST_ATTACKED = 800, 8, 2048
+"""The steps, and the limits on the episodes, that measure each point of an attack."""
 _FINALISTS = 3
 
 
@@ -125,9 +126,10 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     """The tactic is chosen on other episodes than those that measure it, or its luck would count as harm."""
     plan = job.plan
     slow = plan.spec.external or plan.spec.pixels
-    episodes = min(plan.episodes, 8 if slow else _ATTACKED_EPISODES)
     job.pool.submit([FindTactics(job.seed(Draws.TACTICS), job.sigma)])
     ((aimless, *tactics),) = job.pool.gather()
+    affordable = 0 if slow else job.slots * max(1, _STEPS_PER_SLOT // aimless.steps)
+    episodes = min(plan.episodes, _MOST_ATTACKED, max(_LEAST_ATTACKED, affordable))
     tactic = tactics[0] if slow else _most_harmful(job, tactics, episodes)
     for shift in _ATTACKED_SHIFTS:
         budget = 0.999 * shift * job.sigma

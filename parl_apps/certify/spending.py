@@ -16,6 +16,15 @@ from parl_apps.tasks.contract import Behaviour
 
 Cue = Literal["gain", "lead", "start", "random"]
 _DRAWS = 4
+_PLANS: tuple[tuple[Cue, float, bool], ...] = (
+    *(("gain", steps, False) for steps in (8, 1, 3, math.inf)),
+    *(("gain", steps, True) for steps in (3, 8, 24)),
+    *(("lead", steps, False) for steps in (3, 24)),
+    ("lead", 8, True),
+    ("start", 3, False),
+    *(("start", steps, True) for steps in (8, 24)),
+)
+"""A tactic's cue, steps and holding. The first serves where episodes are too slow to choose by."""
 _CUES = {
     "gain": "where a change costs the policy most",
     "lead": "where the policy's choice leads by most",
@@ -135,23 +144,19 @@ class Survey:
         return self._policy.act(step, memory_ENM, rng)
 
     def tactics(self) -> list[Tactic]:
-        """The first is for random changes, and the second serves where there is no time to choose.
+        """First the one for random changes, then those of `_PLANS`.
 
         Each threshold is one that most episodes reach often enough to spend the whole budget.
         """
         ranked = {name: -np.sort(-np.array(cue_TE), axis=0) for name, cue_TE in self._cues.items()}
         length = math.ceil(np.isfinite(ranked["gain"]).sum(axis=0).mean())
 
-        def cued(cue: Cue, steps: int, held: bool) -> Tactic:
-            rank = min(steps, length) - 1 if not held else min(2, length - 1)
-            return Tactic(cue, steps, held, float(np.quantile(ranked[cue][rank], 0.2, method="lower")))
+        def tactic(cue: Cue, steps: int, held: bool) -> Tactic:
+            if cue not in ranked:
+                return Tactic(cue, steps, held)
+            # A held change needs one cue only, but early enough to be seen through.
+            cue_E = ranked[cue][min(3 if held else steps, length) - 1]
+            return Tactic(cue, steps, held, float(np.quantile(cue_E, 0.2, method="lower")))
 
-        tactics = [Tactic("random", length)]
-        for steps in sorted({min(steps, length) for steps in (1, 3, 8, 24)}):
-            for held in (False, True)[: 1 + (steps > 1)]:
-                tactics += [
-                    cued("gain", steps, held),
-                    cued("lead", steps, held),
-                    Tactic("start", steps, held),
-                ]
-        return tactics
+        fitted = [tactic(cue, int(min(steps, length)), held and length > 1) for cue, steps, held in _PLANS]
+        return [Tactic("random", length), *dict.fromkeys(fitted)]

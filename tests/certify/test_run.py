@@ -4,8 +4,9 @@ import itertools
 import json
 import math
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from parl_apps.certify.job import Job, start_of
 from parl_apps.certify.plan import CURVE_SHARES, ProofPlan
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
+from parl_apps.certify.spending import Scout, Spender, Tactic
 from parl_apps.certify.wording import at_most
 from parl_apps.envs.contract import EnvSpec, network_input
 from parl_apps.envs.lookup import describe, make_env
@@ -27,7 +29,7 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies import smoothing
 from parl_apps.policies.smoothing import Bank, Smoothing
-from parl_apps.rollout.episodes import RandomPolicy
+from parl_apps.rollout.episodes import RandomPolicy, play_episodes
 from parl_apps.runs.certificate import read_certificate
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.backend import paddle, parl
@@ -104,14 +106,14 @@ def test_loact_never_exceeds_a_linear_networks_true_radius(pole, settings):
 
 
 def test_gre_stays_below_an_attack_that_bites(pole):
-    certificate = pole(method="gre", m=300, sigma=0.3, horizon=30, attack=True)
+    certificate = pole(method="gre", m=128, sigma=0.3, horizon=30, attack=True)
     (result,) = certificate.results
     assert certificate.score_range == (0, 30)
     assert list(result.curves) == ["cdf_mean", "expectation_mean", "percentile_median"]
     assert result.curve[20].epsilon == pytest.approx(0.3 / math.sqrt(30))
     assert 0.8 * result.unattacked < result.curve[0].value < result.unattacked
     assert all(result.certified_at(point.epsilon) < point.value for point in result.attack)
-    assert result.attack[-1].value < 0.8 * result.unattacked
+    assert result.attack[-1].value < 0.8 * result.attack[-1].random_value
 
 
 def test_the_confidence_is_split_over_all_that_is_claimed(linear_q):
@@ -262,6 +264,39 @@ def test_the_attack_spends_its_budget_and_no_more(task, env):
         )
     spent_E = np.linalg.norm(change.reshape(2, -1), axis=1) / epsilon_E
     assert np.all((spent_E > 0.5) & (spent_E < 1.0001))
+
+
+@dataclass
+class Witness:
+    """Notes what a policy is shown."""
+
+    policy: Any
+    seen: list = field(default_factory=list)
+
+    @property
+    def memory_size(self):
+        return self.policy.memory_size
+
+    def act(self, step, memory_ENM, rng):
+        self.seen.append(step.obs_ENO.copy())
+        return self.policy.act(step, memory_ENM, rng)
+
+
+@pytest.mark.parametrize(
+    ("task", "env"), [("qmix", "battle:3m"), ("ppo", "battle:3m"), ("ppo", "tennis"), ("ddpg", "tennis")]
+)
+def test_every_tactic_spends_an_episode_s_budget_and_no_more(task, env):
+    recipe, rng = untrained(task, env), np.random.default_rng(0)
+    policy = recipe.build()
+    scout = Scout(policy.behaviour, recipe.spec.discrete, 0.1)
+    tactics = [Tactic("random", 4), Tactic("gain", 3), Tactic("lead", 2, held=True)]
+    with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": 5}), 2)) as game:
+        for tactic, spent in [*((one, 0.3) for one in tactics), (Tactic("gain", 3, threshold=math.inf), 0)]:
+            shown = Witness(policy)
+            true = Witness(Spender(shown, scout, tactic, 0.3))
+            play_episodes(game, true, [1, 2], rng, n_envs=2)
+            change_TENO = np.array(shown.seen) - np.array(true.seen)
+            assert np.sqrt(np.square(change_TENO).sum(axis=(0, 2, 3))) == pytest.approx(spent, abs=1e-4)
 
 
 def test_gre_certifies_teams(tmp_path):

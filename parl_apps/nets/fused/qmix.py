@@ -17,6 +17,15 @@ MIRRORS = "6cc3eaad"
 
 
 def one_step(weights: Mapping[str, Floats]) -> Callable[[Floats, Floats], tuple[Floats, Floats]]:
+    def dense(name: str, x: Floats) -> Floats:
+        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    def without_memory(input_BI: Floats, _: Floats) -> tuple[Floats, Floats]:
+        hidden_BH = np.maximum(dense("rnn", np.maximum(dense("fc1", input_BI), 0)), 0)
+        return dense("fc2", hidden_BH), hidden_BH
+
+    if "rnn.weight" in weights:
+        return without_memory
     agent = FusedRecurrentAgent({f"agent.{name}": array for name, array in weights.items()}, None)
     return lambda input_BI, hidden_BH: agent.forward(input_BI, np.array([0, len(input_BI)]), hidden_BH)
 

@@ -19,7 +19,7 @@ from parl_apps.tasks.fusion import checked_on_first_use, obstacle
 from parl_apps.tasks.learner import ReplayLearner
 from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.qmix.algorithm import QMIX
-from parl_apps.tasks.qmix.model import RecurrentAgent, build_agent_network, build_model
+from parl_apps.tasks.qmix.model import RecurrentAgent, VariedAgent, build_agent_network, build_model
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings
 from parl_apps.tasks.recurrent import AgentCall
@@ -42,7 +42,8 @@ class QMIXBehaviour(Behaviour):
             model = build_agent_network(settings, spec, np.random.default_rng(settings.seed))
         self.model, self.memory_size, self._inputs = model, model.hidden_size + 1, settings.inputs(spec)
         self._call = AgentCall(f"model {settings.model}", model, spec.n_actions)
-        can_fuse = not obstacle(model, RecurrentAgent, fused.MIRRORS)
+        stock = RecurrentAgent if settings.use_rnn or settings.use_layer_norm else VariedAgent
+        can_fuse = not obstacle(model, stock, fused.MIRRORS)
         self._step = checked_on_first_use(
             self._forward, fused.one_step(parameter_views(model)) if can_fuse else None
         )

@@ -30,6 +30,7 @@ from parl_apps.runs.certificate import read_certificate
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.building import make_learner
 from parl_apps.tasks.lookup import find_task
+from parl_apps.training.train import train
 
 TASK = find_task("dqn")
 M, SIGMA, ALPHA = 10_000, 0.03, 0.05
@@ -37,33 +38,44 @@ CARTPOLE_AGENT = Path(__file__).resolve().parents[2] / "shared/checkpoints/sb3-C
 NATURE_SHAPES = {0: (32, 4, 8, 8), 2: (64, 32, 4, 4), 4: (64, 64, 3, 3), 7: (512, 3136), 9: (4, 512)}
 
 
-def radii(agent: Path) -> dict[str, float]:
-    """Every formula gets the same samples, at the first 100 states of each of 3 episodes."""
-    settings = CertifySettings(env="gym:CartPole-v1", m=M, sigma=(SIGMA,), max_frames_per_episode=100)
+def radii(agent: Path, sigma: float) -> dict[str, float]:
+    """Every formula gets the same samples, at the first 100 states of each of 3 episodes.
+
+    `ours` pays for one state's bounds, and `lore` for a whole curve's.
+    """
+    settings = CertifySettings(env="gym:CartPole-v1", m=M, sigma=(sigma,), max_frames_per_episode=100)
     plan = ProofPlan.make(settings, settings.open(agent))
     formulas: dict[str, tuple[float, Bound]] = {
         "crop": (ALPHA, "hoeffding"),
         "ours": (ALPHA / (2 * plan.spec.n_actions), "betting"),
+        "lore": (plan.delta, "betting"),
     }
     found: dict[str, list[float]] = {name: [] for name in formulas}
     with (
         open_pool(lambda: Sampler(plan.recipe, plan.game, 1), 0) as pool,
         closing(make_env(plan.game, 1)) as env,
     ):
-        prover = Job(plan, SIGMA, pool, None).prover
+        prover = Job(plan, sigma, pool, None).prover
         for seed in range(3):
             step = env.reset(np.ones(1, bool), start_of(seed))
             while not step.done_E[0]:
                 score_MA = prover.sample(step.obs_ENO[0, 0])[0]
                 action = int(score_MA.mean(axis=0).argmax())
                 for name, (delta, bound) in formulas.items():
-                    found[name].append(action_radius(*mean_bounds(score_MA, delta, bound), action, SIGMA))
+                    found[name].append(action_radius(*mean_bounds(score_MA, delta, bound), action, sigma))
                 step = env.step(np.array([[action]]))
     figures = {f"{name}_mean_radius": float(np.mean(values)) for name, values in found.items()}
     figures |= {
         f"{name}_certified_share": float(np.mean(np.array(values) > 0)) for name, values in found.items()
     }
-    return figures | {"ratio": figures["ours_mean_radius"] / figures["crop_mean_radius"], "target": 1.2}
+    crop = figures["crop_mean_radius"]
+    return figures | {f"{name}_ratio": figures[f"{name}_mean_radius"] / crop for name in ("ours", "lore")}
+
+
+def noise_trained_radii(sigma: float) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        train("dqn", env="gym:CartPole-v1", obs_noise=sigma, actors=0, output=folder)
+        return radii(Path(folder), sigma)
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
@@ -132,18 +144,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--agent", type=Path, default=CARTPOLE_AGENT, help="the CartPole agent's zip")
+    parser.add_argument("--only", default="", help="run the parts whose names hold this, such as radii")
     args = parser.parse_args()
     if not args.agent.exists():
         parser.error(f"{args.agent} is missing; give CartPole-v1.zip of DLR-RM/rl-trained-agents as --agent")
     lore_flags = f"--gym-id CartPole-v1 --m {M} --horizon 10 --sigma {SIGMA}"
-    results = {
+    parts: dict[str, Callable[[], dict[str, float]]] = {
         # The commands go first: a child's peak memory starts from its parent's.
-        "atari_memory": atari_memory(),
-        "cartpole_lore": command(args.agent, lore_flags) | {"target_seconds": 60},
-        "cartpole_radii": radii(args.agent),
-        "mlp_speed": speed((4,), (256, 256), M, 15),
-        "cnn_speed": speed((4, 84, 84), (512,), 500, 2.5),
+        "atari_memory": atari_memory,
+        "cartpole_lore": lambda: command(args.agent, lore_flags) | {"target_seconds": 60},
+        "cartpole_radii": lambda: radii(args.agent, SIGMA),
+        "cartpole_radii_sigma_0.2": lambda: radii(args.agent, 0.2),
+        "noise_trained_radii_sigma_0.2": lambda: noise_trained_radii(0.2),
+        "mlp_speed": lambda: speed((4,), (256, 256), M, 15),
+        "cnn_speed": lambda: speed((4, 84, 84), (512,), 500, 2.5),
     }
+    results = {name: measure() for name, measure in parts.items() if args.only in name}
     if args.json:
         print(json.dumps(results))
         return

@@ -16,6 +16,7 @@ from parl_apps.certify.settings import CertifySettings
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import keep_policy
 from parl_apps.policies.evaluate import Progress
+from parl_apps.policies.own import PolicySource
 from parl_apps.rollout.episodes import slots_for
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.certificate import Assumptions, Certificate, GameRecord, Result
@@ -29,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 def prove(
-    policy: str | Path | None, settings: CertifySettings, output: Path | None, progress: Progress | None
+    policy: PolicySource | None, settings: CertifySettings, output: Path | None, progress: Progress | None
 ) -> Certificate:
     """Stores the certificate in `output`, or else in the policy's run or under `logs/`."""
     check_output_is_free(output)

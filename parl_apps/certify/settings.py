@@ -76,8 +76,6 @@ class CertifySettings(PlaySettings):
     """HOST:PORT of a running cluster to take the actors from."""
     key_file: str | None = None
     """That cluster's key."""
-    device: Literal["auto", "cpu", "gpu"] = "auto"
-    """Where this process computes; actors use their CPU."""
 
     def open(self, policy: PolicySource) -> PolicyRecipe:
         """Of a certificate, the plain policy: these settings say how to smooth it."""

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.fit_rules import best_step
+from benchmarks.left_out import WATCHED, left_out
 from benchmarks.recorded_battles import Recording, one_step_errors
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.units import BATTLE, UNIT
@@ -72,7 +74,7 @@ def test_allies_start_where_they_were_recorded(shared, name):
     ("file", "low", "high"),
     [
         ("2s3z__qmix__miruyoun_1", 0.8, 1),
-        ("MMM__qmix__zzq-bot_1", 0.75, 1),
+        ("2s_vs_1sc__sac_qmix__flickerniko_1", 0.85, 1),
         ("corridor__qmix__miruyoun_1", 0, 0.1),
     ],
 )
@@ -81,3 +83,14 @@ def test_real_networks_fare_as_they_did(shared, file, low, high):
         shared / f"real-sc2/policies/{file}.npz", env=f"battle:{file.split('__')[0]}", episodes=32
     )
     assert low <= score["win_rate"] <= high
+
+
+def test_a_third_of_the_networks_is_left_out_of_the_fit(shared):
+    unseen = left_out(file.stem for file in (shared / "real-sc2/policies").iterdir())
+    assert len(unseen) == 10 and unseen.isdisjoint(WATCHED)
+
+
+def test_the_fit_steps_to_where_linear_misses_vanish():
+    change_TC = np.random.default_rng(0).standard_normal((20, 2))
+    miss_TM = (change_TC - (1, -2)) @ [[3, 0, 1], [0, 2, 1]]
+    np.testing.assert_allclose(best_step(change_TC, miss_TM, caution=0), (1, -2))

@@ -1,4 +1,4 @@
-"""An agent network of your own. In this folder: parl-apps qmix --model own_network:DeeperAgent"""
+"""An agent network for qmix or ppo. In this folder: parl-apps qmix --model own_network:DeeperAgent"""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ class DeeperAgent(parl.Model):
 
     def __init__(self, spec: api.EnvSpec) -> None:
         super().__init__()
-        self.encode = nets.MLP([spec.obs_shape[0] + spec.n_actions + spec.n_agents, 64, 64], relu=True)
+        self.encode = nets.MLP([spec.input_size, 64, 64], relu=True)
         self.gru = nets.GRU(64, self.hidden_size)
         self.values = nets.Linear(self.hidden_size, spec.n_actions)
 

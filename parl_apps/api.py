@@ -27,6 +27,7 @@ from parl_apps.training.launch import Callback, Launch
 _LAZY = {
     "parl": "runtime.backend",
     "paddle": "runtime.backend",
+    "Algorithm": "tasks.algorithm",
     "QMIX": "tasks.qmix.algorithm",
     "PPO": "tasks.ppo.algorithm",
     "DQN": "tasks.dqn.algorithm",

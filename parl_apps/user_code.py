@@ -20,6 +20,8 @@ Parcel = tuple[bytes, bytes | None]
 """A class pickled as usual, and with its module's own code, for a machine that lacks that module."""
 _handed_over: dict[str, Code] = {}
 _received: dict[str, Parcel] = {}
+_looked_up: set[str] = set()
+"""Found by name, and so found afresh each time: a notebook may have reloaded the module."""
 
 
 class NotFound(UserError):
@@ -35,6 +37,7 @@ def name_for(code: Code) -> str:
         known = (known_name for known_name, known_code in _handed_over.items() if known_code is code)
         name = next(known, f"{name}#{secrets.token_hex(4)}")
     _handed_over[name] = code
+    _looked_up.discard(name)
     return name
 
 
@@ -79,11 +82,12 @@ def find(name: str, *kinds: type) -> Code:
     if name not in _handed_over and name in _received:
         # Not before now: it may refer to PARL, which only its user knows to load first.
         _handed_over[name] = _unpacked(_received[name])
-    if name not in _handed_over:
+    if name not in _handed_over or name in _looked_up:
         code = _imported(name)
         if not (isinstance(code, type) and issubclass(code, kinds)):
             raise UserError(f"{name} must be a subclass of {' or '.join(map(_public_name, kinds))}")
         _handed_over[name] = code
+        _looked_up.add(name)
     return _handed_over[name]
 
 

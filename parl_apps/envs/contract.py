@@ -78,6 +78,8 @@ class EnvSpec:
     kind_N: tuple[int, ...] = ()
     """Agents with the same spaces have the same number; empty where all do."""
     entities: Entities | None = None
+    input_size: int = 0
+    """In the spec that an agent's network is built from: its observation, last action and id together."""
 
     @property
     def groups(self) -> tuple[tuple[int, ...], ...]:

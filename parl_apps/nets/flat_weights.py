@@ -2,16 +2,23 @@
 
 from itertools import accumulate, pairwise
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Array, Floats
+from parl_apps.errors import UserError
 from parl_apps.nets import tensors
 from parl_apps.runtime.backend import paddle
 
 Flat = Any
 """A NumPy array on the CPU; a Paddle tensor on a GPU."""
+_owners: WeakValueDictionary[int, "FlatWeights"] = WeakValueDictionary()
+
+
+def is_flattened(parameter: paddle.Tensor) -> bool:
+    return id(parameter) in _owners
 
 
 @njit(cache=True, nogil=True)
@@ -24,11 +31,17 @@ class FlatWeights:
     """On the CPU the layer's parameters share this array's memory, so NumPy and Paddle see the same numbers.
 
     On a GPU `values` is a tensor there, which `pull` and `publish` keep in step with the parameters.
-    Make one per layer, after any `deepcopy` of it: a second would take the parameters from the first.
+    Make it after any `deepcopy` of the layer.
     """
 
     def __init__(self, layer: paddle.nn.Layer) -> None:
         self.parameters: dict[str, paddle.Tensor] = dict(layer.named_parameters())
+        if shared := [name for name, parameter in self.parameters.items() if is_flattened(parameter)]:
+            raise UserError(
+                f"{shared[0]} of {type(layer).__name__} is already trained as part of another network; "
+                "layers that are shared need one nets.Trainable over them all, and the sum of their losses"
+            )
+        _owners.update({id(parameter): self for parameter in self.parameters.values()})
         ends = accumulate((int(np.prod(p.shape)) for p in self.parameters.values()), initial=0)
         self.spans = {name: slice(*span) for name, span in zip(self.parameters, pairwise(ends), strict=True)}
         self.on_host = all(tensors.on_host(parameter) for parameter in self.parameters.values())

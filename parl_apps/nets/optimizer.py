@@ -54,7 +54,7 @@ class Optimizer:
     def clear(self) -> None:
         """Call before a backward pass: another loss may have flowed through these parameters."""
         for parameter in self.weights.parameters.values():
-            parameter.clear_gradient()
+            parameter.clear_gradient(False)  # dropped, not zeroed
 
     def collect(self) -> None:
         """Take the gradient that Paddle's backward pass has left on the parameters."""

@@ -23,26 +23,13 @@ class Algorithm(Stateful, parl.Algorithm):
         model.eval()
         self.model, self.settings, self.spec = model, settings, spec
         self.fusion = Fusion(None)
-        self._added: dict[str, Trainable] = {}
+        self._added: list[Trainable] = []
 
     def also_train(self, layer: paddle.nn.Layer) -> paddle.nn.Layer:
-        """Call in `__init__` on a network that your `loss` uses besides the model. Returns it."""
-        name = f"added_{len(self._added)}"
-        self._added[name] = Trainable(layer, self.settings)
-        setattr(self, name, self._added[name])  # where a snapshot looks
+        """Call in `__init__` on a network that your losses use besides the model. Returns it."""
+        layer.eval()
+        self._added.append(Trainable(layer, self.settings))
         return layer
-
-    def snapshot(self) -> dict[str, Any]:
-        """With the model's buffers, which may lie outside every network that is trained."""
-        return super().snapshot() | {
-            "buffers": {n: buffer.numpy() for n, buffer in self.model.named_buffers()}
-        }
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        super().restore(snapshot)
-        buffers = dict(self.model.named_buffers())
-        for name, array in snapshot.get("buffers", {}).items():
-            buffers[name].set_value(array)
 
     def _owner(self, field: str) -> str:
         return f"{field} {getattr(self.settings, field, None) or '(stock)'}"
@@ -51,8 +38,7 @@ class Algorithm(Stateful, parl.Algorithm):
         return None if type(self) is stock else "the algorithm is your own"
 
     def _backward(self, result: Loss, network: Trainable, method: str = "loss") -> Metrics:
-        """Leaves the gradient with the optimisers, and returns the loss and all that was reported
-        beside it."""
+        """Leaves the gradient with `network`, and returns the loss and all that was reported beside it."""
         loss, reported = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
         owner = self._owner("algorithm")
         if not isinstance(reported, Mapping):
@@ -66,15 +52,12 @@ class Algorithm(Stateful, parl.Algorithm):
                 f"{owner}: {method} has no gradient; compute it from the model's outputs, by Paddle's "
                 f"operations"
             )
-        backward(loss, network, *(self._added.values() if method == "loss" else ()))
+        backward(loss, network, *self._added)
+        for added in self._added:
+            if any(parameter.grad is not None for parameter in added.online.parameters.values()):
+                added.step()
         metrics = {**reported, method: loss}
         for layer in self.model.sublayers(include_self=True):
             if isinstance(own := vars(layer).get("metrics"), dict):
                 metrics = own | metrics
         return as_metrics(metrics, " or ".join(self.settings.own_code.values()))
-
-    def _step(self, network: Trainable) -> float:
-        """Returns the gradient's norm before clipping."""
-        for added in self._added.values():
-            added.step()
-        return network.step()

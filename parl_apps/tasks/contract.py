@@ -55,6 +55,10 @@ class Behaviour:
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
         """The layer that `export` writes, and the name and shape of each input, less its batch axis."""
+        if self.memory_size:
+            raise UserError(
+                f"{type(self).__qualname__} has a memory, so `export` needs its own `for_inference`"
+            )
         return self.model, {"obs": spec.obs_shape}
 
 

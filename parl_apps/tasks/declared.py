@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import combinations
 from typing import Any, ClassVar
 
 from pydantic import create_model
@@ -85,6 +86,10 @@ class Extensible(Settings):
             for name in declared.model_fields if declared else ():
                 if name in (*base.model_fields, *base.aliases, *base.shorthands) or hasattr(base, name):
                     raise UserError(f"{owner} declares the setting {name!r}, which the task has; rename it")
+        for (one, ours), (other, theirs) in combinations(declarations.items(), 2):
+            for name in ours.model_fields.keys() & theirs.model_fields.keys() if ours and theirs else ():
+                if ours.model_fields[name].default != theirs.model_fields[name].default:  # type: ignore[union-attr]
+                    raise UserError(f"{one} and {other} give the setting {name!r} two defaults; rename one")
         kinds = [declared for declared in declarations.values() if declared]
         if not kinds:
             return cls if cls.model_fields.keys() == base.model_fields.keys() else joined(task, base)

@@ -26,9 +26,8 @@ class Inputs:
         return self.n_obs + self.n_last + self.spec.n_agents * self.agent_id
 
     @property
-    def as_observed(self) -> EnvSpec:
-        """The game as it looks to a network that takes the whole input for its observation."""
-        return replace(self.spec, obs_shape=(self.size,))
+    def for_network(self) -> EnvSpec:
+        return replace(self.spec, input_size=self.size)
 
     def rows(self, obs_RNO: Floats, last_action_RN: Array | None = None, out: Floats | None = None) -> Floats:
         """`[R * N, size]`. Ids and choices are one-hot, and a last choice of -1 is none."""

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step
+from parl_apps.errors import UserError
 from parl_apps.nets.trainable import Trainable
 from parl_apps.nets.weights import weights_of
 from parl_apps.replay.contract import Replay
 from parl_apps.replay.trajectory import Trajectory
+from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.algorithm import Algorithm
 from parl_apps.tasks.buffers import transition_replay
@@ -32,6 +34,8 @@ class Learner(Stateful, parl.Agent):
 
         With no `algorithm`, they are the whole model.
         """
+        if not isinstance(algorithm, Algorithm | None):
+            raise UserError(f"{type(self).__qualname__}: its algorithm must be an api.Algorithm")
         super().__init__(algorithm or Algorithm(behaviour.model, settings, spec))
         self.behaviour, self.settings, self.spec = behaviour, settings, spec
 
@@ -129,6 +133,8 @@ class ReplayLearner(Learner):
 
     def _learn_from_replay(self, rng: np.random.Generator) -> Metrics:
         batch = self.replay.sample(self.settings.batch_size, rng)
+        if isinstance(batch, TransitionBatch):
+            batch = batch.as_network_input(self.settings.obs_noise, rng)
         metrics = self.learn(batch, rng)
         self.updates += 1
         self.replayed_transitions += int(batch.n_transitions)

@@ -42,6 +42,9 @@ def carry_out(
     """`damaged` are the checkpoints that were passed over."""
     spec, interrupts = plan.spec, Interrupts()
     _log.info("Game:     %s%s", spec.title, f"\n          {spec.hint}" if spec.hint else "")
+    if sides := plan.settings.sides:
+        together = " against ".join(dict.fromkeys(sides)) if spec.side_N else "all agents play together"
+        _log.info("Sides:    %s (--sides sets them)", together)
     _log.info("Folder:   %s", run.path)
     _log.info("Memory:   about 0.5 GB a process, and up to %s more", describe_bytes(plan.memory_bytes))
     with _saying_what_is_left(run, plan, launch), ExitStack() as board:

@@ -230,8 +230,7 @@ class Loop:
     def _count_update(self, metrics: Metrics) -> None:
         state = self.state
         if not math.isfinite(sum(metrics.values())):
-            name = next((name for name, value in metrics.items() if not math.isfinite(value)), "train_loss")
-            raise self._diverged(name if math.isfinite(metrics.get("train_loss", 0)) else "the loss")
+            metrics = self._finite(metrics)
         if state.updates == 0:
             self.read_clock()
             state.first_update_seconds = round(state.wall_seconds, 3)
@@ -241,6 +240,13 @@ class Loop:
         state.updates += 1
         state.replayed_transitions = self._learner.replayed_transitions
         self._scoreboard.add_update(metrics)
+
+    def _finite(self, metrics: Metrics) -> Metrics:
+        """A loss that is no number ends the run. Any other metric, such as a mean of nothing, is left out."""
+        unsound = [name for name, value in metrics.items() if not math.isfinite(value)]
+        if losses := [name for name in unsound if name.endswith(("loss", "grad_norm"))]:
+            raise self._diverged("the loss" if "train_loss" in losses else losses[0])
+        return {name: value for name, value in metrics.items() if name not in unsound}
 
     def _take_in(self, played: _Round) -> None:
         state, results = self.state, played.results

@@ -21,7 +21,7 @@ from parl_apps.tasks.contract import Task
 from parl_apps.tasks.declared import declared_by
 from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
 from parl_apps.tasks.presets import chosen_values, resolve
-from parl_apps.tasks.settings import TrainSettings
+from parl_apps.tasks.settings import ReplaySettings, TrainSettings
 from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
 
@@ -55,7 +55,9 @@ def starting_policy(task: Task, settings: TrainSettings) -> PolicyRecipe | None:
     if settings.init_from is None:
         return None
     told = FileSettings(**settings.model_dump(include={"obs_last_action"}, exclude_unset=True))
-    start = open_policy(settings.init_from, settings.model_dump(include=set(GameSettings.model_fields)), told)
+    # Weights keep the input layout that they were trained with.
+    game = set(GameSettings.model_fields) - ({"input_layout"} - settings.model_fields_set)
+    start = open_policy(settings.init_from, settings.model_dump(include=game), told)
     if start.has_network and start.task is None:
         raise UserError(f"--init-from {settings.init_from} can be played, but no stock network has its form")
     if start.task != task.name:
@@ -63,10 +65,11 @@ def starting_policy(task: Task, settings: TrainSettings) -> PolicyRecipe | None:
     return start
 
 
-def _architecture(trained: TrainSettings, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that give a policy's weights their meaning, those that its own networks declare
-    included."""
+def _architecture(task: Task, trained: TrainSettings, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that give a policy's weights their meaning, and all that its own classes declare."""
     names = list(trained.architecture)
+    if task.name not in TASK_NAMES:
+        names += task.Settings.model_fields.keys() - ReplaySettings.model_fields.keys()
     for field, code in trained.own_code.items():
         if (
             field in trained.architecture
@@ -92,7 +95,7 @@ class Plan:
         chosen = chosen_values(task, config, flags)
         settings = resolve(task, chosen)
         if start := starting_policy(task, settings):
-            shape = _architecture(start.settings, chosen)
+            shape = _architecture(task, start.settings, chosen) | {"input_layout": start.game.input_layout}
             source = str(Path(start.source).expanduser().absolute())
             settings = resolve(task, {**shape, **chosen, "init_from": source})
         return cls.checked(task, settings, start)

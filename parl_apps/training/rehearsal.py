@@ -21,7 +21,7 @@ from parl_apps.tasks.building import (
     shaped,
 )
 from parl_apps.tasks.contract import Behaviour, Extras, Task, opening_step
-from parl_apps.tasks.learner import Learner
+from parl_apps.tasks.learner import Learner, OnPolicyLearner, ReplayLearner
 from parl_apps.tasks.metrics import as_metrics
 from parl_apps.tasks.state import parts_of
 
@@ -94,6 +94,9 @@ def _check_acting(task: Task, behaviour: Behaviour, learner: Learner) -> None:
         raise UserError(
             f"{owner}: the acting network is not where the task says in the Learner's model; {mend}"
         )
+    if isinstance(learner, OnPolicyLearner | ReplayLearner):
+        what = "batch" if isinstance(learner, ReplayLearner) else "trajectory"
+        check_signature(owner, "learn", learner.learn, what, "rng")
     if differences := shape_differences(behaviour.model, learner.acting_weights()):
         raise UserError(f"{owner}: the Learner's acting weights do not fit its Behaviour: {differences[0]}")
 
@@ -144,7 +147,7 @@ def rehearse(task: Task, settings: Any, spec: EnvSpec) -> None:
     _check_nothing_is_left_out(owner, learner)
     resumed = make_learner(task, settings, spec)
     resumed.restore(learner.copied_snapshot())
-    if update(resumed, 1) != update(learner, 1):
+    if [update(resumed, n) for n in (1, 2)] != [update(learner, n) for n in (1, 2)]:
         _log.warning(
             "a resumed run will differ from an unbroken one: %s keeps state that a checkpoint does not "
             "hold, or "

@@ -1,5 +1,8 @@
 """Users' classes, sound and mistaken."""
 
+from collections import defaultdict
+from copy import deepcopy
+
 import numpy as np
 
 from parl_apps import api
@@ -159,3 +162,32 @@ class Unseeded(api.QMIX):
 class Raises(parl.Model):
     def forward(self, q_RN, state_RS):
         raise FileNotFoundError("my own table")
+
+
+class Tally:
+    def __init__(self):
+        self.counts, self.rng = defaultdict(int), np.random.default_rng(0)
+
+
+class Remembering(api.PPO):
+    """Keeps state of many kinds, and trains a head in the critic's loss alone."""
+
+    def __init__(self, model, settings, spec):
+        super().__init__(model, settings, spec)
+        self.head = self.also_train(nets.Linear(1, 1))
+        self.slow, self.tally = deepcopy(self.head), Tally()
+
+    def critic_loss(self, batch):
+        self.tally.counts["calls"] += 1
+        if self.tally.counts["calls"] % 7 == 0:
+            self.slow.set_state_dict(self.head.state_dict())
+        one = paddle.ones([1, 1])
+        gap = (self.head(one) - self.slow(one).detach() - self.tally.rng.random()).square().sum()
+        drift = self.slow(one).sum() - self.head(one).sum()
+        return super().critic_loss(batch) + gap, {"drift": drift, "mean_of_nothing": float("nan")}
+
+
+class TrainsTwice(api.QMIX):
+    def __init__(self, model, settings, spec):
+        super().__init__(model, settings, spec)
+        self.also_train(model.agent.fc1)

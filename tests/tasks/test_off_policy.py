@@ -25,7 +25,10 @@ every_kind = pytest.mark.parametrize(
 
 def learn(agent, spec, seed):
     rng = np.random.default_rng(seed)
-    return [agent.learn(random_batch(spec, rng, 8), rng) for _ in range(3)]
+    return [
+        agent.learn(random_batch(spec, rng, 8).as_network_input(agent.settings.obs_noise, rng), rng)
+        for _ in range(3)
+    ]
 
 
 def assert_targets_equal_the_model(agent):
@@ -63,11 +66,21 @@ def test_loaded_weights_are_learned_on_from(task, spec, values):
 
 
 @every_kind
-@pytest.mark.parametrize("change", [{"obs_noise": 0.5}, {"grad_clip": 1e-3}, {"lr": 0.01}], ids=str)
+@pytest.mark.parametrize("change", [{"grad_clip": 1e-3}, {"lr": 0.01}], ids=str)
 def test_settings_change_what_is_learned(task, spec, values, change):
     assert learn(build(task, spec, **values, **change), spec, 0) != learn(
         build(task, spec, **values), spec, 0
     )
+
+
+def test_a_replay_learner_is_given_its_batches_under_the_noise():
+    env, rng, seen = Clock(last_step_pays), np.random.default_rng(0), []
+    agent = build(DQN, env.spec, obs_noise=50, envs_per_actor=env.n_slots)
+    agent.learn = lambda batch, rng: seen.extend([batch.obs_BO.std(), batch.next_obs_BO.std()])
+    agent.rehearse(
+        Collector(env, env.n_slots, 0).collect(lambda *s: agent.behaviour.act(*s, rng, 1), 8, rng)[0], rng
+    )
+    assert seen == pytest.approx([50, 50], rel=0.15)
 
 
 def test_the_buffer_can_always_hold_the_warm_up():

@@ -1,5 +1,6 @@
 """A user's mixer, model, loss or whole task gets all that a stock run has."""
 
+import importlib
 import json
 import pickle
 import subprocess
@@ -24,7 +25,7 @@ from tests.tasks.qmix.test_learning import two_step_game
 
 OWN = "tests.tasks.own_methods"
 MIXER, LOSS = "examples.own_mixer:AttentionMixer", "examples.own_loss:OptimisticQMIX"
-REINFORCE = "examples.own_task:Reinforce"
+REINFORCE, NETWORK = "examples.own_task:Reinforce", "examples.own_network:DeeperAgent"
 BRIEF = {"steps": 400, "env_steps_per_update": 50, "max_episode_steps": 20}
 ON_POLICY = {"actors": 0, "round_steps": 25, "steps": 400, "test_episodes": 2, "final_episodes": 2}
 
@@ -58,11 +59,14 @@ def test_a_mixer_and_a_loss_from_the_command_line(tmp_path, capsys):
         ("qmix", {"model": f"{OWN}:Stepped", "mixer": f"{OWN}:AsksForAll"}, "loss"),
         ("dqn", {"algorithm": f"{OWN}:Conservative"}, "gap"),
         ("ddpg", {"algorithm": f"{OWN}:Cloning"}, "distance"),
+        ("ppo", {"algorithm": f"{OWN}:Remembering", "model": NETWORK, "lr_anneal_steps": 900}, "drift"),
         (REINFORCE, {"obs_noise": 0.1}, "loss"),
     ],
 )
 def test_a_resume_is_bit_for_bit(task, settings, metric, tmp_path, caplog):
-    settings = (SHORT[task] | BRIEF if task in SHORT else ON_POLICY) | settings | {"test_steps": 10_000}
+    settings = (
+        (ON_POLICY if task in ("ppo", REINFORCE) else SHORT[task] | BRIEF) | settings | {"test_steps": 10_000}
+    )
     train(task, output=tmp_path / "whole", **settings | {"steps": 800})
     train(task, output=tmp_path / "halves", **settings)
     resume(tmp_path / "halves", steps=800)
@@ -163,6 +167,21 @@ def test_a_mistake_is_named_before_anything_starts(task, flag, name, message, tm
     assert main([*flags(task, actors=1), f"--{flag}={OWN}:{name}", "--output", str(tmp_path / "run")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert name in line and message in line and not any(tmp_path.iterdir())
+
+
+def test_a_weight_cannot_have_two_optimisers():
+    with pytest.raises(api.UserError, match="already trained"):
+        train("qmix", algorithm=f"{OWN}:TrainsTwice")
+
+
+def test_a_reloaded_module_is_what_runs(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    source = "from parl_apps import api\nclass A(api.QMIX):\n    version = {}\n"
+    (tmp_path / "edited.py").write_text(source.format(1))
+    assert user_code.find("edited:A", api.QMIX).version == 1
+    (tmp_path / "edited.py").write_text(source.format(22))
+    importlib.reload(sys.modules["edited"])
+    assert user_code.find("edited:A", api.QMIX).version == 22
 
 
 def test_unseeded_chance_is_warned_of(tmp_path, caplog):

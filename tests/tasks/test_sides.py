@@ -6,6 +6,7 @@ from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
 from parl_apps import api
+from parl_apps.envs.adapters.sides import sides_by_rewards
 from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
 from parl_apps.nets.tensors import Tensors
@@ -71,6 +72,22 @@ def test_rivals_are_found_by_their_rewards(arguments, sides):
     assert (spec.side_N, spec.groups) == (sides, ((0, 1), (2,)) if sides else ((0, 1, 2),))
 
 
+@pytest.mark.parametrize(
+    ("payments", "names", "sides"),
+    [
+        (4 * np.eye(4) - 1, "p0 p1 p2 p3", "p0 p1 p2 p3"),
+        (np.eye(3), "a b c", "a b c"),
+        ([[1, 0], [1, 0], [0, 1], [0, 1], [0, 0]], "white black", "white black"),
+        ([[1, 1, -1], [-1, -1, 1]], "ann bob cat", "ann ann cat"),
+        ([[1, 0], [0, 1], [0, 0], [1, 1]], "a b", "team"),
+    ],
+    ids=["four players", "one winner", "draws", "allies", "independent"],
+)
+def test_sides_from_the_outcomes_of_one_step_games(payments, names, sides):
+    reward = np.random.default_rng(0).choice(np.array(payments, float), 400)
+    assert sides_by_rewards(reward, reward, names.split()) == tuple(sides.split())
+
+
 def test_the_user_has_the_last_word_on_sides():
     game = {"env": Table, "env_args": {"pays": "zero sum"}}
     assert describe(GameSettings.parse({**game, "sides": "all"})).side_N == ()
@@ -110,7 +127,7 @@ def test_each_side_pulls_its_own_way_and_has_its_own_score(task, values, tmp_pat
     assert (actions > 0.9).all()
     if values is not DDPG:
         exported = api.paddle.jit.load(str(api.export(tmp_path) / "policy"))
-        inputs = api.paddle.to_tensor(np.float32([[1, 1, 0], [1, 0, 1]]))
+        inputs = api.paddle.to_tensor(np.float32([[1, 1, 0], [1, 0, 1]] if task == "ppo" else [[1], [1]]))
         np.testing.assert_allclose(exported(inputs).numpy(), actions, atol=1e-5)
 
 
@@ -121,7 +138,8 @@ def test_ddpg_tells_like_agents_apart_unless_the_run_is_of_the_first_layout(tmp_
         > -0.5
     )
     train("ddpg", output=tmp_path / "old", **values | {"steps": 100, "input_layout": 1})
-    assert np.ptp(api.load_policy(tmp_path / "old").act(np.ones((3, 1)))) == 0
+    train("ddpg", output=tmp_path / "warm", **values | {"steps": 100, "init_from": tmp_path / "old"})
+    assert np.ptp(api.load_policy(tmp_path / "warm").act(np.ones((3, 1)))) == 0
 
 
 def test_a_central_critic_sees_every_observation_and_the_others_actions():

@@ -14,7 +14,7 @@ from parl_apps.envs.faults import GameError
 from parl_apps.errors import UserError
 
 ONE_TEAM = ("team",)
-_MAX_STEPS, _MAX_SECONDS = 3000, 5.0
+_MAX_STEPS, _MAX_SECONDS = 2000, 30.0
 _ENOUGH_SHARED = 30
 """Steps that pay all agents the same, with none that does not, show a team."""
 
@@ -58,25 +58,32 @@ def _label(agent: Any) -> str:
     return re.sub(r"\W", "_", str(agent), flags=re.ASCII)[:32]
 
 
-def guess_sides(env: BatchEnv, agents: Sequence[Any]) -> tuple[str, ...]:
-    """Agents whose names differ only in a number stay together, unless they are rivals themselves."""
-    reward_TN, return_KN = _random_play(env)
-    kind_N = [re.sub(r"_?\d+$", "", _label(agent)) or "side" for agent in agents]
-    pairs = [[i, j] for i, j in combinations(range(len(agents)), 2)]
-    rivals = {
-        (i, j) for i, j in pairs if len(reward_TN) and _opposed(reward_TN[:, [i, j]], return_KN[:, [i, j]])
-    }
-    if not rivals:
+def _cancel(payment_XN: Array, least: int) -> bool:
+    """The total varies far less than it would if the agents were paid independently."""
+    return len(payment_XN) >= least and payment_XN.sum(axis=1).var() < 0.45 * payment_XN.var(axis=0).sum()
+
+
+def sides_by_rewards(reward_TN: Array, return_KN: Array, agents: Sequence[Any]) -> tuple[str, ...]:
+    """Agents that are paid alike stay together, as do those whose names differ only in a number, unless they
+    are rivals themselves."""
+    n_agents, names = len(agents), [_label(agent) for agent in agents]
+    pairs = [[i, j] for i, j in combinations(range(n_agents), 2)]
+    rivals = [pair for pair in pairs if len(reward_TN) and _opposed(reward_TN[:, pair], return_KN[:, pair])]
+    if not (rivals or _cancel(reward_TN, least=100) or _cancel(return_KN, least=30)):
         return ONE_TEAM
-    if all(kind_N[i] != kind_N[j] for i, j in rivals):
-        return tuple(kind_N)
     leader_N = [
         next(i for i in range(j + 1) if np.array_equal(reward_TN[:, i], reward_TN[:, j]))
-        for j in range(len(agents))
+        for j in range(n_agents)
     ]
-    names = [_label(agent) for agent in agents]
-    usable = len(set(names)) == len(names) and not any(name[:1].isdigit() for name in names)
+    kind_N = [re.sub(r"_?\d+$", "", names[i]) or "side" for i in leader_N]
+    if rivals and all(kind_N[i] != kind_N[j] for i, j in rivals):
+        return tuple(kind_N)
+    usable = len(set(names)) == n_agents and not any(name[:1].isdigit() for name in names)
     return tuple(names[i] if usable else f"side_{i}" for i in leader_N)
+
+
+def guess_sides(env: BatchEnv, agents: Sequence[Any]) -> tuple[str, ...]:
+    return sides_by_rewards(*_random_play(env), agents)
 
 
 def side_of_each(name: str, sides: Sequence[str], agents: Sequence[Any]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from parl_apps.nets.fused.mlp import FusedMLP
 from parl_apps.nets.trainable import Trainable
 from parl_apps.replay.transitions import TransitionBatch
 
-MIRRORS = "56f721ce"
+MIRRORS = "f2a4d6c7"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 

@@ -12,7 +12,7 @@ from parl_apps.nets.returns import best_actions, lambda_returns
 from parl_apps.nets.trainable import Trainable
 from parl_apps.replay.episodes import EpisodeBatch
 
-MIRRORS = "6cc3eaad"
+MIRRORS = "4051532f"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 

@@ -21,6 +21,22 @@ from parl_apps.tasks.learner import ReplayLearner
 from parl_apps.tasks.metrics import Metrics
 
 
+class _Numbered(paddle.nn.Layer):
+    """An actor for rows that hold each game's agents in order, and no ids."""
+
+    def __init__(self, actor: paddle.nn.Layer, spec: EnvSpec) -> None:
+        super().__init__()
+        self.actor, self._shape = actor, [spec.n_agents, spec.obs_shape[0]]
+
+    def forward(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
+        return self.actor(_with_ids(obs_BO.reshape([-1, *self._shape])))
+
+
+def _with_ids(obs_ENO: paddle.Tensor) -> paddle.Tensor:
+    id_ENN = paddle.ones_like(obs_ENO[:, :, :1]) * paddle.eye(obs_ENO.shape[1])
+    return paddle.concat([obs_ENO, id_ENN], axis=2).flatten(0, 1)
+
+
 class DDPGBehaviour(Behaviour):
     """Each agent's memory is its own noise, less the mean."""
 
@@ -45,9 +61,7 @@ class DDPGBehaviour(Behaviour):
             return self._call(paddle.to_tensor(obs_BO)).numpy()
 
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
-        input_BI = obs_ENO.flatten(0, 1)
-        if self.inputs.agent_id:
-            input_BI = paddle.concat([input_BI, paddle.eye(obs_ENO.shape[1]).tile([len(obs_ENO), 1])], axis=1)
+        input_BI = _with_ids(obs_ENO) if self.inputs.agent_id else obs_ENO.flatten(0, 1)
         return self._call(input_BI).reshape([*obs_ENO.shape[:2], -1])
 
     def act(
@@ -62,6 +76,8 @@ class DDPGBehaviour(Behaviour):
         return self.bounds.from_unit(unit_ENA), memory_ENM, {}
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
+        if self.inputs.agent_id and not spec.kind_N:
+            return Bounded(_Numbered(self.model, spec), self.bounds), {"obs": spec.obs_shape}
         return Bounded(self.model, self.bounds), {"obs": (self.inputs.size,)}
 
 
@@ -76,7 +92,6 @@ class DDPGAgent(ReplayLearner):
 
     def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> Metrics:
         batch = replace(batch, action_B=self.behaviour.bounds.to_unit(batch.action_B))
-        batch = batch.as_network_input(self.settings.obs_noise, rng)
         if self.behaviour.inputs.agent_id:
             id_BN = np.eye(self.spec.n_agents, dtype=np.float32)[batch.agent_B]
             obs_BO, next_obs_BO = (np.hstack([obs, id_BN]) for obs in (batch.obs_BO, batch.next_obs_BO))

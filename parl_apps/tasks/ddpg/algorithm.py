@@ -111,7 +111,7 @@ class DDPG(Algorithm):
             self, lambda scale: [replace(batch, reward_B=batch.reward_B * scale), noise_BA]
         )
         metrics = form.gradient(batch, noise_BA)
-        metrics["train_grad_norm"] = self._step(self.critic)
+        metrics["train_grad_norm"] = self.critic.step()
         if self.critic.optimizer.steps % (settings.policy_delay if settings.td3 else 1) == 0:
             metrics |= form.actor_gradient(batch, noise_BA)
             self.actor.step()

@@ -1,6 +1,7 @@
 """The actor and its critics. Actions run from -1 to 1 here; the agent maps them to the game's bounds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -94,9 +95,8 @@ class ActorCritic(parl.Model):
 
 def build_model(settings: DDPGSettings, spec: EnvSpec, *, with_critic: bool = True) -> parl.Model:
     inputs = settings.inputs(spec)
-    own = own_layer(
-        "model", settings, inputs.as_observed, needs=("actor_model", "critic_model", "policy", "value")
-    )
+    seen = replace(inputs.for_network, obs_shape=(inputs.size,))
+    own = own_layer("model", settings, seen, needs=("actor_model", "critic_model", "policy", "value"))
     if own is not None:
         return own
     rng, n_critics = np.random.default_rng(settings.seed), settings.n_critics * with_critic

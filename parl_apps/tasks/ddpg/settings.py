@@ -99,6 +99,8 @@ class DDPGSettings(OwnParts, TransitionSettings):
     def fitted_to(self, spec: EnvSpec) -> Any:
         if self.critic == "central" and spec.n_agents == 1:
             raise UserError(f"--critic central is for several agents, and {spec.name} has one; drop it")
+        if spec.side_N and self.model:
+            raise UserError(f"the rivals of {spec.name} cannot share one --model; use `ppo`, or drop it")
         if self.critic == "central" and self.model:
             raise UserError("--critic central needs the stock model, whose critic reads all agents; drop one")
         return self

@@ -61,4 +61,4 @@ class DQNAgent(ReplayLearner):
         super().__init__(DQNBehaviour(settings, spec, algorithm.model), settings, spec, algorithm)
 
     def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> Metrics:
-        return self.alg.learn(batch.as_network_input(self.settings.obs_noise, rng))
+        return self.alg.learn(batch)

@@ -74,7 +74,7 @@ class DQN(Algorithm):
     def learn(self, batch: TransitionBatch) -> Metrics:
         form = self.fusion.form(self, lambda scale: [replace(batch, reward_B=batch.reward_B * scale)])
         metrics = form.gradient(batch)
-        metrics["train_grad_norm"] = self._step(self.network)
+        metrics["train_grad_norm"] = self.network.step()
         if self.network.optimizer.steps % self.settings.update_target_interval == 0:
             self.network.move_target()
             self.target_update_count += 1

@@ -131,12 +131,6 @@ class PPOAgent(OnPolicyLearner):
         self._critic_groups = spec.groups if critic.per_agent else ((0,),)
         self._critic_hidden_SH = np.zeros((settings.n_slots * n_views, critic.hidden_size), np.float32)
 
-    def update(self, env_steps: int, rng: np.random.Generator) -> Metrics | None:
-        if span := self.settings.lr_anneal_steps:
-            for network in (*self.alg.actors, *self.alg.critics):
-                network.lr_share = max(0.01, 1 - env_steps / span)
-        return super().update(env_steps, rng)
-
     def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics:
         settings, model, rows = self.settings, self.model, trajectory.with_following()
         known_TE = ~trajectory.closing_TE & ~rows.opening_TE[1:]
@@ -279,6 +273,9 @@ class PPOAgent(OnPolicyLearner):
 
     def _run_epochs(self, sources: Sequence[_Source], rng: np.random.Generator) -> Metrics:
         reported = defaultdict(list)
+        if span := self.settings.lr_anneal_steps:
+            for network in (*self.alg.actors, *self.alg.critics):
+                network.lr_share = max(0.01, 1 - self.replayed_transitions / span)
         for _ in range(self.settings.epochs):
             for sequences, batcher in sources:
                 for packed in sequences.minibatches(self.settings.minibatches, rng):

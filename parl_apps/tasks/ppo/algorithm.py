@@ -106,4 +106,4 @@ class PPO(Algorithm):
             self.critics[batch.group].step()
             return metrics
         metrics = self._backward(self.loss(tensors, self.values(tensors)), self.actors[batch.group])
-        return metrics | {"train_grad_norm": self._step(self.actors[batch.group])}
+        return metrics | {"train_grad_norm": self.actors[batch.group].step()}

@@ -137,7 +137,7 @@ def actor_inputs(settings: PPOSettings, spec: EnvSpec) -> Inputs:
 
 def _acting_network(settings: PPOSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
     inputs = actor_inputs(settings, spec)
-    if (own := own_layer("model", settings, inputs.as_observed, needs=("hidden_size",))) is not None:
+    if (own := own_layer("model", settings, inputs.for_network, needs=("hidden_size",))) is not None:
         return own
     if settings.agent == "entity":
         agent = EntityAgent(inputs, settings.hidden_sizes[-1], rng, recurrent=settings.recurrent)

@@ -21,6 +21,7 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
         "obs_agent_id",
         "obs_last_action",
         "normalize_obs",
+        "normalize_values",
     )
 
     env: str = "battle:3m"

@@ -106,7 +106,7 @@ class QMIX(Algorithm):
             return replace(few, reward_R=few.reward_R * reward_scale), self._inputs(few)
 
         metrics = self.fusion.form(self, few_episodes).gradient(batch, self._inputs(batch))
-        metrics["train_grad_norm"] = self._step(self.network)
+        metrics["train_grad_norm"] = self.network.step()
         if self.network.optimizer.steps % self.settings.update_target_interval == 0:
             self.network.move_target(self.settings.target_tau)
             self.target_update_count += 1

@@ -131,9 +131,9 @@ class QMIXModel(parl.Model):
 
 
 def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
-    if (own := own_layer("model", settings, spec, needs=("hidden_size",))) is not None:
-        return own
     inputs = settings.inputs(spec)
+    if (own := own_layer("model", settings, inputs.for_network, needs=("hidden_size",))) is not None:
+        return own
     if settings.agent == "entity":
         return EntityAgent(inputs, settings.rnn_hidden_dim, rng, recurrent=settings.use_rnn)
     if settings.use_layer_norm or not settings.use_rnn:

@@ -35,10 +35,13 @@ def median_seconds(runs: list[Run]) -> float:
     return statistics.median(run["solved_seconds"] or math.inf for run in runs)
 
 
-def battle(name: str, seconds: int) -> Job:
-    command = f"qmix --env battle:{name} --stop-when-solved"
-    target = f"median time to 90% within {seconds} s"
-    return Job(command, 3, target, lambda runs: median_seconds(runs) <= seconds)
+def solving(command: str, seconds: int) -> Job:
+    target = f"median time to solve within {seconds} s"
+    return Job(f"{command} --stop-when-solved", 3, target, lambda runs: median_seconds(runs) <= seconds)
+
+
+def battle(name: str, seconds: int, method: str = "qmix") -> Job:
+    return solving(f"{method} --env battle:{name}", seconds)
 
 
 def passes(run: Run, seconds: int, least: dict[str, float]) -> bool:
@@ -74,6 +77,12 @@ JOBS = {
     "paddle": control("dqn", 180, hit_rate=0.95, mean_return=8),
     "cartpole": control("dqn --env gym:CartPole-v1", 120, mean_return=475),
     "pendulum": control("ddpg --env gym:Pendulum-v1", 120, mean_return=-200),
+    "mappo-3m": battle("3m", 30, "ppo"),
+    "mappo-2s3z": battle("2s3z", 180, "ppo"),
+    "mappo-3s5z": battle("3s5z", 600, "ppo"),
+    "qplex-2s3z": battle("2s3z", 120, "qmix --mixer qplex"),
+    "entity-5m_vs_6m": battle("5m_vs_6m", 300, "qmix --agent entity"),
+    "ppo-tennis": control("ppo --env tennis", 180, mean_score=2.0),
 }
 
 

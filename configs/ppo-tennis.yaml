@@ -1,4 +1,4 @@
-steps: 2e6
+steps: 1e6
 envs_per_actor: 128
 round_steps: 32
 recurrent: false
@@ -13,6 +13,6 @@ initial_std: 0.7
 entropy_weight: 1e-3
 lr: 4e-3
 lr_decay: 1e-3
-test_steps: 1e5
+test_steps: 5e4
 test_episodes: 40
 final_episodes: 100

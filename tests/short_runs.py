@@ -31,7 +31,14 @@ SHORT = {
     "ppo": {
         name: value for name, value in _COMMON.items() if name not in ("env_steps_per_update", "batch_size")
     }
-    | {"hidden_sizes": "16", "round_steps": 5, "minibatches": 1, "epochs": 1, "chunk_length": 3},
+    | {
+        "hidden_sizes": "16",
+        "round_steps": 5,
+        "optimizer": "adam",
+        "minibatches": 1,
+        "epochs": 1,
+        "chunk_length": 3,
+    },
     "dqn": _COMMON | _TRANSITIONS | {"update_target_interval": 7},
     "ddpg": _COMMON | _TRANSITIONS,
 }

@@ -81,7 +81,8 @@ def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_defaults(tmp
 def test_every_shipped_preset_is_valid(name):
     task = find_task(name.partition("-")[0])
     settings = resolve(task, chosen_values(task, name, {}))
-    assert settings.memory_warmup_size <= settings.replay_buffer_size
+    assert task.settings.parse(settings.model_dump(mode="json")) == settings
+    assert getattr(settings, "memory_warmup_size", 0) <= getattr(settings, "replay_buffer_size", 0)
 
 
 def test_game_arguments_are_typed_once_and_for_all():

@@ -103,5 +103,5 @@ class TestEnding:
 
 @pytest.mark.parametrize(("actors", "cluster"), [(0, "never contacted"), (100_000, None)])
 def test_a_number_of_actors_that_cannot_work_is_refused(actors, cluster):
-    with pytest.raises(UserError, match=f"--actors {actors} "), open_pool(Obeys, actors, cluster):
+    with pytest.raises(UserError, match=f"--actors {actors:,} "), open_pool(Obeys, actors, cluster):
         pass

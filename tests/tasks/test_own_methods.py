@@ -59,7 +59,16 @@ def test_a_mixer_and_a_loss_from_the_command_line(tmp_path, capsys):
         ("qmix", {"model": f"{OWN}:Stepped", "mixer": f"{OWN}:AsksForAll"}, "loss"),
         ("dqn", {"algorithm": f"{OWN}:Conservative"}, "gap"),
         ("ddpg", {"algorithm": f"{OWN}:Cloning"}, "distance"),
-        ("ppo", {"algorithm": f"{OWN}:Remembering", "model": NETWORK, "lr_anneal_steps": 900}, "drift"),
+        (
+            "ppo",
+            {
+                "algorithm": f"{OWN}:Remembering",
+                "model": NETWORK,
+                "lr_anneal_steps": 900,
+                "envs_per_actor": 4,
+            },
+            "drift",
+        ),
         (REINFORCE, {"obs_noise": 0.1}, "loss"),
     ],
 )

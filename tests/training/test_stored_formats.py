@@ -1,4 +1,4 @@
-"""Run folders written in format 1 must open, whole, in every release. Never regenerate them: migrate."""
+"""Run folders written in any format must open, whole, in every release. Never regenerate them: migrate."""
 
 import json
 import shutil
@@ -14,22 +14,24 @@ from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
 
 STORED = Path(__file__).with_name("format-1")
-every_task = pytest.mark.parametrize("task", ["qmix", "dqn", "ddpg"])
+every_run = pytest.mark.parametrize(
+    "stored", sorted(STORED.parent.glob("format-*/*")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
 
 
-@every_task
-def test_a_stored_policy_still_earns_its_score(task):
-    final = json.loads((STORED / task / "summary.json").read_text())["final"]
-    again = api.evaluate(STORED / task, episodes=final["episodes"], seed=final["seed"])
+@every_run
+def test_a_stored_policy_still_earns_its_score(stored):
+    final = json.loads((stored / "summary.json").read_text())["final"]
+    again = api.evaluate(stored, episodes=final["episodes"], seed=final["seed"])
     assert again.keys() >= final.keys()
     # Another processor may round differently, and so play slightly different episodes.
     low, high = final["mean_return_ci95"]
     assert low <= again["mean_return"] <= high
 
 
-@every_task
-def test_a_stored_run_goes_on_with_its_history(task, tmp_path):
-    run = Path(shutil.copytree(STORED / task, tmp_path / task))
+@every_run
+def test_a_stored_run_goes_on_with_its_history(stored, tmp_path):
+    run = Path(shutil.copytree(stored, tmp_path / "run"))
     before, episodes = load_checkpoint(run / "checkpoints")["run"], (run / "episodes.csv").read_text()
     summary = api.resume(run, steps=before["env_steps"] + 400)
     assert summary["updates"] > before["updates"] > 0

@@ -15,7 +15,7 @@ from parl_apps.replay.sequences import Packed, Sequences
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.building import make_algorithm
-from parl_apps.tasks.contract import Behaviour, Extras
+from parl_apps.tasks.contract import Behaviour, Extras, opening_step
 from parl_apps.tasks.learner import OnPolicyLearner
 from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.ppo.algorithm import PPO, Batch, CriticBatch, PolicyBatch
@@ -163,12 +163,20 @@ class PPOAgent(OnPolicyLearner):
             sources.append((sequences, self._batcher(CriticBatch, group, hidden_BH, *arrays)))
         metrics = self._run_epochs(sources, rng)
 
+        if not self._still_acts(trajectory):  # The actors would meet that before the next loss does.
+            metrics["train_loss"] = np.nan
         model.actor.scaled.observe(input_BI[: advantage_TEN.size])
         model.critic.scaled.observe(view_BI)
         unexplained_N, spread_N = (x_TEN[known_TE].var(axis=0) for x_TEN in (advantage_TEN, return_TEN))
         if known_TE.any() and spread_N.any():
             metrics["train_explained_variance"] = float(1 - unexplained_N.sum() / spread_N.sum())
         return metrics
+
+    def _still_acts(self, trajectory: Trajectory) -> bool:
+        obs_ENO, memory_ENM = trajectory.obs_TENO[-1], trajectory.extras["memory"][-1]
+        with paddle.no_grad():
+            scores = self.behaviour.scores(as_tensor(obs_ENO), opening_step(self.spec, obs_ENO), memory_ENM)
+        return bool(np.isfinite(scores.numpy()).all())
 
     def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
         if self.model.actor.hidden_size:

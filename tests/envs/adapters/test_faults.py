@@ -170,4 +170,7 @@ def test_json_is_alone_on_standard_output_however_a_game_prints(tmp_path):
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{REPOSITORY}"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)["battle_won"] == 1
-    assert sorted(done.stderr.split()) == ["c", "child", "last", "python"]
+    printed = [
+        line for line in done.stderr.splitlines() if "/100" not in line
+    ]  # a slow machine shows progress
+    assert sorted(printed) == ["c", "child", "last", "python"]

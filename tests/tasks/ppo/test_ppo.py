@@ -127,7 +127,9 @@ def test_actions_are_drawn_by_their_probabilities():
 @pytest.mark.parametrize("critic", ["central", "local"])
 def test_the_last_reward_reaches_the_first_value(critic, cut_short, first_value):
     env = Clock(last_step_pays, n_agents=2, cut_short=cut_short)
-    agent, reports = trained(env, 25, critic=critic, recurrent=False, lr_decay=0.1, lr=0.03)
+    agent, reports = trained(
+        env, 25, critic=critic, recurrent=False, lr_decay=0.02, lr=0.02, optimizer="soap", gae_lambda=0
+    )
     model, step = agent.model.critic, env.first_step()
     own = agent.behaviour.inputs(step.obs_ENO[:1], np.zeros((1, 2, 0), "f"))
     shared = np.tile(step.obs_ENO[0].ravel(), (2, 1))[:, : model.n_shared]

@@ -58,8 +58,8 @@ def _ranking_policy(runs: Sequence[Run], wanted: str) -> Policy:
 
 def _warn_of_mixed_rules(games: list[Game], warn: Warn) -> None:
     of_runs = {version for game in games for version in game.rules_versions}
-    of_baselines = {played.get("rules_version") for game in games for played in game.baselines.values()}
-    if len(versions := of_runs | (of_baselines - {None})) > 1:
+    of_baselines = [played.get("rules_version") for game in games for played in game.baselines.values()]
+    if len(versions := of_runs | {version for version in of_baselines if version is not None}) > 1:
         warn(
             f"these scores come from versions {rules.listed(versions)} of the battle simulator's rules, and "
             f"do not compare: the runs were trained under {rules.listed(of_runs)}, and baselines are always "

@@ -10,7 +10,7 @@ import logging
 import math
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -141,22 +141,25 @@ CASES = {
     "gre, whole numbers": _dial([0, 1, 2, 3, 4], at=4.0, steps=2),
     "gre, any numbers": _dial([-0.5, 0.1, 0.25, 0.7], at=2.0),
     "gre, the papers' bounds": _dial([0, 1], at=0.5, bound="hoeffding"),
-    "gre, a game that cannot be seeded": _dial([0, 1], at=1.8, steps=2, chance="fresh"),
-    "gre, a game that seeds itself": _dial([0, 1], at=1.8, steps=2, chance="own"),
+    "gre, a game that cannot be seeded": _dial([0, 1], at=1.8, steps=2, chance="fresh", m=50),
+    "gre, a game that seeds itself": _dial([0, 1], at=1.8, steps=2, chance="own", m=25),
     **{f"{method}, {how}": _gates(method, how) for method in ("lore", "loact") for how in ("mean", "vote")},
 }
 
 
 def run_case(case: Case, seeds: Iterable[int], folder: Path, **changes: Any) -> dict[str, int]:
-    """Every check and all the sampling of `certify`, with no files written."""
+    """The work of `certify`, with no files written. A game that obeys its seeds is tested only once."""
     policy = write_rounding_policy(folder / "policy.npz", len(case.arguments.get("pays", (0, 1))))
     game = {"env": f"python:benchmarks.coverage:{case.game}", "env_args": case.arguments}
     settings = CertifySettings.parse({**game, "sigma": SIGMA, **case.settings, **changes})
     recipe, counts = settings.open(policy), dict.fromkeys(("certified", "over_claimed", "refused"), 0)
+    plan, findings = ProofPlan.make(settings, recipe), None
     for seed in seeds:
-        plan = ProofPlan.make(settings.model_copy(update={"seed": seed}), recipe)
+        plan = replace(plan, settings=settings.model_copy(update={"seed": seed}))
         try:
-            (result,), _ = each_sigma(plan, check_assumptions(plan).one_copy, None)
+            if findings is None or case.arguments.get("chance") in ("fresh", "own"):
+                findings = check_assumptions(plan)
+            (result,), _ = each_sigma(plan, findings.one_copy, None)
         except UserError:
             counts["refused"] += 1
             continue

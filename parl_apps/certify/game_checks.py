@@ -153,7 +153,7 @@ def check_ranges(
     game: GameSettings, spec: EnvSpec, measure: str, limits: ScoreLimits | None, seed: tuple[int, ...]
 ) -> None:
     """Random play takes paths that a good policy's samples never do, and that an attacker may force."""
-    least, most = np.float32(spec.reward_range or (-np.inf, np.inf))
+    least, most = np.array(spec.reward_range or (-np.inf, np.inf), np.float32)
 
     def watch(step: Step) -> None:
         # A slot that stands still shows a reward of 0, and so does a reset.

@@ -37,7 +37,8 @@ def check_independence(spec: EnvSpec, score_M: Array, copy_M: Sequence[Hashable]
     if len(level_L) < 2:
         return
     high_M = score_M >= level_L[1 + np.abs(below_L[1:] - len(score_M) / 2).argmin()]
-    by_copy, by_turn = defaultdict(list), defaultdict(list)
+    by_copy: dict[Hashable, list[int]] = defaultdict(list)
+    by_turn: dict[int, list[int]] = defaultdict(list)
     for episode, copy in enumerate(copy_M):
         by_turn[len(by_copy[copy])].append(episode)
         by_copy[copy].append(episode)

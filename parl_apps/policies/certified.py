@@ -73,7 +73,7 @@ def is_certificate(source: PolicySource) -> bool:
 
 def _code_named(task: str, settings: Mapping[str, Any]) -> dict[str, str]:
     named = {"task": task, **{name: settings.get(name) for name in ("model", "mixer", "algorithm")}}
-    return {name: value for name, value in named.items() if ":" in str(value)}
+    return {name: str(value) for name, value in named.items() if ":" in str(value)}
 
 
 def _reading(settings: FileSettings) -> dict[str, Any]:
@@ -160,7 +160,8 @@ def open_smoothed(
             raise UserError(f"--sigma picks one of a certificate's policies, and {source} is no certificate")
         return open_policy(source, game_options, read_with)
     certificate = read_certificate(Path(source).expanduser())
-    results = {None: certificate.stated, **{result.sigma: result for result in certificate.results}}
+    results: dict[float | None, Result] = {result.sigma: result for result in certificate.results}
+    results[None] = certificate.stated
     if sigma not in results:
         sigmas = ", ".join(f"{result.sigma:g}" for result in certificate.results)
         raise UserError(f"{source} certifies nothing at --sigma {sigma:g}; it has {sigmas}")

@@ -72,7 +72,7 @@ def test_a_users_own_model_learns(learner, monkeypatch):
     assert isinstance(team.agent.behaviour.model, Forgetful)
     team.learn(150)
     assert team.first_value() == pytest.approx(0.5**2, abs=0.03)
-    with pytest.raises(UserError, match="model of your own"):
+    with pytest.raises(UserError, match="only the stock QMIX agent"):
         export_arrays(weights_of(team.agent.alg.model))
 
 

@@ -166,7 +166,9 @@ def test_scores_equal_a_plain_loop_s(kind, seed):
         if kind is Alone and isinstance(agent.actions, spaces.Tuple):  # or it could pass for a team
             agent.actions = spaces.Dict(part=agent.actions)
     log = []
-    settings = GameSettings.parse({"env": lambda: kind(agents, log), "max_episode_steps": LIMIT})
+    settings = GameSettings.parse(
+        {"env": lambda: kind(agents, log), "max_episode_steps": LIMIT, "sides": "team"}
+    )
     with closing(make_env(settings, 2)) as env:
         log.clear()
         seeds, openings = rng.integers(2**31, size=N_EPISODES), []

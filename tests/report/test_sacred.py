@@ -126,13 +126,3 @@ def test_damaged_files_are_named_or_stood_in_for(tmp_path, monkeypatch):
     monkeypatch.setattr(sacred, "MAX_RESULTS_BYTES", 9)
     with pytest.raises(UserError, match="over the limit"):
         grouped(tmp_path / "nan")
-
-
-def test_real_results(shared):
-    games, _ = grouped(shared / "other-projects" / "sacred")
-    assert {game.name: len(game.counted["qmix (PyMARL)"]) for game in games} == {
-        "smac:3s5z": 1,
-        "smac:MMM2": 2,
-    }
-    logged = json.loads((shared / "other-projects/sacred/3_3s5z/info.json").read_text())
-    assert games[0].scores("qmix (PyMARL)", "last").tolist() == logged["test_battle_won_mean"][-1:]

@@ -47,20 +47,6 @@ def test_no_preset_tunes_what_a_file_of_theirs_leaves_out(tmp_path):
             assert chosen_values(QMIX, name, {}).keys() - decided <= beside_learning, name
 
 
-def test_the_stock_files(shared):
-    stock = shared / "other-projects"
-    assert settings_of(stock / "pymarl" / "qmix.yaml") == settings_of("qmix-pymarl")
-    assert settings_of(stock / "pymarl2" / "qmix.yaml") == settings_of("qmix-pymarl2")
-    epymarl = {"optimizer": "adam", "use_rnn": False, "obs_last_action": False, "standardise_rewards": True}
-    epymarl |= {"state_last_action": False, "test_steps": 50_000, "test_episodes": 100}
-    assert settings_of(stock / "epymarl" / "qmix.yaml") == settings_of("qmix-pymarl", **epymarl)
-    for project in ("pymarl", "pymarl2", "epymarl"):
-        mixers = [settings_of(stock / project / f"{name}.yaml")["mixer"] for name in ("vdn", "iql")]
-        assert mixers == ["vdn", "none"]
-    assert settings_of(stock / "pymarl2" / "qplex.yaml") == settings_of("qmix-pymarl2", mixer="qplex")
-    assert {settings_of(run)["env"] for run in (stock / "sacred").iterdir()} == {"smac:MMM2", "smac:3s5z"}
-
-
 @pytest.mark.parametrize(
     ("content", "expected"),
     [

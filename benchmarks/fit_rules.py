@@ -34,6 +34,8 @@ RANGES = {
     "idle_yield": (0.0, 1.0),
     "firmness": (0.1, 1.0),
     "sidestep": (0.0, 1.2),
+    "loyalty": (0.0, 1.2),
+    "call_radius": (3.0, 5.0),
 }
 """Of the constants that the search varies. The others were read off the recordings."""
 

@@ -1,6 +1,7 @@
 """What an agent's network reads: its observation, then perhaps its last action and its id."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -29,18 +30,23 @@ class Inputs:
     def for_network(self) -> EnvSpec:
         return replace(self.spec, input_size=self.size)
 
+    @cached_property
+    def _blank_NX(self) -> Floats:
+        """What follows each agent's observation when it has no last action."""
+        return np.eye(self.spec.n_agents, self.size - self.n_obs, self.n_last, np.float32)
+
     def rows(self, obs_RNO: Floats, last_action_RN: Array | None = None, out: Floats | None = None) -> Floats:
         """`[R * N, size]`. Ids and choices are one-hot, and a last choice of -1 is none."""
         n_rows, n_agents, n_obs = obs_RNO.shape
         input_BI = np.empty((n_rows * n_agents, self.size), np.float32) if out is None else out
         input_RNI = input_BI.reshape(n_rows, n_agents, -1)
         input_RNI[..., :n_obs] = obs_RNO
-        input_RNI[..., n_obs:] = np.eye(n_agents, self.size - n_obs, self.n_last, np.float32)
+        input_RNI[..., n_obs:] = self._blank_NX
         if self.last_action:
             assert last_action_RN is not None
             if self.spec.discrete:
                 last_B = last_action_RN.ravel()
-                input_BI[np.arange(len(input_BI)), n_obs + last_B.clip(0)] = last_B >= 0
+                input_BI[np.arange(len(input_BI)), n_obs + np.maximum(last_B, 0)] = last_B >= 0
             else:
                 input_RNI[..., n_obs : n_obs + self.n_last] = last_action_RN
         return input_BI

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from parl_apps.envs.battle.compiled import inner
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.movement import gap_between, turn_towards
 from parl_apps.envs.battle.opponent import call_for_help
 from parl_apps.envs.battle.units import (
@@ -38,20 +39,20 @@ _SECOND_BLADE_DELAY = 5
 _SECOND_BLADE_REACH = 2
 _SECOND_BLADE_RECOVERY = 2
 _BEAM_RADIUS = 0.15
-_BEAM_PASSES, _BEAM_SCORCHES, _BEAM_ENDS = 4, 8, 16
-"""Loops after the shot: the beams have passed, those they passed over are hurt, and the target is hurt."""
+_SWEEP_LOOPS = 11
+"""The game moves a beam through as many points."""
 _HALF_TURN_LOOPS = 3
 
 
 def shortest_period(unit: UnitType) -> float:
     """In seconds. A unit has only one attack under way at a time."""
     flight = (unit.range + unit.range_slop) / unit.missile_speed * LOOPS_PER_SECOND + 1
-    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _BEAM_ENDS}.get(unit.weapon, 0)
+    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _SWEEP_LOOPS}.get(unit.weapon, 0)
     return math.ceil(max(loops, unit.wind_up * LOOPS_PER_SECOND) + 2) / LOOPS_PER_SECOND
 
 
 @inner
-def _hit(units: Array, attacker_index: int, victim_index: int, times: int) -> None:
+def _hit(units: Array, attacker_index: int, victim_index: int, times: int, fitted: Fitted) -> None:
     """Shields take the damage first; armour counts only against what gets through."""
     attacker, victim = units[attacker_index], units[victim_index]
     if victim.health <= 0:
@@ -64,68 +65,63 @@ def _hit(units: Array, attacker_index: int, victim_index: int, times: int) -> No
             victim.health = max(victim.health - max(damage - absorbed - victim.armour, _MIN_DAMAGE), 0.0)
     victim.since_hit = 0
     if victim.enemy:
-        call_for_help(units, victim_index, attacker_index)
+        call_for_help(units, victim_index, attacker_index, fitted)
     if victim.health <= 0 and victim.weapon == BURST:
         victim.impact_in = 1
 
 
 @inner
-def _beams_over(unit: Unit, other: Unit) -> int:
-    """The two beams start from opposite ends of a line, and cross all of it unless they are broken off."""
-    dx, dy = other.x - unit.beam_x, other.y - unit.beam_y
-    along, across = dx * unit.beam_dx + dy * unit.beam_dy, dx * unit.beam_dy - dy * unit.beam_dx
-    end, reach = BEAM_HALF_LENGTH * min(2 * unit.sweep / _BEAM_PASSES - 1, 1.0), _BEAM_RADIUS + other.radius
-    n_beams = 0
-    for side in range(2 * (unit.sweep > 0)):
-        onward = along * (2 * side - 1)
-        beyond = onward - min(max(onward, -BEAM_HALF_LENGTH), end)
-        n_beams += beyond * beyond + across * across <= reach * reach
-    return n_beams
+def _sweep(units: Array, index: int) -> None:
+    """One loop of two beams that cross a line from its opposite ends. Each marks the units that it passes.
 
-
-@inner
-def _splash(units: Array, index: int, passing: bool) -> None:
-    """A burst hurts at once. Beams mark units as they are `passing`, and hurt them later."""
+    They aim at the ground, so the target is hurt only as any other unit is.
+    """
     unit, bit = units[index], 1
-    if passing:
-        unit.scorched = unit.scorched_twice = 0
+    end = BEAM_HALF_LENGTH * (1 - 2 * unit.impact_in / _SWEEP_LOOPS)
+    start = end - 2 * BEAM_HALF_LENGTH / _SWEEP_LOOPS
     for other_index in range(len(units)):
         other = units[other_index]
         if other.enemy == unit.enemy:
             continue
-        hits = 0
-        if unit.weapon == BURST:
-            unit.shot_at = index
-            hits = int(gap_between(unit, other) + unit.radius <= BURST_RADIUS)
-        elif passing:
-            n_beams = _beams_over(unit, other) * (other_index != unit.impact_target)
-            unit.scorched |= bit * (n_beams > 0)
-            unit.scorched_twice |= bit * (n_beams > 1)
-        else:
-            hits = int(unit.scorched & bit != 0) + int(unit.scorched_twice & bit != 0)
-        if hits and other.plane & GROUND:
-            _hit(units, index, other_index, hits)
+        dx, dy = other.x - unit.beam_x, other.y - unit.beam_y
+        along, across = dx * unit.beam_dx + dy * unit.beam_dy, dx * unit.beam_dy - dy * unit.beam_dx
+        room = (_BEAM_RADIUS + other.radius) ** 2 - across * across
+        unit.left_marks |= bit * ((along - min(max(along, start), end)) ** 2 <= room)
+        unit.right_marks |= bit * ((along + min(max(-along, start), end)) ** 2 <= room)
         bit <<= 1
 
 
 @inner
-def land(units: Array, index: int) -> None:
+def _splash(units: Array, index: int, fitted: Fitted) -> None:
+    unit, bit = units[index], 1
+    for other_index in range(len(units)):
+        other = units[other_index]
+        if other.enemy == unit.enemy:
+            continue
+        hits = int(unit.left_marks & bit != 0) + int(unit.right_marks & bit != 0)
+        if unit.weapon == BURST:
+            unit.shot_at = index
+            hits = int(gap_between(unit, other) + unit.radius <= BURST_RADIUS)
+        if hits and other.plane & GROUND:
+            _hit(units, index, other_index, hits, fitted)
+        bit <<= 1
+
+
+@inner
+def land(units: Array, index: int, fitted: Fitted) -> None:
     """One loop of the damage that a unit has under way. The unit may have died since."""
     unit = units[index]
     unit.impact_in -= 1
-    age = _BEAM_ENDS - unit.impact_in
-    if unit.weapon == BURST or (unit.weapon == BEAMS and age in (_BEAM_PASSES, _BEAM_SCORCHES)):
-        _splash(units, index, age == _BEAM_PASSES)
-    elif not unit.impact_in:
-        hits = 1
-        if unit.weapon == BEAMS:
-            hits = 2 * (unit.sweep == _BEAM_ENDS)
-        elif unit.weapon == BLADES:
-            hits = int(
-                unit.health > 0 and gap_between(unit, units[unit.impact_target]) <= _SECOND_BLADE_REACH
-            )
-        if hits:
-            _hit(units, index, np.int64(unit.impact_target), hits)
+    if unit.is_sweeping and unit.health > 0:
+        _sweep(units, index)
+    if unit.impact_in:
+        return
+    if unit.weapon in (BURST, BEAMS):
+        _splash(units, index, fitted)
+    elif unit.weapon != BLADES or (
+        unit.health > 0 and gap_between(unit, units[unit.impact_target]) <= _SECOND_BLADE_REACH
+    ):
+        _hit(units, index, np.int64(unit.impact_target), np.int64(1), fitted)
 
 
 @inner
@@ -134,8 +130,8 @@ def change_target(unit: Unit, target: int) -> None:
     unit.target, unit.winding, unit.recovering = target, 0, 0
     if unit.weapon == BLADES and target != unit.impact_target:
         unit.impact_in = 0
-    elif unit.weapon == BEAMS and target != NOBODY and target != unit.impact_target:
-        unit.sweep = min(unit.sweep, _BEAM_ENDS - unit.impact_in)
+    elif target != NOBODY and target != unit.impact_target:
+        unit.is_sweeping = False
 
 
 @inner
@@ -149,7 +145,8 @@ def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
     elif unit.weapon == BEAMS:
         unit.beam_dx, unit.beam_dy = -unit.facing_y, unit.facing_x
         unit.beam_x, unit.beam_y = target.x, target.y
-        unit.impact_in = unit.sweep = _BEAM_ENDS
+        unit.impact_in, unit.is_sweeping = _SWEEP_LOOPS, True
+        unit.left_marks = unit.right_marks = 0
     elif unit.weapon == BURST:
         unit.health, unit.impact_in = 0, 1
     elif unit.weapon == BLADES:
@@ -158,7 +155,7 @@ def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
 
 
 @inner
-def engage(units: Array, index: int, battle: Battle) -> bool:
+def engage(units: Array, index: int, battle: Battle, fitted: Fitted) -> bool:
     """One loop of attacking or healing the target. False if it is out of reach."""
     unit = units[index]
     target = units[unit.target]
@@ -186,7 +183,7 @@ def engage(units: Array, index: int, battle: Battle) -> bool:
         if not unit.winding:
             _fire(unit, target, distance - unit.radius - target.radius, battle)
             if unit.weapon == BLADES or not unit.impact_in:
-                _hit(units, index, np.int64(unit.target), np.int64(unit.health > 0))
+                _hit(units, index, np.int64(unit.target), np.int64(unit.health > 0), fitted)
     return True
 
 

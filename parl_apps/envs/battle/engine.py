@@ -73,7 +73,7 @@ def _play_loop(
         unit = units[index]
         was_moving, unit.moves = unit.moves, False
         if unit.impact_in:
-            land(units, index)
+            land(units, index, fitted)
         if unit.health <= 0:
             continue
         # The fraction by which a cooldown runs out is carried into the next, but only in unbroken fire.
@@ -90,7 +90,7 @@ def _play_loop(
 
         if unit.target != NOBODY:
             target = units[unit.target]
-            goes, to_x, to_y = not engage(units, index, battle), target.x, target.y
+            goes, to_x, to_y = not engage(units, index, battle, fitted), target.x, target.y
             if unit.is_unbidden and goes:
                 unit.target, goes = NOBODY, False
             elif not unit.enemy and not can_target(unit, target):

@@ -11,17 +11,17 @@ class Fitted(NamedTuple):
     """A walker steers round standing units from this far."""
     look_ahead_moving: float = 0.35
     """The same for units that walk against it."""
-    head_on: float = -0.6
+    head_on: float = -0.7
     """A unit walks against another if its speed along the other's way is below this share of that one's."""
     berth: float = 0.03
     """The room that a walker leaves when it steers round a unit."""
     widest_detour: float = -0.5
     """As a cosine. A walker with no way round within this angle presses on."""
-    detour_drag: float = 0.1
+    detour_drag: float = 0.2
     """The share of speed lost in a detour at right angles."""
     stuck_loops: float = 18.0
     """A walker that has been blocked this long keeps to the side it chose, and so gets round a crowd."""
-    firmness: float = 0.3
+    firmness: float = 0.27
     """The share of an overlap between walking friends that is undone in one loop."""
     idle_yield: float = 0.5
     """The share of an overlap with a walker that an idle friend takes up."""
@@ -35,3 +35,7 @@ class Fitted(NamedTuple):
     """Up to this much is added at random."""
     grudge_loops: float = 32.0
     """An enemy remembers who hurt it, or its friends nearby, for once to twice this long."""
+    loyalty: float = 0.3
+    """An enemy keeps chasing its target unless another is nearer by this much."""
+    call_radius: float = 4.4
+    """From edge to edge, how far a call for help carries. The game's data says 4, but not from where."""

@@ -166,8 +166,8 @@ def walk(
         right_x, right_y, right = _way_round(blockers_U4, n_blockers, x, y, -1)
         if max(left, right) > fitted.widest_detour:
             unit.stuck = min(unit.stuck + PLAN_LOOPS, int(fitted.stuck_loops) + _STUCK_MEMORY)
-            loyalty = unit.detour if unit.stuck > fitted.stuck_loops else 0
-            unit.detour = 1 if left + loyalty > right + 1e-3 else -1
+            habit = unit.detour if unit.stuck > fitted.stuck_loops else 0
+            unit.detour = 1 if left + habit > right + 1e-3 else -1
             x, y, cos = (left_x, left_y, left) if unit.detour == 1 else (right_x, right_y, right)
             stride *= 1 - fitted.detour_drag * (1 - max(cos, 0.0))
     for _ in range(PLAN_LOOPS):

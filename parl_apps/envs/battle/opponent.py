@@ -6,7 +6,6 @@ from parl_apps.envs.battle.movement import gap_between
 from parl_apps.envs.battle.units import HEAL, LOCKS_ON, LOOPS_PER_SECOND, NOBODY, Battle, can_target, roll
 from parl_apps.envs.contract import Array
 
-_CALL_RADIUS = 4
 _CALL_PERIOD = 2 * LOOPS_PER_SECOND
 _HEAL_SCAN = 6
 # Each claim to be the target outweighs all those after it, and any difference in distance.
@@ -14,7 +13,7 @@ _IS_HEALER, _ATTACKS_ME, _IN_RANGE, _IS_KEPT = 800, 400, 200, 100
 
 
 @inner
-def call_for_help(units: Array, victim_index: int, attacker_index: int) -> None:
+def call_for_help(units: Array, victim_index: int, attacker_index: int, fitted: Fitted) -> None:
     """The victim and its friends nearby note the attacker and look round at once."""
     victim, attacker = units[victim_index], units[attacker_index]
     calls = victim.since_call >= _CALL_PERIOD
@@ -22,14 +21,14 @@ def call_for_help(units: Array, victim_index: int, attacker_index: int) -> None:
         victim.since_call = 0
     for index in range(0 if calls else victim_index, len(units) if calls else victim_index + 1):
         friend = units[index]
-        hears = friend.enemy and gap_between(friend, victim) <= _CALL_RADIUS
+        hears = friend.enemy and gap_between(friend, victim) <= fitted.call_radius
         if hears and friend.weapon != HEAL and can_target(friend, attacker):
             friend.scan_in = 0
             friend.grudges |= 1 << attacker_index
 
 
 @inner
-def _choose_target(units: Array, index: int, n_allies: int) -> None:
+def _choose_target(units: Array, index: int, n_allies: int, fitted: Fitted) -> None:
     """Among the allies that it sees or remembers. A hunter that has none takes the nearest, however far."""
     unit = units[index]
     current, best, remembered = unit.target, 1e9, unit.grudges | unit.old_grudges
@@ -45,6 +44,7 @@ def _choose_target(units: Array, index: int, n_allies: int) -> None:
         rank = gap = gap_between(unit, other)
         if noticed:
             rank -= _IS_HEALER * (other.weapon == HEAL) + _ATTACKS_ME * (other.target == index)
+            rank -= fitted.loyalty * (other_index == current)
             if gap <= unit.range:
                 rank -= _IN_RANGE + _IS_KEPT * (other_index == current)
         if rank < best:
@@ -85,7 +85,7 @@ def think(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitte
     if unit.weapon == HEAL:
         _choose_patient(units, index, n_allies)
     else:
-        _choose_target(units, index, n_allies)
+        _choose_target(units, index, n_allies, fitted)
 
 
 @inner

@@ -98,10 +98,10 @@ UNIT = np.dtype(
     + _fields(np.int32, "turn_of")
     # Its fight. `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
     # The 64-bit fields have a bit for each unit of the other side.
-    + _fields(np.int64, "scorched scorched_twice grudges old_grudges")
+    + _fields(np.int64, "left_marks right_marks grudges old_grudges")
     + _fields(np.float32, "shield energy cooldown beam_x beam_y beam_dx beam_dy")
     + _fields(np.int32, "target winding recovering impact_in impact_target shot_at")
-    + _fields(np.int32, "sweep is_locked is_unbidden since_hit since_call since_forgetting scan_in")
+    + _fields(np.int32, "is_sweeping is_locked is_unbidden since_hit since_call since_forgetting scan_in")
     # How SMACv2 sees it. `look_of` is the agent that looks at this place in the order.
     + _fields(np.float32, "seen_x seen_y")
     + _fields(np.int32, "spotter look_of")

@@ -113,6 +113,21 @@ def _backward(
             add_rows(tape[plane][start:stop] if plane else x_grad, plane_bias_grads[plane])
 
 
+@kernel
+def _arrange(
+    gru: tuple[Floats, ...], biases: tuple[Floats, ...], blocks: Floats, plane_biases: Floats
+) -> None:
+    """The GRU's weights as the forward pass reads them. An actor does this at every step."""
+    size = blocks.shape[1]
+    plane_biases[:] = 0
+    for block in range(6):
+        weight, bias, first = gru[block // 3], biases[block // 3], block % 3 * size
+        for j in range(size):
+            plane_biases[_PLANE_OF_BLOCK[block], 0, j] += bias[first + j]
+            for i in range(size):
+                blocks[block, i, j] = weight[first + j, i]
+
+
 class FusedRecurrentAgent:
     """Reads the `agent.` part of `FlatWeights.named` and, if given them, writes `Optimizer.grads`.
 
@@ -122,15 +137,8 @@ class FusedRecurrentAgent:
     def __init__(self, weights: Mapping[str, Floats], grads: Mapping[str, Floats] | None) -> None:
         self._weights, self._grads, self._work = weights, grads, Workspace()
         self._size, self._n_actions = weights["agent.fc2.weight"].shape
-
-    def _blocks(self, name: str, transposed: bool) -> Floats:
-        blocks = self._work(name, 6, self._size, self._size)
-        for half, key in zip(
-            np.split(blocks, 2), ("agent.rnn.weight_ih", "agent.rnn.weight_hh"), strict=True
-        ):
-            stored = self._weights[key].reshape(half.shape)
-            half[...] = stored.swapaxes(1, 2) if transposed else stored
-        return blocks
+        self._gru = weights["agent.rnn.weight_ih"], weights["agent.rnn.weight_hh"]
+        self._gru_biases = weights["agent.rnn.bias_ih"], weights["agent.rnn.bias_hh"]
 
     def forward(
         self, input_BI: Floats, first_row_T: Array, start_BH: Floats | float
@@ -138,14 +146,12 @@ class FusedRecurrentAgent:
         """Each row's action values and next hidden state, valid until the next call."""
         weights, work, size = self._weights, self._work, self._size
         n_rows, n_first = len(input_BI), int(first_row_T[1])
-        plane_biases = work("plane biases", 5, 1, size)
-        plane_biases[_RESET:_RECURRENT] = weights["agent.rnn.bias_ih"].reshape(3, 1, size)
-        plane_biases[_RECURRENT] = 0
-        plane_biases[list(_PLANE_OF_BLOCK[3:])] += weights["agent.rnn.bias_hh"].reshape(3, 1, size)
+        blocks, plane_biases = work("forward blocks", 6, size, size), work("plane biases", 5, 1, size)
+        _arrange(self._gru, self._gru_biases, blocks, plane_biases)
         arranged = (
             work.copy("fc1", weights["agent.fc1.weight"][None]),
             weights["agent.fc1.bias"][None, None],
-            self._blocks("forward blocks", transposed=True),
+            blocks,
             plane_biases,
             weights["agent.fc2.weight"][None],
             weights["agent.fc2.bias"][None, None],
@@ -170,7 +176,7 @@ class FusedRecurrentAgent:
             self._first_row_T,
             action_B,
             q_grad_B,
-            self._blocks("backward blocks", transposed=False),
+            work.copy("backward blocks", np.concatenate(self._gru).reshape(6, size, size)),
             work.copy("fc2", self._weights["agent.fc2.weight"].T),
             self._tape,
             self._hidden,

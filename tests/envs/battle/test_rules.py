@@ -89,13 +89,24 @@ def test_an_idle_colossus_fires_but_a_walking_one_and_other_agents_do_not(duel):
     assert units["health"][2] == 125 - 2 * 9
 
 
-@pytest.mark.parametrize(("then", "health"), [(WEST, 15), (ATTACK, 15), (ATTACK + 1, 45)])
-def test_a_new_target_breaks_off_the_beams_but_a_move_does_not(duel, then, health):
-    env, units = duel([("colossus", 16, 20)], [("marine", 16, 15), ("marine", 21, 20)])
-    units["x"][1:], units["y"][1:] = (16, 21), (15, 20)
+@pytest.mark.parametrize(("then", "beams"), [(WEST, 2), (ATTACK, 2), (ATTACK + 1, 1)])
+def test_a_new_target_breaks_off_the_beams_but_a_move_does_not(duel, then, beams):
+    env, units = duel([("colossus", 16, 20)], [("marine", 16, 15), ("marine", 17.2, 15)])
+    units["x"][1:], units["y"][1:] = (16, 17.2), (15, 15)
     play(env, ATTACK)
     play(env, then, steps=2)
-    assert units["health"][1] == health
+    # Both beams have crossed the middle by then, but only one has been at each end.
+    assert units["health"][1:].tolist() == [45 - 2 * 15, 45 - beams * 15]
+
+
+def test_beams_miss_a_target_that_has_left_their_line(duel):
+    env, units = duel([("colossus", 16, 20)], [("marine", 16, 15)])
+    units["cooldown"][0] = 5
+    play(env, ATTACK)
+    assert units["impact_in"][0] > 8
+    units["y"][1] = 14
+    play(env, WEST, steps=2)
+    assert units["health"][1] == 45
 
 
 def test_a_turret_loses_time_by_turning(duel):

@@ -21,7 +21,7 @@ class Fitted(NamedTuple):
     """The share of speed lost in a detour at right angles."""
     stuck_loops: float = 18.0
     """A walker that has been blocked this long keeps to the side it chose, and so gets round a crowd."""
-    firmness: float = 0.27
+    firmness: float = 0.4
     """The share of an overlap between walking friends that is undone in one loop."""
     idle_yield: float = 0.5
     """The share of an overlap with a walker that an idle friend takes up."""

@@ -7,7 +7,16 @@ import numpy as np
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.terrain import BORDER, SIZE, STRAIGHT, Terrain
-from parl_apps.envs.battle.units import LOOPS_PER_SECOND, MAX_NEAR, NOBODY, SQUEEZE, WALKER, Unit
+from parl_apps.envs.battle.units import (
+    COMPASS_X,
+    COMPASS_Y,
+    LOOPS_PER_SECOND,
+    MAX_NEAR,
+    NOBODY,
+    SQUEEZE,
+    WALKER,
+    Unit,
+)
 from parl_apps.envs.contract import Array
 
 _FLYER_ACCELERATION = 2.3125 / LOOPS_PER_SECOND**2
@@ -105,6 +114,18 @@ def _way_round(
 
 
 @inner
+def _ground_at(unit: Unit, x: float, y: float, terrain: Terrain) -> int:
+    """The cell to walk to. A target that stands on a cliff is sought on the side that it is nearer to."""
+    cell, nearest = int(x) * SIZE + int(y), 1.0
+    for side in range(0 if terrain.standable_LXY[unit.mover, int(x), int(y)] else 4):
+        cell_x, cell_y = int(x) + int(COMPASS_X[side]), int(y) + int(COMPASS_Y[side])
+        to_edge = (cell_x + 0.5 - x) * COMPASS_X[side] + (cell_y + 0.5 - y) * COMPASS_Y[side] - 0.5
+        if to_edge < nearest and terrain.standable_LXY[unit.mover, cell_x, cell_y]:
+            cell, nearest = cell_x * SIZE + cell_y, to_edge
+    return cell
+
+
+@inner
 def walk(
     units: Array, index: int, to_x: float, to_y: float, terrain: Terrain, blockers_U4: Array, fitted: Fitted
 ) -> None:
@@ -115,7 +136,7 @@ def walk(
     """
     unit = units[index]
     if unit.enemy or unit.target != NOBODY:
-        source, goal = int(unit.x) * SIZE + int(unit.y), int(to_x) * SIZE + int(to_y)
+        source, goal = int(unit.x) * SIZE + int(unit.y), _ground_at(unit, to_x, to_y, terrain)
         waypoint = terrain.waypoint_LCC[unit.mover, source, goal]
         if waypoint != STRAIGHT:
             to_x, to_y = waypoint // SIZE + 0.5, waypoint % SIZE + 0.5

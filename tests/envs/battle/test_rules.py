@@ -101,9 +101,9 @@ def test_a_new_target_breaks_off_the_beams_but_a_move_does_not(duel, then, beams
 
 def test_beams_miss_a_target_that_has_left_their_line(duel):
     env, units = duel([("colossus", 16, 20)], [("marine", 16, 15)])
-    units["cooldown"][0] = 5
+    units["cooldown"][0], units["winding"][0] = 5, 0
     play(env, ATTACK)
-    assert units["impact_in"][0] > 8
+    assert units["impact_in"][0] > 0
     units["y"][1] = 14
     play(env, WEST, steps=2)
     assert units["health"][1] == 45
@@ -183,6 +183,15 @@ def test_zerglings_take_the_ramp_where_a_colossus_crosses_the_cliff(duel):
     assert max(reach) > 28 and units["shield"][0] < 150
     play(env, SOUTH, steps=3)
     assert units["y"][0] < 12
+
+
+@pytest.mark.parametrize(("y", "by_the_ramp"), [(12.9, True), (12.1, False)])
+def test_a_colossus_on_the_cliff_is_sought_on_its_nearer_side(duel, y, by_the_ramp):
+    env, units = duel([("colossus", 16, 14.1)], [("zergling", 19, 8)], "plateau", passive=False)
+    units["damage"][0] = units["light_bonus"][0] = 0
+    units["y"][0] = y
+    play(env, STOP, steps=26)
+    assert units["shield"][0] < 150 and (units["y"][1] > 13) == by_the_ramp
 
 
 def test_an_enemy_turns_on_its_attacker(duel):

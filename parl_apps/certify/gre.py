@@ -1,6 +1,7 @@
 """GRe and Policy Smoothing: bounds on the score of any policy that sees its observations through noise."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +18,7 @@ from parl_apps.certify.return_bounds import (
 )
 from parl_apps.certify.sample_checks import check_independence
 from parl_apps.certify.sampler import FindTactics, Played, PlayNoisy
-from parl_apps.certify.spending import Tactic
+from parl_apps.certify.tactics import Tactic, lures
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import Draws
@@ -26,7 +27,7 @@ from parl_apps.runs.certificate import AttackPoint, Point, Result
 _ATTACKED_SHIFTS = (0.5, 1.0, 2.0, 4.0)
 _STEPS_PER_SLOT, _LEAST_ATTACKED, _MOST_ATTACKED = 800, 8, 2048
 """The steps, and the limits on the episodes, that measure each point of an attack."""
-_FINALISTS = 3
+_FINALISTS, _EPISODES_PER_LURE = 3, 8
 
 
 def _answers(job: Job, requests: list[PlayNoisy], note: str) -> Iterator[Played]:
@@ -109,32 +110,51 @@ def _bounds(plan: ProofPlan, score_M: Array, delta: float) -> dict[str, Array]:
     }
 
 
-def _most_harmful(job: Job, tactics: list[Tactic], episodes: int) -> Tactic:
-    """All are tried at the largest budget, where harm shows soonest, and the best few again at the next."""
-    for heat, (shift, kept) in enumerate([(_ATTACKED_SHIFTS[-1], _FINALISTS), (_ATTACKED_SHIFTS[-2], 1)], 1):
-        each = max(1, episodes // 4) if kept > 1 else episodes
-        seed = job.seed(Draws.TACTICS, heat)
-        requests = [
-            PlayNoisy(seed, job.sigma, each, job.plan.measure, one, shift * job.sigma) for one in tactics
-        ]
-        means = [_scores(job.plan, played).mean() for played in _answers(job, requests, "choosing an attack")]
-        tactics = [tactics[index] for index in np.argsort(means, kind="stable")[:kept]]
-    return tactics[0]
+class _Race:
+    """Tactics are tried side by side, and the more harmful go on to longer trials."""
+
+    def __init__(self, job: Job, episodes: int) -> None:
+        self._job, self._episodes, self._heats = job, episodes, 0
+        self._scores: dict[tuple[Tactic, float], list[float]] = defaultdict(list)
+
+    def heat(self, tactics: list[Tactic], budget: float) -> list[Tactic]:
+        """The most harmful first, by all that they have done with this budget."""
+        job, requests = self._job, []
+        n_groups = math.ceil(len(tactics) / job.slots)
+        for group in (tuple(tactics[first::n_groups]) for first in range(n_groups)):
+            self._heats += 1
+            seed, episodes = job.seed(Draws.TACTICS, self._heats), max(len(group), self._episodes // n_groups)
+            requests.append(PlayNoisy(seed, job.sigma, episodes, job.plan.measure, group, budget))
+        for request, played in zip(requests, _answers(job, requests, "choosing an attack"), strict=True):
+            for slot, score in zip(played.slot_M, _scores(job.plan, played), strict=True):
+                self._scores[request.tactics[slot % len(request.tactics)], budget].append(score)
+        return sorted(tactics, key=lambda tactic: np.mean(self._scores[tactic, budget] or math.inf))
+
+    def narrowed(self, tactics: list[Tactic], budget: float, most: int) -> list[Tactic]:
+        while len(tactics) > most:
+            tactics = self.heat(tactics, budget)[: max(most, len(tactics) // 3)]
+        return tactics
 
 
 def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
-    """The tactic is chosen on other episodes than those that measure it, or its luck would count as harm."""
+    """Tactics are chosen on other episodes than those that measure them, or luck would count as harm."""
     plan = job.plan
     slow = plan.spec.external or plan.spec.pixels
     job.pool.submit([FindTactics(job.seed(Draws.TACTICS), job.sigma)])
     ((aimless, *tactics),) = job.pool.gather()
     affordable = 0 if slow else job.slots * max(1, _STEPS_PER_SLOT // aimless.steps)
     episodes = min(plan.episodes, _MOST_ATTACKED, max(_LEAST_ATTACKED, affordable))
-    tactic = tactics[0] if slow else _most_harmful(job, tactics, episodes)
-    for shift in _ATTACKED_SHIFTS:
-        budget = 0.999 * shift * job.sigma
+    budgets, race = [0.999 * shift * job.sigma for shift in _ATTACKED_SHIFTS], _Race(job, 2 * episodes)
+    finalists = tactics[:1]
+    if not slow:  # Harm shows soonest at the largest budget.
+        rng = np.random.default_rng(job.seed(Draws.TACTICS))
+        many = lures(plan.spec, aimless.steps, episodes // _EPISODES_PER_LURE, rng)
+        tactics += race.narrowed(many, budgets[-1], len(tactics))
+        finalists = race.narrowed(tactics, budgets[-1], _FINALISTS)
+    for budget in budgets:
+        (tactic,) = race.narrowed(finalists, budget, 1)
         requests = [
-            PlayNoisy(job.seed(Draws.ATTACK), job.sigma, episodes, plan.measure, one, budget)
+            PlayNoisy(job.seed(Draws.ATTACK), job.sigma, episodes, plan.measure, (one,), budget)
             for one in (tactic, aimless)
         ]
         score_M, random_M = (_scores(plan, played) for played in _answers(job, requests, "attacked episodes"))

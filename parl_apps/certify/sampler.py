@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 
 from parl_apps.certify.game_checks import Rehearsal, own_chance
-from parl_apps.certify.spending import Scout, Spender, Survey, Tactic
+from parl_apps.certify.spending import Scout, Spender, Survey
+from parl_apps.certify.tactics import Tactic, cued_tactics
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Policy, Seeds, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
@@ -30,7 +32,8 @@ class PlayNoisy:
     sigma: float
     episodes: int
     measure: str
-    tactic: Tactic | None = None
+    tactics: tuple[Tactic, ...] = ()
+    """Of an attack. The slots take them in turn."""
     budget: float = 0.0
 
 
@@ -103,16 +106,17 @@ class Sampler:
         return Scout(self._policy.behaviour, self._recipe.spec.discrete, sigma)
 
     def _tactics(self, request: FindTactics) -> list[Tactic]:
-        survey = Survey(NoisyPolicy(self._policy, request.sigma), self._scout(request.sigma))
+        survey = Survey(NoisyPolicy(self._policy, request.sigma), self._scout(request.sigma), self._n_envs)
         rng = np.random.default_rng(request.seed)
         seeds = draw_seeds(Purpose.SCORING, self._n_envs, rng)
         play_episodes(self._env, survey, seeds, rng, n_envs=self._n_envs)
-        return survey.tactics()
+        return cued_tactics({name: np.array(cue_TE) for name, cue_TE in survey.cues.items()})
 
     def _play(self, request: PlayNoisy) -> Played:
         policy: Policy = NoisyPolicy(self._policy, request.sigma)
-        if request.tactic:
-            policy = Spender(policy, self._scout(request.sigma), request.tactic, request.budget)
+        if request.tactics:
+            tactics = list(islice(cycle(request.tactics), self._n_envs))
+            policy = Spender(policy, self._scout(request.sigma), tactics, request.budget)
         rng = np.random.default_rng(request.seed)
         seeds = draw_seeds(Purpose.SCORING, request.episodes, rng)
         env: Any = _Booked(self._env)

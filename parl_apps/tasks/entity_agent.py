@@ -7,6 +7,7 @@ value comes from its own target. `J` counts units, `F` their features, `K` the w
 import numpy as np
 
 from parl_apps.envs.contract import Array
+from parl_apps.nets.columns import Columns
 from parl_apps.nets.dense import Linear
 from parl_apps.nets.gru import GRU
 from parl_apps.nets.units import UnitEncoder
@@ -16,21 +17,48 @@ from parl_apps.tasks.inputs import Inputs
 pad = paddle.nn.functional.pad
 
 
+def _columns(inputs: Inputs) -> tuple[Array, Array, list[int]]:
+    """Where the input holds each enemy, each ally, and the rest. An enemy includes its last-action bit."""
+    layout, spec = inputs.spec.entities, inputs.spec
+    assert layout is not None
+    enemy_JF = layout.first_enemy + np.arange(layout.n_enemies * layout.enemy_size).reshape(
+        -1, layout.enemy_size
+    )
+    ally_JF = (
+        enemy_JF.max() + 1 + np.arange((spec.n_agents - 1) * layout.ally_size).reshape(-1, layout.ally_size)
+    )
+    targets = np.arange(inputs.n_obs + layout.first_target, inputs.n_obs + inputs.n_last)
+    own = sorted(set(range(inputs.size)).difference(enemy_JF.flat, ally_JF.flat, targets))
+    return (
+        np.column_stack([enemy_JF, targets[: layout.n_enemies]]) if inputs.last_action else enemy_JF,
+        ally_JF,
+        own,
+    )
+
+
 class EntityAgent(parl.Model):
     def __init__(
         self, inputs: Inputs, width: int, rng: np.random.Generator, *, recurrent: bool = True
     ) -> None:
         super().__init__()
         assert inputs.spec.entities is not None
-        self._inputs, self._layout, self._n_allies = inputs, inputs.spec.entities, inputs.spec.n_agents - 1
+        self._layout, self._n_allies = inputs.spec.entities, inputs.spec.n_agents - 1
         layout, self.hidden_size, self._recurrent = self._layout, width, recurrent
-        self._first_ally = layout.first_enemy + layout.n_enemies * layout.enemy_size
-        self._first_own = self._first_ally + self._n_allies * layout.ally_size
         self._n_targets = inputs.spec.n_actions - layout.first_target
         self._heals = bool(layout.healer_columns and self._n_allies)
 
-        n_enemy = layout.enemy_size + inputs.last_action
-        n_own = inputs.size - (self._first_own - layout.first_enemy) - self._n_targets * inputs.last_action
+        enemy_JF, ally_JF, own = _columns(inputs)
+        n_enemy, n_own = enemy_JF.shape[1], len(own)
+        self._enemy_shape, self._ally_shape = [-1, *enemy_JF.shape], [-1, *ally_JF.shape]
+        self._of_enemies = Columns((0, enemy_JF.ravel().tolist()))
+        self._of_allies = Columns((0, ally_JF.ravel().tolist())) if self._n_allies else None
+        sums = [(n_own + side * width, range(width)) for side in range(1 + bool(self._n_allies))]
+        self._known = Columns((0, own), *sums)
+        # The moves' last output is added to every target's value.
+        moves = [*range(layout.first_target), *[layout.first_target] * self._n_targets]
+        n_valued = self._n_targets if self._heals else layout.n_enemies
+        self._actions = Columns((0, moves), (layout.first_target, range(n_valued)))
+
         self.enemies, self.foes = (UnitEncoder(n_enemy, width, rng=rng) for _ in range(2))
         self.allies = UnitEncoder(layout.ally_size, width, rng=rng) if self._n_allies else None
         self.patients = UnitEncoder(layout.ally_size, width, rng=rng) if self._heals else None
@@ -43,33 +71,21 @@ class EntityAgent(parl.Model):
     def forward(
         self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        layout, inputs = self._layout, self._inputs
-        enemy_BJF = input_BI[:, layout.first_enemy : self._first_ally].reshape(
-            [-1, layout.n_enemies, layout.enemy_size]
-        )
-        own = [input_BI[:, : layout.first_enemy], input_BI[:, self._first_own :]]
-        if inputs.last_action:  # The last target is a feature of that enemy.
-            first = inputs.n_obs + layout.first_target
-            enemy_BJF = paddle.concat(
-                [enemy_BJF, input_BI[:, first : first + layout.n_enemies].unsqueeze(2)], 2
-            )
-            own[1:] = [input_BI[:, self._first_own : first]]
-            own += [input_BI[:, first + self._n_targets :]] if inputs.agent_id else []
+        layout, enemy_BJF = self._layout, self._of_enemies(input_BI).reshape(self._enemy_shape)
         seen = [self.enemies(enemy_BJF) * layout.n_enemies**-0.5]
-        if self.allies is not None:
-            ally_BJF = input_BI[:, self._first_ally : self._first_own].reshape(
-                [-1, self._n_allies, layout.ally_size]
-            )
+        if self.allies is not None and self._of_allies is not None:
+            ally_BJF = self._of_allies(input_BI).reshape(self._ally_shape)
             seen.append(self.allies(ally_BJF) * self._n_allies**-0.5)
-        features = self.fc1(paddle.concat([*own, *seen], axis=1))
+        features = self.fc1(self._known(input_BI, *seen))
         features = self.rnn(features, hidden_BH, first_row_T) if self._recurrent else self.rnn(features)
 
         move_BA, query_BK = self.moves(features), self.query(features) * self._query_scale
-        target_BJ = self._widened(self.foes(enemy_BJF, query_BK), 0)
+        target_BJ = self.foes(enemy_BJF, query_BK)
         if self.patients is not None:
+            target_BJ = self._widened(target_BJ, 0)
             healer_B1 = paddle.add_n([input_BI[:, c : c + 1] for c in layout.healer_columns]).clip(0, 1)
             target_BJ += healer_B1 * (self._by_id(self.patients(ally_BJF, query_BK), input_BI) - target_BJ)
-        return paddle.concat([move_BA[:, :-1], target_BJ + move_BA[:, -1:]], axis=1), features
+        return self._actions(move_BA, target_BJ), features
 
     def _widened(self, x_BJ: paddle.Tensor, before: int) -> paddle.Tensor:
         after = self._n_targets - before - x_BJ.shape[1]

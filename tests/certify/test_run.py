@@ -21,7 +21,8 @@ from parl_apps.certify.job import Job, start_of
 from parl_apps.certify.plan import CURVE_SHARES, ProofPlan
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
-from parl_apps.certify.spending import Scout, Spender, Tactic
+from parl_apps.certify.spending import Scout, Spender
+from parl_apps.certify.tactics import Tactic
 from parl_apps.certify.wording import at_most
 from parl_apps.envs.contract import EnvSpec, network_input
 from parl_apps.envs.lookup import describe, make_env
@@ -290,13 +291,29 @@ def test_every_tactic_spends_an_episode_s_budget_and_no_more(task, env):
     policy = recipe.build()
     scout = Scout(policy.behaviour, recipe.spec.discrete, 0.1)
     tactics = [Tactic("random", 4), Tactic("gain", 3), Tactic("lead", 2, held=True)]
+    tactics += [Tactic("start", 3, first_step=1, agent=1, action=2)] * recipe.spec.discrete
     with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": 5}), 2)) as game:
         for tactic, spent in [*((one, 0.3) for one in tactics), (Tactic("gain", 3, threshold=math.inf), 0)]:
             shown = Witness(policy)
-            true = Witness(Spender(shown, scout, tactic, 0.3))
+            true = Witness(Spender(shown, scout, [tactic] * 2, 0.3))
             play_episodes(game, true, [1, 2], rng, n_envs=2)
             change_TENO = np.array(shown.seen) - np.array(true.seen)
             assert np.sqrt(np.square(change_TENO).sum(axis=(0, 2, 3))) == pytest.approx(spent, abs=1e-4)
+
+
+def test_a_lure_leads_one_agent_to_its_action_at_its_step():
+    recipe, rng = untrained("qmix", "battle:3m"), np.random.default_rng(0)
+    policy, moves = recipe.build(), [2, 3, 4, 5]
+    tactics = [Tactic("start", 1, first_step=1, agent=1, action=move) for move in moves]
+    shown = Witness(policy)
+    lured = Spender(shown, Scout(policy.behaviour, True, 1e-3), tactics, 20.0)
+    with closing(make_env(recipe.game, 4)) as game:
+        step = game.reset(np.ones(4, bool), np.zeros(4, np.uint64))
+        action_EN, memory = lured.act(step, np.zeros((4, 3, lured.memory_size), np.float32), rng)
+        assert (shown.seen[0] == step.obs_ENO).all()
+        step = game.step(action_EN)
+        assert lured.act(step, memory, rng)[0][:, 1].tolist() == moves
+        assert (shown.seen[1] == step.obs_ENO)[:, [0, 2]].all()
 
 
 def test_gre_certifies_teams(tmp_path):

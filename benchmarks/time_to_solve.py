@@ -82,6 +82,7 @@ JOBS = {
     "mappo-3s5z": battle("3s5z", 600, "ppo"),
     "qplex-2s3z": battle("2s3z", 120, "qmix --mixer qplex"),
     "entity-5m_vs_6m": battle("5m_vs_6m", 300, "qmix --agent entity"),
+    "mappo-entity-5m_vs_6m": battle("5m_vs_6m", 300, "ppo --agent entity"),
     "ppo-tennis": control("ppo --env tennis", 180, mean_score=2.0),
 }
 

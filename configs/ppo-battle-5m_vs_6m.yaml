@@ -1,0 +1,1 @@
+obs_last_action: true

@@ -1,14 +1,20 @@
-steps: 10000000
+# Tuned with `--agent entity`, which wins more here than the stock network.
+steps: 5000000
 round_steps: 16
-env_steps_per_update: 1024
-batch_size: 64
+env_steps_per_update: 384
+batch_size: 24
 memory_warmup_size: 64
+replay_buffer_size: 2000
 replay_memory_mb: 300
 rnn_hidden_dim: 32
 mixing_embed_dim: 16
 hypernet_embed_dim: 32
-lr: 6e-3
-update_target_interval: 12
-exploration_decay: 5e-6
+gamma: 0.98
+td_lambda: 0.5
+lr: 5e-3
+lr_decay: 1e-3
+update_target_interval: 10
+exploration_decay: 1e-5
+min_exploration: 0.03
 test_steps: 100000
 test_episodes: 128

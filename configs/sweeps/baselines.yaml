@@ -1,4 +1,6 @@
 # The usual baselines on an easy and a hard battle, each with its preset: sweep baselines
 algorithms: [iql, vdn, qmix, qplex, ippo, mappo]
-games: [battle:2s3z, battle:5m_vs_6m]
-seeds: [0, 1, 2]
+games:
+  - {env: battle:2s3z, steps: 5e5}
+  - {env: battle:5m_vs_6m, steps: 1e6}
+seeds: [101, 102, 103]

@@ -48,6 +48,7 @@ PAST = {
     "dqn --env gym:CartPole-v1 --envs-per-actor 1e4": "--envs-per-actor",
     "dqn --hidden-sizes 1e6": "hidden_sizes",
     "ddpg --td3 --hidden-sizes" + " 4096" * 16: "--hidden-sizes",
+    "ppo --round-steps 65536 --envs-per-actor 16384": "--round-steps",
     "eval random --env paddle --episodes 1e9": "episodes",
 }
 _BRIEF = "--actors 0 --no-board --test-episodes 1 --final-episodes 1 --success-threshold none"
@@ -65,6 +66,8 @@ WITHIN = [
     f"qmix {_BATTLE} --batch-size 8192",
     f"qmix {_BATTLE} --envs-per-actor 16384 --round-steps 30",
     f"qmix {_BATTLE} --env battle:HUGE --max-episode-steps 100 --envs-per-actor 8 --batch-size 8",
+    f"ppo {_BRIEF} --steps 1 --epochs 1 --minibatches 1 --envs-per-actor 4096 --recurrent",
+    f"ppo {_BRIEF} --steps 1 --epochs 1 --env battle:27m_vs_30m --agent-specific-state --round-steps 16",
     "eval random --env paddle --max-episode-steps 2 --episodes 1e6",
 ]
 

@@ -8,6 +8,9 @@ recurrent: true
 hidden_sizes: [64, 64]
 layer_norm: true
 normalize_obs: false
+obs_agent_id: true
+obs_last_action: false
+initial_std: 0.5
 weight_lag: 0
 epochs: 15
 minibatches: 1

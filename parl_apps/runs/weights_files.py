@@ -99,7 +99,7 @@ def _read_any(file: IO[bytes]) -> WeightsFile:
     opening = file.read(32)
     file.seek(0)
     if opening[7:9] == b"\0{":
-        return WeightsFile("safetensors", safetensors.numpy.load(file.read()))
+        return _read_safetensors(file.read())
     if opening.startswith(b"\x80"):
         return _read_pickle(io.BytesIO(file.read()))
     if opening.startswith(parl1_files.OPENING) and (arrays := parl1_files.dense_layers(file.read())):
@@ -125,6 +125,13 @@ def _read_any(file: IO[bytes]) -> WeightsFile:
     file.seek(0)
     with np.load(file, allow_pickle=False) as stored:
         return WeightsFile("NumPy", dict(stored))
+
+
+def _read_safetensors(content: bytes) -> WeightsFile:
+    try:
+        return WeightsFile("safetensors", safetensors.numpy.load(content))
+    except KeyError as kind:  # Such as BF16, which NumPy lacks.
+        raise _Refused(f"holds numbers of the type {kind}; save them as float32 or float16") from None
 
 
 def _read_sb3(archive: zipfile.ZipFile) -> WeightsFile:

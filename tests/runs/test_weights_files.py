@@ -70,6 +70,13 @@ def test_a_state_dict_inside_a_training_checkpoint(torch, path):
     assert_holds_the_arrays(path)
 
 
+def test_a_type_that_numpy_lacks_is_not_called_damage(path):
+    header = b'{"w":{"dtype":"BF16","shape":[1],"data_offsets":[0,2]}}'
+    path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(2))
+    with pytest.raises(UserError, match="type 'BF16'; save them as float32"):
+        read_weights(path)
+
+
 def test_sb3_zips_name_their_activation(torch, path):
     save_sb3(path, {})
     assert_holds_the_arrays(path)

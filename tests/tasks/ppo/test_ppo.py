@@ -14,6 +14,7 @@ from parl_apps.replay.sequences import Sequences
 from parl_apps.rollout.collector import Collector
 from parl_apps.tasks.lookup import find_task
 from parl_apps.tasks.ppo.loss import gaussian, policy_loss, value_loss
+from parl_apps.tasks.presets import chosen_values, shipped_presets
 from tests.tasks.probes import Clock, build, last_step_pays
 
 TASK = find_task("ppo")
@@ -181,3 +182,10 @@ def test_an_agent_with_no_choice_teaches_the_policy_nothing():
     agent, reports = trained(env, 2, epochs=1)
     assert [actor.optimizer.steps for actor in agent.alg.actors] == [2, 0]
     assert reports[0]["train_entropy"] == pytest.approx(math.log(3), abs=1e-3)
+
+
+def test_no_game_s_preset_shows_through_the_published_settings():
+    published = chosen_values(TASK, "ppo-mappo", {}).keys() | {"final_episodes", "success_threshold"}
+    for name in shipped_presets():
+        if name.startswith("ppo") and "certifiable" not in name:
+            assert chosen_values(TASK, name, {}).keys() <= published, name

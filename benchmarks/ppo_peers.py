@@ -34,13 +34,15 @@ def _last_number(*command: object) -> float:
     return float(printed.split()[-1])
 
 
-def beside_sb3(python: Path, game: str, seeds: list[int], folder: Path) -> dict[str, Any]:
+def beside_sb3(python: Path, game: str, seeds: list[int], patience: float, folder: Path) -> dict[str, Any]:
+    """A run of theirs that is given up counts as solved then, which favours it."""
     ours, theirs = [], []
     for seed in seeds:
         command = ["ppo", "--env", f"gym:{game}", "--stop-when-solved", "--seed", seed]
         ours.append(timed_run(command, folder / f"{game}-{seed}"))
-        launched = time.time()
-        theirs.append(round(_last_number(python, HERE / "ppo_peers_sb3.py", game, seed) - launched, 1))
+        launched, most = time.time(), patience * (ours[-1]["solved_seconds"] or math.inf)
+        solved = _last_number(python, HERE / "ppo_peers_sb3.py", game, seed, launched + most)
+        theirs.append(round(min(solved - launched, most), 1))
         print(game, ours[-1], theirs[-1], file=sys.stderr, flush=True)
     share = statistics.median(run["solved_seconds"] or math.inf for run in ours) / statistics.median(theirs)
     return {"ours": ours, "sb3_seconds": theirs, "share_of_its_time": share, "met": share <= 0.5}
@@ -59,7 +61,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sb3-python", type=Path, help="a Python with stable-baselines3 and Box2D")
     parser.add_argument("--games", nargs="+", choices=GAMES, default=GAMES)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[104, 105, 106])
+    parser.add_argument(
+        "--patience", type=float, default=4, help="give up on Stable-Baselines3 after so many times our time"
+    )
     parser.add_argument(
         "--jaxmarl", nargs=2, type=Path, metavar=("PYTHON", "CHECKOUT"), help="its baselines are not on PyPI"
     )
@@ -70,7 +75,7 @@ def main() -> None:
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
         for game in args.games if args.sb3_python else ():
-            results[game] = beside_sb3(args.sb3_python, game, args.seeds, Path(scratch))
+            results[game] = beside_sb3(args.sb3_python, game, args.seeds, args.patience, Path(scratch))
         if args.jaxmarl:
             results["mappo"] = beside_jaxmarl(args.jaxmarl[0], args.jaxmarl[1], Path(scratch))
     print(json.dumps(results, indent=None if args.json else 2))

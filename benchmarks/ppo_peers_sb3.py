@@ -1,4 +1,4 @@
-"""Stable-Baselines3's side of `ppo_peers`: GAME SEED -> the time at which it has solved the game.
+"""Stable-Baselines3's side of `ppo_peers`: GAME SEED DEADLINE -> the time at which it solved the game.
 
 The settings are those that its authors tuned for each game, in RL Baselines3 Zoo. As in our runs, 100 fresh
 episodes must confirm an evaluation that passes; ours must also leave a margin for chance.
@@ -43,8 +43,9 @@ TUNED: dict[str, tuple[int, int, int, dict[str, Any]]] = {
 
 
 class StopWhenSolved(BaseCallback):
-    def __init__(self, game: str, seed: int, interval: int) -> None:
+    def __init__(self, game: str, seed: int, interval: int, deadline: float) -> None:
         super().__init__()
+        self._deadline = deadline
         self._games, self._interval = make_vec_env(game, EPISODES, seed + 1000), interval
         self._threshold, self.solved_at = gymnasium.spec(game).reward_threshold, math.inf
 
@@ -54,16 +55,16 @@ class StopWhenSolved(BaseCallback):
             for count in (EPISODES, CONFIRMING)
         ):
             self.solved_at = time.time()
-        return self.solved_at == math.inf
+        return self.solved_at == math.inf and time.time() < self._deadline
 
 
-def solved_at(game: str, seed: int) -> float:
+def solved_at(game: str, seed: int, deadline: float) -> float:
     torch.set_num_threads(1)
     n_games, steps, interval, settings = TUNED[game]
-    stop = StopWhenSolved(game, seed, interval)
+    stop = StopWhenSolved(game, seed, interval, deadline)
     PPO("MlpPolicy", make_vec_env(game, n_games, seed), seed=seed, **settings).learn(steps, stop)
     return stop.solved_at
 
 
 if __name__ == "__main__":
-    print(solved_at(sys.argv[1], int(sys.argv[2])))
+    print(solved_at(sys.argv[1], int(sys.argv[2]), float(sys.argv[3])))

@@ -1,5 +1,6 @@
 # MAPPO as Yu et al. (2022) ran it on SMAC's easy maps. On the hard ones they give 5 or 10 epochs.
 steps: 1e7
+actors: 1
 envs_per_actor: 8
 round_steps: 400
 agent: flat

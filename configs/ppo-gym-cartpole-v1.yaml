@@ -1,5 +1,5 @@
 steps: 1e5
-# Solved in less time than xparl takes to start.
+# An actor would only add start-up time. For --cluster, give --actors.
 actors: 0
 envs_per_actor: 32
 round_steps: 16

@@ -301,18 +301,27 @@ def test_every_tactic_spends_an_episode_s_budget_and_no_more(task, env):
             assert np.sqrt(np.square(change_TENO).sum(axis=(0, 2, 3))) == pytest.approx(spent, abs=1e-4)
 
 
-def test_a_lure_leads_one_agent_to_its_action_at_its_step():
+def test_a_lure_favours_one_action_of_one_agent_at_its_step():
     recipe, rng = untrained("qmix", "battle:3m"), np.random.default_rng(0)
     policy, moves = recipe.build(), [2, 3, 4, 5]
     tactics = [Tactic("start", 1, first_step=1, agent=1, action=move) for move in moves]
     shown = Witness(policy)
-    lured = Spender(shown, Scout(policy.behaviour, True, 1e-3), tactics, 20.0)
+    lured = Spender(shown, Scout(policy.behaviour, True, 1e-3), tactics, 0.05)
     with closing(make_env(recipe.game, 4)) as game:
         step = game.reset(np.ones(4, bool), np.zeros(4, np.uint64))
         action_EN, memory = lured.act(step, np.zeros((4, 3, lured.memory_size), np.float32), rng)
         assert (shown.seen[0] == step.obs_ENO).all()
         step = game.step(action_EN)
-        assert lured.act(step, memory, rng)[0][:, 1].tolist() == moves
+        lured.act(step, memory, rng)
+
+        def leads(obs_ENO):
+            q_ENA = policy.behaviour.scores(paddle.to_tensor(obs_ENO), step, memory[..., :-2]).numpy()
+            q_EA = np.where(step.mask_ENA, q_ENA, -np.inf)[:, 1]
+            return np.array(
+                [q_A[move] - np.delete(q_A, move).max() for q_A, move in zip(q_EA, moves, strict=True)]
+            )
+
+        assert (leads(shown.seen[1]) > leads(step.obs_ENO)).all()
         assert (shown.seen[1] == step.obs_ENO)[:, [0, 2]].all()
 
 

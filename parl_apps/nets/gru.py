@@ -1,11 +1,12 @@
 """The recurrence over a packed batch of episodes."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, Floats
+from parl_apps.envs.contract import Array
 from parl_apps.nets import gru_kernels
 from parl_apps.nets.tensors import (
     anchored,
@@ -19,52 +20,25 @@ from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle
 
 
-def _unroll(arrays: list[Floats], first_row_T: Array, taped_rows: int) -> tuple[Floats, Floats]:
-    x_BI, start_BH, weight_ih, weight_hh, bias_ih, bias_hh = arrays
-    size = start_BH.shape[1]
-    plane_biases = np.concatenate([bias_ih, bias_hh[2 * size :]])
-    plane_biases[: 2 * size] += bias_hh[: 2 * size]
-    blocks = (weight.reshape(3, size, -1).swapaxes(1, 2).copy() for weight in (weight_ih, weight_hh))
-    tape, hidden_BH = np.empty((4, taped_rows, size), np.float32), np.empty((len(x_BI), size), np.float32)
-    gru_kernels.forward(
-        x_BI, start_BH, first_row_T, (*blocks, plane_biases.reshape(4, 1, -1)), tape, hidden_BH
-    )
-    return hidden_BH, tape
+def _unroll(tensors: Sequence[paddle.Tensor], first_row_T: Array, *, taped: bool) -> gru_kernels.Unrolled:
+    x_BI, start_BH, *parameters = map(array_view, tensors)
+    return gru_kernels.unroll(x_BI, start_BH, first_row_T, parameters, taped=taped)
 
 
 class _Recurrence(paddle.autograd.PyLayer):
     @staticmethod
     def forward(ctx: Any, first_row_T: Array, tensors: list[paddle.Tensor]) -> paddle.Tensor:
-        ctx.arrays, ctx.first_row_T = [array_view(tensor) for tensor in tensors[1:]], first_row_T
-        ctx.input_wanted = not tensors[1].stop_gradient
-        ctx.hidden_BH, ctx.tape = _unroll(ctx.arrays, first_row_T, int(first_row_T[-1]))
-        return tensor_view(ctx.hidden_BH)
+        ctx.input_wanted, ctx.unrolled = (
+            not tensors[1].stop_gradient,
+            _unroll(tensors[1:], first_row_T, taped=True),
+        )
+        return tensor_view(ctx.unrolled.hidden_BH)
 
     @staticmethod
     def backward(ctx: Any, grad_BH: paddle.Tensor) -> Any:
         refuse_second_derivatives()
-        x_BI, start_BH, *weights = ctx.arrays[:4]
-        size = start_BH.shape[1]
-        blocks = tuple(weight.reshape(3, size, -1) for weight in weights)
-        x_grad_BI = np.empty_like(x_BI if ctx.input_wanted else x_BI[:0])
-        start_grad_BH = np.zeros_like(start_BH)
-        grads = (*map(np.zeros_like, blocks), np.zeros((4, 1, size), np.float32))
-        gru_kernels.backward(
-            x_BI,
-            start_BH,
-            ctx.first_row_T,
-            blocks,
-            ctx.tape,
-            ctx.hidden_BH,
-            array_view(grad_BH),
-            x_grad_BI,
-            start_grad_BH,
-            grads,
-        )
-        by_weights = [grad.reshape(3 * size, -1) for grad in grads[:2]]
-        by_biases = [grads[2][planes].ravel() for planes in ([0, 1, 2], [0, 1, 3])]
-        by_input = x_grad_BI if ctx.input_wanted else None
-        return anchored_gradients([by_input, start_grad_BH, *by_weights, *by_biases])
+        by_input, *others = ctx.unrolled.backward(array_view(grad_BH), input_wanted=ctx.input_wanted)
+        return anchored_gradients([by_input if ctx.input_wanted else None, *others])
 
 
 class GRU(paddle.nn.Layer):
@@ -96,7 +70,7 @@ class GRU(paddle.nn.Layer):
             return self._plain(x_BI, hidden_BH, first_row_T)
         if paddle.is_grad_enabled():
             return _Recurrence.apply(first_row_T, anchored(*tensors))
-        return tensor_view(_unroll([array_view(t) for t in tensors], first_row_T, hidden_BH.shape[0])[0])
+        return tensor_view(_unroll(tensors, first_row_T, taped=False).hidden_BH)
 
     def _check(self, x_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array) -> None:
         """The kernels check no index."""

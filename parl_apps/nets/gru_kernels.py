@@ -1,113 +1,239 @@
 """A GRU over packed episodes, forward and backward, a step at a time so that it stays in cache.
 
 Weights come as three blocks: reset, update and new gate. A tape is four planes of [rows, H]: the three gates,
-then the hidden state's share of the new gate.
+then the hidden state's share of the new gate. A stream is one place in every step.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
+from numba import njit
 
 from parl_apps.envs.contract import Array, Floats
-from parl_apps.nets.elementwise import HALF, ONE, add_rows, kernel, tanh
-from parl_apps.nets.matmul import matmul
+from parl_apps.nets.elementwise import HALF, ONE, add_rows, inner, kernel, tanh
+from parl_apps.nets.matmul import matmul, matmul_fetching
+from parl_apps.nets.threads import side_by_side, stream_spans, summed
+from parl_apps.nets.workspace import copied, empty, zeros
+from parl_apps.runtime.lanes import WIDTH, load, store
 
 _PLANE_OF_HIDDEN_BLOCK = (0, 1, 3)
+Blocks = tuple[Floats, ...]
 
 
 @kernel
-def gates(reset: Floats, update: Floats, new: Floats, recurrent: Floats, last: Floats, out: Floats) -> None:
-    for b in range(len(out)):
-        for h in range(out.shape[1]):
-            reset[b, h] = HALF + HALF * tanh(HALF * reset[b, h])
-            update[b, h] = HALF + HALF * tanh(HALF * update[b, h])
-    for b in range(len(out)):
-        for h in range(out.shape[1]):
-            n = tanh(new[b, h] + reset[b, h] * recurrent[b, h])
-            new[b, h], out[b, h] = n, n + update[b, h] * (last[b, h] - n)
+def _arrange(weight: Floats, bias: Floats, blocks: Floats, last_plane: int, plane_biases: Floats) -> None:
+    size = blocks.shape[2]
+    for gate in range(3):
+        for h in range(size):
+            plane_biases[gate if gate < 2 else last_plane, 0, h] += bias[gate * size + h]
+            for i in range(blocks.shape[1]):
+                blocks[gate, i, h] = weight[gate * size + h, i]
+
+
+def forward_weights(weight_ih: Floats, weight_hh: Floats, bias_ih: Floats, bias_hh: Floats) -> Blocks:
+    """An actor arranges them at every step."""
+    size, n_inputs = weight_hh.shape[1], weight_ih.shape[1]
+    input_blocks, hidden_blocks = empty(3, n_inputs, size), empty(3, size, size)
+    plane_biases = np.zeros((4, 1, size), np.float32)
+    _arrange(weight_ih, bias_ih, input_blocks, 2, plane_biases)
+    _arrange(weight_hh, bias_hh, hidden_blocks, 3, plane_biases)
+    return input_blocks, hidden_blocks, plane_biases
+
+
+def backward_weights(weight_ih: Floats, weight_hh: Floats) -> Blocks:
+    blocks = (copied(weight.reshape(3, -1, weight.shape[1])) for weight in (weight_ih, weight_hh))
+    return *blocks, np.zeros((1, 1, weight_ih.shape[1]), np.float32)
+
+
+def zero_grads(weights: Blocks) -> Blocks:
+    """For `step_backward` to add to."""
+    return zeros(*weights[0].shape), zeros(*weights[1].shape), zeros(4, 1, weights[1].shape[2])
+
+
+def by_parameter(grads: Sequence[Floats]) -> list[Floats]:
+    """In the order of `forward_weights`'s arguments."""
+    by_weights = [grad.reshape(-1, grad.shape[2]) for grad in grads[:2]]
+    return by_weights + [grads[2][planes].ravel() for planes in ([0, 1, 2], [0, 1, 3])]
+
+
+@inner
+def rows_of(first_row_T: Array, t: int, streams: tuple[int, int]) -> tuple[int, int]:
+    """Where these streams' rows begin at step `t`, and how many still run."""
+    t = max(t, 0)
+    start = first_row_T[t] + streams[0]
+    return start, max(0, min(first_row_T[t + 1] - start, streams[1] - streams[0]))
+
+
+@njit(inline="always")  # A function of its own could not return a view, with no references counted.
+def coming(tape: Floats, x_BI: Floats, hidden_BH: Floats, at: int, hidden_at: int, count: int) -> Blocks:
+    """What the next step will touch, for this one to fetch."""
+    rows = slice(at, at + count)
+    return (
+        tape[0][rows],
+        tape[1][rows],
+        tape[2][rows],
+        tape[3][rows],
+        x_BI[rows],
+        hidden_BH[hidden_at:][:count],
+    )
 
 
 @kernel
-def gates_backward(
-    reset: Floats, update: Floats, new: Floats, recurrent: Floats, last: Floats, grad: Floats
+def step(
+    x_BI: Floats, last_BH: Floats, weights: Blocks, tape: Floats, at: int, out_BH: Floats, ahead: Blocks
 ) -> None:
-    """Each plane becomes the gradient by its sum; `grad` becomes what passes straight to the last state."""
-    for b in range(len(grad)):
-        for h in range(grad.shape[1]):
-            r, z, n, g = reset[b, h], update[b, h], new[b, h], grad[b, h]
-            by_new = g * (ONE - z) * (ONE - n * n)
-            reset[b, h] = by_new * recurrent[b, h] * r * (ONE - r)
-            update[b, h] = g * (last[b, h] - n) * z * (ONE - z)
-            new[b, h], recurrent[b, h], grad[b, h] = by_new, by_new * r, g * z
+    """Fills the tape from row `at`."""
+    (input_blocks, hidden_blocks, plane_biases), end = weights, at + len(x_BI)
+    for gate in range(3):
+        matmul_fetching(x_BI, input_blocks[gate], plane_biases[gate], tape[gate][at:end], ahead[gate])
+        total = tape[_PLANE_OF_HIDDEN_BLOCK[gate]][at:end]
+        matmul_fetching(
+            last_BH, hidden_blocks[gate], total if gate < 2 else plane_biases[3], total, ahead[3 + gate]
+        )
+    reset, update, new, recurrent = tape[0][at:end], tape[1][at:end], tape[2][at:end], tape[3][at:end]
+    # Two passes, since one long chain of dependent operations leaves the processor waiting.
+    for b in range(len(out_BH)):
+        for h in range(0, tape.shape[2], WIDTH):
+            store(reset, b, h, HALF + HALF * tanh(HALF * load(reset, b, h)))
+            store(update, b, h, HALF + HALF * tanh(HALF * load(update, b, h)))
+    for b in range(len(out_BH)):
+        for h in range(0, tape.shape[2], WIDTH):
+            n = tanh(load(new, b, h) + load(reset, b, h) * load(recurrent, b, h))
+            store(new, b, h, n)
+            store(out_BH, b, h, n + load(update, b, h) * (load(last_BH, b, h) - n))
 
 
 @kernel
-def forward(
+def step_backward(
+    x_BI: Floats,
+    last_BH: Floats,
+    weights: Blocks,
+    tape: Floats,
+    at: int,
+    planes: Floats,
+    grad_BH: Floats,
+    x_grad_BI: Floats,
+    grads: Blocks,
+    ahead: Blocks,
+) -> None:
+    """`grad_BH` becomes the gradient by the last state. Fills `x_grad_BI` unless it is empty, and adds to
+    `grads`. `planes` is scratch space like one step of the tape, which stays whole."""
+    (input_blocks, hidden_blocks, zero_11I), (input_grads, hidden_grads, bias_grads) = weights, grads
+    count = len(x_BI)
+    for b in range(count):
+        for h in range(0, tape.shape[2], WIDTH):
+            r, z, n = load(tape[0], at + b, h), load(tape[1], at + b, h), load(tape[2], at + b, h)
+            grad = load(grad_BH, b, h)
+            by_new = grad * (ONE - z) * (ONE - n * n)
+            store(planes[0], b, h, by_new * load(tape[3], at + b, h) * r * (ONE - r))
+            store(planes[1], b, h, grad * (load(last_BH, b, h) - n) * z * (ONE - z))
+            store(planes[2], b, h, by_new)
+            store(planes[3], b, h, by_new * r)
+            store(grad_BH, b, h, grad * z)
+    for gate in range(3):
+        by_input, by_hidden = planes[gate][:count], planes[_PLANE_OF_HIDDEN_BLOCK[gate]][:count]
+        if len(x_grad_BI):
+            matmul(by_input, input_blocks[gate], x_grad_BI if gate else zero_11I[0], x_grad_BI)
+        matmul_fetching(by_input.T, x_BI, input_grads[gate], input_grads[gate], ahead[gate])
+        matmul_fetching(by_hidden, hidden_blocks[gate], grad_BH, grad_BH, ahead[3 + gate])
+        matmul(by_hidden.T, last_BH, hidden_grads[gate], hidden_grads[gate])
+    for plane in range(4):
+        add_rows(planes[plane][:count], bias_grads[plane])
+
+
+@njit(inline="always")
+def state_before(
+    start_BH: Floats, hidden_BH: Floats, first_row_T: Array, t: int, first_stream: int, count: int
+) -> Floats:
+    return (hidden_BH[first_row_T[t - 1] :] if t else start_BH)[first_stream : first_stream + count]
+
+
+@kernel
+def _forward(
     x_BI: Floats,
     start_BH: Floats,
     first_row_T: Array,
-    weights: tuple[Floats, ...],
+    streams: tuple[int, int],
+    weights: Blocks,
     tape: Floats,
     hidden_BH: Floats,
 ) -> None:
     """A tape of one step is overwritten."""
-    input_blocks, hidden_blocks, plane_biases = weights
     for t in range(len(first_row_T) - 1):
-        start, stop = first_row_T[t], first_row_T[t + 1]
-        n, at = stop - start, start if stop <= tape.shape[1] else 0
-        last = hidden_BH[first_row_T[t - 1] : first_row_T[t - 1] + n] if t else start_BH[:n]
-        for gate in range(3):
-            matmul(x_BI[start:stop], input_blocks[gate], plane_biases[gate], tape[gate][at : at + n])
-            total = tape[_PLANE_OF_HIDDEN_BLOCK[gate]][at : at + n]
-            matmul(last, hidden_blocks[gate], total if gate < 2 else plane_biases[3], total)
-        end = at + n
-        gates(tape[0][at:end], tape[1][at:end], tape[2][at:end], tape[3][at:end], last, hidden_BH[start:stop])
+        start, n = rows_of(first_row_T, t, streams)
+        last = state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
+        at = start if tape.shape[1] == len(x_BI) else streams[0]
+        following = first_row_T[t + 1] + streams[0]
+        ahead = coming(tape, x_BI, hidden_BH, following, following, n)
+        step(x_BI[start : start + n], last, weights, tape, at, hidden_BH[start : start + n], ahead)
 
 
 @kernel
-def backward(
+def _backward(
     x_BI: Floats,
     start_BH: Floats,
     first_row_T: Array,
-    weights: tuple[Floats, ...],
+    streams: tuple[int, int],
+    weights: Blocks,
     tape: Floats,
     hidden_BH: Floats,
     grad_BH: Floats,
-    x_grad_BI: Floats,
-    start_grad_BH: Floats,
-    grads: tuple[Floats, ...],
+    planes: Floats,
+    input_grads: tuple[Floats, Floats],
+    grads: Blocks,
 ) -> None:
-    """Adds to `start_grad_BH` and `grads`, and fills `x_grad_BI` unless it is empty. The tape stays whole."""
-    (input_blocks, hidden_blocks), (input_grads, hidden_grads, plane_bias_grads) = weights, grads
-    planes, zero_1I = np.empty((4, *start_BH.shape), np.float32), np.zeros((1, x_BI.shape[1]), np.float32)
+    """`input_grads` are by `x_BI`, which may be empty, and by `start_BH`, which starts at zero."""
+    x_grad_BI, passed_back = input_grads[0], input_grads[1][streams[0] :]
     for t in range(len(first_row_T) - 2, -1, -1):
-        start, stop = first_row_T[t], first_row_T[t + 1]
-        n = stop - start
-        last = hidden_BH[first_row_T[t - 1] : first_row_T[t - 1] + n] if t else start_BH[:n]
-        passed_back = start_grad_BH[:n]
-        _add(grad_BH[start:stop], passed_back)
-        for plane in range(4):
-            _copy(tape[plane][start:stop], planes[plane][:n])
-        gates_backward(planes[0][:n], planes[1][:n], planes[2][:n], planes[3][:n], last, passed_back)
-        for gate in range(3):
-            by_input, by_hidden = planes[gate][:n], planes[_PLANE_OF_HIDDEN_BLOCK[gate]][:n]
-            if len(x_grad_BI):
-                x_grad = x_grad_BI[start:stop]
-                matmul(by_input, input_blocks[gate], x_grad if gate else zero_1I, x_grad)
-            matmul(by_input.T, x_BI[start:stop], input_grads[gate], input_grads[gate])
-            matmul(by_hidden, hidden_blocks[gate], passed_back, passed_back)
-            matmul(by_hidden.T, last, hidden_grads[gate], hidden_grads[gate])
-        for plane in range(4):
-            add_rows(planes[plane][:n], plane_bias_grads[plane])
+        start, n = rows_of(first_row_T, t, streams)
+        for b in range(n):
+            for h in range(0, grad_BH.shape[1], WIDTH):
+                store(passed_back, b, h, load(passed_back, b, h) + load(grad_BH, start + b, h))
+        rows, last = slice(start, start + n), state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
+        ahead = coming(
+            tape,
+            x_BI,
+            hidden_BH,
+            rows_of(first_row_T, t - 1, streams)[0],
+            rows_of(first_row_T, t - 2, streams)[0],
+            n,
+        )
+        step_backward(
+            x_BI[rows], last, weights, tape, start, planes, passed_back[:n], x_grad_BI[rows], grads, ahead
+        )
 
 
-@kernel
-def _add(source_BH: Floats, total_BH: Floats) -> None:
-    source, total = source_BH.reshape(-1), total_BH.reshape(-1)
-    for i in range(len(total)):
-        total[i] += source[i]
+@dataclass(frozen=True)
+class Unrolled:
+    x_BI: Floats
+    start_BH: Floats
+    first_row_T: Array
+    parameters: Sequence[Floats]
+    spans: list[tuple[int, int]]
+    tape: Floats
+    hidden_BH: Floats
+
+    def backward(self, grad_BH: Floats, *, input_wanted: bool) -> list[Floats]:
+        """The gradients by the input, which is empty unless wanted, the first state and the parameters."""
+        given, weights = (self.x_BI, self.start_BH, self.first_row_T), backward_weights(*self.parameters[:2])
+        by_inputs = empty(len(self.x_BI) * input_wanted, self.x_BI.shape[1]), zeros(*self.start_BH.shape)
+
+        def through(streams: tuple[int, int]) -> Blocks:
+            grads, planes = zero_grads(weights), empty(4, streams[1] - streams[0], grad_BH.shape[1])
+            _backward(*given, streams, weights, self.tape, self.hidden_BH, grad_BH, planes, by_inputs, grads)
+            return grads
+
+        return [*by_inputs, *by_parameter(summed(side_by_side(through, self.spans)))]
 
 
-@kernel
-def _copy(source_BH: Floats, copy_BH: Floats) -> None:
-    source, copy = source_BH.reshape(-1), copy_BH.reshape(-1)
-    for i in range(len(copy)):
-        copy[i] = source[i]
+def unroll(
+    x_BI: Floats, start_BH: Floats, first_row_T: Array, parameters: Sequence[Floats], *, taped: bool
+) -> Unrolled:
+    weights, size = forward_weights(*parameters), start_BH.shape[1]
+    tape, hidden_BH = empty(4, len(x_BI if taped else start_BH), size), empty(len(x_BI), size)
+    spans = stream_spans(first_row_T, weights[0].size + weights[1].size)
+    side_by_side(
+        lambda streams: _forward(x_BI, start_BH, first_row_T, streams, weights, tape, hidden_BH), spans
+    )
+    return Unrolled(x_BI, start_BH, first_row_T, parameters, spans, tape, hidden_BH)

@@ -4,53 +4,51 @@ BLAS repacks both operands and clears the result on every call, which at width 6
 and NumPy offers no way to add to a result. This one works in place, a tile of the result at a time.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from parl_apps.envs.contract import Floats
+from parl_apps.runtime.lanes import (
+    HAS_AVX512,
+    emit_address,
+    emit_partial_load,
+    emit_partial_store,
+    emit_prefetch,
+    emit_splat,
+)
 
 # A tile of 16 columns fills 12 of AVX2's 16 registers, and one of 64 fills 24 of AVX-512's 32. LLVM splits
 # the vectors to suit the processor, and each sum is taken in the same order whatever the tile.
 _TILE_ROWS = 6
-_HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-_DEPTH = 96  # of the sum that is taken at once, so that its operands stay in the first-level cache
+BLOCK = 96
+"""Rows, and terms of each sum, that are taken at once, so that their operands stay in cache."""
 _MATRIX = types.float32[:, :]
-_INT32 = ir.IntType(32)
-
-
-def _splat(builder: Any, value: Any, width: int) -> Any:
-    undefined, lane_zero = ir.VectorType(value.type, width)(ir.Undefined), ir.VectorType(_INT32, width)(None)
-    return builder.shuffle_vector(builder.insert_element(undefined, value, _INT32(0)), undefined, lane_zero)
 
 
 def _emit_tile(
-    builder: Any, arrays: list[Any], row: Any, column: Any, depth: Any, width: int, mask: Any = None
+    builder: Any,
+    arrays: list[Any],
+    row: Any,
+    column: Any,
+    depth: Any,
+    ahead: Any,
+    width: int,
+    count: Any = None,
 ) -> None:
-    """The instructions for one tile. `mask` marks the columns that exist, or is None if all do."""
+    """The instructions for one tile. `count` is how many of its columns exist, or None if all do."""
     (a, b, start, out), vector = arrays, ir.VectorType(ir.FloatType(), width)
 
     def address(array: Any, i: Any, j: Any) -> Any:
-        row_stride, column_stride = cgutils.unpack_tuple(builder, array.strides)
-        offset = builder.add(builder.mul(i, row_stride), builder.mul(j, column_stride))
-        return builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
-
-    def masked(operation: str, result: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        name = f"llvm.masked.{operation}.v{width}f32.p0"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+        return emit_address(builder, array, i, j)
 
     def load(array: Any, i: Any) -> Any:
         pointer = builder.bitcast(address(array, i, column), vector.as_pointer())
-        if mask is None:
-            return builder.load(pointer, align=4)
-        return masked("load", vector, pointer, _INT32(4), mask, vector(None))
+        return builder.load(pointer, align=4) if count is None else emit_partial_load(builder, pointer, count)
 
     def clamp(i: Any, array: Any) -> Any:
         last = builder.sub(builder.extract_value(array.shape, 0), i.type(1))
@@ -60,33 +58,37 @@ def _emit_tile(
     rows = [clamp(builder.add(row, row.type(i)), out) for i in range(_TILE_ROWS)]
     sums = [cgutils.alloca_once_value(builder, load(start, clamp(i, start))) for i in rows]
     with cgutils.for_range(builder, depth[1], start=depth[0]) as loop:
+        emit_prefetch(
+            builder, builder.add(ahead[0], builder.mul(builder.sub(loop.index, depth[0]), ahead[1]))
+        )
         b_row = load(b, loop.index)
         for i, total in zip(rows, sums, strict=True):
             a_value = builder.load(builder.bitcast(address(a, i, loop.index), ir.FloatType().as_pointer()))
-            product = builder.fmul(_splat(builder, a_value, width), b_row, flags=["contract"])
+            product = builder.fmul(emit_splat(builder, a_value, width), b_row, flags=["contract"])
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
     for i, total in zip(rows, sums, strict=True):
         pointer = builder.bitcast(address(out, i, column), vector.as_pointer())
-        if mask is None:
+        if count is None:
             builder.store(builder.load(total), pointer, align=4)
         else:
-            masked("store", ir.VoidType(), builder.load(total), pointer, _INT32(4), mask)
+            emit_partial_store(builder, pointer, count, builder.load(total))
 
 
 def _tile_of(width: int, masked: bool = False) -> Any:
     @intrinsic
     def tile(
-        _: Any, a: Any, b: Any, start: Any, out: Any, row: Any, column: Any, first: Any, stop: Any
+        _: Any, a: Any, b: Any, start: Any, out: Any, row: Any, column: Any, depth: Any, ahead: Any
     ) -> Any:
         def generate(context: Any, builder: Any, _: Any, values: list[Any]) -> None:
             arrays = [context.make_array(_MATRIX)(context, builder, value) for value in values[:4]]
-            row, column, *depth = values[4:]
-            left = builder.trunc(builder.sub(builder.extract_value(arrays[3].shape, 1), column), _INT32)
-            lanes = ir.VectorType(_INT32, width)(list(range(width)))
-            mask = builder.icmp_signed("<", lanes, _splat(builder, left, width)) if masked else None
-            _emit_tile(builder, arrays, row, column, depth, width, mask)
+            row, column, depth, ahead = (
+                *values[4:6],
+                *(cgutils.unpack_tuple(builder, pair) for pair in values[6:]),
+            )
+            count = builder.sub(builder.extract_value(arrays[3].shape, 1), column) if masked else None
+            _emit_tile(builder, arrays, row, column, depth, ahead, width, count)
 
-        return types.void(*[_MATRIX] * 4, *[types.intp] * 4), generate
+        return types.void(*[_MATRIX] * 4, *[types.intp] * 2, *[types.UniTuple(types.intp, 2)] * 2), generate
 
     return tile
 
@@ -94,51 +96,42 @@ def _tile_of(width: int, masked: bool = False) -> Any:
 _tile_64, _tile_32, _tile_16, _last_tile = _tile_of(64), _tile_of(32), _tile_of(16), _tile_of(16, masked=True)
 
 
-@njit(types.void(*[_MATRIX] * 4), cache=True, nogil=True)
+def _compiled(n_matrices: int) -> Any:
+    return njit(types.void(*[_MATRIX] * n_matrices), cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
+
+
+@_compiled(5)
+def matmul_fetching(a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats, ahead: Floats) -> None:
+    """As `matmul`. Meanwhile it brings `ahead` into cache bit by bit, so that later work need not wait."""
+    (n_rows, n_columns), depth = out_MN.shape, len(b_KN)
+    if a_MK.shape != (n_rows, depth) or b_KN.shape[1] != n_columns or start_MN.shape[1] != n_columns:
+        raise ValueError("the matrices' shapes do not match")
+    widest = 64 if HAS_AVX512 else 16
+    n_terms = depth * -(-n_rows // _TILE_ROWS) * -(-n_columns // widest)
+    address, pace = np.intp(ahead.ctypes.data), min(len(ahead) * ahead.strides[0] // max(n_terms, 1) + 1, 64)
+    for top in range(0, n_rows, BLOCK):
+        for first in range(0, depth, BLOCK):
+            so_far_MN, terms, column = out_MN if first else start_MN, (first, min(first + BLOCK, depth)), 0
+            while column < n_columns:
+                left = n_columns - column
+                width = min(widest, 64 if left >= 64 else 32 if left >= 32 else 16)
+                for row in range(top, min(top + BLOCK, n_rows), _TILE_ROWS):
+                    if HAS_AVX512 and width == 64:
+                        _tile_64(a_MK, b_KN, so_far_MN, out_MN, row, column, terms, (address, pace))
+                    elif HAS_AVX512 and width == 32:
+                        _tile_32(a_MK, b_KN, so_far_MN, out_MN, row, column, terms, (address, pace))
+                    elif left >= 16:
+                        _tile_16(a_MK, b_KN, so_far_MN, out_MN, row, column, terms, (address, pace))
+                    else:
+                        _last_tile(a_MK, b_KN, so_far_MN, out_MN, row, column, terms, (address, pace))
+                    address += pace * (terms[1] - first)
+                column += width
+
+
+@_compiled(4)
 def matmul(a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats) -> None:
     """out = start + a @ b, where `start` is a single row, such as a bias, or `out` itself.
 
     `a` may be any view; the others' rows must be contiguous.
     """
-    (n_rows, n_columns), depth = out_MN.shape, len(b_KN)
-    if a_MK.shape != (n_rows, depth) or b_KN.shape[1] != n_columns or start_MN.shape[1] != n_columns:
-        raise ValueError("the matrices' shapes do not match")
-    for first in range(0, depth, _DEPTH):
-        so_far_MN, stop = out_MN if first else start_MN, min(first + _DEPTH, depth)
-        for row in range(0, n_rows, _TILE_ROWS):
-            column = 0
-            while _HAS_AVX512 and column + 64 <= n_columns:
-                _tile_64(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
-                column += 64
-            if _HAS_AVX512 and column + 32 <= n_columns:
-                _tile_32(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
-                column += 32
-            while column + 16 <= n_columns:
-                _tile_16(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
-                column += 16
-            if column < n_columns:
-                _last_tile(a_MK, b_KN, so_far_MN, out_MN, row, column, first, stop)
-
-
-class Workspace:
-    """Named float32 arrays that are reused from batch to batch. Each starts on a cache line."""
-
-    def __init__(self) -> None:
-        self._memory: dict[str, Floats] = {}
-
-    def __call__(self, name: str, *shape: int) -> Floats:
-        size = math.prod(shape)
-        if name not in self._memory or len(self._memory[name]) < size:
-            memory = np.empty(size + size // 4 + 16, np.float32)
-            self._memory[name] = memory[-memory.ctypes.data % 64 // 4 :]
-        return self._memory[name][:size].reshape(shape)
-
-    def copy(self, name: str, array: Floats) -> Floats:
-        kept = self(name, *array.shape)
-        kept[...] = array
-        return kept
-
-    def zeros(self, name: str, *shape: int) -> Floats:
-        array = self(name, *shape)
-        array.fill(0)
-        return array
+    matmul_fetching(a_MK, b_KN, start_MN, out_MN, out_MN[:0])

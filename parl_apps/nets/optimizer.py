@@ -79,21 +79,25 @@ class Optimizer:
         return norm
 
     def _descend(self, norm: float, grad_scale: float) -> None:
-        mean_decay, square_decay, epsilon = _CONSTANTS[self.kind]
+        mean_decay, square_decay, _ = constants = _CONSTANTS[self.kind]
         step_size = self.lr / (1 - mean_decay**self.steps)
         square_scale = 1 / (1 - square_decay**self.steps) if self.kind == "adam" else 1.0
-        if self.weights.on_host:
-            constants = (grad_scale, step_size, square_scale, 1 - mean_decay, 1 - square_decay, epsilon)
-            _descend(
-                self.weights.values, self.grad, self._mean, self._square, np.array(constants, np.float32)
-            )
-        else:
-            self._follow(self.grad * grad_scale, mean_decay, square_decay)
-            self.weights.values -= step_size * self._mean / ((self._square * square_scale).sqrt() + epsilon)
+        scales = grad_scale, step_size, square_scale
+        self.weights.values = self._moved(self.weights.values, self.grad, scales, constants)
 
-    def _follow(self, grad: Flat, mean_decay: float, square_decay: float) -> None:
+    def _moved(
+        self, values: Flat, grad: Flat, scales: tuple[float, ...], constants: tuple[float, ...]
+    ) -> Flat:
+        """`values` after a step, in place on the CPU. The moments follow `grad`."""
+        (grad_scale, step_size, square_scale), (mean_decay, square_decay, epsilon) = scales, constants
+        if self.weights.on_host:
+            rates = np.array([*scales, 1 - mean_decay, 1 - square_decay, epsilon], np.float32)
+            _descend(values, grad, self._mean, self._square, rates)
+            return values
+        grad = grad * grad_scale
         self._mean += (1 - mean_decay) * (grad - self._mean)
         self._square += (1 - square_decay) * (grad * grad - self._square)
+        return values - step_size * self._mean / ((self._square * square_scale).sqrt() + epsilon)
 
     def snapshot(self) -> Snapshot:
         fetched = self.weights.fetched

@@ -1,13 +1,15 @@
 """One small layer over `J` units of `F` features each, whose `K` outputs a unit are never stored."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Floats
+from parl_apps.envs.contract import Array, Floats
+from parl_apps.nets import unit_kernels
+from parl_apps.nets.columns import Columns
 from parl_apps.nets.dense import Linear
-from parl_apps.nets.elementwise import ZERO, add_rows, kernel
-from parl_apps.nets.matmul import matmul
 from parl_apps.nets.tensors import (
     anchored,
     anchored_gradients,
@@ -16,113 +18,158 @@ from parl_apps.nets.tensors import (
     suits_kernels,
     tensor_view,
 )
+from parl_apps.nets.threads import row_spans, side_by_side, summed
+from parl_apps.nets.unit_kernels import Present, blocks_for
+from parl_apps.nets.workspace import copied, empty, zeros
 from parl_apps.runtime.backend import paddle
 
-_UNITS_AT_ONCE = 128  # so that their outputs stay in the first-level cache
+_WORK_PER_UNIT = 256  # in multiply-adds that take as long
 
 
-@kernel
-def _forward(x_BJF: Floats, weight_FK: Floats, bias_1K: Floats, query_BK: Floats, out: Floats) -> None:
-    """With no queries, `out` gains the sums; else it takes each unit's product with its row's query."""
-    n_rows, n_units, n_features = x_BJF.shape
-    width, stride = weight_FK.shape[1], max(1, _UNITS_AT_ONCE // n_units)
-    block = np.empty((stride * n_units, width), np.float32)
-    for first in range(0, n_rows, stride):
-        stop = min(first + stride, n_rows)
-        matmul(
-            x_BJF[first:stop].reshape(-1, n_features), weight_FK, bias_1K, block[: (stop - first) * n_units]
-        )
-        for b in range(first, stop):
-            for j in range(n_units):
-                at = (b - first) * n_units + j
-                if len(query_BK):
-                    total = ZERO
-                    for k in range(width):
-                        total += query_BK[b, k] * (block[at, k] if block[at, k] > 0 else ZERO)
-                    out[b, j] = total
-                else:
-                    for k in range(width):
-                        out[b, k] += block[at, k] if block[at, k] > 0 else ZERO
+@dataclass(frozen=True)
+class UnitColumns:
+    """Where a row lists units: `count` of `size` features from column `first`."""
+
+    first: int
+    count: int
+    size: int
+    first_mark: int = -1
+    """Unless negative, the columns from here give each unit one more feature."""
+
+    @property
+    def n_features(self) -> int:
+        return self.size + (self.first_mark >= 0)
+
+    @cached_property
+    def column_JF(self) -> Array:
+        column_JF = self.first + np.arange(self.count * self.size).reshape(self.count, self.size)
+        marks_J = self.first_mark + np.arange(self.count)
+        return np.column_stack([column_JF, marks_J]) if self.first_mark >= 0 else column_JF
+
+    @cached_property
+    def picker(self) -> Columns:
+        return Columns((0, self.column_JF.ravel().tolist()))
 
 
-@kernel
-def _backward(
-    x_BJF: Floats,
-    weight_FK: Floats,
-    bias_1K: Floats,
-    query_BK: Floats,
-    grad: Floats,
-    grads: tuple[Floats, ...],
-) -> None:
-    (n_rows, n_units, n_features), (by_weight, by_bias, by_query) = x_BJF.shape, grads
-    width, stride = weight_FK.shape[1], max(1, _UNITS_AT_ONCE // n_units)
-    block, by_block = np.empty((2, stride * n_units, width), np.float32)
-    for first in range(0, n_rows, stride):
-        stop = min(first + stride, n_rows)
-        x, count = x_BJF[first:stop].reshape(-1, n_features), (stop - first) * n_units
-        matmul(x, weight_FK, bias_1K, block[:count])
-        for b in range(first, stop):
-            for j in range(n_units):
-                at = (b - first) * n_units + j
-                if len(query_BK):
-                    g = grad[b, j]
-                    for k in range(width):
-                        by_query[b, k] += g * (block[at, k] if block[at, k] > 0 else ZERO)
-                    for k in range(width):
-                        passed = g * query_BK[b, k]
-                        by_block[at, k] = passed if block[at, k] > 0 else ZERO
-                else:
-                    for k in range(width):
-                        passed = grad[b, k]
-                        by_block[at, k] = passed if block[at, k] > 0 else ZERO
-        matmul(x.T, by_block[:count], by_weight, by_weight)
-        add_rows(by_block[:count], by_bias)
+@dataclass(frozen=True)
+class EntityColumns:
+    """How a battle's input and actions divide among the units."""
+
+    enemies: UnitColumns
+    allies: UnitColumns
+    own: list[int]
+    healer: tuple[int, ...]
+    first_target: int
+    n_actions: int
+
+    @property
+    def moves(self) -> list[int]:
+        """For each action, an output of the layer that values moves. All targets share its last."""
+        return [min(action, self.first_target) for action in range(self.n_actions)]
 
 
-def _arrays(x_BJF: paddle.Tensor, tensors: list[paddle.Tensor]) -> tuple[Floats, ...]:
-    weight_FK, bias_K, *query = map(array_view, tensors)
-    return array_view(x_BJF), weight_FK, bias_K[None], query[0] if query else weight_FK[:0]
+class Units:
+    """The units that some rows list, read once for all the encoders that look at them."""
+
+    def __init__(self, input_BI: paddle.Tensor, columns: UnitColumns) -> None:
+        self.input_BI, self.columns = input_BI, columns
+
+    @cached_property
+    def x_BJF(self) -> paddle.Tensor:
+        return self.columns.picker(self.input_BI).reshape([-1, *self.columns.column_JF.shape])
+
+    @cached_property
+    def pieces(self) -> list[tuple[slice, Present]]:
+        input_BI, columns = array_view(self.input_BI), self.columns
+
+        def read(rows: slice) -> tuple[slice, Present]:
+            units = Present.room_for(rows.stop - rows.start, columns.count, columns.n_features)
+            unit_kernels.find(input_BI[rows], columns.first, columns.size, columns.first_mark, units)
+            return rows, units
+
+        return side_by_side(read, row_spans(len(input_BI), columns.count * _WORK_PER_UNIT))
 
 
-def _reduced(x_BJF: Floats, weight_FK: Floats, bias_1K: Floats, query_BK: Floats) -> paddle.Tensor:
-    out = np.zeros((len(x_BJF), x_BJF.shape[1] if len(query_BK) else weight_FK.shape[1]), np.float32)
-    _forward(x_BJF, weight_FK, bias_1K, query_BK, out)
-    return tensor_view(out)
+class _Pass:
+    def __init__(self, units: Units, scale: float, tensors: list[paddle.Tensor]) -> None:
+        weight_FK, bias_K, *self._query = map(array_view, tensors)
+        self._pieces, self._layer = units.pieces, (copied(weight_FK), bias_K[None], np.float32(scale))
+        self._n_rows, self._n_units, self._width = units.input_BI.shape[0], units.columns.count, len(bias_K)
+
+    def forward(self) -> paddle.Tensor:
+        out = empty(self._n_rows, self._n_units if self._query else self._width)
+        kernel = unit_kernels.products if self._query else unit_kernels.sums
+
+        def through(piece: tuple[slice, Present]) -> None:
+            (rows, units), blocks = piece, blocks_for(self._n_units, self._width)
+            kernel(units, self._layer, blocks, *(query_BK[rows] for query_BK in self._query), out[rows])
+
+        side_by_side(through, self._pieces)
+        return tensor_view(out)
+
+    def backward(self, grad: Floats) -> list[Floats]:
+        query_BK = self._query[0] if self._query else empty(0, self._width)
+        by_query_BK = empty(*query_BK.shape)
+
+        def through(piece: tuple[slice, Present]) -> tuple[Floats, Floats]:
+            (rows, units), blocks = piece, blocks_for(self._n_units, self._width)
+            if self._query:
+                units = Present.room_for(rows.stop - rows.start, self._n_units, units.x_PF.shape[1])
+                unit_kernels.keep_those_with_gradient(piece[1], grad[rows], units)
+            grads = zeros(*self._layer[0].shape), zeros(1, self._width)
+            unit_kernels.backward(
+                units, self._layer, blocks, query_BK[rows], grad[rows], (*grads, by_query_BK[rows])
+            )
+            return grads
+
+        by_weight_FK, by_bias_1K = summed(side_by_side(through, self._pieces))
+        return [by_weight_FK, by_bias_1K[0], *[by_query_BK] * len(self._query)]
 
 
 class _Reduction(paddle.autograd.PyLayer):
     @staticmethod
-    def forward(ctx: Any, arrays: tuple[Floats, ...], tensors: list[paddle.Tensor]) -> paddle.Tensor:
-        ctx.arrays = arrays
-        return _reduced(*ctx.arrays)
+    def forward(ctx: Any, work: _Pass, tensors: list[paddle.Tensor]) -> paddle.Tensor:
+        ctx.work = work
+        return work.forward()
 
     @staticmethod
     def backward(ctx: Any, grad: paddle.Tensor) -> Any:
         refuse_second_derivatives()
-        by_weight, by_bias, by_query = grads = tuple(map(np.zeros_like, ctx.arrays[1:]))
-        x_BJF, weight_FK, bias_1K, query_BK = ctx.arrays
-        _backward(x_BJF, weight_FK, bias_1K, query_BK, array_view(grad), grads)
-        return anchored_gradients([by_weight, by_bias[0], *([by_query] if len(by_query) else [])])
+        return anchored_gradients(ctx.work.backward(array_view(grad)))
 
 
 class UnitEncoder(paddle.nn.Layer):
-    """A linear layer and a ReLU that all units share, so that their order cannot matter."""
+    """A linear layer and a ReLU that all units share, so that their order cannot matter. A unit's code is
+    their output times `scale`."""
 
-    def __init__(self, n_features: int, width: int, *, rng: np.random.Generator | None = None) -> None:
+    def __init__(
+        self, n_features: int, width: int, *, scale: float = 1.0, rng: np.random.Generator | None = None
+    ) -> None:
         super().__init__()
-        self.layer = Linear(n_features, width, relu=True, rng=rng)
+        self.layer, self._scale = Linear(n_features, width, relu=True, rng=rng), scale
 
-    def forward(self, x_BJF: paddle.Tensor, query_BK: paddle.Tensor | None = None) -> paddle.Tensor:
+    def forward(self, x_BJF: paddle.Tensor | Units, query_BK: paddle.Tensor | None = None) -> paddle.Tensor:
         """The sum of the units' codes, `[B, K]`; or each one's product with the query, `[B, J]`."""
         tensors = [self.layer.weight, self.layer.bias, *([] if query_BK is None else [query_BK])]
-        if not (suits_kernels(x_BJF, *tensors) and x_BJF.stop_gradient and self._fits(x_BJF, query_BK)):
-            code_BJK = self.layer(x_BJF)
-            return code_BJK.sum(axis=1) if query_BK is None else (code_BJK @ query_BK.unsqueeze(2)).squeeze(2)
-        arrays = _arrays(x_BJF, tensors)
-        return _Reduction.apply(arrays, anchored(*tensors)) if paddle.is_grad_enabled() else _reduced(*arrays)
+        units = x_BJF
+        if not isinstance(x_BJF, Units) and x_BJF.ndim == 3:
+            units = Units(x_BJF.flatten(1), UnitColumns(0, *x_BJF.shape[1:]))
+        if (
+            isinstance(units, Units)
+            and suits_kernels(units.input_BI, *tensors)
+            and self._fits(units, query_BK)
+        ):
+            work = _Pass(units, self._scale, tensors)
+            return _Reduction.apply(work, anchored(*tensors)) if paddle.is_grad_enabled() else work.forward()
+        code_BJK = self.layer(x_BJF.x_BJF if isinstance(x_BJF, Units) else x_BJF)
+        out = code_BJK.sum(axis=1) if query_BK is None else (code_BJK @ query_BK.unsqueeze(2)).squeeze(2)
+        return out * self._scale
 
-    def _fits(self, x_BJF: paddle.Tensor, query_BK: paddle.Tensor | None) -> bool:
+    def _fits(self, units: Units, query_BK: paddle.Tensor | None) -> bool:
         """The kernels check no index, and Paddle's own operations explain a mismatch."""
-        n_features, width = self.layer.weight.shape
-        fits = x_BJF.ndim == 3 and x_BJF.size > 0 and x_BJF.shape[2] == n_features
-        return fits and (query_BK is None or query_BK.shape == [x_BJF.shape[0], width])
+        (n_features, width), (n_rows, n_inputs) = self.layer.weight.shape, units.input_BI.shape
+        fits = (
+            units.input_BI.stop_gradient and n_rows * n_inputs > 0 and units.columns.n_features == n_features
+        )
+        fits = fits and units.columns.column_JF.max() < n_inputs
+        return fits and (query_BK is None or query_BK.shape == [n_rows, width])

@@ -9,6 +9,7 @@ from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from parl_apps.envs.contract import Array
+from parl_apps.runtime.lanes import HAS_AVX512, WIDTH, count_bits, if_bit, spread, store
 
 _ONE = np.float32(1).view(np.uint32)
 
@@ -44,15 +45,20 @@ def append_rows(bits_EW: Array, wanted_E: Array, words_EX: Array, used_E: Array)
 @njit(cache=True, nogil=True)
 def unpack_rows(words: Array, bits_RW: Array, row_T: Array) -> None:
     """Write consecutive packed rows to the rows `row_T`. Unsigned indices skip Numba's wraparound."""
-    one, at = np.uint64(1), np.uint64(0)
+    one, at, width = np.uint64(1), np.uint64(0), bits_RW.shape[1]
     for row in row_T:
-        bits = bits_RW[row]
-        for first in range(0, len(bits), 32):
-            ones, others = np.uint32(words[at]), np.uint64(words[at + one])
+        for first in range(0, width, 32):
+            ones, others = np.uint64(words[at]), np.uint64(words[at + one])
             at += np.uint64(2)
-            for i in range(min(32, len(bits) - first)):
-                bits[np.uint64(first + i)] = _ONE if np.uint32(ones >> np.uint32(i)) & np.uint32(1) else 0
+            for column in range(first, min(first + 32, width), WIDTH):
+                values = if_bit(ones, np.float32(1), np.float32(0))
+                if HAS_AVX512:
+                    values = spread(words, at, others, values)
+                    at += np.uint64(count_bits(others & np.uint64(0xFFFF)))
+                    others >>= np.uint64(WIDTH)
+                store(bits_RW, row, column, values)
+                ones >>= np.uint64(WIDTH)
             while others:
-                bits[np.uint64(first) + trailing_zeros(others)] = words[at]  # type: ignore[call-arg]
+                bits_RW[row, np.uint64(first) + trailing_zeros(others)] = words[at]  # type: ignore[call-arg]
                 at += one
                 others &= others - one

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.nets import dense, gru, tensors
+from parl_apps.nets import columns, dense, gru, tensors, units
 from parl_apps.runtime.backend import paddle
+from parl_apps.tasks import entity_agent
 
 _TOLERANCE = 1e-3
 _REWARD_SCALES = (1.0, 30.0)  # small errors and large ones, which many losses treat differently
@@ -22,18 +23,18 @@ _DRAWS = 3  # on one draw, rounding may tip a near tie between two actions
 def source_checksum(folder: Path) -> str:
     """Of the files that define a task's update, less comments and spacing."""
     files = [folder / f"{name}.py" for name in ("model", "loss", "algorithm")]
-    files += [Path(inspect.getfile(module)) for module in (dense, gru)]
+    files += [Path(inspect.getfile(module)) for module in (dense, gru, columns, units, entity_agent)]
     code = "".join(re.sub(r"#.*|\s", "", file.read_text(encoding="utf-8")) for file in files)
     return f"{zlib.crc32(code.encode()):08x}"
 
 
-def obstacle(layer: paddle.nn.Layer, stock: Any, mirrored: str) -> str | None:
+def obstacle(layer: paddle.nn.Layer, stock: Any, mirrored: str, *also_stock: Any) -> str | None:
     """Why `layer` cannot be fused, whatever its numbers. `mirrored` is the checksum that its fused form
     states.
 
     An edit that shows only late in a run, such as a clip, would pass any comparison at the start.
     """
-    if type(layer) is not stock:
+    if type(layer) not in (stock, *also_stock):
         return "the model is your own"
     if not all(map(tensors.on_host, layer.parameters())):
         return "the model is on a GPU"

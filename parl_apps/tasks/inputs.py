@@ -37,16 +37,13 @@ class Inputs:
 
     def rows(self, obs_RNO: Floats, last_action_RN: Array | None = None, out: Floats | None = None) -> Floats:
         """`[R * N, size]`. Ids and choices are one-hot, and a last choice of -1 is none."""
+        from parl_apps.nets.agent_rows import fill_rows  # loads Numba
+
         n_rows, n_agents, n_obs = obs_RNO.shape
         input_BI = np.empty((n_rows * n_agents, self.size), np.float32) if out is None else out
-        input_RNI = input_BI.reshape(n_rows, n_agents, -1)
-        input_RNI[..., :n_obs] = obs_RNO
-        input_RNI[..., n_obs:] = self._blank_NX
-        if self.last_action:
-            assert last_action_RN is not None
-            if self.spec.discrete:
-                last_B = last_action_RN.ravel()
-                input_BI[np.arange(len(input_BI)), n_obs + np.maximum(last_B, 0)] = last_B >= 0
-            else:
-                input_RNI[..., n_obs : n_obs + self.n_last] = last_action_RN
+        is_choice = self.last_action and self.spec.discrete
+        choice_B = np.asarray(last_action_RN if is_choice else (), np.int64).ravel()
+        fill_rows(obs_RNO, self._blank_NX, choice_B, self.n_last, input_BI)
+        if self.last_action and not is_choice:
+            input_BI.reshape(n_rows, n_agents, -1)[..., n_obs : n_obs + self.n_last] = last_action_RN
         return input_BI

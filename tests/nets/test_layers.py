@@ -30,7 +30,7 @@ def assert_forms_agree(layer, arrays, *more):
 
 
 @pytest.mark.parametrize(("n_inputs", "size"), [(64, 64), (5, 37), (130, 1)])
-@pytest.mark.parametrize("running", [[1], [3, 2], [40, 40, 33, 7, 7, 1]], ids=str)
+@pytest.mark.parametrize("running", [[1], [3, 2], [40, 40, 33, 7, 7, 1], [400, 390, 250, 7]], ids=str)
 def test_the_recurrence(n_inputs, size, running):
     rng = np.random.default_rng(0)
     arrays = (
@@ -61,7 +61,8 @@ def test_rows_that_do_not_match_their_packing_are_refused(first_row):
 
 @pytest.mark.parametrize("relu", [False, True])
 @pytest.mark.parametrize(
-    ("rows", "sizes"), [((9,), (7, 3)), ((4, 5), (3, 33, 17, 1)), ((300,), (260, 270, 2))]
+    ("rows", "sizes"),
+    [((9,), (7, 3)), ((4, 5), (3, 33, 17, 1)), ((300,), (520, 530, 2)), ((3000,), (70, 90, 2))],
 )
 def test_dense_layers(rows, sizes, relu):
     rng = np.random.default_rng(0)

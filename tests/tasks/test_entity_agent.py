@@ -7,6 +7,7 @@ from parl_apps.api import UserError, nets, paddle
 from parl_apps.envs.contract import Entities, EnvSpec
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
+from parl_apps.nets import threads
 from parl_apps.nets.units import UnitEncoder
 from parl_apps.tasks.building import make_behaviour
 from parl_apps.tasks.contract import opening_step
@@ -76,16 +77,22 @@ def test_a_game_without_units_is_refused():
         train("ppo", env="paddle", agent="entity")
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 5, 7), (2, 200, 3)], ids=str)
-def test_the_kernel_equals_its_plain_form(shape):
+@pytest.mark.parametrize("shape", [(1, 1, 1), (70, 5, 7), (2, 200, 3), (9, 4, 21), (200, 40, 6)], ids=str)
+def test_the_kernel_equals_its_plain_form(shape, monkeypatch):
+    monkeypatch.setattr(threads, "LEAST_WORK", 2**16)
     rng = np.random.default_rng(0)
-    layer, x = UnitEncoder(shape[2], 19, rng=rng), paddle.to_tensor(rng.standard_normal(shape, "f"))
+    in_sight = rng.random((*shape[:2], 1)) < 0.5
+    x = paddle.to_tensor(rng.standard_normal(shape, "f") * in_sight * (rng.random(shape) < 0.5))
+    layer, aimed = (
+        UnitEncoder(shape[2], 19, scale=0.3, rng=rng),
+        paddle.to_tensor(rng.random(shape[:2]) < 0.6),
+    )
     query = paddle.to_tensor(rng.standard_normal((shape[0], 19), "f"), stop_gradient=False)
 
     def results():
         with paddle.no_grad():
             untaped = [layer(x), layer(x, query)]
-        loss = layer(x).square().sum() + layer(x, query).square().sum()
+        loss = layer(x).square().sum() + (layer(x, query).square() * aimed.astype("float32")).sum()
         return [t.numpy() for t in (*untaped, *paddle.grad(loss, [query, *layer.parameters()]))]
 
     with nets.plain_forms():

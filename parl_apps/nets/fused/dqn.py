@@ -10,7 +10,7 @@ from parl_apps.nets.returns import best_available
 from parl_apps.nets.trainable import Trainable
 from parl_apps.replay.transitions import TransitionBatch
 
-MIRRORS = "ce3a9370"
+MIRRORS = "485ca6ec"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 

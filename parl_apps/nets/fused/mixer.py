@@ -1,106 +1,102 @@
 """`Mixer`, forward and backward."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatch
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from parl_apps.envs.contract import Floats
-from parl_apps.nets.elementwise import HALF, ONE, ZERO, add_rows, kernel, relu, relu_backward, tanh
-from parl_apps.nets.matmul import Workspace, matmul
+from parl_apps.nets import dense_kernels
+from parl_apps.nets.elementwise import HALF, ONE, ZERO, inner, kernel, relu, relu_backward, tanh
+from parl_apps.runtime.lanes import WIDTH, Lanes, if_above, load, magnitude, splat, store, total_of
 
 
 @kernel
 def _mix(q_RN: Floats, w1_RNK: Floats, hidden_RK: Floats, w2_RK: Floats, team_q_R: Floats) -> None:
     """`hidden_RK` and `team_q_R` arrive holding their biases."""
     for r in range(len(q_RN)):
-        for n in range(q_RN.shape[1]):
-            q = q_RN[r, n]
-            for k in range(hidden_RK.shape[1]):
-                hidden_RK[r, k] += q * abs(w1_RNK[r, n, k])
-    for r in range(len(q_RN)):
-        total = ZERO
-        for k in range(hidden_RK.shape[1]):
-            x = hidden_RK[r, k]
-            t = tanh(-HALF * abs(x))
-            hidden_RK[r, k] = x if x > 0 else (t + t) / (ONE - t)  # ELU, as exp(x) - 1 = 2t / (1 - t)
-            total += hidden_RK[r, k] * abs(w2_RK[r, k])
-        team_q_R[r] += total
+        total = splat(ZERO)
+        for k in range(0, hidden_RK.shape[1], WIDTH):
+            x = load(hidden_RK, r, k)
+            for n in range(q_RN.shape[1]):
+                x += q_RN[r, n] * magnitude(load(w1_RNK[r], n, k))
+            t = tanh(-HALF * magnitude(x))
+            hidden = if_above(x, ZERO, x, (t + t) / (ONE - t))  # ELU, as exp(x) - 1 = 2t / (1 - t)
+            store(hidden_RK, r, k, hidden)
+            total += hidden * magnitude(load(w2_RK, r, k))
+        team_q_R[r] += total_of(total)
 
 
-@kernel
-def _times_sign(x: np.float32, of: np.float32) -> np.float32:
-    return x * (np.float32(of > 0) - np.float32(of < 0))
+@inner
+def _times_sign(x: Lanes, of: Lanes) -> Lanes:
+    return if_above(of, ZERO, x, if_above(ZERO, of, ZERO - x, ZERO))
 
 
 @kernel
 def _mix_backward(q_RN: Floats, w1_RNK: Floats, hidden_RK: Floats, w2_RK: Floats, grad_R: Floats) -> None:
     """The first four become their own gradients; that of `hidden_RK` is by its bias."""
     for r in range(len(q_RN)):
-        grad = grad_R[r]
-        for k in range(hidden_RK.shape[1]):
-            hidden, w2 = hidden_RK[r, k], w2_RK[r, k]
-            hidden_RK[r, k] = grad * abs(w2) * (ONE if hidden > 0 else hidden + ONE)
-            w2_RK[r, k] = _times_sign(grad * hidden, w2)
+        for k in range(0, hidden_RK.shape[1], WIDTH):
+            hidden, w2 = load(hidden_RK, r, k), load(w2_RK, r, k)
+            store(hidden_RK, r, k, grad_R[r] * magnitude(w2) * if_above(hidden, ZERO, ONE, hidden + ONE))
+            store(w2_RK, r, k, _times_sign(grad_R[r] * hidden, w2))
         for n in range(q_RN.shape[1]):
-            q, q_grad = q_RN[r, n], ZERO
-            for k in range(hidden_RK.shape[1]):
-                q_grad += hidden_RK[r, k] * abs(w1_RNK[r, n, k])
-                w1_RNK[r, n, k] = _times_sign(hidden_RK[r, k] * q, w1_RNK[r, n, k])
-            q_RN[r, n] = q_grad
+            q_grad = splat(ZERO)
+            for k in range(0, hidden_RK.shape[1], WIDTH):
+                by_hidden, w1 = load(hidden_RK, r, k), load(w1_RNK[r], n, k)
+                q_grad += by_hidden * magnitude(w1)
+                store(w1_RNK[r], n, k, _times_sign(by_hidden * q_RN[r, n], w1))
+            q_RN[r, n] = total_of(q_grad)
 
 
-class _Hypernetwork:
-    def __init__(
-        self, prefix: str, weights: Mapping[str, Floats], grads: Mapping[str, Floats] | None
-    ) -> None:
-        self._layers = [name.removesuffix(".bias") for name in weights if fnmatch(name, f"{prefix}.*.bias")]
-        self._weights, self._grads, self._work = weights, grads, Workspace()
-
-    def forward(self, state_RS: Floats) -> Floats:
-        self._trace = [state_RS]
-        for layer in self._layers:
-            weight = self._work.copy("weight", self._weights[f"{layer}.weight"])
-            out = self._work(layer, len(state_RS), weight.shape[1])
-            matmul(self._trace[-1], weight, self._weights[f"{layer}.bias"][None], out)
-            if layer != self._layers[-1]:
-                relu(out)
-            self._trace.append(out)
-        return out
-
-    def backward(self, grad: Floats) -> None:
-        assert self._grads is not None
-        work = self._work
-        for layer, source in zip(self._layers[::-1], self._trace[-2::-1], strict=True):
-            bias_grad = self._grads[f"{layer}.bias"][None]
-            bias_grad.fill(0)
-            matmul(source.T, grad, bias_grad, self._grads[f"{layer}.weight"])  # starts from those zeros
-            add_rows(grad, bias_grad)
-            if layer != self._layers[0]:
-                transposed = work.copy("weight", self._weights[f"{layer}.weight"].T)
-                source_grad = work(f"{layer} grad", *source.shape)
-                matmul(grad, transposed, work.zeros("zero", 1, source.shape[1]), source_grad)
-                relu_backward(source, source_grad)
-                grad = source_grad
+def _hypernetworks(views: Mapping[str, Floats]) -> list[list[Floats]]:
+    prefixes = (f"mixer.hyper_{part}." for part in ("w_1", "b_1", "w_2", "b_2"))
+    return [[view for name, view in views.items() if name.startswith(prefix)] for prefix in prefixes]
 
 
 class FusedMixer:
-    """Reads `FlatWeights.named` and, if given them, writes `Optimizer.grads`."""
+    """Reads `FlatWeights.named` and, if given them, writes `Optimizer.grads`. Call its methods in order.
+
+    The hypernetworks' first layers are joined into one, so that the state is read once.
+    """
 
     def __init__(self, weights: Mapping[str, Floats], grads: Mapping[str, Floats] | None) -> None:
-        parts = ("w_1", "b_1", "w_2", "b_2")
-        self._hypernetworks = [_Hypernetwork(f"mixer.hyper_{part}", weights, grads) for part in parts]
+        self._weights, self._grads = _hypernetworks(weights), _hypernetworks(grads or {})
+        ends = accumulate((len(parameters[1]) for parameters in self._weights), initial=0)
+        self._columns = [slice(*span) for span in pairwise(ends)]
 
-    def forward(self, q_RN: Floats, state_RS: Floats) -> Floats:
-        w1, b1_RK, w2_RK, b2_R1 = (hypernetwork.forward(state_RS) for hypernetwork in self._hypernetworks)
+    def read_state(self, state_RS: Floats) -> None:
+        self._joined = [
+            np.concatenate([parameters[i] for parameters in self._weights], axis=-1) for i in (0, 1)
+        ]
+        self._first = dense_kernels.forward(state_RS, self._joined, 0)
+        self._traces = []
+        for parameters, columns in zip(self._weights, self._columns, strict=True):
+            trace = [self._first[-1][:, columns]]
+            if parameters[2:]:
+                relu(trace[0])
+                trace = dense_kernels.forward(trace[0], parameters[2:], 0)
+            self._traces.append(trace)
+
+    def forward(self, q_RN: Floats) -> Floats:
+        w1, b1_RK, w2_RK, b2_R1 = (trace[-1] for trace in self._traces)
         self._operands = (q_RN, w1.reshape(*q_RN.shape, -1), b1_RK, w2_RK)
         _mix(*self._operands, b2_R1.ravel())
         return b2_R1
 
     def backward(self, grad_R1: Floats) -> Floats:
-        """Fills the weights' gradients, and turns the agents' values into theirs, which it returns."""
+        """Fills the weights' gradients, and turns the agents' values into theirs, which it returns.
+
+        Each layer's output likewise becomes its own gradient.
+        """
         _mix_backward(*self._operands, grad_R1.ravel())
-        q_grad_RN, *output_grads = self._operands
-        for hypernetwork, grad in zip(self._hypernetworks, (*output_grads, grad_R1), strict=True):
-            hypernetwork.backward(grad.reshape(len(grad_R1), -1))
-        return q_grad_RN
+        self._traces[-1][-1][...] = grad_R1
+        for trace, parameters, views in zip(self._traces, self._weights, self._grads, strict=True):
+            if parameters[2:]:
+                by_hidden, grads = dense_kernels.backward(trace, parameters[2:], 0, trace[-1], True)
+                views[2][...], views[3][...] = grads
+                relu_backward(trace[0], by_hidden, trace[0])
+        _, (by_weight, by_bias) = dense_kernels.backward(self._first, self._joined, 0, self._first[-1], False)
+        for views, columns in zip(self._grads, self._columns, strict=True):
+            views[0][...], views[1][...] = by_weight[:, columns], by_bias[columns]
+        return self._operands[0]

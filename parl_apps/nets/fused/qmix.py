@@ -1,22 +1,35 @@
 """QMIX's agent network, mixer and loss, forward and backward."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.nets.flat_weights import FlatWeights
+from parl_apps.nets.fused.entity_agent import FusedEntityAgent
 from parl_apps.nets.fused.mixer import FusedMixer
 from parl_apps.nets.fused.recurrent_agent import FusedRecurrentAgent
 from parl_apps.nets.returns import best_actions, lambda_returns
+from parl_apps.nets.threads import side_by_side
 from parl_apps.nets.trainable import Trainable
+from parl_apps.nets.units import EntityColumns
+from parl_apps.nets.workspace import zeros
 from parl_apps.replay.episodes import EpisodeBatch
 
-MIRRORS = "4051532f"
+MIRRORS = "db1c7354"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 
-def one_step(weights: Mapping[str, Floats]) -> Callable[[Floats, Floats], tuple[Floats, Floats]]:
+def _agent(
+    weights: Mapping[str, Floats], grads: Mapping[str, Floats] | None, entities: EntityColumns | None
+) -> Any:
+    return FusedEntityAgent(entities, weights, grads) if entities else FusedRecurrentAgent(weights, grads)
+
+
+def one_step(
+    weights: Mapping[str, Floats], entities: EntityColumns | None = None
+) -> Callable[[Floats, Floats], tuple[Floats, Floats]]:
     def dense(name: str, x: Floats) -> Floats:
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
@@ -26,56 +39,74 @@ def one_step(weights: Mapping[str, Floats]) -> Callable[[Floats, Floats], tuple[
 
     if "rnn.weight" in weights:
         return without_memory
-    agent = FusedRecurrentAgent({f"agent.{name}": array for name, array in weights.items()}, None)
-    return lambda input_BI, hidden_BH: agent.forward(input_BI, np.array([0, len(input_BI)]), hidden_BH)
+    agent = _agent({f"agent.{name}": array for name, array in weights.items()}, None, entities)
+    return lambda input_BI, hidden_BH: agent.forward(
+        agent.read(input_BI), np.array([0, len(input_BI)]), hidden_BH
+    )
 
 
 class _Team:
     """Call `unroll`, `mix` and, given gradients to fill, `backward`, in that order."""
 
-    def __init__(self, weights: FlatWeights, mixer: str, grads: dict[str, Floats] | None = None) -> None:
-        self._agent = FusedRecurrentAgent(weights.named, grads)
+    def __init__(
+        self,
+        weights: FlatWeights,
+        mixer: str,
+        entities: EntityColumns | None,
+        grads: dict[str, Floats] | None = None,
+    ) -> None:
+        self.agent = _agent(weights.named, grads, entities)
         self._mixer = FusedMixer(weights.named, grads) if mixer == "qmix" else None
         self._sums = mixer == "vdn"
 
-    def unroll(self, input_BI: Floats, first_row_T: Array) -> Floats:
-        self._q_BA, _ = self._agent.forward(input_BI, first_row_T, 0.0)
+    def unroll(self, batch: EpisodeBatch, seen: Any) -> Floats:
+        first_row_T = batch.first_row_T * batch.action_RN.shape[1]
+        self._q_BA, _ = self.agent.forward(seen, first_row_T, zeros(first_row_T[1], self.agent.size))
+        if self._mixer:
+            self._mixer.read_state(batch.state_RS)
         return self._q_BA
 
-    def mix(self, action_RN: Array, state_RS: Floats) -> Floats:
+    def mix(self, action_RN: Array) -> Floats:
         self._action_RN = action_RN
         first_RN = np.arange(0, self._q_BA.size, self._q_BA.shape[1]).reshape(action_RN.shape)
         q_RN = self._q_BA.take(first_RN + action_RN)
         if self._mixer:
-            return self._mixer.forward(q_RN, state_RS)
+            return self._mixer.forward(q_RN)
         return q_RN.sum(axis=1, keepdims=True) if self._sums else q_RN
 
     def backward(self, gradient_RV: Floats) -> None:
         gradient_RN = np.empty(self._action_RN.shape, np.float32)
         gradient_RN[:] = self._mixer.backward(gradient_RV) if self._mixer else gradient_RV
-        self._agent.backward(self._action_RN.ravel(), gradient_RN.ravel())
+        self.agent.backward(self._action_RN.ravel(), gradient_RN.ravel())
 
 
 class FusedQMIX:
     def __init__(
-        self, network: Trainable, *, mixer: str, double_q: bool, gamma: float, td_lambda: float
+        self,
+        network: Trainable,
+        entities: EntityColumns | None = None,
+        *,
+        mixer: str,
+        double_q: bool,
+        gamma: float,
+        td_lambda: float,
     ) -> None:
         assert network.target is not None
         self.fills = {"gradient": network}
-        self._online = _Team(network.online, mixer, network.optimizer.grads)
-        self._target = _Team(network.target, mixer)
+        self._online = _Team(network.online, mixer, entities, network.optimizer.grads)
+        self._target = _Team(network.target, mixer, entities)
         self._double_q, self._gamma, self._td_lambda = double_q, gamma, td_lambda
 
     def gradient(self, batch: EpisodeBatch, input_BI: Floats) -> dict[str, float]:
-        first_row_T = batch.first_row_T * batch.action_RN.shape[1]
-        target_q_BA = self._target.unroll(input_BI, first_row_T)
-        q_BA = self._online.unroll(input_BI, first_row_T)
+        teams, work = (self._online, self._target), len(input_BI) * self._online.agent.work_per_row
+        seen = self._online.agent.read(input_BI)
+        q_BA, target_q_BA = side_by_side(lambda team: team.unroll(batch, seen), teams, work)
         greedy_RN = best_actions(q_BA if self._double_q else target_q_BA, batch.mask_RNA)
-        value_RV = self._target.mix(greedy_RN, batch.state_RS)
+        value_RV = self._target.mix(greedy_RN)
         return_RV = lambda_returns(
             batch.reward_R, value_RV, batch.previous_R, batch.acted_R, self._gamma, self._td_lambda
         )
-        error_RV = (self._online.mix(batch.action_RN, batch.state_RS) - return_RV) * batch.acted_R[:, None]
+        error_RV = (self._online.mix(batch.action_RN) - return_RV) * batch.acted_R[:, None]
         count = batch.n_transitions * error_RV.shape[1]
         self._online.backward(error_RV * (2 / count))
         return {

@@ -1,8 +1,6 @@
-"""`RecurrentAgent` over whole episodes, forward and backward, a step at a time so that it stays in cache.
+"""`RecurrentAgent` over whole episodes, forward and backward, all its layers a step at a time.
 
-The GRU's weights are six [H, H] blocks: reset, update and new gate for its input, then for its hidden state.
-A tape is five planes of [rows, H], kept for the backward pass: the GRU's input, the three gates, and the
-hidden state's share of the new gate.
+The tape has a fifth plane, for the GRU's input.
 """
 
 from collections.abc import Mapping
@@ -10,187 +8,155 @@ from collections.abc import Mapping
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
+from parl_apps.nets import gru_kernels
 from parl_apps.nets.elementwise import add_rows, kernel, relu, relu_backward
-from parl_apps.nets.gru_kernels import gates, gates_backward
-from parl_apps.nets.matmul import Workspace, matmul
+from parl_apps.nets.gru_kernels import Blocks, coming, rows_of, state_before, step, step_backward
+from parl_apps.nets.matmul import matmul, matmul_fetching
+from parl_apps.nets.threads import side_by_side, stream_spans, summed
+from parl_apps.nets.workspace import Workspace, copied, zeros
+from parl_apps.runtime.lanes import WIDTH, load, store
 
-_INPUT, _RESET, _UPDATE, _NEW, _RECURRENT = range(5)
-_PLANE_OF_BLOCK = (_RESET, _UPDATE, _NEW, _RESET, _UPDATE, _RECURRENT)
-_ONLY_ADDS = (3, 4)  # blocks whose plane an earlier block has begun
+_INPUT = 4
+GRU_NAMES = tuple(f"agent.rnn.{name}" for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"))
 
 
 @kernel
 def _forward(
     input_BI: Floats,
+    start_BH: Floats,
     first_row_T: Array,
-    weights: tuple[Floats, ...],
+    streams: tuple[int, int],
+    dense: tuple[Floats, ...],
+    gru: Blocks,
     tape: Floats,
-    hidden: Floats,
+    hidden_BH: Floats,
     q_BA: Floats,
 ) -> None:
-    """`hidden` holds the starting states, then those after each row. A tape of one step is overwritten."""
-    fc1, fc1_bias, blocks, plane_biases, fc2, fc2_bias = weights
-    last_at = 0
+    """A tape of one step is overwritten."""
+    fc1, fc1_bias, fc2, fc2_bias = dense
     for t in range(len(first_row_T) - 1):
-        start, stop = first_row_T[t], first_row_T[t + 1]
-        n, at = stop - start, start if stop <= tape.shape[1] else 0
-        x, last = tape[_INPUT][at : at + n], hidden[last_at : last_at + n]
-        last_at = first_row_T[1] + start
-        out = hidden[last_at : last_at + n]
-        matmul(input_BI[start:stop], fc1[0], fc1_bias[0], x)
+        start, n = rows_of(first_row_T, t, streams)
+        rows, at = slice(start, start + n), start if tape.shape[1] == len(input_BI) else streams[0]
+        x, following = tape[_INPUT][at : at + n], first_row_T[t + 1] + streams[0]
+        matmul_fetching(input_BI[rows], fc1, fc1_bias, x, input_BI[following : following + n])
         relu(x)
-        for block in range(6):
-            plane = _PLANE_OF_BLOCK[block]
-            total = tape[plane][at : at + n]
-            matmul(
-                x if block < 3 else last,
-                blocks[block],
-                total if block in _ONLY_ADDS else plane_biases[plane],
-                total,
-            )
-        gates(
-            tape[_RESET][at : at + n],
-            tape[_UPDATE][at : at + n],
-            tape[_NEW][at : at + n],
-            tape[_RECURRENT][at : at + n],
+        last = state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
+        step(
+            x,
             last,
-            out,
+            gru,
+            tape,
+            at,
+            hidden_BH[rows],
+            coming(tape, tape[_INPUT], hidden_BH, following, following, n),
         )
-        matmul(out, fc2[0], fc2_bias[0], q_BA[start:stop])
+        matmul(hidden_BH[rows], fc2, fc2_bias, q_BA[rows])
 
 
 @kernel
-def _output_backward(
-    action_B: Array, q_grad_B: Floats, hidden: Floats, fc2_AH: Floats, fc2_grad_AH: Floats, grad: Floats
+def output_backward(
+    action_B: Array,
+    q_grad_B: Floats,
+    hidden_BH: Floats,
+    weight_AH: Floats,
+    grad_BH: Floats,
+    by_weight: Floats,
 ) -> None:
-    """Only the action taken has a gradient, so this needs no matrix product."""
-    for b in range(len(grad)):
+    """Adds to the last two. Only the action taken has a gradient, so this needs no matrix product."""
+    for b in range(len(grad_BH)):
         action, q_grad = action_B[b], q_grad_B[b]
-        for h in range(grad.shape[1]):
-            grad[b, h] += q_grad * fc2_AH[action, h]
-            fc2_grad_AH[action, h] += q_grad * hidden[b, h]
+        for h in range(0, grad_BH.shape[1], WIDTH):
+            store(grad_BH, b, h, load(grad_BH, b, h) + q_grad * load(weight_AH, action, h))
+            store(by_weight, action, h, load(by_weight, action, h) + q_grad * load(hidden_BH, b, h))
 
 
 @kernel
 def _backward(
     input_BI: Floats,
+    start_BH: Floats,
     first_row_T: Array,
+    streams: tuple[int, int],
     action_B: Array,
     q_grad_B: Floats,
-    blocks: Floats,
     fc2_AH: Floats,
+    gru: Blocks,
     tape: Floats,
-    hidden: Floats,
+    hidden_BH: Floats,
     scratch: Floats,
-    grads: tuple[Floats, ...],
+    dense_grads: tuple[Floats, ...],
+    gru_grads: Blocks,
 ) -> None:
-    """Adds to `grads`, and uses up the tape. `scratch` is two zeroed planes of one step."""
-    fc1_grad, block_grads, plane_bias_grads, fc2_grad_AH = grads
+    """`scratch` is six zeroed planes of one step."""
+    fc1_grad, fc1_bias_grad, fc2_grad_AH = dense_grads
     for t in range(len(first_row_T) - 2, -1, -1):
-        start, stop = first_row_T[t], first_row_T[t + 1]
-        n, last_at = stop - start, first_row_T[1] + first_row_T[t - 1] if t else 0
-        x, last = tape[_INPUT][start:stop], hidden[last_at : last_at + n]
-        hidden_grad, x_grad = scratch[0][:n], scratch[1][:n]
-        out = hidden[first_row_T[1] + start :]
-        _output_backward(action_B[start:stop], q_grad_B[start:stop], out, fc2_AH, fc2_grad_AH[0], hidden_grad)
-        gates_backward(
-            tape[_RESET][start:stop],
-            tape[_UPDATE][start:stop],
-            tape[_NEW][start:stop],
-            tape[_RECURRENT][start:stop],
-            last,
-            hidden_grad,
-        )
-        for block in range(6):
-            grad = tape[_PLANE_OF_BLOCK[block]][start:stop]
-            source, source_grad = (x, x_grad) if block < 3 else (last, hidden_grad)
-            # The second plane's spare last row stays zero.
-            matmul(grad, blocks[block], source_grad if block else scratch[1][-1:], source_grad)
-            matmul(grad.T, source, block_grads[block], block_grads[block])
-        relu_backward(x, x_grad)
-        matmul(input_BI[start:stop].T, x_grad, fc1_grad[0], fc1_grad[0])
-        for plane in range(5):
-            add_rows(tape[plane][start:stop] if plane else x_grad, plane_bias_grads[plane])
-
-
-@kernel
-def _arrange(
-    gru: tuple[Floats, ...], biases: tuple[Floats, ...], blocks: Floats, plane_biases: Floats
-) -> None:
-    """The GRU's weights as the forward pass reads them. An actor does this at every step."""
-    size = blocks.shape[1]
-    plane_biases[:] = 0
-    for block in range(6):
-        weight, bias, first = gru[block // 3], biases[block // 3], block % 3 * size
-        for j in range(size):
-            plane_biases[_PLANE_OF_BLOCK[block], 0, j] += bias[first + j]
-            for i in range(size):
-                blocks[block, i, j] = weight[first + j, i]
+        start, n = rows_of(first_row_T, t, streams)
+        x, x_grad, hidden_grad = tape[_INPUT][start : start + n], scratch[4][:n], scratch[5][:n]
+        rows = slice(start, start + n)
+        output_backward(action_B[rows], q_grad_B[rows], hidden_BH[rows], fc2_AH, hidden_grad, fc2_grad_AH)
+        last = state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
+        earlier = rows_of(first_row_T, t - 1, streams)[0]
+        ahead = coming(tape, tape[_INPUT], hidden_BH, earlier, rows_of(first_row_T, t - 2, streams)[0], n)
+        step_backward(x, last, gru, tape, start, scratch, hidden_grad, x_grad, gru_grads, ahead)
+        relu_backward(x, x_grad, x_grad)
+        matmul_fetching(input_BI[rows].T, x_grad, fc1_grad, fc1_grad, input_BI[earlier : earlier + n])
+        add_rows(x_grad, fc1_bias_grad)
 
 
 class FusedRecurrentAgent:
-    """Reads the `agent.` part of `FlatWeights.named` and, if given them, writes `Optimizer.grads`.
-
-    Kernels take their weights and gradients as tuples of three-axis arrays, a lone matrix being `[1, ...]`.
-    """
+    """Reads the `agent.` part of `FlatWeights.named` and, if given them, writes `Optimizer.grads`."""
 
     def __init__(self, weights: Mapping[str, Floats], grads: Mapping[str, Floats] | None) -> None:
         self._weights, self._grads, self._work = weights, grads, Workspace()
-        self._size, self._n_actions = weights["agent.fc2.weight"].shape
-        self._gru = weights["agent.rnn.weight_ih"], weights["agent.rnn.weight_hh"]
-        self._gru_biases = weights["agent.rnn.bias_ih"], weights["agent.rnn.bias_hh"]
+        self.size, self._n_actions = weights["agent.fc2.weight"].shape
+        self._gru = [weights[name] for name in GRU_NAMES]
+        self.work_per_row = sum(array.size for name, array in weights.items() if name.startswith("agent."))
 
-    def forward(
-        self, input_BI: Floats, first_row_T: Array, start_BH: Floats | float
-    ) -> tuple[Floats, Floats]:
+    def read(self, input_BI: Floats) -> Floats:
+        return input_BI
+
+    def forward(self, input_BI: Floats, first_row_T: Array, start_BH: Floats) -> tuple[Floats, Floats]:
         """Each row's action values and next hidden state, valid until the next call."""
-        weights, work, size = self._weights, self._work, self._size
-        n_rows, n_first = len(input_BI), int(first_row_T[1])
-        blocks, plane_biases = work("forward blocks", 6, size, size), work("plane biases", 5, 1, size)
-        _arrange(self._gru, self._gru_biases, blocks, plane_biases)
-        arranged = (
-            work.copy("fc1", weights["agent.fc1.weight"][None]),
-            weights["agent.fc1.bias"][None, None],
-            blocks,
-            plane_biases,
-            weights["agent.fc2.weight"][None],
-            weights["agent.fc2.bias"][None, None],
+        weights, work, n_rows = self._weights, self._work, len(input_BI)
+        dense = (
+            copied(weights["agent.fc1.weight"]),
+            weights["agent.fc1.bias"][None],
+            weights["agent.fc2.weight"],
+            weights["agent.fc2.bias"][None],
         )
-        self._input_BI, self._first_row_T = input_BI, first_row_T
-        self._tape = work("tape", 5, n_rows if self._grads else n_first, size)
-        self._hidden = work("hidden", n_first + n_rows, size)
-        self._hidden[:n_first] = start_BH
-        q_BA = work("q", n_rows, self._n_actions)
-        _forward(input_BI, first_row_T, arranged, self._tape, self._hidden, q_BA)
-        return q_BA, self._hidden[n_first:]
+        gru, q_BA = gru_kernels.forward_weights(*self._gru), work("q", n_rows, self._n_actions)
+        self._given, self._spans = (
+            (input_BI, start_BH, first_row_T),
+            stream_spans(first_row_T, self.work_per_row),
+        )
+        self._tape = work("tape", 5, n_rows if self._grads else len(start_BH), self.size)
+        self._hidden_BH = work("hidden", n_rows, self.size)
+        side_by_side(
+            lambda streams: _forward(*self._given, streams, dense, gru, self._tape, self._hidden_BH, q_BA),
+            self._spans,
+        )
+        return q_BA, self._hidden_BH
 
     def backward(self, action_B: Array, q_grad_B: Floats) -> None:
         """The weights' gradients, given the gradient by the value of one action in each row."""
         assert self._grads is not None
-        grads, work, size = self._grads, self._work, self._size
-        fc1 = work.zeros("fc1 grad", 1, self._input_BI.shape[1], size)
-        blocks, biases = work.zeros("block grads", 6, size, size), work.zeros("bias grads", 5, 1, size)
-        fc2 = work.zeros("fc2 grad", 1, self._n_actions, size)
-        _backward(
-            self._input_BI,
-            self._first_row_T,
-            action_B,
-            q_grad_B,
-            work.copy("backward blocks", np.concatenate(self._gru).reshape(6, size, size)),
-            work.copy("fc2", self._weights["agent.fc2.weight"].T),
-            self._tape,
-            self._hidden,
-            work.zeros("scratch", 2, int(self._first_row_T[1]) + 1, size),
-            (fc1, blocks, biases, fc2),
-        )
+        size, gru = self.size, gru_kernels.backward_weights(*self._gru[:2])
+        fc2_AH = copied(self._weights["agent.fc2.weight"].T)
+
+        def through(streams: tuple[int, int]) -> tuple[Floats, ...]:
+            dense_grads = zeros(self._given[0].shape[1], size), zeros(1, size), zeros(*fc2_AH.shape)
+            gru_grads, scratch = gru_kernels.zero_grads(gru), zeros(6, streams[1] - streams[0], size)
+            kept = self._tape, self._hidden_BH
+            _backward(
+                *self._given, streams, action_B, q_grad_B, fc2_AH, gru, *kept, scratch, dense_grads, gru_grads
+            )
+            return *dense_grads, *gru_grads
+
+        fc1, fc1_bias, fc2, *gru_grads = summed(side_by_side(through, self._spans))
         for name, grad in {
-            "fc1.weight": fc1[0],
-            "fc1.bias": biases[_INPUT, 0],
-            "rnn.weight_ih": blocks[:3].reshape(-1, size),
-            "rnn.weight_hh": blocks[3:].reshape(-1, size),
-            "rnn.bias_ih": biases[list(_PLANE_OF_BLOCK[:3])].ravel(),
-            "rnn.bias_hh": biases[list(_PLANE_OF_BLOCK[3:])].ravel(),
-            "fc2.weight": fc2[0].T,
-            "fc2.bias": np.bincount(action_B, q_grad_B, self._n_actions),
+            "agent.fc1.weight": fc1,
+            "agent.fc1.bias": fc1_bias[0],
+            **dict(zip(GRU_NAMES, gru_kernels.by_parameter(gru_grads), strict=True)),
+            "agent.fc2.weight": fc2.T,
+            "agent.fc2.bias": np.bincount(action_B, q_grad_B, self._n_actions),
         }.items():
-            grads[f"agent.{name}"][...] = grad
+            self._grads[name][...] = grad

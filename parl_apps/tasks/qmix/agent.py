@@ -6,15 +6,16 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
 from parl_apps.nets.fused import qmix as fused
-from parl_apps.nets.matmul import Workspace
 from parl_apps.nets.returns import best_actions
-from parl_apps.nets.tensors import parameter_views
+from parl_apps.nets.tensors import as_tensor, parameter_views
+from parl_apps.nets.workspace import Workspace
 from parl_apps.replay.episodes import EpisodeBatch, EpisodeReplay
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.buffers import episode_replay
 from parl_apps.tasks.building import make_algorithm
 from parl_apps.tasks.contract import Behaviour, Extras
+from parl_apps.tasks.entity_agent import EntityAgent
 from parl_apps.tasks.fusion import checked_on_first_use, obstacle
 from parl_apps.tasks.learner import ReplayLearner
 from parl_apps.tasks.metrics import Metrics
@@ -43,14 +44,15 @@ class QMIXBehaviour(Behaviour):
         self.model, self.memory_size, self._inputs = model, model.hidden_size + 1, settings.inputs(spec)
         self._call = AgentCall(f"model {settings.model}", model, spec.n_actions)
         stock = RecurrentAgent if settings.use_rnn or settings.use_layer_norm else VariedAgent
-        can_fuse = not obstacle(model, stock, fused.MIRRORS)
+        entities = model.columns if type(model) is EntityAgent and model.is_usual else None
+        can_fuse = not obstacle(model, stock, fused.MIRRORS, *[EntityAgent] * bool(entities))
         self._step = checked_on_first_use(
-            self._forward, fused.one_step(parameter_views(model)) if can_fuse else None
+            self._forward, fused.one_step(parameter_views(model), entities) if can_fuse else None
         )
 
     def _forward(self, input_BI: Floats, hidden_BH: Floats) -> tuple[Floats, Floats]:
         with paddle.no_grad():
-            q_BA, next_BH = self._call(paddle.to_tensor(input_BI), paddle.to_tensor(hidden_BH))
+            q_BA, next_BH = self._call(as_tensor(input_BI), as_tensor(hidden_BH))
         return q_BA.numpy(), next_BH.numpy()
 
     def _arguments(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:

@@ -9,14 +9,15 @@ import numpy as np
 from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.errors import UserError
 from parl_apps.nets.fused import qmix as fused
-from parl_apps.nets.matmul import Workspace
 from parl_apps.nets.returns import best_actions, lambda_returns
 from parl_apps.nets.tensors import Tensors
 from parl_apps.nets.trainable import Trainable, training_mode
+from parl_apps.nets.workspace import Workspace
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.algorithm import Algorithm, Loss
 from parl_apps.tasks.building import check_forward, shaped
+from parl_apps.tasks.entity_agent import EntityAgent
 from parl_apps.tasks.fusion import Fusion, obstacle
 from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.qmix.loss import td_loss
@@ -66,14 +67,15 @@ class QMIX(Algorithm):
         self._work, self._checks, self._layout = Workspace(), _AgentChecks(), settings.inputs(spec)
 
         options = settings.model_dump(include={"mixer", "double_q", "gamma", "td_lambda"})
+        is_entity = type(model.agent) is EntityAgent
         self.fusion = Fusion(
             self._own_obstacle(QMIX)
             or ("the agent has no GRU, or a layer norm" if type(model.agent) is VariedAgent else None)
-            or ("it is the entity network" if settings.agent == "entity" else None)
+            or ("the agent has no GRU, or no allies" if is_entity and not model.agent.is_usual else None)
             or ("the mixer is QPLEX" if settings.mixer == "qplex" else None)
-            or obstacle(model.agent, RecurrentAgent, fused.MIRRORS)
+            or obstacle(model.agent, RecurrentAgent, fused.MIRRORS, EntityAgent)
             or (None if type(model.mixer) in (Mixer, SumMixer, NoMixer) else "the mixer is your own"),
-            lambda: fused.FusedQMIX(self.network, **options),
+            lambda: fused.FusedQMIX(self.network, model.agent.columns if is_entity else None, **options),
         )
 
     def values(self, batch: Tensors) -> Values:

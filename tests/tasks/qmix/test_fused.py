@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.contract import Entities, EnvSpec
+from parl_apps.nets import threads
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.building import make_learner
@@ -17,13 +18,18 @@ SPEC = EnvSpec("toy", "a toy", n_agents=3, obs_shape=(101,), n_actions=5, max_st
 ODD = {"rnn_hidden_dim": 37, "mixing_embed_dim": 5, "hypernet_embed_dim": 1}
 
 
+# 2 values, 4 enemies of 20, 2 allies of 7, and 5 more, the last two of which may mark a healer.
+UNITS = replace(SPEC, entities=Entities(2, 4, 20, 7, 1, (99, 100)))
+
+
 def episodes(running, rng):
     n_rows, first_row = sum(running), np.cumsum([0, *running])
     previous = np.concatenate([np.full(running[0], -1), *map(np.add, first_row, map(np.arange, running[1:]))])
     return EpisodeBatch(
         first_row,
         previous,
-        rng.standard_normal((n_rows, 3, 101), np.float32),
+        rng.standard_normal((n_rows, 3, 101), np.float32)
+        * (rng.random((n_rows, 3, 4)) < 0.6).repeat([22, 40, 27, 12], 2),
         rng.standard_normal((n_rows, 19), np.float32),
         (rng.random((n_rows, 3, 5)) < 0.7).astype(np.float32),
         rng.integers(5, size=(n_rows, 3)),
@@ -35,11 +41,20 @@ def episodes(running, rng):
 @pytest.mark.parametrize("scale", [1, 4], ids=["fresh", "saturated"])
 @pytest.mark.parametrize(
     "settings",
-    [{}, ODD, {"hypernet_layers": 1, "double_q": False}, {"mixer": "vdn"}, {"mixer": "none"}],
+    [
+        {},
+        ODD,
+        {"hypernet_layers": 1, "double_q": False},
+        {"mixer": "vdn"},
+        {"mixer": "none"},
+        {"agent": "entity"},
+        {"agent": "entity", "obs_last_action": False, "rnn_hidden_dim": 37},
+    ],
     ids=str,
 )
-def test_loss_and_gradients_match_autograd(settings, scale):
-    algorithm, rng = make_learner(TASK, TASK.settings(**settings), SPEC).alg, np.random.default_rng(0)
+def test_loss_and_gradients_match_autograd(settings, scale, monkeypatch):
+    monkeypatch.setattr(threads, "LEAST_WORK", 2**18)
+    algorithm, rng = make_learner(TASK, TASK.settings(**settings), UNITS).alg, np.random.default_rng(0)
     algorithm.network.online.values *= scale
     optimizer = algorithm.network.optimizer
     for running in ([3, 2], [40, 40, 33, 7, 7, 1], [1]):  # the workspace grows, then has stale rows

@@ -60,6 +60,21 @@ find_python() {
     fail "Paddle's $build build needs Python 3.10 to 3.$newest_minor; install one, or name it: PYTHON=/path/to/python"
 }
 
+# A few steps of each task fill Numba's cache, so that the first real run is as quick as the next.
+compile_kernels() {
+    local scratch
+    scratch=$(mktemp -d)
+    briefly() {
+        "$venv/bin/parl-apps" "$1" --steps 3000 --memory-warmup-size 32 --test-episodes 1 --final-episodes 1 \
+            --actors 0 --no-board --output "$scratch/$1" >/dev/null 2>&1 || true
+    }
+    briefly qmix &
+    briefly dqn
+    briefly ddpg
+    wait
+    rm -rf "$scratch"
+}
+
 install() {
     local python pip=("$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps)
     python=$(find_python)
@@ -87,6 +102,7 @@ install() {
         fail "the install failed, as pip says above; run the same command to try again"
     # pip has compiled the rest. Where PYTHONDONTWRITEBYTECODE is set, each process would compile these again.
     "$venv/bin/python" -W ignore -m compileall -qq "$root/parl_apps" || true
+    compile_kernels
     rm "$venv.unfinished"
     echo "$wanted" >"$venv/stamp"
 }

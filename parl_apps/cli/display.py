@@ -1,6 +1,7 @@
 """What the user sees while a command works: notes, warnings, and a bar or plain lines of progress."""
 
 import logging
+import math
 import sys
 import time
 from collections import deque
@@ -10,12 +11,15 @@ from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from parl_apps.runtime.progress import STARTING
+
 if TYPE_CHECKING:
     from rich.console import Console
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_FRAMES = 0.25
 _SPEED_WINDOW = 40
+_LEAST_SECONDS = 1.0  # of work behind any estimate
 _keep_stdout_clear = False
 
 
@@ -56,13 +60,14 @@ class _Meter:
         self._samples: deque[tuple[float, float]] = deque(maxlen=_SPEED_WINDOW)
 
     def describe(self, done: float, total: float, note: str) -> str:
-        if self._samples and done < self._samples[-1][1]:
+        if note == STARTING or (self._samples and done < self._samples[-1][1]):
             self._samples.clear()
         if self._steady and len(self._samples) > 1:
             self._samples.pop()
-        self._samples.append((time.monotonic(), done))
-        (then, done_then), (now, _) = self._samples[0], self._samples[-1]
-        speed = (done - done_then) / (now - then) if now > then else 0.0
+        if note != STARTING:
+            self._samples.append((time.monotonic(), done))
+        (then, done_then), now = self._samples[0] if self._samples else (math.inf, 0), time.monotonic()
+        speed = (done - done_then) / (now - then) if now - then >= _LEAST_SECONDS else 0.0
         parts = [f"{done:,.0f}/{total:,.0f}"]
         if speed and self._unit:
             parts.append(f"{speed:,.0f} {self._unit}/s")

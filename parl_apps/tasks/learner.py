@@ -62,9 +62,18 @@ class Learner(Stateful, parl.Agent):
 
     def adopt_weights(self) -> None:
         """Weights were just loaded into the model from outside: the targets start from them too."""
-        for part in (*parts_of(self).values(), *parts_of(self.alg).values()):
-            if isinstance(part, Trainable):
-                part.move_target()
+        for network in self._networks():
+            network.move_target()
+
+    def _networks(self) -> list[Trainable]:
+        parts = (*parts_of(self).values(), *parts_of(self.alg).values())
+        return [part for part in parts if isinstance(part, Trainable)]
+
+    def anneal(self, env_steps: int) -> None:
+        """The loop calls this before each round's updates."""
+        if span := self.settings.lr_anneal_steps:
+            for network in self._networks():
+                network.lr_share = max(0.01, 1 - env_steps / span)
 
     def gauges(self) -> Metrics:
         """Logged as they stand at each evaluation."""

@@ -42,7 +42,7 @@ class TrainSettings(Extensible, GameSettings):
     stop_when_solved: bool = False
     """End the run once the game is solved."""
     init_from: str | None = None
-    """Start from the weights of this run folder or weights file."""
+    """Start from the weights of this run folder, weights file or zoo:MAP."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where the learner computes; auto takes a GPU if the installed Paddle can."""
@@ -63,6 +63,8 @@ class TrainSettings(Extensible, GameSettings):
     """Learning rate."""
     lr_decay: NonNegativeFloat = 0.0
     """The learning rate is lr / (1 + lr_decay * updates), so 1e-3 halves it by update 1,000."""
+    lr_anneal_steps: PositiveCount | None = None
+    """The learning rate also falls in a straight line, to a hundredth after this many environment steps."""
     weight_decay: NonNegativeFloat = 0.0
     """Each update shrinks the weights by this times the learning rate."""
     grad_clip: Annotated[NonNegativeFloat | None, AfterValidator(lambda norm: norm or None)] = 10.0

@@ -28,6 +28,7 @@ from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
 from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
+from parl_apps.runtime.progress import STARTING
 from parl_apps.tasks.metrics import Metrics, as_metrics
 from parl_apps.tasks.settings import TrainSettings
 from parl_apps.training.actor import RoundRequest, RoundResult
@@ -215,7 +216,10 @@ class Loop:
 
         state, settings, learner = self.state, self._settings, self._learner
         steps = min(state.env_steps, settings.steps)
-        progress(steps, settings.steps, self._scoreboard.latest_score)
+        progress(
+            steps, settings.steps, self._scoreboard.latest_score if self._has_told_its_form else STARTING
+        )
+        learner.anneal(state.env_steps)
         while True:
             self._interrupts.check()
             if time.monotonic() >= self._save_at:

@@ -11,6 +11,7 @@ from parl_apps.runs.episode_log import EpisodeLog
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import MetricsLog
 from parl_apps.runs.policy_file import PolicyFile
+from parl_apps.runtime.progress import STARTING
 from parl_apps.tasks.settings import TrainSettings
 from parl_apps.training.solving import reaches
 from parl_apps.training.state import RunState
@@ -149,7 +150,7 @@ class Scoreboard:
     @property
     def latest_score(self) -> str:
         if not self._state.rows:
-            return "starting (the first run also compiles)"
+            return STARTING
         return describe_score(
             self._spec.headline, self._state.rows[-1][metric_name("eval", self._spec.headline)]
         )

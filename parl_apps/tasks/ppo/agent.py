@@ -281,9 +281,6 @@ class PPOAgent(OnPolicyLearner):
 
     def _run_epochs(self, sources: Sequence[_Source], rng: np.random.Generator) -> Metrics:
         reported = defaultdict(list)
-        if span := self.settings.lr_anneal_steps:
-            for network in (*self.alg.actors, *self.alg.critics):
-                network.lr_share = max(0.01, 1 - self.replayed_transitions / span)
         for _ in range(self.settings.epochs):
             for sequences, batcher in sources:
                 for packed in sequences.minibatches(self.settings.minibatches, rng):

@@ -71,8 +71,6 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
     """Let the critic learn returns scaled by their mean and standard deviation so far."""
     value_clip_range: PositiveFloat | None = None
     """How far a value may move in a round before it stops paying."""
-    lr_anneal_steps: PositiveCount | None = None
-    """Environment steps over which the learning rate falls, in a straight line, to a hundredth of itself."""
     clean_critic: bool = True
     """Under --obs-noise, let the critic see through the noise. Only the actor ever plays."""
     critic_lr_scale: PositiveFloat = 1.0

@@ -1,6 +1,6 @@
-"""QMIX's update on one core, against NumPy's matrix product, PARL's learner and a PyTorch one.
+"""QMIX's update on one core, against NumPy's matrix product, PARL's learner, a PyTorch one and JaxMARL's.
 
-    python -m benchmarks.qmix_learner [--json]
+    python -m benchmarks.qmix_learner [--jaxmarl PYTHON CHECKOUT] [--json]
 
 All learners replay the same random-play episodes from the built-in simulator. Times are process CPU time,
 the best of several tries. The ratios compare like with like: each learner uses RMSprop on batches drawn
@@ -14,7 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ import numpy as np
 from benchmarks.qmix_learner_peer import best_rate
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import describe, make_env
+from parl_apps.nets.soap import REFRESH_STEPS
+from parl_apps.nets.threads import THREADS_VARIABLE
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector
 from parl_apps.rollout.episodes import RandomPolicy
@@ -75,16 +77,16 @@ def flops_per_transition(weights: dict[str, np.ndarray], n_agents: int) -> int:
 
 def numpy_flops() -> float:
     a, b, out = np.ones((3, 1024, 1024), np.float32)
-    return best_rate(lambda: 2 * len(np.matmul(a, b, out=out)) ** 3)
+    return best_rate(lambda: 2 * len(np.matmul(a, b, out=out)) ** 3, 2)
 
 
-def peer_rate(name: str, episodes: Path) -> float:
-    command = [sys.executable, "-m", f"benchmarks.qmix_learner_{name}", str(episodes)]
+def peer_rate(name: str, episodes: Path, python: str = sys.executable, *more: str) -> float:
+    command = [python, "-m", f"benchmarks.qmix_learner_{name}", str(episodes), *more]
     done = subprocess.run(command, env=PEER_ENVIRONMENT, stdout=subprocess.PIPE, text=True, check=True)
     return float(done.stdout.splitlines()[-1])
 
 
-def measure_speed(map_name: str) -> dict[str, float]:
+def measure_speed(map_name: str, jaxmarl: Sequence[str] = ()) -> dict[str, float]:
     widths = {"rnn_hidden_dim": 64, "mixing_embed_dim": 32, "hypernet_embed_dim": 64}
     settings = TASK.settings(env=f"battle:{map_name}", batch_size=32, envs_per_actor=SLOTS, **widths)
     spec, rounds = random_play(settings, describe(settings).max_steps + 1)
@@ -105,14 +107,18 @@ def measure_speed(map_name: str) -> dict[str, float]:
         agent.learn(batch, rng)
         return batch.n_transitions
 
-    peak_before, rate, peak_after = numpy_flops(), best_rate(update), numpy_flops()
-    flops, peak = (
-        rate * flops_per_transition(agent.alg.network.online.named, spec.n_agents),
-        max(peak_before, peak_after),
-    )
+    def updates_between_refreshes() -> int:
+        """SOAP finds its axes once in so many, and a shorter try could miss that."""
+        return sum(draw_and_update() for _ in range(REFRESH_STEPS))
+
+    # In turns, so that a slow spell of the machine falls on all three.
+    tries = [(numpy_flops(), best_rate(update, 2), best_rate(updates_between_refreshes, 1)) for _ in range(4)]
+    peak, rate, as_trained = np.max(tries, axis=0).tolist()
+    flops = rate * flops_per_transition(agent.alg.network.online.named, spec.n_agents)
     figures = {
         "transitions_per_second": rate,
-        "as_trained_per_second": best_rate(draw_and_update),
+        "as_trained_per_second": as_trained,
+        "as_trained_share": as_trained / rate,
         "gflops": flops / 1e9,
         "numpy_gflops": peak / 1e9,
         "share_of_numpy": flops / peak,
@@ -120,8 +126,12 @@ def measure_speed(map_name: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         episodes = Path(folder) / "episodes.npz"
         np.savez(episodes, **padded_first_episodes(trajectory))
-        for peer in ["parl"] + ["torch"] * bool(importlib.util.find_spec("torch")):
-            figures[f"{peer}_transitions_per_second"] = theirs = peer_rate(peer, episodes)
+        for peer in (
+            ["parl"] + ["torch"] * bool(importlib.util.find_spec("torch")) + ["jaxmarl"] * bool(jaxmarl)
+        ):
+            figures[f"{peer}_transitions_per_second"] = theirs = peer_rate(
+                peer, episodes, *(jaxmarl if peer == "jaxmarl" else ())
+            )
             figures[f"ratio_to_{peer}"] = rate / theirs
     return figures
 
@@ -149,8 +159,12 @@ def measure_memory(n_episodes: int = 5000) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--jaxmarl", nargs=2, default=(), metavar=("PYTHON", "CHECKOUT"), help="its baselines are not on PyPI"
+    )
     args = parser.parse_args()
-    results = {name: measure_speed(name) for name in ("2s3z", "3s5z")}
+    os.environ[THREADS_VARIABLE] = "1"
+    results = {name: measure_speed(name, args.jaxmarl) for name in ("2s3z", "3s5z")}
     results["replay_27m_vs_30m"] = measure_memory()
     if args.json:
         print(json.dumps(results))

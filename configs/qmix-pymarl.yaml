@@ -20,6 +20,7 @@ update_target_interval: 200
 exploration_start: 1
 min_exploration: 0.05
 exploration_steps: 50000
+agent: flat
 rnn_hidden_dim: 64
 mixer: qmix
 mixing_embed_dim: 32

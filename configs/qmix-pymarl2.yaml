@@ -20,6 +20,7 @@ update_target_interval: 25  # 200 episodes
 exploration_start: 1
 min_exploration: 0.05
 exploration_steps: 100000  # 500000 on 6h_vs_8z
+agent: flat
 rnn_hidden_dim: 64
 mixer: qmix
 mixing_embed_dim: 32

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "policy",
         metavar="POLICY",
         nargs="?",
-        help="A run folder, a weights file, `random` or `heuristic`. With none, a DQN is trained first.",
+        help="A run folder, a weights file, zoo:MAP, random or heuristic. With none, a DQN is trained first.",
     )
     parser.add_argument(
         "--output", metavar="DIR", help="A new folder; by default in the run's certificates/, or under logs/."

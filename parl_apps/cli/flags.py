@@ -132,5 +132,5 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "policy",
         metavar="POLICY",
-        help="A run, a certificate's folder, a weights file, python:MODULE:CLASS, `random` or `heuristic`.",
+        help="A run, a certificate, a weights file, zoo:MAP, python:MODULE:CLASS, random or heuristic.",
     )

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.errors import RunError, UserError, unknown_name
-from parl_apps.policies.recipe import PolicyRecipe, open_policy
+from parl_apps.policies.recipe import PolicyRecipe, open_policy, weights_path
 from parl_apps.runs.files import check_file_is_new, write_all
-from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.runs.weights_files import torch_bytes
 from parl_apps.runtime.device import select_device
@@ -41,7 +40,7 @@ def _inference_files(recipe: PolicyRecipe, device: str) -> dict[str, bytes]:
 
 
 def _steps_trained(source: Path) -> int:
-    policy = PolicyFile.read(RunFolder(source).best_policy if source.is_dir() else source)
+    policy = PolicyFile.read(weights_path(str(source)))
     return policy.env_steps if policy else 0
 
 

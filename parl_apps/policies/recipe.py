@@ -15,7 +15,7 @@ from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.nets.weights import load_weights, shape_differences
-from parl_apps.policies import own
+from parl_apps.policies import own, zoo
 from parl_apps.policies.imported.contract import Chain, FileSettings, ImportedWeights
 from parl_apps.policies.imported.lookup import import_file
 from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
@@ -46,7 +46,7 @@ class PolicyRecipe:
     settings: Any = None
     weights: Snapshot = field(default_factory=dict)
     acting_only: bool = False
-    """Other projects' files hold no critic or mixer."""
+    """The zoo's files and other projects' hold no critic or mixer."""
     chain: Chain | None = None
     """What to build around the weights, where no task does."""
     members: tuple[PolicyRecipe, ...] = ()
@@ -141,6 +141,8 @@ def _pymarl_agent(folder: Path) -> Path | None:
 
 
 def weights_path(source: str) -> Path:
+    if zoo.is_zoo(source):
+        return zoo.team_file(source)
     path = Path(source).expanduser()
     if path.is_dir():
         if agent := _pymarl_agent(path):
@@ -152,8 +154,8 @@ def weights_path(source: str) -> Path:
             raise UserError(f"{source} has not saved a policy yet ({path.name}); `resume` trains it further")
     if not path.exists():
         raise UserError(
-            f"{source} does not exist; a policy is a run folder, a weights file, python:MODULE:CLASS, random"
-            " or heuristic"
+            f"{source} does not exist; a policy is a run folder, a weights file, zoo:MAP, "
+            "python:MODULE:CLASS, random or heuristic"
         )
     return path
 
@@ -188,7 +190,7 @@ def imported_recipe(
 def open_policy(
     source: own.PolicySource, game_options: Mapping[str, Any], file_settings: FileSettings | None = None
 ) -> PolicyRecipe:
-    """`source` is a run folder (its best policy), a weights file, a user's class, `random` or `heuristic`."""
+    """`source` is a run folder (its best policy), a weights file, `zoo:MAP`, a user's class or a baseline."""
     source, file_settings = own.source_name(source), file_settings or FileSettings()
     if is_own := source.startswith(own.PREFIX):
         own.find_builder(source)
@@ -215,5 +217,11 @@ def open_policy(
                 *(source, *trained_under, *game.battle_rules),
             )
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
-        return PolicyRecipe(source, game, spec, task.name, settings, ours.weights)
+        if ours.made_by:
+            _log.info(
+                "%s was trained by `%s`, under version %d of the rules", source, ours.made_by, *trained_under
+            )
+        return PolicyRecipe(
+            source, game, spec, task.name, settings, ours.weights, acting_only=bool(ours.made_by)
+        )
     return imported_recipe(source, game, spec, import_file(path, spec, file_settings))

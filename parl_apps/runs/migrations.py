@@ -30,9 +30,11 @@ def current_settings(
     if check_version(version, path, newest=RUN_VERSION) == RUN_VERSION:
         return dict(settings)
     implied = _implied_by_version_1(task, str(settings.get("env", "")))
-    # Only a run's own record holds every setting, this one among them.
-    if "final_episodes" in settings and str(settings.get("obs_noise", 0)) not in ("0", "0.0"):
-        implied["test_with_noise"] = False
+    if "final_episodes" in settings:  # Only a run's own record holds every setting, this one among them.
+        if str(settings.get("obs_noise", 0)) not in ("0", "0.0"):
+            implied["test_with_noise"] = False
+        if task == "qmix":
+            implied["agent"] = "flat"
     return {**implied, **settings}
 
 

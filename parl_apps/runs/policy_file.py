@@ -38,6 +38,8 @@ class PolicyFile:
     settings: dict[str, Any]
     env_steps: int
     weights: Snapshot
+    made_by: str | None = None
+    """The command behind a team of the zoo, whose file holds the acting network alone."""
 
     def write(self, path: Path) -> None:
         header = {
@@ -45,7 +47,7 @@ class PolicyFile:
             "task": self.task,
             "settings": self.settings,
             "env_steps": self.env_steps,
-        }
+        } | ({"made_by": self.made_by} if self.made_by else {})
         header["checksum"] = _checksum(json.loads(json.dumps(header)), self.weights)
         with whole_file(path) as file:
             file.write(save(self.weights, {_HEADER: json.dumps(header)}))
@@ -67,6 +69,6 @@ class PolicyFile:
             checksum = header.pop("checksum", None)
             if (checksum or header["format_version"] != 1) and checksum != _checksum(header, weights):
                 raise ValueError("its checksum does not match")
-            return cls(header["task"], settings, header["env_steps"], weights)
+            return cls(header["task"], settings, header["env_steps"], weights, header.get("made_by"))
         except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged: {error}") from None

@@ -9,15 +9,17 @@ from parl_apps.envs.lookup import canonical_name, describe, is_python_game
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.runs.folder import read_config
-from parl_apps.settings import spelled_as_field
+from parl_apps.settings import read_yaml, spelled_as_field
 from parl_apps.tasks.contract import Task
 from parl_apps.tasks.foreign.reading import Reading, flat
 from parl_apps.tasks.foreign.translate import is_foreign, translate
+from parl_apps.tasks.lookup import TASK_NAMES
 
 _log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the presets inside the package; a checkout holds them beside it.
 _FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_SHAPE_THE_FLAT_NETWORK = ("model", "use_layer_norm", "obs_agent_id")
 
 
 def shipped_presets() -> dict[str, Path]:
@@ -94,15 +96,24 @@ def _family(task: Task, env: str, chosen: Mapping[str, Any]) -> str:
     return "pettingzoo" if describe(GameSettings.parse({**game, "env": env})).n_agents > 1 else "gym"
 
 
+def _kind(task: Task, env: str) -> str:
+    """Battles that are alike share a preset. Empty if there is none."""
+    path = _FOLDER / "kinds" / f"{task.name}.yaml"
+    kinds = read_yaml(path) if task.name in TASK_NAMES and path.is_file() else {}
+    return next((kind for kind, maps in kinds.items() if env in map("battle:{}".format, maps)), "")
+
+
 def resolve(task: Task, chosen: Mapping[str, Any]) -> Any:
-    """The task's settings, with the presets of the chosen game's family and of the game itself beneath."""
+    """The task's settings, with the presets of the chosen game's family, its kind and itself beneath."""
     if "env" not in chosen and task.settings.model_fields["env"].is_required():
         raise UserError(f"{task.name} has no game of its own; add --env, such as --env gym:CartPole-v1")
     chosen = task.settings.extended_for(chosen).by_field_name(chosen)
     env = canonical_name(str(chosen.get("env", task.settings.model_fields["env"].default)))
     presets = shipped_presets()
     values: dict[str, Any] = {}
-    for game in (_family(task, env, chosen), env.replace(":", "-")):
+    for game in (_family(task, env, chosen), _kind(task, env), env.replace(":", "-")):
         if path := presets.get(f"{task.name}-{game.lower()}"):
             values |= _named(task.settings, path, _read(task, path))
+    if not chosen.keys().isdisjoint(_SHAPE_THE_FLAT_NETWORK):
+        values.pop("agent", None)
     return task.settings.parse({**values, **chosen, "env": env})

@@ -14,6 +14,7 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
+from parl_apps.policies.zoo import is_zoo
 from parl_apps.runs.folder import RunFolder, config_bytes, read_config
 from parl_apps.runtime.device import select_device
 from parl_apps.settings import read_yaml
@@ -96,7 +97,7 @@ class Plan:
         settings = resolve(task, chosen)
         if start := starting_policy(task, settings):
             shape = _architecture(task, start.settings, chosen) | {"input_layout": start.game.input_layout}
-            source = str(Path(start.source).expanduser().absolute())
+            source = start.source if is_zoo(start.source) else str(Path(start.source).expanduser().absolute())
             settings = resolve(task, {**shape, **chosen, "init_from": source})
         return cls.checked(task, settings, start)
 

@@ -1,0 +1,24 @@
+"""The trained teams that ship in the package, one for each of SMAC's maps: `zoo:MAP`."""
+
+from pathlib import Path
+
+from parl_apps.errors import unknown_name
+
+PREFIX = "zoo:"
+FOLDER = Path(__file__).with_name("teams")
+
+
+def is_zoo(source: str) -> bool:
+    return source.lower().startswith(PREFIX)
+
+
+def teams() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.safetensors"))}
+
+
+def team_file(source: str) -> Path:
+    name = source[len(PREFIX) :].strip()
+    for known, path in teams().items():
+        if known.lower() == name.lower():
+            return path
+    raise unknown_name("team in the zoo", name, list(teams()))

@@ -32,7 +32,6 @@ from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runtime.tuning import THREAD_VARIABLES
 from parl_apps.tasks.building import make_learner
 from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
 
 TASK = find_task("qmix")
 # Taken before Paddle's import applies our CPU settings, which the peers must not inherit.
@@ -137,8 +136,8 @@ def measure_speed(map_name: str, jaxmarl: Sequence[str] = ()) -> dict[str, float
 
 
 def measure_memory(n_episodes: int = 5000) -> dict[str, float]:
-    settings = resolve(
-        TASK, {"env": "battle:27m_vs_30m", "replay_buffer_size": n_episodes, "envs_per_actor": SLOTS}
+    settings = TASK.settings(
+        env="battle:27m_vs_30m", replay_buffer_size=n_episodes, replay_memory_mb=4500, envs_per_actor=SLOTS
     )
     spec, rounds = random_play(settings, 16)
     replay = make_learner(TASK, settings, spec).replay

@@ -11,6 +11,7 @@ hidden_sizes: [64, 64]
 n_step: 5
 gamma: 0.97
 lr: 1e-3
+lr_anneal_steps: 1e6  # at a constant rate the last policy can be far worse than the best
 actor_lr_scale: 0.4
 tau: 0.01
 grad_clip: 1

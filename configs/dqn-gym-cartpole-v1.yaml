@@ -9,6 +9,7 @@ dueling: true
 n_step: 10
 loss: mse
 lr: 2e-3
+lr_anneal_steps: 1.2e5  # at a constant rate the last policy can be far worse than the best
 update_target_interval: 50
 exploration_steps: 15000
 test_steps: 10000

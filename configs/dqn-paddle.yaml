@@ -14,6 +14,7 @@ n_step: 4
 # The paddle crosses the field in 24 steps, so it need not look as far as the next hit.
 gamma: 0.98
 lr: 2e-3
+lr_anneal_steps: 3e6  # at a constant rate the last policy can be far worse than the best
 loss: mse
 update_target_interval: 50
 exploration_steps: 3e5

@@ -1,1 +1,1 @@
-replay_memory_mb: 4500  # room for 5,000 episodes; the other settings are the untuned defaults
+steps: 3e6

@@ -1,4 +1,4 @@
-# Tuned with `--agent entity`, which wins more here than the stock network.
+agent: entity
 steps: 5000000
 round_steps: 16
 env_steps_per_update: 384

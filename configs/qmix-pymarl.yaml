@@ -10,6 +10,7 @@ memory_warmup_size: 32
 optimizer: rmsprop
 lr: 5e-4
 lr_decay: 0
+lr_anneal_steps: null
 weight_decay: 0
 gamma: 0.99
 td_lambda: 0

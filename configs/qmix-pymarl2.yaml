@@ -10,6 +10,7 @@ memory_warmup_size: 128
 optimizer: adam
 lr: 1e-3
 lr_decay: 0
+lr_anneal_steps: null
 weight_decay: 0
 gamma: 0.99
 td_lambda: 0.6  # 0.3 on 6h_vs_8z

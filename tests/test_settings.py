@@ -1,9 +1,11 @@
 import pytest
 
+from parl_apps.envs.battle.maps import map_names
 from parl_apps.errors import UserError
 from parl_apps.settings import MAX_YAML_BYTES
 from parl_apps.tasks.lookup import find_task
 from parl_apps.tasks.presets import chosen_values, resolve, shipped_presets
+from tests.short_runs import REPOSITORY
 
 QMIX = find_task("qmix")
 CLEAN = "steps: 1000000\nlr: 0.0005\ndouble_q: false\noptimizer: rmsprop\n"
@@ -98,3 +100,29 @@ def test_game_arguments_are_typed_once_and_for_all():
         "quoted": '"5"',
     }
     assert QMIX.settings.parse(settings.model_dump()) == settings
+
+
+def test_each_of_smacs_maps_has_a_tuned_preset():
+    untuned = QMIX.settings()
+    for name in map_names()[:23]:
+        assert resolve(QMIX, {"env": f"battle:{name}"}).lr != untuned.lr, name
+
+
+def test_a_maps_preset_adds_to_that_of_its_kind():
+    kind, own = (resolve(QMIX, {"env": f"battle:{name}"}) for name in ("corridor", "6h_vs_8z"))
+    assert (own.agent, own.batch_size) == ("entity", kind.batch_size)
+    assert own.td_lambda < kind.td_lambda
+
+
+@pytest.mark.parametrize(
+    "chosen", [{"agent": "flat"}, {"model": "examples.own_network:DeeperAgent"}, {"use_layer_norm": True}]
+)
+def test_a_presets_network_yields_to_what_the_user_asks_for(chosen):
+    assert resolve(QMIX, {"env": "battle:MMM2", **chosen}).agent == "flat"
+
+
+def test_a_preset_adds_nothing_to_the_settings_of_an_older_run():
+    old = REPOSITORY / "tests" / "training" / "format-1"
+    assert resolve(QMIX, chosen_values(QMIX, old / "qmix", {"env": "battle:MMM2"})).agent == "flat"
+    dqn = find_task("dqn")
+    assert resolve(dqn, chosen_values(dqn, old / "dqn", {})).lr_anneal_steps is None

@@ -1,4 +1,4 @@
-# QMIX on SMAC's 23 maps in the built-in simulator, each with its preset: sweep smac
+# QMIX on SMAC's 23 maps in the built-in simulator, each with its preset, until it wins 90%: sweep smac
 algorithms: [qmix]
 games:
   - battle:3m
@@ -24,4 +24,6 @@ games:
   - battle:so_many_baneling
   - battle:bane_vs_bane
   - battle:2c_vs_64zg
-seeds: [0, 1, 2]
+settings:
+  stop_when_solved: true
+seeds: [0]

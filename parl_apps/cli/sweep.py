@@ -11,7 +11,7 @@ from parl_apps.tasks.presets import shipped_sweeps
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [FLAGS]"
     parser.add_argument(
-        "file", metavar="FILE", help=f"A YAML file (see docs/sweeps.md), or {' or '.join(shipped_sweeps())}."
+        "file", metavar="FILE", help=f"A YAML file (see docs/report.md), or {' or '.join(shipped_sweeps())}."
     )
     parser.add_argument(
         "--output", metavar="DIR", help="A new folder, or the sweep's own to go on with [logs/sweep-NAME]."

@@ -186,7 +186,7 @@ def read_sweep(file: Path) -> tuple[list[Cell], list[Any]]:
         check_version(parts.get("format_version", 1), file)
         for name in ("algorithms", "games"):
             if not parts.get(name):
-                raise UserError(f"it lists no {name}; docs/sweeps.md shows a whole file")
+                raise UserError(f"it lists no {name}; docs/report.md shows a whole file")
         shared = _keyed(parts.get("settings"), "settings")
         games = [_game(entry, file) for entry in _listed(parts["games"])]
         algorithms = list(_algorithms(parts["algorithms"], file))

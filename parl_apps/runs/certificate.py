@@ -1,4 +1,4 @@
-"""The stored certificate. docs/certify.md describes each field."""
+"""The stored certificate. Fields that do not apply are null."""
 
 import json
 from pathlib import Path
@@ -57,12 +57,15 @@ class Result(_Record):
     """Measured, not certified."""
     stopped_by: Stop | None = None
     q_range: tuple[float, float] | None = None
+    """Part of the certified policy, which clips its Q values to it."""
     clipped_share: float | None = None
     steps: int | None = None
     abstentions: int | None = None
+    """Those of the unattacked `steps` whose radius is 0."""
     mean_radius: float | None = None
     nodes: int | None = None
     exact_below: float | None = None
+    """How far a search that stopped after `nodes` states is exact; beyond, its curve is looser."""
     attack: list[AttackPoint] = []
     episodes: list[PlayedEpisode] = []
 
@@ -124,6 +127,7 @@ class Certificate(_Record):
     confidence: float
     """That every curve of every sigma is true, all at once."""
     measure: str
+    """What the curves' values are."""
     score_range: tuple[float, float] | None = None
     policy: PolicyRecord
     game: GameRecord

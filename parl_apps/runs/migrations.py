@@ -31,6 +31,7 @@ def current_settings(
         return dict(settings)
     implied = _implied_by_version_1(task, str(settings.get("env", "")))
     if "final_episodes" in settings:  # Only a run's own record holds every setting, this one among them.
+        implied["lr_anneal_steps"] = None
         if str(settings.get("obs_noise", 0)) not in ("0", "0.0"):
             implied["test_with_noise"] = False
         if task == "qmix":

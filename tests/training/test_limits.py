@@ -52,7 +52,7 @@ def test_an_evaluation_has_a_limit():
 
 
 def test_the_manual_states_each_limit():
-    rows = (REPOSITORY / "docs" / "limits.md").read_text().splitlines()
+    rows = (REPOSITORY / "docs" / "settings.md").read_text().splitlines()
     for name, limit in LIMITS.items():
         assert any(f"--{name.replace('_', '-')}`" in row and f"{limit:,}" in row for row in rows), name
 

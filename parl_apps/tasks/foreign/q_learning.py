@@ -62,7 +62,7 @@ def _read_optimiser(file: Reading) -> None:
     file.require("optimizer", "adam", *(() if has_no_choice else ("rmsprop",)))
     file.require("weight_decay", 0, mend="theirs is an L2 penalty, and --weight-decay is decoupled")
     file.give("optimizer", optimizer="adam" if is_adam else "rmsprop")
-    file.give(lr_decay=0, weight_decay=0)
+    file.give(lr_decay=0, lr_anneal_steps=None, weight_decay=0)
     file.copy("lr", grad_clip="grad_norm_clip")
     if is_adam:
         file.ignore("optim_alpha", "optim_eps")

@@ -11,7 +11,7 @@ from parl_apps.envs.contract import Floats
 @njit(cache=True)
 def _first_aligned(memory: Floats) -> int:
     """In Python, asking for an address takes longer than the allocation."""
-    return (64 - np.int64(memory.ctypes.data) % 64) % 64 // 4
+    return int((64 - np.int64(memory.ctypes.data) % 64) % 64 // 4)
 
 
 def empty(*shape: int) -> Floats:

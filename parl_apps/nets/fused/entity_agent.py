@@ -263,7 +263,7 @@ class FusedEntityAgent:
         fc1_2HK = copied(self._weights["fc1.weight"][-2 * size :].reshape(2, size, size).swapaxes(1, 2))
         grad_BH = self._work("grad", len(action_B), size)
 
-        def zero_grads(*layers: tuple[Floats, ...]) -> tuple[Floats, ...]:
+        def zero_grads(*layers: tuple[Any, ...]) -> tuple[Floats, ...]:
             return tuple(zeros(*array.shape) for layer in layers for array in layer[:2])
 
         def after(piece: tuple[slice, _Seen]) -> tuple[Floats, ...]:

@@ -1,0 +1,22 @@
+# SMACv2: each battle's teams are new, so wider networks and a recent buffer pay.
+agent: entity
+steps: 3e6
+round_steps: 16
+env_steps_per_update: 512
+batch_size: 24
+memory_warmup_size: 64
+replay_buffer_size: 1000
+replay_memory_mb: 300
+rnn_hidden_dim: 64
+mixing_embed_dim: 32
+hypernet_embed_dim: 64
+gamma: 0.99
+td_lambda: 0.7
+lr: 3e-3
+lr_decay: 3e-4
+lr_anneal_steps: 3e6
+update_target_interval: 10
+exploration_decay: 1e-5
+min_exploration: 0.03
+test_steps: 100000
+test_episodes: 256

@@ -2,7 +2,7 @@
 rows at a time, so that it stays in cache. `O` counts an agent's own features."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 

@@ -94,7 +94,8 @@ def pack_team(run: RunFolder, row: Row) -> None:
     }
     command = f"parl-apps qmix --env battle:{row['map']} --stop-when-solved --seed {row['seed']}"
     zoo.FOLDER.mkdir(exist_ok=True)
-    replace(whole, weights=acting, made_by=command).write(zoo.FOLDER / f"{row['map']}.safetensors")
+    team = replace(whole, weights=acting, acting_only=True, made_by=command)
+    team.write(zoo.FOLDER / f"{row['map']}.safetensors")
 
 
 def main() -> None:

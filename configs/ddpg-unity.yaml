@@ -11,6 +11,7 @@ hidden_sizes: [64, 64]
 n_step: 5
 gamma: 0.97
 lr: 1e-3
+lr_anneal_steps: null
 actor_lr_scale: 0.4
 tau: 0.01
 grad_clip: 1

@@ -9,8 +9,15 @@ replay_memory_mb: 5000
 memory_warmup_size: 128
 lr: 1e-3
 lr_decay: 0
+lr_anneal_steps: null
 weight_decay: 0
 optimizer: adam
+agent: flat
+rnn_hidden_dim: 64
+mixing_embed_dim: 32
+hypernet_embed_dim: 64
+gamma: 0.99
+min_exploration: 0.05
 td_lambda: 0.4
 update_target_interval: 100
 exploration_decay: 9.5e-6  # over 100,000 steps

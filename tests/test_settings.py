@@ -109,20 +109,41 @@ def test_each_of_smacs_maps_has_a_tuned_preset():
 
 
 def test_a_maps_preset_adds_to_that_of_its_kind():
-    kind, own = (resolve(QMIX, {"env": f"battle:{name}"}) for name in ("corridor", "6h_vs_8z"))
-    assert (own.agent, own.batch_size) == ("entity", kind.batch_size)
+    kind, own = (resolve(QMIX, {"env": f"battle:{name}"}) for name in ("Corridor", "6h_VS_8z"))
+    assert own.batch_size == kind.batch_size != QMIX.settings().batch_size
     assert own.td_lambda < kind.td_lambda
 
 
 @pytest.mark.parametrize(
-    "chosen", [{"agent": "flat"}, {"model": "examples.own_network:DeeperAgent"}, {"use_layer_norm": True}]
+    ("chosen", "agent"),
+    [
+        ({}, "entity"),
+        ({"model": None, "use_layer_norm": False, "obs_agent_id": True}, "entity"),
+        ({"stop_when_solved": False}, "flat"),
+        ({"agent": "flat"}, "flat"),
+        ({"use_layer_norm": True}, "flat"),
+        ({"model": "examples.own_network:DeeperAgent"}, "flat"),
+    ],
 )
-def test_a_presets_network_yields_to_what_the_user_asks_for(chosen):
-    assert resolve(QMIX, {"env": "battle:MMM2", **chosen}).agent == "flat"
+def test_a_presets_network_serves_only_to_solve_and_yields_to_the_user(chosen, agent):
+    assert resolve(QMIX, {"env": "battle:mmm2", "stop_when_solved": True, **chosen}).agent == agent
+
+
+def test_a_presets_sizes_make_room_for_the_users():
+    assert resolve(QMIX, {"env": "battle:25m", "memory_warmup_size": "1e3"}).replay_buffer_size == 1000
+    assert resolve(QMIX, {"env": "battle:25m", "replay_buffer_size": 50}).memory_warmup_size == 50
+
+
+def test_a_presets_learning_rate_lasts_as_long_as_the_run():
+    dqn = find_task("dqn")
+    assert resolve(dqn, {"steps": "1e7"}).lr_anneal_steps == 10**7
+    assert resolve(dqn, {"steps": 100}).lr_anneal_steps == resolve(dqn, {}).lr_anneal_steps
+    assert resolve(dqn, {"steps": "1e7", "lr_anneal_steps": 5}).lr_anneal_steps == 5
 
 
 def test_a_preset_adds_nothing_to_the_settings_of_an_older_run():
     old = REPOSITORY / "tests" / "training" / "format-1"
-    assert resolve(QMIX, chosen_values(QMIX, old / "qmix", {"env": "battle:MMM2"})).agent == "flat"
+    flags = {"env": "battle:MMM2", "stop_when_solved": True}
+    assert resolve(QMIX, chosen_values(QMIX, old / "qmix", flags)).agent == "flat"
     dqn = find_task("dqn")
     assert resolve(dqn, chosen_values(dqn, old / "dqn", {})).lr_anneal_steps is None

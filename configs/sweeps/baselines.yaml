@@ -3,6 +3,4 @@ algorithms: [iql, vdn, qmix, qplex, ippo, mappo]
 games:
   - {env: battle:2s3z, steps: 5e5}
   - {env: battle:5m_vs_6m, steps: 1e6}
-settings:
-  agent: flat  # the literature's network for every method
 seeds: [101, 102, 103]

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from parl_apps.errors import RunError, UserError
+from parl_apps.nets.threads import THREADS_VARIABLE
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
 from parl_apps.runtime.children import Child
 from parl_apps.runtime.tuning import one_thread_variables
@@ -26,7 +27,9 @@ class RunProcess:
         with tempfile.TemporaryFile() as given:
             given.write(orders)
             given.seek(0)
-            variables = {**os.environ, **one_thread_variables(), "PYTHONPATH": os.pathsep.join(sys.path)}
+            # The schedule gives each run one core.
+            variables = {THREADS_VARIABLE: "1", **os.environ, **one_thread_variables()}
+            variables["PYTHONPATH"] = os.pathsep.join(sys.path)
             command = [sys.executable, "-m", __spec__.name, str(folder), name]
             self._child = Child(command, stdin=given, stderr=self._errors, env=variables)
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import cloudpickle
-import psutil
 
 from parl_apps.errors import UserError
 from parl_apps.experiments.run_process import RunProcess
+from parl_apps.nets.threads import n_cores
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.memory import available_bytes
@@ -63,10 +63,7 @@ class Place(Protocol):
 class ThisMachine:
     def __init__(self, actor_slots: int | None = None) -> None:
         """`actor_slots` are those free on the lasting cluster that the runs take their actors from."""
-        process = psutil.Process()
-        self.cores = (
-            len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-        )
+        self.cores = n_cores()
         self._slots, self._bytes = actor_slots, available_bytes()
 
     def fits(self, jobs: Collection[Job]) -> bool:

@@ -97,9 +97,8 @@ class Columns:
 
     def __call__(self, *sources: paddle.Tensor) -> paddle.Tensor:
         if not (suits_kernels(*sources) and self._fits(sources)):
-            return paddle.add_n(
-                [self._placed(x, *part) for x, part in zip(sources, self._parts, strict=True)]
-            )
+            # Paddle's export rewrites `zip`, into one that cannot be strict.
+            return paddle.add_n([self._placed(sources[i], *part) for i, part in enumerate(self._parts)])
         if paddle.is_grad_enabled() and not all(source.stop_gradient for source in sources):
             return _Picking.apply(self, anchored(*sources))
         return self.by_kernel(sources)

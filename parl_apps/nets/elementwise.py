@@ -6,11 +6,12 @@ import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Floats
+from parl_apps.runtime.compiled import cached
 from parl_apps.runtime.lanes import WIDTH, Lanes, if_above, load, splat, store
 
 # A kernel allocates nothing, so it counts no references (`_nrt`), over which threads would contend.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-kernel: Any = njit(cache=True, **_OPTIONS)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+kernel: Any = cached(**_OPTIONS)
 inner: Any = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)  # type: ignore[call-overload]
 """For small functions that only kernels call."""
 ZERO, HALF, ONE, _TANH_LIMIT = np.array([0, 0.5, 1, 7.5], np.float32)

@@ -5,12 +5,12 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-from numba import njit
 
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.errors import UserError
 from parl_apps.nets import tensors
 from parl_apps.runtime.backend import paddle
+from parl_apps.runtime.compiled import cached
 
 Flat = Any
 """A NumPy array on the CPU; a Paddle tensor on a GPU."""
@@ -21,7 +21,7 @@ def is_flattened(parameter: paddle.Tensor) -> bool:
     return id(parameter) in _owners
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _blend(values: Floats, towards: Floats, tau: np.float32) -> None:
     for i in range(values.size):
         values[i] += tau * (towards[i] - values[i])

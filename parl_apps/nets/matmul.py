@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from parl_apps.envs.contract import Floats
+from parl_apps.runtime.compiled import cached
 from parl_apps.runtime.lanes import (
     HAS_AVX512,
     emit_address,
@@ -97,7 +98,7 @@ _tile_64, _tile_32, _tile_16, _last_tile = _tile_of(64), _tile_of(32), _tile_of(
 
 
 def _compiled(n_matrices: int) -> Any:
-    return njit(types.void(*[_MATRIX] * n_matrices), cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
+    return cached(types.void(*[_MATRIX] * n_matrices), _nrt=False)
 
 
 @_compiled(5)

@@ -9,12 +9,12 @@ import math
 from typing import Literal
 
 import numpy as np
-from numba import njit
 
 from parl_apps.envs.contract import Floats, Snapshot
 from parl_apps.nets.flat_weights import Flat, FlatWeights
 from parl_apps.nets.tensors import array_view
 from parl_apps.runtime.backend import paddle
+from parl_apps.runtime.compiled import cached
 
 # Decay of the mean gradient, decay of the mean square, epsilon.
 _CONSTANTS = {"adam": (0.9, 0.999, 1e-8), "rmsprop": (0.0, 0.99, 1e-5)}
@@ -22,7 +22,7 @@ _CONSTANTS = {"adam": (0.9, 0.999, 1e-8), "rmsprop": (0.0, 0.99, 1e-5)}
 _NEGLIGIBLE = np.float32(1e-30)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(error_model="numpy")
 def _descend(values: Floats, grad: Floats, mean: Floats, square: Floats, constants: Floats) -> None:
     grad_scale, step_size, square_scale, mean_rate, square_rate, epsilon = constants
     for i in range(values.size):

@@ -1,16 +1,16 @@
 """What values are regressed on: best actions and returns, as pure functions of a batch's rows."""
 
 import numpy as np
-from numba import njit
 
 from parl_apps.envs.contract import Array, Flags, Floats
+from parl_apps.runtime.compiled import cached
 
 
 def best_available(q_BA: Floats, mask_BA: Flags) -> Array:
     return np.where(mask_BA, q_BA, -np.inf).argmax(axis=-1)
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def best_actions(q_BA: Floats, mask_RNA: Array) -> Array:
     """Each agent's first best available action, `[R, N]`, from values in `R * N` rows; 0 if it has none."""
     n_rows, n_agents, n_actions = mask_RNA.shape
@@ -26,7 +26,7 @@ def best_actions(q_BA: Floats, mask_RNA: Array) -> Array:
     return action_RN
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def lambda_returns(
     reward_R: Floats, value_RV: Floats, previous_R: Array, acted_R: Flags, gamma: float, td_lambda: float
 ) -> Floats:

@@ -7,6 +7,7 @@ timing changes a result. Idle threads sleep, and the caller does whatever no hel
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -24,19 +25,24 @@ _LEAST_STREAMS = 48  # with fewer rows in a step, the products that sum over the
 Result = TypeVar("Result")
 
 
+def n_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def n_threads() -> int:
     if given := os.environ.get(THREADS_VARIABLE):
         if not (given.strip().isdecimal() and int(given)):
             raise UserError(f"{THREADS_VARIABLE} must be a whole number from 1 up, but is {given!r}")
         return min(int(given), MOST_PIECES)
-    return min(
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_PIECES
-    )
+    return min(n_cores(), MOST_PIECES)
 
 
 @cache
 def _helpers() -> ThreadPoolExecutor | None:
     return ThreadPoolExecutor(n_threads() - 1) if n_threads() > 1 else None
+
+
+os.register_at_fork(after_in_child=_helpers.cache_clear)  # a child inherits the pool, but not its threads
 
 
 def side_by_side(
@@ -45,8 +51,11 @@ def side_by_side(
     """`job` on each piece, of about `work` multiply-adds. It must leave Paddle alone."""
     if len(pieces) < 2 or work < LEAST_WORK or (helpers := _helpers()) is None:
         return [job(piece) for piece in pieces]
-    offered = {i: helpers.submit(job, pieces[i]) for i in range(1, len(pieces))}
-    done = {i: job(piece) for i, piece in enumerate(pieces) if i == 0 or offered[i].cancel()}
+    offered = {}
+    with suppress(RuntimeError):  # the pool closes with the main thread, which this one may outlive
+        for i in range(1, len(pieces)):
+            offered[i] = helpers.submit(job, pieces[i])
+    done = {i: job(piece) for i, piece in enumerate(pieces) if i not in offered or offered[i].cancel()}
     return [done[i] if i in done else offered[i].result() for i in range(len(pieces))]
 
 

@@ -5,6 +5,7 @@ import logging
 import shlex
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,8 @@ def export(
     beside_the_run = (source if source.is_dir() else source.parent) / (
         "inference" if for_paddle else "agent.th"
     )
+    if recipe.acting_only and recipe.task == "qmix":
+        recipe = replace(recipe, settings=recipe.settings.model_copy(update={"mixer": "none"}))
     path = Path(output).expanduser() if output else beside_the_run
     check_file_is_new(path)
     if for_paddle:

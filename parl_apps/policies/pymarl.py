@@ -35,7 +35,7 @@ def export_arrays(weights: Snapshot) -> Snapshot:
     keys = agent_shapes(0, 0, 0, use_rnn="rnn.weight" not in agent, use_layer_norm="layer_norm.bias" in agent)
     if set(agent) != set(keys):
         raise UserError(
-            "only the stock QMIX agent has PyMARL's form; this run trained another network, such as a hard "
-            "map's preset chooses. Train with --agent flat, or use --format paddle"
+            "only the stock QMIX agent has PyMARL's form; this run trained another network, as "
+            "--stop-when-solved does on a hard map. Train with --agent flat, or use --format paddle"
         )
     return swap_layout({key: agent[key] for key in keys})

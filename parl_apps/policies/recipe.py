@@ -222,6 +222,6 @@ def open_policy(
                 "%s was trained by `%s`, under version %d of the rules", source, ours.made_by, *trained_under
             )
         return PolicyRecipe(
-            source, game, spec, task.name, settings, ours.weights, acting_only=bool(ours.made_by)
+            source, game, spec, task.name, settings, ours.weights, acting_only=ours.acting_only
         )
     return imported_recipe(source, game, spec, import_file(path, spec, file_settings))

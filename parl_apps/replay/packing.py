@@ -5,10 +5,10 @@ followed by the bits of the latter.
 """
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from parl_apps.envs.contract import Array
+from parl_apps.runtime.compiled import cached
 from parl_apps.runtime.lanes import HAS_AVX512, WIDTH, count_bits, if_bit, spread, store
 
 _ONE = np.float32(1).view(np.uint32)
@@ -19,7 +19,7 @@ def most_words(width: int) -> int:
     return width + 2 * -(-width // 32)
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def append_rows(bits_EW: Array, wanted_E: Array, words_EX: Array, used_E: Array) -> None:
     """Pack each wanted slot's row, given as uint32, after the words that the slot already holds."""
     width = bits_EW.shape[1]
@@ -42,7 +42,7 @@ def append_rows(bits_EW: Array, wanted_E: Array, words_EX: Array, used_E: Array)
         used_E[slot] = at
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def unpack_rows(words: Array, bits_RW: Array, row_T: Array) -> None:
     """Write consecutive packed rows to the rows `row_T`. Unsigned indices skip Numba's wraparound."""
     one, at, width = np.uint64(1), np.uint64(0), bits_RW.shape[1]

@@ -15,6 +15,7 @@ from parl_apps.runs.files import whole_file
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
 
 _HEADER = "parl_apps"
+_OPTIONAL = ("acting_only", "made_by")
 
 
 def weights_sha256(weights: Snapshot) -> str:
@@ -38,8 +39,10 @@ class PolicyFile:
     settings: dict[str, Any]
     env_steps: int
     weights: Snapshot
+    acting_only: bool = False
+    """It holds the acting network alone, with no critic or mixer."""
     made_by: str | None = None
-    """The command behind a team of the zoo, whose file holds the acting network alone."""
+    """The command behind a team of the zoo."""
 
     def write(self, path: Path) -> None:
         header = {
@@ -47,7 +50,7 @@ class PolicyFile:
             "task": self.task,
             "settings": self.settings,
             "env_steps": self.env_steps,
-        } | ({"made_by": self.made_by} if self.made_by else {})
+        } | {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         header["checksum"] = _checksum(json.loads(json.dumps(header)), self.weights)
         with whole_file(path) as file:
             file.write(save(self.weights, {_HEADER: json.dumps(header)}))
@@ -69,6 +72,7 @@ class PolicyFile:
             checksum = header.pop("checksum", None)
             if (checksum or header["format_version"] != 1) and checksum != _checksum(header, weights):
                 raise ValueError("its checksum does not match")
-            return cls(header["task"], settings, header["env_steps"], weights, header.get("made_by"))
+            optional = {name: header[name] for name in _OPTIONAL if name in header}
+            return cls(header["task"], settings, header["env_steps"], weights, **optional)
         except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged: {error}") from None

@@ -1,1 +1,1 @@
-"""Loading PARL and Paddle, devices, threads and xparl. Every adaptation of PARL lives here."""
+"""Loading PARL and Paddle, devices, compiling and xparl. Every adaptation of PARL lives here."""

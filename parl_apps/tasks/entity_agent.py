@@ -67,7 +67,7 @@ class EntityAgent(parl.Model):
         assert inputs.spec.entities is not None
         layout, n_allies = inputs.spec.entities, inputs.spec.n_agents - 1
         self.hidden_size, self._recurrent = width, recurrent
-        self.is_usual = recurrent and n_allies > 0
+        self.can_fuse = recurrent and n_allies > 0
         n_targets, heals = (
             inputs.spec.n_actions - layout.first_target,
             bool(layout.healer_columns and n_allies),

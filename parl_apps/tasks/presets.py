@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,6 @@ _log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the presets inside the package; a checkout holds them beside it.
 _FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-_SHAPE_THE_FLAT_NETWORK = ("model", "use_layer_norm", "obs_agent_id")
 
 
 def shipped_presets() -> dict[str, Path]:
@@ -100,7 +100,23 @@ def _kind(task: Task, env: str) -> str:
     """Battles that are alike share a preset. Empty if there is none."""
     path = _FOLDER / "kinds" / f"{task.name}.yaml"
     kinds = read_yaml(path) if task.name in TASK_NAMES and path.is_file() else {}
-    return next((kind for kind, maps in kinds.items() if env in map("battle:{}".format, maps)), "")
+    by_game = {f"battle:{name}".lower(): kind for kind, maps in kinds.items() for name in maps}
+    return by_game.get(env.lower(), "")
+
+
+def _with_room(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """A preset's buffer grows to hold the user's warm-up, and its warm-up shrinks to fit their buffer."""
+    values, sizes = dict(preset), ("replay_buffer_size", "memory_warmup_size")
+    for own, given, fitting in ((*sizes, max), (*sizes[::-1], min)):
+        with suppress(KeyError, TypeError, ValueError):  # what is no number is refused when it is parsed
+            values[own] = fitting(preset[own], chosen[given], key=float)
+    return values
+
+
+def _takes_the_presets_network(settings: Any) -> bool:
+    """Only a run that sets out to solve its map does, since PyMARL can load no other than the flat one."""
+    needs_flat = settings.model or settings.use_layer_norm or not settings.obs_agent_id
+    return settings.stop_when_solved and not needs_flat
 
 
 def resolve(task: Task, chosen: Mapping[str, Any]) -> Any:
@@ -114,6 +130,11 @@ def resolve(task: Task, chosen: Mapping[str, Any]) -> Any:
     for game in (_family(task, env, chosen), _kind(task, env), env.replace(":", "-")):
         if path := presets.get(f"{task.name}-{game.lower()}"):
             values |= _named(task.settings, path, _read(task, path))
-    if not chosen.keys().isdisjoint(_SHAPE_THE_FLAT_NETWORK):
-        values.pop("agent", None)
-    return task.settings.parse({**values, **chosen, "env": env})
+    network = values.pop("agent", None)
+    values = {**_with_room(values, chosen), **chosen, "env": env}
+    settings = task.settings.parse(values)
+    if network and _takes_the_presets_network(settings):
+        values.setdefault("agent", network)
+    if settings.lr_anneal_steps and "lr_anneal_steps" not in chosen:
+        values["lr_anneal_steps"] = max(settings.lr_anneal_steps, settings.steps)
+    return task.settings.parse(values)

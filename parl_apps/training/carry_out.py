@@ -111,6 +111,8 @@ def _learn(
         _log.info(
             "Learner:  %s on the %s, with %s", method_name(task.name, vars(settings)), device.upper(), actors
         )
+        if getattr(settings, "agent", None) == "entity":
+            _log.info("          with the entity network; --agent flat is the literature's")
         from parl_apps.tasks.building import make_learner
 
         learner = make_learner(task, settings, spec)

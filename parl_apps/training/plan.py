@@ -12,6 +12,7 @@ from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import describe, map_file
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.nets.threads import n_threads
 from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.recipe import PolicyRecipe, open_policy
 from parl_apps.policies.zoo import is_zoo
@@ -104,6 +105,7 @@ class Plan:
     @classmethod
     def checked(cls, task: Task, settings: TrainSettings, start: PolicyRecipe | None) -> "Plan":
         check_limits(settings)
+        n_threads()
         settings = _with_its_map(settings)
         spec = describe(settings)
         check_fit(task, spec)

@@ -97,6 +97,11 @@ def resume(
         _check_settings_are_kept(folder, task, checkpoint["settings"], settings)
         if saved < ended and not damaged:
             _log.warning(f"{folder.checkpoints} lacks the state-*.npz of step {ended:,}, where the run ended")
+        if settings.steps > (span := settings.lr_anneal_steps or settings.steps) >= before.steps:
+            _log.warning(
+                f"past step {span:,} (lr_anneal_steps) this run learns at a hundredth of its rate; "
+                "to start the rate afresh, train a new one with --init-from"
+            )
         _log.info(f"Resuming at step {saved:,} of {settings.steps:,}")
         return carry_out(folder, _under_todays_rules(plan, checkpoint), launch, checkpoint, damaged)
 

@@ -49,7 +49,14 @@ def test_a_run_is_the_same_on_one_thread_and_on_four(settings, monkeypatch, tmp_
 
 
 @pytest.mark.parametrize("given", ["0", "two", "-1"])
-def test_a_number_of_threads_that_is_none_is_refused(given, monkeypatch):
+def test_a_number_of_threads_that_is_none_is_refused(given, monkeypatch, tmp_path):
     monkeypatch.setenv(threads.THREADS_VARIABLE, given)
     with pytest.raises(UserError, match=threads.THREADS_VARIABLE):
-        threads.n_threads()
+        train("qmix", output=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_caller_does_all_once_the_pool_has_closed(monkeypatch):
+    with ThreadPoolExecutor(1) as closed:
+        monkeypatch.setattr(threads, "_helpers", lambda: closed)
+    assert threads.side_by_side(abs, [-1, -2, -3]) == [1, 2, 3]

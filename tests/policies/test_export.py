@@ -39,8 +39,9 @@ def test_an_exported_actor_gives_the_agents_actions_in_the_games_bounds(tmp_path
     assert model(step.obs_ENO[:, 0]).numpy() == pytest.approx(actions[:, 0], rel=1e-4, abs=1e-7)
 
 
-def test_an_exported_team_follows_the_agent_from_step_to_step(tmp_path):
-    model, agent, step = exported_with_a_step(tmp_path, "qmix")
+@pytest.mark.parametrize("network", ["flat", "entity"])
+def test_an_exported_team_follows_the_agent_from_step_to_step(tmp_path, network):
+    model, agent, step = exported_with_a_step(tmp_path, "qmix", agent=network)
     player, memory = api.load_policy(tmp_path), np.zeros((6, 3, agent.memory_size), np.float32)
     last_action, hidden = np.zeros((3, 9)), np.zeros((3, 16), np.float32)
     for _ in range(3):

@@ -9,7 +9,7 @@ from parl_apps.nets.fused.mlp import FusedMLP
 from parl_apps.nets.trainable import Trainable
 from parl_apps.replay.transitions import TransitionBatch
 
-MIRRORS = "8c6b5ef9"
+MIRRORS = "05a905a1"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 

@@ -10,7 +10,7 @@ from parl_apps.nets.returns import best_available
 from parl_apps.nets.trainable import Trainable
 from parl_apps.replay.transitions import TransitionBatch
 
-MIRRORS = "485ca6ec"
+MIRRORS = "510ff97e"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 

@@ -8,12 +8,12 @@ Axis letters: `B` batch, `I` a layer's inputs, `U` its units.
 from collections.abc import Mapping
 
 import numpy as np
-from numba import njit
 
 from parl_apps.envs.contract import Floats
+from parl_apps.runtime.compiled import cached
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _add_bias(out_BU: Floats, bias_U: Floats, relu: bool) -> None:
     for b in range(out_BU.shape[0]):
         for u in range(out_BU.shape[1]):
@@ -21,14 +21,14 @@ def _add_bias(out_BU: Floats, bias_U: Floats, relu: bool) -> None:
             out_BU[b, u] = np.float32(0) if relu and value < 0 else value
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _back_through_relu(grad_BU: Floats, out_BU: Floats) -> None:
     for b in range(out_BU.shape[0]):
         for u in range(out_BU.shape[1]):
             grad_BU[b, u] *= np.float32(out_BU[b, u] > 0)
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _sum_rows(grad_BU: Floats, sum_U: Floats) -> None:
     sum_U[:] = 0
     for b in range(grad_BU.shape[0]):

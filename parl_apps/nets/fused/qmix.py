@@ -17,7 +17,7 @@ from parl_apps.nets.units import EntityColumns
 from parl_apps.nets.workspace import zeros
 from parl_apps.replay.episodes import EpisodeBatch
 
-MIRRORS = "db1c7354"
+MIRRORS = "a6ecca92"
 """The checksum of the task's source that this was written from: see `tasks.fusion.obstacle`."""
 
 

@@ -44,7 +44,7 @@ class QMIXBehaviour(Behaviour):
         self.model, self.memory_size, self._inputs = model, model.hidden_size + 1, settings.inputs(spec)
         self._call = AgentCall(f"model {settings.model}", model, spec.n_actions)
         stock = RecurrentAgent if settings.use_rnn or settings.use_layer_norm else VariedAgent
-        entities = model.columns if type(model) is EntityAgent and model.is_usual else None
+        entities = model.columns if type(model) is EntityAgent and model.can_fuse else None
         can_fuse = not obstacle(model, stock, fused.MIRRORS, *[EntityAgent] * bool(entities))
         self._step = checked_on_first_use(
             self._forward, fused.one_step(parameter_views(model), entities) if can_fuse else None

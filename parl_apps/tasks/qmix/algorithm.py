@@ -71,7 +71,7 @@ class QMIX(Algorithm):
         self.fusion = Fusion(
             self._own_obstacle(QMIX)
             or ("the agent has no GRU, or a layer norm" if type(model.agent) is VariedAgent else None)
-            or ("the agent has no GRU, or no allies" if is_entity and not model.agent.is_usual else None)
+            or ("the agent has no GRU, or no allies" if is_entity and not model.agent.can_fuse else None)
             or ("the mixer is QPLEX" if settings.mixer == "qplex" else None)
             or obstacle(model.agent, RecurrentAgent, fused.MIRRORS, EntityAgent)
             or (None if type(model.mixer) in (Mixer, SumMixer, NoMixer) else "the mixer is your own"),

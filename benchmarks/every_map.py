@@ -1,17 +1,20 @@
-"""`sweep smac`, watched from outside: each map's time to 90% wins, its memory, its picture and its team.
+"""`sweep smac`, watched from outside: each map's time to 90% wins, its memory and its curves.
 
-    python -m benchmarks.every_map FOLDER [--scale X] [--picture FILE] [--zoo] [--json]
+    python -m benchmarks.every_map FOLDER [--seeds N ...] [--scale X] [--picture FILE] [--json]
 
 The sweep goes on from what FOLDER holds. Its runs take a core each and play in their own processes, so a lone
 `qmix --stop-when-solved` is quicker, and takes more memory for its actor and its board.
 """
 
 import argparse
+import csv
 import json
+import math
+import sys
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import psutil
@@ -19,11 +22,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from benchmarks.command import family, resident_mb, start
-from benchmarks.fidelity import table
-from parl_apps.policies import zoo
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.runs.policy_file import PolicyFile
 
 HARD = ("5m_vs_6m", "8m_vs_9m", "10m_vs_11m", "25m", "3s_vs_5z", "bane_vs_bane", "2c_vs_64zg")
 HARDEST = ("MMM2", "corridor", "6h_vs_8z", "3s5z_vs_3s6z", "27m_vs_30m")
@@ -32,9 +32,10 @@ EASY_MINUTES = 2
 Row = dict[str, Any]
 
 
-def watch_sweep(folder: Path) -> dict[str, float]:
+def watch_sweep(folder: Path, seeds: list[str]) -> dict[str, float]:
     """The peak megabytes of each run that trained, by its folder."""
-    sweep, peaks = start(["sweep", "smac", "--no-board", "--output", folder]), dict[str, float]()
+    sweep = start(["sweep", "smac", "--no-board", "--output", folder, "--seeds", *seeds])
+    peaks: dict[str, float] = {}
     while sweep.poll() is None:
         for process in family(sweep)[1:]:
             with suppress(psutil.Error):
@@ -46,74 +47,70 @@ def watch_sweep(folder: Path) -> dict[str, float]:
     return peaks
 
 
-def measure(run: RunFolder, scale: float, peak_mb: float | None) -> Row:
-    summary = run.read_summary()
-    name, solved = summary["env"].removeprefix("battle:"), summary["solved_at"]
-    seconds, target = solved and solved["wall_seconds"], 60 * scale * TARGET_MINUTES.get(name, EASY_MINUTES)
+def measure(runs: list[RunFolder], scale: float, peaks: dict[str, float]) -> Row:
+    """Over one map's seeds. A run that is never solved counts as endless."""
+    summaries = [run.read_summary() for run in runs]
+    name, solved = summaries[0]["env"].removeprefix("battle:"), [one["solved_at"] or {} for one in summaries]
+    seconds, steps = ([at.get(key, math.inf) for at in solved] for key in ("wall_seconds", "env_steps"))
+    wins = [100 * summary["final"]["win_rate"] for summary in summaries]
+    target = 60 * scale * TARGET_MINUTES.get(name, EASY_MINUTES)
     return {
         "map": name,
-        "seed": summary["seed"],
-        "steps to 90%": solved and solved["env_steps"],
-        "seconds": solved and round(seconds),
-        "target": round(target),
-        "win %": 100 * summary["final"]["win_rate"],
-        "peak MB": peak_mb and round(peak_mb),
-        "met": bool(solved) and seconds <= target and summary["final"]["win_rate"] >= 0.9,
+        "median steps": round(median(steps), 0),
+        "median seconds": round(median(seconds), 1),
+        "most seconds": round(max(seconds), 1),
+        "target seconds": round(target),
+        "median win %": round(median(wins), 1),
+        "least win %": round(min(wins), 1),
+        "peak MB": round(max(peaks.get(str(run.path), 0) for run in runs)) or None,
+        "met": median(seconds) <= target and median(wins) >= 90,
     }
 
 
-def draw(runs: list[RunFolder], rows: list[Row], path: Path) -> None:
-    figure = Figure(figsize=(12, 5.2), layout="constrained")
+def draw(results: list[tuple[Row, list[RunFolder]]], path: Path) -> None:
+    figure = Figure(figsize=(12, 5.4), layout="constrained")
     figure.suptitle("QMIX on SMAC's 23 maps, in the built-in simulator (not StarCraft II)")
-    figure.supxlabel("minutes on one core", fontsize=10)
+    figure.supxlabel("seconds on one core; each title has the median wins and time", fontsize=10)
     *panels, key = figure.subplots(4, 6, sharey=True).flat
-    by_time = sorted(zip(runs, rows, strict=True), key=lambda pair: pair[0].read_summary()["wall_seconds"])
-    for axes, (run, row) in zip(panels, by_time, strict=True):
-        metrics = read_metrics(run.path)
-        minutes = [point["wall_seconds"] / 60 for point in metrics]
-        axes.plot(minutes, [point["eval_win_rate"] for point in metrics], color="#1f6fb4", linewidth=1.2)
-        axes.plot(minutes[-1], row["win %"] / 100, "o", color="#e08214", markersize=5)
+    for axes, (row, runs) in zip(panels, results, strict=True):
         axes.axhline(0.9, color="#9aa5b1", linewidth=0.8, linestyle="--")
-        axes.set_title(f"{row['map']}: {row['win %']:.0f}%", fontsize=10)
+        for run in runs:
+            metrics = read_metrics(run.path)
+            seconds = [point["wall_seconds"] for point in metrics]
+            axes.plot(seconds, [point["eval_win_rate"] for point in metrics], color="#1f6fb4", linewidth=0.8)
+            final = run.read_summary()["final"]["win_rate"]
+            axes.plot(seconds[-1], final, "o", color="#e08214", markersize=4, zorder=3)
+        axes.set_title(f"{row['map']}: {row['median win %']:.0f}%, {row['median seconds']:.0f} s", fontsize=9)
         axes.set(xlim=0, ylim=(-0.05, 1.08))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     key.axis("off")
-    key.legend(panels[0].lines, ["wins in tests", "256 fresh battles", "90%"], loc="center", frameon=False)
+    names = ["90% wins", "a seed's tests", "256 fresh battles"]
+    key.legend(panels[0].lines[:3], names, loc="center", frameon=False)
     figure.savefig(path, dpi=90)
-
-
-def pack_team(run: RunFolder, row: Row) -> None:
-    whole = PolicyFile.read(run.best_policy)
-    assert whole is not None
-    acting = {
-        name.removeprefix("agent."): array
-        for name, array in whole.weights.items()
-        if name.startswith("agent.")
-    }
-    command = f"parl-apps qmix --env battle:{row['map']} --stop-when-solved --seed {row['seed']}"
-    zoo.FOLDER.mkdir(exist_ok=True)
-    team = replace(whole, weights=acting, acting_only=True, made_by=command)
-    team.write(zoo.FOLDER / f"{row['map']}.safetensors")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    parser.add_argument("--seeds", nargs="+", default=["0", "101", "102"])
     parser.add_argument("--scale", type=float, default=1, help="how much slower this machine is")
     parser.add_argument("--picture", type=Path, help="draw the curves in this file")
-    parser.add_argument("--zoo", action="store_true", help="make these teams the package's")
-    parser.add_argument("--json", action="store_true", help="print the rows as JSON")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of CSV")
     args = parser.parse_args()
-    peaks = watch_sweep(args.folder)
-    runs = [RunFolder(path) for path in sorted(args.folder.glob("*/*/seed-0"))]
-    rows = [measure(run, args.scale, peaks.get(str(run.path))) for run in runs]
-    print(json.dumps(rows) if args.json else table(rows))
+    peaks, results = watch_sweep(args.folder, args.seeds), []
+    for cell in {path.parent for path in args.folder.glob("*/*/seed-*")}:
+        runs = [RunFolder(cell / f"seed-{seed}") for seed in args.seeds]
+        results.append((measure(runs, args.scale, peaks), runs))
+    results.sort(key=lambda result: result[0]["median seconds"])
+    rows = [row for row, _ in results]
+    if args.json:
+        print(json.dumps(rows))
+    else:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([rows[0], *(row.values() for row in rows)])
     if args.picture:
-        draw(runs, rows, args.picture)
-    for run, row in zip(runs, rows, strict=True) if args.zoo else ():
-        pack_team(run, row)
+        draw(results, args.picture)
 
 
 if __name__ == "__main__":

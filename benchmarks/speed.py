@@ -22,6 +22,7 @@ def main() -> None:
         "qmix_learner": [],
         "simulator_speed": ["--smax-python", args.smax_python] if args.smax_python else [],
         "time_to_solve": BATTLES,
+        "cores": [],
         "growth": [],
     }
     results = {}

@@ -1,0 +1,58 @@
+import shlex
+
+import numpy as np
+import pytest
+
+from parl_apps import api
+from parl_apps.cli.main import read_command
+from parl_apps.envs.battle.maps import map_names
+from parl_apps.policies import zoo
+from parl_apps.runs.policy_file import PolicyFile
+from tests.short_runs import SHORT
+
+MAPS = map_names()[:23]
+
+
+def test_every_map_has_a_team_and_all_fit_in_15_mb():
+    assert set(zoo.teams()) == set(MAPS)
+    assert sum(path.stat().st_size for path in zoo.teams().values()) < 15e6
+
+
+@pytest.mark.parametrize("name", MAPS)
+def test_a_team_wins_its_map_under_the_rules_that_it_names(name):
+    team, score = PolicyFile.read(zoo.teams()[name]), api.evaluate(f"zoo:{name}", episodes=32)
+    assert score["env"] == f"battle:{name}"
+    assert score["win_rate_ci95"][1] > 0.9
+    assert team.settings["battle_rules"] == [score["rules_version"]]
+    assert not any(key.startswith("mixer") for key in team.weights)
+    assert f"--env battle:{name} " in team.made_by
+    read_command(shlex.split(team.made_by)[1:])
+
+
+def test_a_team_is_found_in_any_letter_case_and_a_wrong_name_gets_the_nearest():
+    assert zoo.team_file("Zoo:mmm2") == zoo.teams()["MMM2"]
+    with pytest.raises(api.UserError, match="corridor"):
+        api.evaluate("zoo:coridor")
+
+
+@pytest.mark.parametrize("name", ["3m", "5m_vs_6m"])
+def test_a_run_starts_from_a_team(tmp_path, name):
+    short = {key: value for key, value in SHORT["qmix"].items() if key != "rnn_hidden_dim"}
+    short |= {"env": f"battle:{name}", "steps": 400, "lr": 1e-9}
+    api.train("qmix", init_from=f"zoo:{name}", output=tmp_path, **short)
+    trained = PolicyFile.read(tmp_path / "checkpoints" / "latest.safetensors")
+    assert trained.settings["init_from"] == f"zoo:{name}"
+    for key, array in PolicyFile.read(zoo.teams()[name]).weights.items():
+        assert trained.weights[f"agent.{key}"] == pytest.approx(array, abs=1e-5)
+
+
+def test_a_team_is_replayed_exported_and_certified(tmp_path):
+    assert api.replay("zoo:3m", output=tmp_path / "battle.gif").stat().st_size
+    arrays = np.load(api.export("zoo:3m", format="pymarl", output=tmp_path / "agent.npz"))
+    assert (PolicyFile.read(zoo.teams()["3m"]).weights["fc1.weight"] == arrays["fc1.weight"].T).all()
+    with pytest.raises(api.UserError, match="--agent flat"):
+        api.export("zoo:MMM2", format="pymarl", output=tmp_path / "other.npz")
+    assert (api.export("zoo:MMM2", output=tmp_path / "paddle") / "policy.pdiparams").exists()
+    certificate = api.certify("zoo:3m", method="gre", sigma=0.01, m=100, output=tmp_path / "proof")
+    assert certificate.results[0].certified_at(0) > 0.8
+    assert api.evaluate(tmp_path / "proof", episodes=32)["win_rate"] > 0.8

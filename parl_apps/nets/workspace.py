@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
+from numba import njit
 
 from parl_apps.envs.contract import Floats
-from parl_apps.runtime.compiled import cached
 
 
-@cached()
+@njit(cache=True)
 def _first_aligned(memory: Floats) -> int:
     """In Python, asking for an address takes longer than the allocation."""
     return int((64 - np.int64(memory.ctypes.data) % 64) % 64 // 4)

@@ -7,11 +7,19 @@ followed by the bits of the latter.
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from parl_apps.envs.contract import Array
+from parl_apps.envs.contract import Array, Floats
 from parl_apps.runtime.compiled import cached
-from parl_apps.runtime.lanes import HAS_AVX512, WIDTH, count_bits, if_bit, spread, store
-
-_ONE = np.float32(1).view(np.uint32)
+from parl_apps.runtime.lanes import (
+    HAS_AVX512,
+    WIDTH,
+    count_bits,
+    if_bit,
+    load,
+    spread,
+    squeeze,
+    store,
+    unlike_bits,
+)
 
 
 def most_words(width: int) -> int:
@@ -26,18 +34,24 @@ def append_rows(bits_EW: Array, wanted_E: Array, words_EX: Array, used_E: Array)
     for slot in range(len(bits_EW)):
         if not wanted_E[slot]:
             continue
-        bits, words, at = bits_EW[slot], words_EX[slot], used_E[slot]
+        words, at = words_EX[slot], used_E[slot]
         for first in range(0, width, 32):
             flags_at, ones, others = at, 0, 0
             at += 2
-            for i in range(min(32, width - first)):
-                value = bits[np.uint64(first + i)]
-                is_one, is_other = int(value == _ONE), int((value != _ONE) & (value != 0))
-                # Writing every value and keeping some avoids a branch that cannot be predicted.
-                words[np.uint64(at)] = value
-                at += is_other
-                ones |= is_one << i
-                others |= is_other << i
+            for column in range(first, min(first + 32, width), WIDTH):
+                values = load(bits_EW, slot, column)
+                not_one = unlike_bits(values, np.float32(1))
+                neither = not_one & unlike_bits(values, np.float32(0))
+                ones |= (not_one ^ 0xFFFF) << (column - first)
+                others |= neither << (column - first)
+                if HAS_AVX512:
+                    squeeze(words, at, neither, values)
+                    at += count_bits(neither)
+            left = 0 if HAS_AVX512 else others
+            while left:
+                words[at] = bits_EW[slot, first + trailing_zeros(left)]  # type: ignore[call-arg]
+                at += 1
+                left &= left - 1
             words[flags_at], words[flags_at + 1] = ones, others
         used_E[slot] = at
 
@@ -62,3 +76,16 @@ def unpack_rows(words: Array, bits_RW: Array, row_T: Array) -> None:
                 bits_RW[row, np.uint64(first) + trailing_zeros(others)] = words[at]  # type: ignore[call-arg]
                 at += one
                 others &= others - one
+
+
+def packed(array: Floats) -> Array:
+    """A whole array, as one row."""
+    words_1X, used_1 = np.empty((1, most_words(array.size)), np.uint32), np.zeros(1, np.int64)
+    append_rows(array.ravel().view(np.uint32)[None], np.ones(1, bool), words_1X, used_1)
+    return words_1X[0, : used_1[0]]
+
+
+def unpacked(words: Array, shape: tuple[int, ...]) -> Floats:
+    array = np.empty(shape, np.float32)
+    unpack_rows(words, array.reshape(1, -1).view(np.uint32), np.zeros(1, np.int64))
+    return array

@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, Flags, Floats
+from parl_apps.replay.packing import packed, unpacked
+
+_WORTH_PACKING = 2**15
+"""Values in an array."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,15 @@ class Trajectory:
     following: "Trajectory | None" = None
     """The next round's first row, to bootstrap from. Its action and reward are not known yet."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A large battle's observations travel packed: encrypting them whole took longer than playing it."""
+        large = {
+            name: (packed(array), array.shape)
+            for name in ("obs_TENO", "state_TES")
+            if (array := getattr(self, name)).dtype == np.float32 and array.size >= _WORTH_PACKING
+        }
+        return _from_parts, ({name: value for name, value in vars(self).items() if name not in large}, large)
+
     def with_following(self) -> "Trajectory":
         """`T + 1` rows, without the extras."""
         ours, theirs = vars(self), vars(self.following)
@@ -61,3 +74,7 @@ class Trajectory:
             return None if values[0] is None else np.concatenate(values, axis=int(name != "first_memory_ENM"))
 
         return cls(**joined("", [vars(part) for part in parts]))
+
+
+def _from_parts(plain: dict[str, Any], large: dict[str, Any]) -> Trajectory:
+    return Trajectory(**plain, **{name: unpacked(*parts) for name, parts in large.items()})

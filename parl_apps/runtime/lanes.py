@@ -197,6 +197,25 @@ def spread(builder: Any, words: Any, first: Any, bits: Any, otherwise: Any) -> A
     )
 
 
+@_in_kernels(types.void)
+def squeeze(builder: Any, words: Any, first: Any, bits: Any, value: Any) -> None:
+    """The reverse of `spread`, and as slow without AVX-512."""
+    pointer, flags = builder.gep(words.data, [first]), _emit_flags(builder, bits)
+    if not HAS_AVX512:
+        _emit_call(builder, "masked.compressstore.v16f32", ir.VoidType(), value, pointer, flags)
+        return
+    # In two steps, since AMD's processors take a hundred times as long over the one.
+    value = _emit_call(builder, "x86.avx512.mask.compress.v16f32", _VECTOR, value, _VECTOR(None), flags)
+    emit_partial_store(builder, builder.bitcast(pointer, _VECTOR.as_pointer()), builder.ctpop(bits), value)
+
+
+@_in_kernels(types.int64)
+def unlike_bits(builder: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which the two differ as stored, so that -0 is unlike 0."""
+    flags = builder.icmp_unsigned("!=", *(builder.bitcast(x, ir.VectorType(INT32, WIDTH)) for x in (a, b)))
+    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
+
+
 @_in_kernels(types.int64)
 def count_bits(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)

@@ -53,7 +53,7 @@ def test_links_lead_somewhere(page):
 def test_the_public_names_are_the_documented_ones():
     table = [
         line.split("|")[1]
-        for line in (REPOSITORY / "docs" / "python.md").read_text().splitlines()
+        for line in (REPOSITORY / "docs" / "python.md").read_text().partition("\n## ")[0].splitlines()
         if line.startswith("| `")
     ]
     assert set(re.findall(r"`(\w+)", " ".join(table))) == set(api.__all__)

@@ -49,7 +49,7 @@ def append_rows(bits_EW: Array, wanted_E: Array, words_EX: Array, used_E: Array)
                     at += count_bits(neither)
             left = 0 if HAS_AVX512 else others
             while left:
-                words[at] = bits_EW[slot, first + trailing_zeros(left)]  # type: ignore[call-arg]
+                words[at] = bits_EW[slot, first + trailing_zeros(left)]  # type: ignore[call-arg, index]
                 at += 1
                 left &= left - 1
             words[flags_at], words[flags_at + 1] = ones, others

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, Flags, Floats
-from parl_apps.replay.packing import packed, unpacked
 
 _WORTH_PACKING = 2**15
 """Values in an array."""
@@ -46,6 +45,8 @@ class Trajectory:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A large battle's observations travel packed: encrypting them whole took longer than playing it."""
+        from parl_apps.replay.packing import packed  # loads Numba
+
         large = {
             name: (packed(array), array.shape)
             for name in ("obs_TENO", "state_TES")
@@ -77,4 +78,7 @@ class Trajectory:
 
 
 def _from_parts(plain: dict[str, Any], large: dict[str, Any]) -> Trajectory:
-    return Trajectory(**plain, **{name: unpacked(*parts) for name, parts in large.items()})
+    from parl_apps.replay.packing import unpacked
+
+    arrays: dict[str, Any] = {name: unpacked(*parts) for name, parts in large.items()}
+    return Trajectory(**plain, **arrays)

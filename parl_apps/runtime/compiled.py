@@ -17,6 +17,6 @@ def cached(*signature: Any, **options: Any) -> Callable[[Any], Any]:
 
     def compile_kernel(function: Any) -> Any:
         function.__qualname__ += f"_{SOURCES:08x}"
-        return njit(*signature, cache=True, nogil=True, **options)(function)
+        return njit(*signature, cache=True, nogil=True, **options)(function)  # type: ignore[call-overload]
 
     return compile_kernel

@@ -105,7 +105,7 @@ def _kind(task: Task, env: str) -> str:
 
 
 def _with_room(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """A preset's buffer grows to hold the user's warm-up, and its warm-up shrinks to fit their buffer."""
+    """A kind's buffer grows to hold the user's warm-up, and its warm-up shrinks to fit their buffer."""
     values, sizes = dict(preset), ("replay_buffer_size", "memory_warmup_size")
     for own, given, fitting in ((*sizes, max), (*sizes[::-1], min)):
         with suppress(KeyError, TypeError, ValueError):  # what is no number is refused when it is parsed
@@ -125,13 +125,13 @@ def resolve(task: Task, chosen: Mapping[str, Any]) -> Any:
         raise UserError(f"{task.name} has no game of its own; add --env, such as --env gym:CartPole-v1")
     chosen = task.settings.extended_for(chosen).by_field_name(chosen)
     env = canonical_name(str(chosen.get("env", task.settings.model_fields["env"].default)))
-    presets = shipped_presets()
+    presets, kind = shipped_presets(), _kind(task, env)
     values: dict[str, Any] = {}
-    for game in (_family(task, env, chosen), _kind(task, env), env.replace(":", "-")):
+    for game in (_family(task, env, chosen), kind, env.replace(":", "-")):
         if path := presets.get(f"{task.name}-{game.lower()}"):
             values |= _named(task.settings, path, _read(task, path))
     network = values.pop("agent", None)
-    values = {**_with_room(values, chosen), **chosen, "env": env}
+    values = {**(_with_room(values, chosen) if kind else values), **chosen, "env": env}
     settings = task.settings.parse(values)
     if network and _takes_the_presets_network(settings):
         values.setdefault("agent", network)

@@ -60,8 +60,8 @@ def test_the_default_command_on_xparl_leaves_a_whole_folder_and_learns_as_in_pro
 
 @pytest.mark.parametrize(("task", "stop"), [("dqn", signal.SIGKILL), ("ddpg", signal.SIGINT)])
 def test_a_run_that_loses_its_actor_and_is_then_stopped_ends_as_one_left_alone(task, stop, tmp_path):
-    folder = tmp_path / "troubled"
-    command = start([*flags(task, actors=1, steps=10**7), "--output", folder])
+    folder, schedule = tmp_path / "troubled", {"lr_anneal_steps": 10**5}
+    command = start([*flags(task, actors=1, steps=10**7, **schedule), "--output", folder])
     try:
         processes = wait_for_rows(command, folder, 2)
         listening = [c.laddr.ip for p in processes for c in p.net_connections() if c.status == "LISTEN"]
@@ -80,5 +80,5 @@ def test_a_run_that_loses_its_actor_and_is_then_stopped_ends_as_one_left_alone(t
 
     steps = read_metrics(folder)[-1]["env_steps"] + 600
     resume(folder, steps=steps)
-    train(task, output=tmp_path / "left alone", **SHORT[task] | {"steps": steps})
+    train(task, output=tmp_path / "left alone", **SHORT[task] | schedule | {"steps": steps})
     assert what_was_learned(folder) == what_was_learned(tmp_path / "left alone")

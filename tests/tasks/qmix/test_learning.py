@@ -40,10 +40,10 @@ def test_final_reward_reaches_the_first_step(learner, seed, max_steps):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_two_step_game_reaches_eight(learner, seed):
-    team = learner(two_step_game, 3, 2, td_lambda=0, seed=seed)
-    team.learn(600)
+    team = learner(two_step_game, 3, 2, td_lambda=0, lr_decay=5e-3, seed=seed)
+    team.learn(1200)
     assert team.greedy_return() == 8
-    assert team.first_value() == pytest.approx(0.99 * 8, abs=0.2)
+    assert team.first_value() == pytest.approx(0.99 * 8, abs=0.1)
 
 
 @pytest.mark.parametrize("mixer", ["vdn", "none"])

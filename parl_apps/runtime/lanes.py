@@ -175,7 +175,10 @@ def total_of(builder: Any, value: Any) -> Any:
 @_in_kernels(types.int64)
 def nonzero_bits(builder: Any, value: Any) -> Any:
     """A bit for each lane, the lowest for the first."""
-    flags = builder.fcmp_unordered("!=", value, _VECTOR(None))
+    return _emit_bits(builder, builder.fcmp_unordered("!=", value, _VECTOR(None)))
+
+
+def _emit_bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
 
 
@@ -204,7 +207,7 @@ def squeeze(builder: Any, words: Any, first: Any, bits: Any, value: Any) -> None
     if not HAS_AVX512:
         _emit_call(builder, "masked.compressstore.v16f32", ir.VoidType(), value, pointer, flags)
         return
-    # In two steps, since AMD's processors take a hundred times as long over the one.
+    # In two steps, since compressing straight into memory is slow on AMD's processors.
     value = _emit_call(builder, "x86.avx512.mask.compress.v16f32", _VECTOR, value, _VECTOR(None), flags)
     emit_partial_store(builder, builder.bitcast(pointer, _VECTOR.as_pointer()), builder.ctpop(bits), value)
 
@@ -213,7 +216,7 @@ def squeeze(builder: Any, words: Any, first: Any, bits: Any, value: Any) -> None
 def unlike_bits(builder: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which the two differ as stored, so that -0 is unlike 0."""
     flags = builder.icmp_unsigned("!=", *(builder.bitcast(x, ir.VectorType(INT32, WIDTH)) for x in (a, b)))
-    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
+    return _emit_bits(builder, flags)
 
 
 @_in_kernels(types.int64)

@@ -24,20 +24,31 @@ from parl_apps.envs.contract import Array
 SEED = 1
 """Its battles are not those of the fidelity benchmark."""
 RANGES = {
-    "look_ahead": (0.2, 2.0),
-    "look_ahead_moving": (0.0, 1.2),
-    "head_on": (-0.95, 0.5),
-    "berth": (-0.2, 0.1),
+    "glance": (0.0, 0.25),
+    "widest_slide": (-0.3, 0.9),
+    "wary_of_standing": (0.1, 0.9),
+    "wary_of_walking": (0.0, 0.8),
+    "bump": (-1.0, -0.2),
+    "wary_loops": (6.0, 32.0),
+    "look_ahead": (0.3, 1.3),
+    "look_ahead_moving": (0.2, 1.2),
+    "head_on": (-0.5, 0.8),
+    "berth": (0.0, 0.8),
     "widest_detour": (-0.95, 0.3),
-    "detour_drag": (0.0, 0.9),
+    "detour_drag": (0.0, 0.7),
     "stuck_loops": (0.0, 28.0),
+    "firmness": (0.3, 0.9),
+    "shove": (0.0, 0.4),
     "idle_yield": (0.0, 1.0),
-    "firmness": (0.1, 1.0),
-    "sidestep": (0.0, 1.2),
-    "loyalty": (0.0, 1.2),
-    "call_radius": (3.0, 5.0),
+    "scan_loops": (2.0, 9.0),
+    "scan_spread": (0.0, 9.0),
+    "grudge_loops": (8.0, 32.0),
+    "blur": (0.0, 2.0),
+    "restlessness": (0.0, 0.8),
+    "call_radius": (4.0, 5.3),
+    "idle_look": (0.04, 0.2),
 }
-"""Of the constants that the search varies. The others were read off the recordings."""
+"""Of the constants that the search varies. The other was read off the medivac's tracks."""
 
 Row = dict[str, Any]
 
@@ -126,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("constants", nargs="*", type=_constant, metavar="NAME=VALUE", help="see fitted.py")
     parser.add_argument("--episodes", type=int, default=32, help="battles for each figure")
-    parser.add_argument("--search", type=int, default=0, metavar="TRIES", help="first fit, over 50 or more")
+    parser.add_argument("--search", type=int, default=0, metavar="TRIES", help="first fit, over 100 or more")
     add_evidence_flag(parser)
     args = parser.parse_args()
     if 0 < args.search <= 2 * len(RANGES):

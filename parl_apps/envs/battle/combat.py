@@ -17,7 +17,6 @@ from parl_apps.envs.battle.units import (
     LOOPS_PER_SECOND,
     MISSILE,
     NOBODY,
-    STRIDER,
     Battle,
     Unit,
     UnitType,
@@ -35,20 +34,21 @@ _ENERGY_REGEN = 0.5625 / LOOPS_PER_SECOND
 _MAX_ENERGY = 200
 _HEALTH_PER_ENERGY = 3
 _MIN_DAMAGE = 0.5
-_SECOND_BLADE_DELAY = 5
+_SECOND_BLADE_DELAY = 6
 _SECOND_BLADE_REACH = 2
-_SECOND_BLADE_RECOVERY = 2
 _BEAM_RADIUS = 0.15
-_SWEEP_LOOPS = 11
-"""The game moves a beam through as many points."""
+_SWEEP_LOOPS, _BEAM_LOOPS = 4, 6
+"""After firing, until the beams have crossed their line, and until their damage lands."""
+_LAUNCH_LOOPS = 2
 _HALF_TURN_LOOPS = 3
 
 
 def shortest_period(unit: UnitType) -> float:
     """In seconds. A unit has only one attack under way at a time."""
-    flight = (unit.range + unit.range_slop) / unit.missile_speed * LOOPS_PER_SECOND + 1
-    loops = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _SWEEP_LOOPS}.get(unit.weapon, 0)
-    return math.ceil(max(loops, unit.wind_up * LOOPS_PER_SECOND) + 2) / LOOPS_PER_SECOND
+    flight = (unit.range + unit.range_slop) / unit.missile_speed * LOOPS_PER_SECOND + _LAUNCH_LOOPS
+    landing = {"missile": flight, "blades": _SECOND_BLADE_DELAY, "beams": _BEAM_LOOPS}.get(unit.weapon, 0)
+    # A period can come out a loop short, and a wind-up begins with a loop of its own.
+    return math.ceil(max(landing, unit.wind_up * LOOPS_PER_SECOND + 1) + 1) / LOOPS_PER_SECOND
 
 
 @inner
@@ -77,7 +77,7 @@ def _sweep(units: Array, index: int) -> None:
     They aim at the ground, so the target is hurt only as any other unit is.
     """
     unit, bit = units[index], 1
-    end = BEAM_HALF_LENGTH * (1 - 2 * unit.impact_in / _SWEEP_LOOPS)
+    end = BEAM_HALF_LENGTH * (2 * (_BEAM_LOOPS - unit.impact_in) / _SWEEP_LOOPS - 1)
     start = end - 2 * BEAM_HALF_LENGTH / _SWEEP_LOOPS
     for other_index in range(len(units)):
         other = units[other_index]
@@ -112,7 +112,7 @@ def land(units: Array, index: int, fitted: Fitted) -> None:
     """One loop of the damage that a unit has under way. The unit may have died since."""
     unit = units[index]
     unit.impact_in -= 1
-    if unit.is_sweeping and unit.health > 0:
+    if unit.is_sweeping and unit.health > 0 and _BEAM_LOOPS - unit.impact_in <= _SWEEP_LOOPS:
         _sweep(units, index)
     if unit.impact_in:
         return
@@ -141,17 +141,16 @@ def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
     unit.recovering = unit.backswing
     unit.impact_target = unit.shot_at = unit.target
     if unit.weapon == MISSILE:
-        unit.impact_in = 1 + int(max(gap, 0.0) / unit.missile_speed)
+        unit.impact_in = _LAUNCH_LOOPS + int(max(gap, 0.0) / unit.missile_speed)
     elif unit.weapon == BEAMS:
         unit.beam_dx, unit.beam_dy = -unit.facing_y, unit.facing_x
         unit.beam_x, unit.beam_y = target.x, target.y
-        unit.impact_in, unit.is_sweeping = _SWEEP_LOOPS, True
+        unit.impact_in, unit.is_sweeping = _BEAM_LOOPS, True
         unit.left_marks = unit.right_marks = 0
     elif unit.weapon == BURST:
         unit.health, unit.impact_in = 0, 1
     elif unit.weapon == BLADES:
         unit.impact_in = _SECOND_BLADE_DELAY
-        unit.recovering += _SECOND_BLADE_RECOVERY
 
 
 @inner
@@ -174,8 +173,6 @@ def engage(units: Array, index: int, battle: Battle, fitted: Fitted) -> bool:
             unit.shot_at = unit.target
         return True
     distance = math.sqrt(dx * dx + dy * dy) + 1e-6
-    if unit.mover == STRIDER:  # Its turret needs no turning.
-        unit.facing_x, unit.facing_y = dx / distance, dy / distance
     if turn_towards(unit, dx / distance, dy / distance) and not unit.winding and unit.cooldown <= 0:
         unit.winding = unit.wind_up + 1
     if unit.winding:

@@ -7,10 +7,11 @@ import numpy as np
 from parl_apps.envs.battle.combat import change_target, engage, land, regenerate
 from parl_apps.envs.battle.compiled import SOURCES, entry, inner
 from parl_apps.envs.battle.fitted import Fitted
-from parl_apps.envs.battle.movement import PLAN_LOOPS, fly, move_all, part_overlaps, walk
+from parl_apps.envs.battle.movement import fly, move_all
 from parl_apps.envs.battle.observation import Layout, hide_unspotted, observe, write_state
 from parl_apps.envs.battle.opponent import fire_at_will, think
 from parl_apps.envs.battle.reward import Reward, settle
+from parl_apps.envs.battle.steering import PLAN_LOOPS, snap_goal, walk
 from parl_apps.envs.battle.terrain import Terrain
 from parl_apps.envs.battle.units import (
     COMPASS_X,
@@ -20,8 +21,10 @@ from parl_apps.envs.battle.units import (
     FLYER,
     HEAL,
     LOOPS_PER_STEP,
+    NO_OP,
     NOBODY,
     STOP,
+    STRIDER,
     Battle,
     can_target,
     roll,
@@ -33,7 +36,7 @@ _ARRIVED = 0.1
 
 
 @inner
-def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
+def _give_order(units: Array, agent: int, action: int, n_allies: int, terrain: Terrain) -> None:
     """An order that the game refuses, such as healing the unhurt, leaves the last one standing."""
     unit = units[agent]
     target = NOBODY
@@ -45,7 +48,7 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
             or not can_target(unit, units[target])
         ):
             return
-    if unit.is_unbidden and action == STOP:
+    if action == NO_OP or (unit.is_unbidden and action == STOP):
         return
     if target != unit.target or target == NOBODY:
         change_target(unit, target)
@@ -54,6 +57,8 @@ def _give_order(units: Array, agent: int, action: int, n_allies: int) -> None:
     if unit.has_goal:
         x, y = COMPASS_X[action - FIRST_MOVE], COMPASS_Y[action - FIRST_MOVE]
         unit.goal_x, unit.goal_y = unit.x + _MOVE_AMOUNT * x, unit.y + _MOVE_AMOUNT * y
+        if unit.mover == STRIDER:
+            snap_goal(unit, terrain)
         if unit.mover != FLYER:  # So that those behind do not take it for an obstacle.
             unit.velocity_x, unit.velocity_y = unit.speed * x, unit.speed * y
 
@@ -80,13 +85,13 @@ def _play_loop(
         unit.cooldown = unit.cooldown - 1 if unit.cooldown > 0 or unit.winding else 0
         unit.recovering -= 1
         unit.since_hit += 1
+        unit.wary = max(unit.wary - 1, 0)
         if unit.target != NOBODY and units[unit.target].health <= 0:
-            unit.target = NOBODY
-            unit.winding = unit.scan_in = 0
+            unit.target, unit.winding, unit.scan_in = NOBODY, 0, 0
         if unit.enemy:
             think(units, index, n_allies, battle, fitted)
         elif unit.fires_when_idle and unit.target == NOBODY and not unit.has_goal:
-            fire_at_will(units, index, n_allies)
+            fire_at_will(units, index, n_allies, battle, fitted)
 
         if unit.target != NOBODY:
             target = units[unit.target]
@@ -106,9 +111,8 @@ def _play_loop(
             if was_moving and loop % PLAN_LOOPS:
                 unit.moves = True
             else:
-                walk(units, index, np.float64(to_x), np.float64(to_y), terrain, blockers_U4, fitted)
-    move_all(units, terrain)
-    part_overlaps(units, terrain, fitted)
+                walk(units, index, np.float64(to_x), np.float64(to_y), terrain, blockers_U4, battle, fitted)
+    move_all(units, terrain, battle, fitted)
 
 
 def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
@@ -187,7 +191,7 @@ def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
                 for index in range(len(units) if whole_step else 0):
                     units[index].shot_at = NOBODY
                     if index < n_allies and units[index].health > 0:
-                        _give_order(units, index, action_EN[env, index], n_allies)
+                        _give_order(units, index, action_EN[env, index], n_allies, terrain)
                 for loop in range(loops):
                     _play_loop(units, loop, n_allies, battle, terrain, blockers_U4, fitted)
                 for index in range(len(units)):

@@ -18,7 +18,7 @@ from parl_apps.envs.contract import Array, Entities, EnvSpec, Flags, Seeds, Snap
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raised by any release in which a battle plays out differently. Runs store it."""
 _OPENING_LOOPS = 1
 """The enemies are already on their way when the agents first look."""
@@ -60,8 +60,6 @@ class BattleEnv:
         self._battles_E = np.zeros(n_envs, BATTLE)
         self._battles_E["terminated"] = True
         self._lineup_EU = np.zeros_like(self.units_EU)
-        if isinstance(self._lineup, FixedLineup):
-            self._lineup_EU[:] = self._lineup.units
         self._no_action_EN = np.full((n_envs, n_agents), -1, np.int64)
         self._licence_EN = np.full((n_envs, n_agents), NOBODY, np.int64)
         self._step = step = Step(
@@ -130,9 +128,9 @@ class BattleEnv:
         # Kernels check no bounds, so a wrong shape must stop here.
         which_E = np.array(which_E, bool).reshape(len(self.units_EU))
         seed_E = np.array(seed_E, np.uint64).reshape(len(self.units_EU))
-        if isinstance(self._lineup, RandomLineup):
-            for slot in np.flatnonzero(which_E):
-                self._lineup_EU[slot] = self._lineup.draw(seed_E[slot])
+        lineup_bytes = self._lineup_EU.view(np.uint8)  # NumPy copies records slowly, a field at a time.
+        for slot in which_E.nonzero()[0]:
+            lineup_bytes[slot] = self._lineup.draw(seed_E[slot]).view(np.uint8)
         deal(
             which_E,
             seed_E,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from parl_apps.envs.battle.compiled import entry
+from parl_apps.envs.battle.compiled import entry, inner
 from parl_apps.envs.battle.maps import BattleMap, RandomTeams
 from parl_apps.envs.battle.observation import CENTRE, Layout
 from parl_apps.envs.battle.terrain import BORDER, SIZE
@@ -13,10 +13,12 @@ from parl_apps.envs.battle.units import (
     FIRST_TARGET,
     HEAL,
     LOCKS_ON,
+    NOBODY,
     SEEKS,
     SQUEEZE,
     WALKER,
     Roster,
+    Unit,
     fresh_units,
 )
 from parl_apps.envs.contract import Array
@@ -26,61 +28,79 @@ _FORMATION_DIAMETER = 6
 """A group no wider than this keeps its shape as it marches."""
 _TEAM_WEIGHTS = (0.45, 0.45, 0.1)
 _NEVER_A_WHOLE_TEAM = ("medivac", "baneling")
+_N_STARTS = 64
+"""How many ways to start are drawn for a map, since units of mixed sizes settle differently each time."""
 
-_AXIAL = [(0, -1), (1, 0), (0, 1), (-1, 0)]
-_DIAGONAL = [(x * ring, y * ring) for ring in (1, 2) for x, y in ((1, -1), (1, 1), (-1, 1), (-1, -1))]
-_GRID = sorted(((x, y) for x in range(-24, 25) for y in range(-24, 25)), key=lambda spot: math.hypot(*spot))
-_SPOTS_P2 = np.array([(0, 0), *_AXIAL, *_DIAGONAL, *_GRID], np.float64)
+_QUADRANT = sorted(((x, -y) for x in range(35) for y in range(1, 35)), key=lambda spot: math.hypot(*spot))
+_SPOTS_P2 = np.array(
+    [(0, 0), *(spot for x, y in _QUADRANT for spot in ((x, y), (-y, x), (-x, -y), (y, -x)))], np.float64
+)
 """Where a new unit tries to stand, in its own radii from the point it was created at."""
-_N_AXIAL = len(_AXIAL)
+_N_NUDGED, _MOST_NUDGES = 9, 2
+"""From the first few spots, a unit is nudged away from those that it overlaps."""
+_WALL_SQUEEZE = 2 * SQUEEZE
+
+
+@inner
+def _overlapped(units: Array, index: int, x: float, y: float, order_U: Array) -> int:
+    """The first in `order_U` of the earlier units that one would overlap at a point."""
+    unit = units[index]
+    for earlier in order_U:
+        other = units[earlier]
+        collides = earlier < index and (unit.mover == WALKER) == (other.mover == WALKER)
+        if collides and math.hypot(x - other.x, y - other.y) < unit.radius + other.radius - SQUEEZE:
+            return earlier
+    return NOBODY
+
+
+@inner
+def _has_ground(unit: Unit, x: float, y: float, standable_LXY: Array) -> bool:
+    room = unit.wall_radius - _WALL_SQUEEZE
+    for corner_x in (x - room, x + room):
+        for corner_y in (y - room, y + room):
+            inside = 0 <= corner_x < SIZE and 0 <= corner_y < SIZE
+            if not (inside and standable_LXY[unit.mover, int(corner_x), int(corner_y)]):
+                return False
+    return True
 
 
 @entry
-def _spread(units: Array, standable_LXY: Array, spots_P2: Array) -> int:
-    """Move each unit in turn to the first spot that is free after at most two nudges away from earlier units.
+def _spread(units: Array, standable_LXY: Array, spots_P2: Array, order_UU: Array) -> int:
+    """Move each unit in turn to the first spot that is free, or from which nudges free it within its radius.
 
-    This gives the recorded starts. Returns -1, or the index of a unit that found no room.
+    Each takes its nudges in its own `order_UU`. Returns the index of one that found no room, or `NOBODY`.
     """
     for index in range(len(units)):
         unit = units[index]
-        placed = after_other_type = False
         for spot in range(len(spots_P2)):
-            if after_other_type and spot <= _N_AXIAL:
-                continue
-            x, y = unit.x + spots_P2[spot, 0] * unit.radius, unit.y + spots_P2[spot, 1] * unit.radius
-            for _ in range(3):
-                deepest, away_x, away_y = 1e-4, 0.0, 0.0
-                for earlier in range(index):
-                    other = units[earlier]
-                    apart = math.sqrt((x - other.x) ** 2 + (y - other.y) ** 2) + 1e-9
-                    depth = unit.radius + other.radius - SQUEEZE + 0.001 - apart
-                    if depth > max(deepest - 1e-5, 1e-4) and (unit.mover == WALKER) == (
-                        other.mover == WALKER
-                    ):
-                        deepest, away_x, away_y = depth, (x - other.x) / apart, (y - other.y) / apart
-                        after_other_type |= spot == 0 and other.kind != unit.kind
-                placed = deepest <= 1e-4
-                if placed:
-                    break
-                x, y = x + away_x * deepest, y + away_y * deepest
-            for corner in range(4):
-                corner_x = x + (unit.wall_radius - SQUEEZE) * (corner // 2 * 2 - 1)
-                corner_y = y + (unit.wall_radius - SQUEEZE) * (corner % 2 * 2 - 1)
-                inside = 0 <= corner_x < SIZE and 0 <= corner_y < SIZE
-                placed = placed and inside and standable_LXY[unit.mover, int(corner_x), int(corner_y)] != 0
-            if placed:
+            spot_x = unit.x + spots_P2[spot, 0] * unit.radius
+            spot_y = unit.y + spots_P2[spot, 1] * unit.radius
+            x, y = spot_x, spot_y
+            in_way = _overlapped(units, index, x, y, order_UU[index])
+            for _ in range(_MOST_NUDGES if spot < _N_NUDGED else 0):
+                if in_way != NOBODY:
+                    other = units[in_way]
+                    contact = unit.radius + other.radius - SQUEEZE + 0.001
+                    scale = contact / (math.hypot(x - other.x, y - other.y) + 1e-9)
+                    x, y = other.x + (x - other.x) * scale, other.y + (y - other.y) * scale
+                    in_way = _overlapped(units, index, x, y, order_UU[index])
+            fits = in_way == NOBODY and math.hypot(x - spot_x, y - spot_y) <= unit.radius
+            if fits and _has_ground(unit, x, y, standable_LXY):
                 unit.x, unit.y = x, y
                 break
-        if not placed:
+        else:
             return index
-    return -1
+    return NOBODY
 
 
-def _muster(units: Array, point_U2: Array, n_allies: int, terrain_1: Array) -> Array:
+def _muster(
+    units: Array, point_U2: Array, n_allies: int, terrain_1: Array, rng: np.random.Generator
+) -> Array:
     """Allies, then enemies. Agents are numbered by type, then x, then y."""
     units["x"], units["y"] = point_U2.T
-    crowded = _spread(units, terrain_1["standable_LXY"][0], _SPOTS_P2)
-    if crowded >= 0:
+    order_UU = rng.random((len(units), len(units))).argsort()
+    crowded = _spread(units, terrain_1["standable_LXY"][0], _SPOTS_P2, order_UU)
+    if crowded != NOBODY:
         x, y = point_U2[crowded]
         raise UserError(f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground")
     allies = units[:n_allies]
@@ -122,32 +142,43 @@ def _layout(
     )
 
 
+def _send_enemies(enemies: Array, goal_2: tuple[float, float], goal_span_2: Array) -> None:
+    enemies["has_goal"] = True
+    in_formation = max(np.ptp(enemies["x"]), np.ptp(enemies["y"])) <= _FORMATION_DIAMETER
+    for axis, goal, span in zip("xy", goal_2, goal_span_2, strict=True):
+        offset = (enemies[axis] - enemies[axis].mean()) * in_formation
+        enemies[f"goal_{axis}"] = np.clip(goal + offset, BORDER - min(span, 0), SIZE - BORDER - max(span, 0))
+
+
 class FixedLineup:
-    """A map's units, which stand in the same places in every battle."""
+    """A map's units, which are created at the same points in every battle."""
 
     def __init__(self, battle_map: BattleMap, terrain_1: Array) -> None:
         groups = [group for group in (*battle_map.allies, *battle_map.enemies) for _ in range(group.count)]
         n_allies = sum(group.count for group in battle_map.allies)
-        roster = battle_map.roster
+        roster, goal = battle_map.roster, battle_map.goal
         units = _fresh(roster, _kinds((group.unit for group in groups), roster), n_allies)
-        self.units = _muster(units, np.array([group.at for group in groups]), n_allies, terrain_1)
-        allies, enemies = self.units[:n_allies], self.units[n_allies:]
+        allies, enemies = units[:n_allies], units[n_allies:]
         _set_type_bits(allies, _kinds(battle_map.type_bits, roster))
         _set_type_bits(enemies, _kinds(battle_map.enemy_type_bits or battle_map.type_bits, roster))
-        self.ally_types = allies
         self.layout = _layout(allies, enemies, n_allies, len(enemies), battle_map)
         self.goal_span_2 = np.zeros(2)
-        if battle_map.goal is None:
+        if goal is None:
             enemies["hunts"] = SEEKS
-            return
-        self.goal_span_2 += np.subtract(battle_map.goal_end or battle_map.goal, battle_map.goal)
-        enemies["has_goal"] = True
-        in_formation = max(np.ptp(enemies["x"]), np.ptp(enemies["y"])) <= _FORMATION_DIAMETER
-        for axis, goal, span in zip("xy", battle_map.goal, self.goal_span_2, strict=True):
-            offset = (enemies[axis] - enemies[axis].mean()) * in_formation
-            enemies[f"goal_{axis}"] = np.clip(
-                goal + offset, BORDER - min(span, 0), SIZE - BORDER - max(span, 0)
-            )
+        else:
+            self.goal_span_2 += np.subtract(battle_map.goal_end or goal, goal)
+        point_U2, rng = np.array([group.at for group in groups]), np.random.default_rng(0)
+        sizes_mix = len({(group.at, group.unit) for group in groups}) > len({group.at for group in groups})
+        n_starts = _N_STARTS if sizes_mix else 1
+        self._starts = [_muster(units.copy(), point_U2, n_allies, terrain_1, rng) for _ in range(n_starts)]
+        if goal is not None:
+            for start in self._starts:
+                _send_enemies(start[n_allies:], goal, self.goal_span_2)
+        self.units = self._starts[0]
+        self.ally_types = self.units[:n_allies]
+
+    def draw(self, seed: np.uint64) -> Array:
+        return self._starts[int(seed) % len(self._starts)]
 
 
 class RandomLineup:
@@ -191,4 +222,4 @@ class RandomLineup:
         bit_U = np.concatenate([team, team[:n_enemies], self._team(max(n_enemies - n_allies, 0), rng)])
         bit_U[n_allies:] += len(_TEAM_WEIGHTS)
         point_U2 = np.clip(self._points(rng), BORDER + 0.5, SIZE - BORDER - 0.5)
-        return _muster(self._types[bit_U], point_U2, n_allies, self._terrain)
+        return _muster(self._types[bit_U], point_U2, n_allies, self._terrain, rng)

@@ -3,18 +3,28 @@
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.movement import gap_between
-from parl_apps.envs.battle.units import HEAL, LOCKS_ON, LOOPS_PER_SECOND, NOBODY, Battle, can_target, roll
+from parl_apps.envs.battle.units import (
+    BEAMS,
+    HEAL,
+    LOCKS_ON,
+    LOOPS_PER_SECOND,
+    NOBODY,
+    Battle,
+    Unit,
+    can_target,
+    roll,
+)
 from parl_apps.envs.contract import Array
 
 _CALL_PERIOD = 2 * LOOPS_PER_SECOND
 _HEAL_SCAN = 6
 # Each claim to be the target outweighs all those after it, and any difference in distance.
-_IS_HEALER, _ATTACKS_ME, _IN_RANGE, _IS_KEPT = 800, 400, 200, 100
+_IS_THREAT, _IN_RANGE, _IS_DUEL = 400, 200, 100
 
 
 @inner
 def call_for_help(units: Array, victim_index: int, attacker_index: int, fitted: Fitted) -> None:
-    """The victim and its friends nearby note the attacker and look round at once."""
+    """The victim and its friends nearby note the attacker, and go for it if they have no target."""
     victim, attacker = units[victim_index], units[attacker_index]
     calls = victim.since_call >= _CALL_PERIOD
     if calls:
@@ -23,12 +33,20 @@ def call_for_help(units: Array, victim_index: int, attacker_index: int, fitted: 
         friend = units[index]
         hears = friend.enemy and gap_between(friend, victim) <= fitted.call_radius
         if hears and friend.weapon != HEAL and can_target(friend, attacker):
-            friend.scan_in = 0
             friend.grudges |= 1 << attacker_index
+            if friend.target == NOBODY:
+                friend.target, friend.is_locked = attacker_index, False
 
 
 @inner
-def _choose_target(units: Array, index: int, n_allies: int, fitted: Fitted) -> None:
+def _remoteness(units: Array, unit: Unit, other: Unit) -> float:
+    """A turret with beams turns to whoever is nearest its last target."""
+    is_aimed = unit.weapon == BEAMS and unit.impact_target != NOBODY
+    return gap_between(units[unit.impact_target] if is_aimed else unit, other)
+
+
+@inner
+def _choose_target(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitted) -> None:
     """Among the allies that it sees or remembers. A hunter that has none takes the nearest, however far."""
     unit = units[index]
     current, best, remembered = unit.target, 1e9, unit.grudges | unit.old_grudges
@@ -41,12 +59,13 @@ def _choose_target(units: Array, index: int, n_allies: int, fitted: Fitted) -> N
         noticed |= remembered & (1 << other_index) != 0
         if not (noticed or unit.hunts) or not can_target(unit, other):
             continue
-        rank = gap = gap_between(unit, other)
+        rank = _remoteness(units, unit, other)
         if noticed:
-            rank -= _IS_HEALER * (other.weapon == HEAL) + _ATTACKS_ME * (other.target == index)
-            rank -= fitted.loyalty * (other_index == current)
-            if gap <= unit.range:
-                rank -= _IN_RANGE + _IS_KEPT * (other_index == current)
+            in_range, attacks_it = gap_between(unit, other) <= unit.range, other.target == index
+            rank += fitted.blur * roll(battle)
+            rank -= _IS_THREAT * (attacks_it or other.weapon == HEAL) + _IN_RANGE * in_range
+            if other_index == current:
+                rank += -_IS_DUEL if attacks_it and in_range else fitted.restlessness
         if rank < best:
             best, unit.target = rank, other_index
             unit.is_locked = unit.hunts == LOCKS_ON and current == NOBODY and not noticed
@@ -72,28 +91,30 @@ def _choose_patient(units: Array, index: int, n_allies: int) -> None:
 
 @inner
 def think(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitted) -> None:
-    """One loop of an enemy's mind. It looks round now and then, but not while it winds up an attack."""
+    """One loop of an enemy's mind. It looks round now and then, but not in the middle of an attack."""
     unit = units[index]
     unit.scan_in -= 1
     unit.since_call += 1
     unit.since_forgetting += 1
     if unit.since_forgetting >= fitted.grudge_loops:
         unit.old_grudges, unit.grudges, unit.since_forgetting = unit.grudges, 0, 0
-    if unit.scan_in > 0 or unit.winding:
+    if unit.scan_in > 0 or unit.winding or (unit.recovering > 0 and unit.target != NOBODY):
         return
     unit.scan_in = int(fitted.scan_loops + fitted.scan_spread * roll(battle))
     if unit.weapon == HEAL:
         _choose_patient(units, index, n_allies)
     else:
-        _choose_target(units, index, n_allies, fitted)
+        _choose_target(units, index, n_allies, battle, fitted)
 
 
 @inner
-def fire_at_will(units: Array, index: int, n_allies: int) -> None:
-    """An idle agent whose weapon needs no order takes the nearest enemy in range."""
+def fire_at_will(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitted) -> None:
+    """An idle agent whose weapon needs no order goes back to its last target, or in time finds another."""
     unit = units[index]
-    nearest = unit.range
+    looks, best = roll(battle) < fitted.idle_look, 1e9
     for other_index in range(n_allies, len(units)):
         other = units[other_index]
-        if can_target(unit, other) and gap_between(unit, other) <= nearest:
-            nearest, unit.target, unit.is_unbidden = gap_between(unit, other), other_index, True
+        if (looks or other_index == unit.impact_target) and can_target(unit, other):
+            rank = _remoteness(units, unit, other)
+            if gap_between(unit, other) <= unit.range and rank < best:
+                best, unit.target, unit.is_unbidden = rank, other_index, True

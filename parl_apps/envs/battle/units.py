@@ -92,7 +92,7 @@ UNIT = np.dtype(
         np.float32,
         "x y radius health facing_x facing_y velocity_x velocity_y stride_x stride_y goal_x goal_y",
     )
-    + _fields(np.int32, "has_goal moves detour stuck n_near")
+    + _fields(np.int32, "has_goal moves detour stuck wary n_near")
     + _fields((np.uint8, MAX_NEAR), "near")
     # `turn_of` is the index of the unit that acts at this place in the order of play.
     + _fields(np.int32, "turn_of")
@@ -169,6 +169,7 @@ def fresh_units(roster: Roster, *, as_enemy: bool = False) -> Array:
             "weapon": get_args(Weapon).index(unit_type.weapon),
             "facing_y": -1,
             "target": NOBODY,
+            "impact_target": NOBODY,
             "shot_at": NOBODY,
             "spotter": NOBODY,
             "since_call": 1000,

@@ -61,13 +61,22 @@ def test_battles_open_as_the_recorded_ones_do(recording):
 
 @pytest.mark.parametrize("name", ["2s3z", "3s_vs_4z", "MMM2", "2c_vs_64zg"])
 def test_allies_start_where_they_were_recorded(shared, name):
-    env = BattleEnv(name, 1)
-    reset(env, 0)
-    allies = env.units_EU[0, : env.spec.n_agents]
+    env = BattleEnv(name, 64)
+    reset(env, *range(64))
+    allies_EN = env.units_EU[:, : env.spec.n_agents]
     recorded = np.load(shared / "real-sc2/episodes/ally_tracks.npz")[name][0]
-    apart = np.hypot(allies["x"][:, None] - recorded[:, 0], allies["y"][:, None] - recorded[:, 1])
-    assert apart.min(0).max() < 0.01
-    np.testing.assert_array_equal(allies["health"], recorded[:, 2])
+    apart_ENN = np.hypot(
+        allies_EN["x"][..., None] - recorded[:, 0], allies_EN["y"][..., None] - recorded[:, 1]
+    )
+    assert apart_ENN.min(1).max(1).min() < 0.01
+    np.testing.assert_array_equal(allies_EN["health"][0], recorded[:, 2])
+
+
+def test_a_zealot_of_2s3z_starts_in_either_of_its_recorded_places():
+    env = BattleEnv("2s3z", 32)
+    reset(env, *range(32))
+    places = {(round(float(x), 2), round(float(y), 2)) for x, y in env.units_EU[["x", "y"]][:, 4]}
+    assert places == {(9.94, 15.51), (9.92, 15.35)}
 
 
 @pytest.mark.parametrize(
@@ -75,6 +84,8 @@ def test_allies_start_where_they_were_recorded(shared, name):
     [
         ("2s3z__qmix__miruyoun_1", 0.8, 1),
         ("2s_vs_1sc__sac_qmix__flickerniko_1", 0.85, 1),
+        ("3s5z_vs_3s6z__sac_qmix__flickerniko_1", 0.5, 1),
+        ("2c_vs_64zg__qmix__rainandwind1_1", 0.7, 1),
         ("corridor__qmix__miruyoun_1", 0, 0.1),
     ],
 )

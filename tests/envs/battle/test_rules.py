@@ -73,6 +73,13 @@ def test_a_step_covers_half_a_second_and_walls_stop_it(duel):
     assert units["y"][0] == pytest.approx(7.3125, abs=1e-4) and not step.mask_ENA[0, 0, SOUTH]
 
 
+def test_a_unit_created_in_a_nook_stays_on_the_ground(duel):
+    env, units = duel([("marine", 23.7, 25.5)], [("marine", 16, 5)], "octagon")
+    for _ in range(4):
+        play(env, SOUTH)
+    assert units["y"][0] < 22
+
+
 def test_beams_sweep_across_the_line_of_fire(duel):
     lings = [("zergling", 16, 15), ("zergling", 17, 15), ("zergling", 16, 13.5)]
     env, units = duel([("colossus", 16, 20)], lings)
@@ -93,6 +100,7 @@ def test_an_idle_colossus_fires_but_a_walking_one_and_other_agents_do_not(duel):
 def test_a_new_target_breaks_off_the_beams_but_a_move_does_not(duel, then, beams):
     env, units = duel([("colossus", 16, 20)], [("marine", 16, 15), ("marine", 17.2, 15)])
     units["x"][1:], units["y"][1:] = (16, 17.2), (15, 15)
+    units["cooldown"][0], units["winding"][0] = 4, 0  # So that the step ends halfway through the sweep.
     play(env, ATTACK)
     play(env, then, steps=2)
     # Both beams have crossed the middle by then, but only one has been at each end.
@@ -109,6 +117,57 @@ def test_beams_miss_a_target_that_has_left_their_line(duel):
     assert units["health"][1] == 45
 
 
+@pytest.mark.parametrize(("then", "blows"), [(ATTACK, 2), (NORTH, 1)])
+def test_a_move_cancels_a_zealots_second_blow(duel, then, blows):
+    env, units = duel([("zealot", 16, 17)], [("marine", 16, 16.1)])
+    units["cooldown"][0] = 4
+    play(env, ATTACK)
+    play(env, then)
+    assert units["health"][1] == 45 - 8 * blows
+
+
+@pytest.mark.parametrize(
+    ("stock", "period", "hits"), [("zealot", 7 / 16, 2), ("stalker", 9 / 16, 1), ("colossus", 7 / 16, 2)]
+)
+def test_the_fastest_weapon_allowed_lands_every_attack(tmp_path, stock, period, hits):
+    (tmp_path / "fast.yaml").write_text(
+        f"units: {{{stock}: {{period: {period}}}}}\n"
+        f"allies: [{{unit: {stock}, at: [16, 22]}}]\nenemies: [{{unit: marine, at: [16, 15]}}]\n"
+    )
+    env = BattleEnv(str(tmp_path / "fast.yaml"), 1)
+    reset(env, 0)
+    units, env.enforce_masks = env.units_EU[0], False
+    units["damage"], units["light_bonus"], units["speed"][1] = (1, 0), 0, 0
+    units["health"][1] = units["max_health"][1] = 1000
+    play(env, ATTACK, steps=8)
+    before = units["health"][1]
+    play(env, ATTACK, steps=100)
+    # A period is half a loop longer than its figure, on average.
+    assert before - units["health"][1] == pytest.approx(hits * 800 / (16 * period + 0.5), rel=0.03)
+
+
+def test_a_colossus_is_not_sent_to_stand_on_a_cliff(duel):
+    env, units = duel([("colossus", 16, 14.6)], [("zergling", 3, 8)], "plateau")
+    play(env, SOUTH)
+    assert units["goal_y"][0] == pytest.approx(13 + units["wall_radius"][0])
+
+
+def test_a_walker_goes_round_a_friend_who_fights_but_pushes_an_idle_one(duel):
+    def shift(action):
+        env, units = duel([("marine", 14, 16.1), ("marine", 16, 16)], [("marauder", 16, 12)])
+        play(env, EAST, action, steps=4)
+        assert units["x"][0] > 16.7
+        return np.hypot(units["x"][1] - 16, units["y"][1] - 16)
+
+    assert shift(ATTACK) == 0 and shift(STOP) > 0.2
+
+
+def test_an_enemy_prefers_a_medivac_to_a_nearer_bystander(duel):
+    env, units = duel([("marine", 14, 16), ("medivac", 21, 16)], [("marine", 16, 16)], passive=False)
+    play(env, STOP, STOP, steps=3)
+    assert units["health"][0] == 45 and units["health"][1] < 150
+
+
 def test_a_turret_loses_time_by_turning(duel):
     def steps_to_first_wound(y):
         env, units = duel([("marine", 16, y)], [("spine_crawler", 16, 16)], passive=False)
@@ -117,7 +176,7 @@ def test_a_turret_loses_time_by_turning(duel):
     assert steps_to_first_wound(20) == steps_to_first_wound(12) + 1
 
 
-def test_an_enemy_remembers_an_attacker_that_it_cannot_see_for_a_few_seconds(duel):
+def test_an_enemy_remembers_an_attacker_that_it_cannot_see_for_about_a_second(duel):
     def target_after(steps):
         env, units = duel([("marine", 16, 21), ("medivac", 16, 14), ("marine", 3, 3)], [("marine", 16, 16)])
         units["hunts"], agent = 0, units["y"].argmax()
@@ -128,7 +187,7 @@ def test_an_enemy_remembers_an_attacker_that_it_cannot_see_for_a_few_seconds(due
         play(env, STOP, STOP, STOP)
         return units["target"][3] == agent
 
-    assert target_after(2) and not target_after(9)
+    assert target_after(1) and not target_after(3)
 
 
 def test_a_crowd_does_not_squeeze_together():
@@ -180,7 +239,7 @@ def test_zerglings_take_the_ramp_where_a_colossus_crosses_the_cliff(duel):
     env, units = duel([("colossus", 16, 14.1)], [("zergling", 17, 10)], "plateau", passive=False)
     units["damage"][0] = units["light_bonus"][0] = 0
     reach = [(play(env, STOP), float(units["x"][1]))[1] for _ in range(26)]
-    assert max(reach) > 28 and units["shield"][0] < 150
+    assert max(reach) > 27 and units["shield"][0] < 150
     play(env, SOUTH, steps=3)
     assert units["y"][0] < 12
 

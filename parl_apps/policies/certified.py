@@ -1,5 +1,6 @@
 """The smoothed policy that a certificate names, from the certificate's folder."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -26,6 +27,8 @@ from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
+
+_log = logging.getLogger(__name__)
 
 
 class Draws(IntEnum):
@@ -120,16 +123,20 @@ def _source_of(certificate: Certificate) -> str | Path:
     return source
 
 
-def _plain(
-    certificate: Certificate, game_options: Mapping[str, Any], read_with: FileSettings
-) -> PolicyRecipe:
-    """On the certified game, but for what `game_options` change."""
-    record, game = certificate.policy, certificate.game
+def _certified_game(certificate: Certificate) -> dict[str, Any]:
+    game = certificate.game
     stored = {"env": game.env, **game.options}
     if not game.whole_episodes:
         stored["max_episode_steps"] = game.horizon
     version = 1 if certificate.format_version == 1 else RUN_VERSION
-    stored = current_settings(None, stored, version, certificate.folder)
+    return current_settings(None, stored, version, certificate.folder)
+
+
+def _plain(
+    certificate: Certificate, game_options: Mapping[str, Any], read_with: FileSettings
+) -> PolicyRecipe:
+    """On the certified game, but for what `game_options` change."""
+    record, game, stored = certificate.policy, certificate.game, _certified_game(certificate)
     if canonical_name(game_options.get("env") or game.env) != canonical_name(game.env):
         stored = {}
     options = {**stored, **game_options, "env": game_options.get("env") or game.env}
@@ -166,4 +173,10 @@ def open_smoothed(
         sigmas = ", ".join(f"{result.sigma:g}" for result in certificate.results)
         raise UserError(f"{source} certifies nothing at --sigma {sigma:g}; it has {sigmas}")
     recipe = _plain(certificate, game_options, read_with)
+    proved_under = tuple(_certified_game(certificate).get("battle_rules", ()))[-1:]
+    if proved_under and recipe.game.battle_rules and proved_under != recipe.game.battle_rules:
+        _log.warning(
+            "%s holds under version %d of the battle simulator's rules, not version %d; certify it again",
+            *(source, *proved_under, *recipe.game.battle_rules),
+        )
     return CertifiedRecipe(**vars(recipe), certificate=certificate, result=results[sigma])

@@ -29,6 +29,7 @@ from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies import smoothing
+from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.smoothing import Bank, Smoothing
 from parl_apps.rollout.episodes import RandomPolicy, play_episodes
 from parl_apps.runs.certificate import read_certificate
@@ -337,6 +338,18 @@ def test_gre_certifies_teams(tmp_path):
     assert 0 < result.curve[10].value < result.curve[0].value < result.unattacked
     assert "agents' observations, taken together" in certificate.threat_model.attacker
     assert "action masks are not attacked" in certificate.threat_model.attacker
+
+
+def test_a_certificate_of_older_battle_rules_is_not_taken_for_todays(tmp_path, caplog):
+    settings = CertifySettings.parse({"env": "battle:3m", "method": "gre", "m": 20, "sigma": 0.001})
+    prove("random", settings, tmp_path, None)
+    evaluate(tmp_path, episodes=1)
+    assert "certify it again" not in caplog.text
+    stored = json.loads((tmp_path / "certificate.json").read_text())
+    stored["game"]["options"]["battle_rules"] = [2]
+    (tmp_path / "certificate.json").write_text(json.dumps(stored))
+    evaluate(tmp_path, episodes=1)
+    assert "holds under version 2 of the battle simulator's rules" in caplog.text
 
 
 class Normalised(parl.Model):

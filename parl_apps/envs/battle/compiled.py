@@ -18,10 +18,13 @@ _OPTIONS: dict[str, Any] = {
 
 inner: Any = _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 """For functions that only compiled code calls. Inlined, since each call would pass every array by value."""
-entry: Any = _njit(cache=True, **_OPTIONS)
-"""For functions that Python calls."""
 
 CALLED_FILES = (*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "simulator.py")
 SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in CALLED_FILES))
-"""Numba's cache notices a change to a function's own file or closure, but not to a file that it calls into.
-An entry that does call into other files therefore closes over this checksum."""
+
+
+def entry(function: Any) -> Any:
+    """For functions that Python calls. Numba's cache notices a change to a function's own file, but not to
+    one that it calls into, so the name that it is cached under holds a checksum of them all."""
+    function.__qualname__ += f"_{SOURCES:08x}"
+    return _njit(cache=True, **_OPTIONS)(function)

@@ -1,11 +1,9 @@
 """The game loop: orders in, eight loops of battle, observations out."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from parl_apps.envs.battle.combat import change_target, engage, land, regenerate
-from parl_apps.envs.battle.compiled import SOURCES, entry, inner
+from parl_apps.envs.battle.compiled import entry, inner
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.movement import fly, move_all
 from parl_apps.envs.battle.observation import Layout, hide_unspotted, observe, write_state
@@ -115,103 +113,96 @@ def _play_loop(
     move_all(units, terrain, battle, fitted)
 
 
-def _compile(sources: int) -> tuple[Callable[..., None], Callable[..., int]]:
-    @entry
-    def deal(
-        chosen_E: Array,
-        seed_E: Array,
-        lineup_EU: Array,
-        goal_span_2: Array,
-        n_allies: int,
-        units_EU: Array,
-        battles_E: Array,
-    ) -> None:
-        """Set up the chosen slots, drawing the enemies' numbering, their goal and the order of play."""
-        _ = sources
-        n_units = units_EU.shape[1]
-        for env in range(len(battles_E)):
-            if not chosen_E[env]:
-                continue
+@entry
+def deal(
+    chosen_E: Array,
+    seed_E: Array,
+    lineup_EU: Array,
+    goal_span_2: Array,
+    n_allies: int,
+    units_EU: Array,
+    battles_E: Array,
+) -> None:
+    """Set up the chosen slots, drawing the enemies' numbering, their goal and the order of play."""
+    n_units = units_EU.shape[1]
+    for env in range(len(battles_E)):
+        if not chosen_E[env]:
+            continue
+        units, battle = units_EU[env], battles_E[env]
+        battle.seed, battle.draws, battle.steps = seed_E[env], 0, 0
+        goal_share = roll(battle)
+        # The game lists each enemy, in order of creation, in either the first or the last free place.
+        first, last = 0, n_units - 1
+        for created in range(n_units):
+            if created < n_allies or roll(battle) < 0.5:
+                place, first = first, first + 1
+            else:
+                place, last = last, last - 1
+            units[place] = lineup_EU[env, created]
+            units[place].goal_x += goal_share * goal_span_2[0]
+            units[place].goal_y += goal_share * goal_span_2[1]
+        for turn in range(n_units):
+            swapped = int(roll(battle) * (turn + 1))
+            units[turn].turn_of = units[swapped].turn_of
+            units[swapped].turn_of = turn
+
+
+@entry
+def advance(
+    chosen_E: Array,
+    loops: int,
+    action_EN: Array,
+    allowed_ENA: Array,
+    licence_EN: Array,
+    units_EU: Array,
+    battles_E: Array,
+    layout: Layout,
+    reward: Reward,
+    fitted: Fitted,
+    terrain_1: Array,
+    blockers_U4: Array,
+    obs_ENO: Array,
+    state_ES: Array,
+    mask_ENA: Array,
+    reward_EN: Array,
+) -> int:
+    """Play `loops` game loops in the chosen slots and observe them. Only a whole step obeys the actions
+    and is paid; fewer loops open a battle.
+
+    Returns -1, or else does nothing and returns the flat index of an action that is not allowed.
+    `licence_EN` allows each agent one more action, this once.
+    """
+    n_allies, terrain, whole_step = layout.n_allies, terrain_1[0], loops == LOOPS_PER_STEP
+    for env in range(len(battles_E) if whole_step else 0):
+        for agent in range(n_allies if chosen_E[env] else 0):
+            action = action_EN[env, agent]
+            if not 0 <= action < layout.n_actions or not (
+                allowed_ENA[env, agent, action] or action == licence_EN[env, agent]
+            ):
+                return env * n_allies + agent
+    for env in range(len(battles_E)):
+        paid = 0.0
+        if chosen_E[env]:
             units, battle = units_EU[env], battles_E[env]
-            battle.seed, battle.draws, battle.steps = seed_E[env], 0, 0
-            goal_share = roll(battle)
-            # The game lists each enemy, in order of creation, in either the first or the last free place.
-            first, last = 0, n_units - 1
-            for created in range(n_units):
-                if created < n_allies or roll(battle) < 0.5:
-                    place, first = first, first + 1
-                else:
-                    place, last = last, last - 1
-                units[place] = lineup_EU[env, created]
-                units[place].goal_x += goal_share * goal_span_2[0]
-                units[place].goal_y += goal_share * goal_span_2[1]
-            for turn in range(n_units):
-                swapped = int(roll(battle) * (turn + 1))
-                units[turn].turn_of = units[swapped].turn_of
-                units[swapped].turn_of = turn
-
-    @entry
-    def advance(
-        chosen_E: Array,
-        loops: int,
-        action_EN: Array,
-        allowed_ENA: Array,
-        licence_EN: Array,
-        units_EU: Array,
-        battles_E: Array,
-        layout: Layout,
-        reward: Reward,
-        fitted: Fitted,
-        terrain_1: Array,
-        blockers_U4: Array,
-        obs_ENO: Array,
-        state_ES: Array,
-        mask_ENA: Array,
-        reward_EN: Array,
-    ) -> int:
-        """Play `loops` game loops in the chosen slots and observe them. Only a whole step obeys the actions
-        and is paid; fewer loops open a battle.
-
-        Returns -1, or else does nothing and returns the flat index of an action that is not allowed.
-        `licence_EN` allows each agent one more action, this once.
-        """
-        _ = sources
-        n_allies, terrain, whole_step = layout.n_allies, terrain_1[0], loops == LOOPS_PER_STEP
-        for env in range(len(battles_E) if whole_step else 0):
-            for agent in range(n_allies if chosen_E[env] else 0):
-                action = action_EN[env, agent]
-                if not 0 <= action < layout.n_actions or not (
-                    allowed_ENA[env, agent, action] or action == licence_EN[env, agent]
-                ):
-                    return env * n_allies + agent
-        for env in range(len(battles_E)):
-            paid = 0.0
-            if chosen_E[env]:
-                units, battle = units_EU[env], battles_E[env]
-                for index in range(len(units) if whole_step else 0):
-                    units[index].shot_at = NOBODY
-                    if index < n_allies and units[index].health > 0:
-                        _give_order(units, index, action_EN[env, index], n_allies, terrain)
-                for loop in range(loops):
-                    _play_loop(units, loop, n_allies, battle, terrain, blockers_U4, fitted)
-                for index in range(len(units)):
-                    if units[index].health > 0:
-                        regenerate(units[index], loops)
-                observe(units, layout, terrain, obs_ENO[env], mask_ENA[env])
-                if layout.smacv2:
-                    hide_unspotted(units, layout, battle, obs_ENO[env])
-                write_state(units, layout, action_EN[env], state_ES[env])
-                earned = settle(units, battle, layout, reward)
-                if whole_step:
-                    paid = earned
-                    battle.steps += 1
-                battle.truncated = not battle.terminated and battle.steps >= layout.limit
-            for agent in range(n_allies):
-                reward_EN[env, agent] = paid
-                licence_EN[env, agent] = NOBODY
-        return -1
-
-    return deal, advance
-
-
-deal, advance = _compile(SOURCES)
+            for index in range(len(units) if whole_step else 0):
+                units[index].shot_at = NOBODY
+                if index < n_allies and units[index].health > 0:
+                    _give_order(units, index, action_EN[env, index], n_allies, terrain)
+            for loop in range(loops):
+                _play_loop(units, loop, n_allies, battle, terrain, blockers_U4, fitted)
+            for index in range(len(units)):
+                if units[index].health > 0:
+                    regenerate(units[index], loops)
+            observe(units, layout, terrain, obs_ENO[env], mask_ENA[env])
+            if layout.smacv2:
+                hide_unspotted(units, layout, battle, obs_ENO[env])
+            write_state(units, layout, action_EN[env], state_ES[env])
+            earned = settle(units, battle, layout, reward)
+            if whole_step:
+                paid = earned
+                battle.steps += 1
+            battle.truncated = not battle.terminated and battle.steps >= layout.limit
+        for agent in range(n_allies):
+            reward_EN[env, agent] = paid
+            licence_EN[env, agent] = NOBODY
+    return -1

@@ -12,7 +12,7 @@ class Fitted(NamedTuple):
     widest_slide: float = 0.37
     """As a cosine. A walker that would have to slide by a wider angle presses on."""
     wary_of_standing: float = 0.43
-    """The chance that a bump into a standing unit makes a walker wary. Only then does it look ahead."""
+    """The chance that a bump into a standing unit, or a slide round it, makes a walker look ahead warily."""
     wary_of_walking: float = 0.32
     """The same for a bump into one that walks against it."""
     bump: float = -0.9

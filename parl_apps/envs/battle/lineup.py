@@ -29,7 +29,7 @@ _FORMATION_DIAMETER = 6
 _TEAM_WEIGHTS = (0.45, 0.45, 0.1)
 _NEVER_A_WHOLE_TEAM = ("medivac", "baneling")
 _N_STARTS = 64
-"""How many ways to start are drawn for a map, since units of mixed sizes settle differently each time."""
+"""How many ways to start are drawn for a map, since units of mixed types settle differently each time."""
 
 _QUADRANT = sorted(((x, -y) for x in range(35) for y in range(1, 35)), key=lambda spot: math.hypot(*spot))
 _SPOTS_P2 = np.array(
@@ -39,6 +39,8 @@ _SPOTS_P2 = np.array(
 _N_NUDGED, _MOST_NUDGES = 9, 2
 """From the first few spots, a unit is nudged away from those that it overlaps."""
 _WALL_SQUEEZE = 2 * SQUEEZE
+_TIGHT_PACKING = 0.75
+"""A crowd with no room is spread as if its radii were this share of what they are."""
 
 
 @inner
@@ -48,7 +50,7 @@ def _overlapped(units: Array, index: int, x: float, y: float, order_U: Array) ->
     for earlier in order_U:
         other = units[earlier]
         collides = earlier < index and (unit.mover == WALKER) == (other.mover == WALKER)
-        if collides and math.hypot(x - other.x, y - other.y) < unit.radius + other.radius - SQUEEZE:
+        if collides and (x - other.x) ** 2 + (y - other.y) ** 2 < (unit.radius + other.radius - SQUEEZE) ** 2:
             return earlier
     return NOBODY
 
@@ -98,11 +100,17 @@ def _muster(
 ) -> Array:
     """Allies, then enemies. Agents are numbered by type, then x, then y."""
     units["x"], units["y"] = point_U2.T
-    order_UU = rng.random((len(units), len(units))).argsort()
-    crowded = _spread(units, terrain_1["standable_LXY"][0], _SPOTS_P2, order_UU)
-    if crowded != NOBODY:
-        x, y = point_U2[crowded]
-        raise UserError(f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground")
+    standable_LXY, order_UU = terrain_1["standable_LXY"][0], rng.random((len(units), len(units))).argsort()
+    if _spread(units, standable_LXY, _SPOTS_P2, order_UU) != NOBODY:
+        packed = units.copy()
+        packed["x"], packed["y"] = point_U2.T
+        packed["radius"] *= _TIGHT_PACKING
+        if (crowded := _spread(packed, standable_LXY, _SPOTS_P2, order_UU)) != NOBODY:
+            x, y = point_U2[crowded]
+            raise UserError(
+                f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground"
+            )
+        units["x"], units["y"] = packed["x"], packed["y"]
     allies = units[:n_allies]
     allies[:] = allies[np.lexsort((allies["y"], allies["x"], allies["kind"]))]
     return units
@@ -168,8 +176,8 @@ class FixedLineup:
         else:
             self.goal_span_2 += np.subtract(battle_map.goal_end or goal, goal)
         point_U2, rng = np.array([group.at for group in groups]), np.random.default_rng(0)
-        sizes_mix = len({(group.at, group.unit) for group in groups}) > len({group.at for group in groups})
-        n_starts = _N_STARTS if sizes_mix else 1
+        types_mix = len({(group.at, group.unit) for group in groups}) > len({group.at for group in groups})
+        n_starts = _N_STARTS if types_mix else 1
         self._starts = [_muster(units.copy(), point_U2, n_allies, terrain_1, rng) for _ in range(n_starts)]
         if goal is not None:
             for start in self._starts:

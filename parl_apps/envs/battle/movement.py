@@ -12,7 +12,7 @@ from parl_apps.envs.contract import Array
 
 _FLYER_ACCELERATION = 2.3125 / LOOPS_PER_SECOND**2
 _MAX_SHIFT = 0.31
-"""Less than any unit's distance from a wall, so that no move jumps one."""
+"""Less than the distance that a moving unit keeps from a wall, so that no move jumps one."""
 _WEDGE = 0.03
 """How far a walker may sink into standing units as it squeezes between them."""
 

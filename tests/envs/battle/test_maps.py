@@ -91,6 +91,20 @@ def test_mistakes_in_a_map_are_named(tmp_path, old, new, message):
         BattleEnv(str(tmp_path / "own.yaml"), 1)
 
 
+def test_a_crowd_is_packed_tighter_before_it_is_refused(tmp_path):
+    def crowd(terrain, count):
+        side = f"[{{unit: colossus, count: {count}, at: [16, 17]}}]"
+        (tmp_path / "crowd.yaml").write_text(f"terrain: {terrain}\nallies: {side}\nenemies: {side}\n")
+        return BattleEnv(str(tmp_path / "crowd.yaml"), 1)
+
+    env = crowd("plateau", 48)  # The most that version 2 of the rules had room for.
+    reset(env, 0)
+    assert len({*env.units_EU[0][["x", "y"]].tolist()}) == 96 and (env.units_EU["radius"] == 1).all()
+    islet = ["#" * 14 + ("." if 13 <= row < 17 else "#") * 4 + "#" * 14 for row in range(32)]
+    with pytest.raises(UserError, match=r"no room for all the units at \[16, 17\]"):
+        crowd("\n  ".join(["|", *islet]), 20)
+
+
 def test_a_maps_own_units(tmp_path):
     (tmp_path / "own.yaml").write_text(
         "format_version: 2\n"

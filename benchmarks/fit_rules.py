@@ -1,7 +1,7 @@
 """Score a set of the battle simulator's constants on the real game's evidence, or look for better ones.
 
-The evidence is the networks that are not left out, random play, and the recorded 3m battles. Each miss is
-counted in units of its own uncertainty, and the loss is their mean square.
+The evidence is the networks that are not left out, random play, the heuristic, and the recorded 3m battles.
+Each miss is counted in units of its own uncertainty, and the loss is their mean square.
 """
 
 import argparse
@@ -87,6 +87,16 @@ def _random_play_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) 
     return rows
 
 
+def _heuristic_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
+    rows, reports = [], json.loads((evidence / "statistics.json").read_bytes())["heuristic"]["win_rates"]
+    for name, report in reports.items():
+        if not report["status"].startswith("unconfirmed"):
+            env = BattleEnv(name, episodes, fitted=fitted)
+            wins = 100 * real_networks.play(env, real_networks.heuristic(env), seed)["win_rate"]
+            rows.append(_row(f"heuristic on {name}", "reported win %", report["percent"], wins, 15))
+    return rows
+
+
 def misses(evidence: Path, recording: Recording, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
     recorded = [
         _row(f"recorded {side}", "error of position", 0.0, errors["position"], 0.01)
@@ -95,6 +105,7 @@ def misses(evidence: Path, recording: Recording, fitted: Fitted, episodes: int, 
     return [
         *_network_rows(evidence, fitted, episodes, seed),
         *_random_play_rows(evidence, fitted, episodes, seed),
+        *_heuristic_rows(evidence, fitted, episodes, seed),
         *recorded,
     ]
 

@@ -45,6 +45,17 @@ def at_random(seed: int) -> Player:
     return lambda step: (rng.random(step.mask_ENA.shape, np.float32) + step.mask_ENA).argmax(2)
 
 
+def heuristic(env: BattleEnv) -> Player:
+    policy, rng = env.heuristic(), np.random.default_rng(0)
+    memory_ENM = np.zeros((len(env.units_EU), env.spec.n_agents, policy.memory_size), np.float32)
+
+    def act(step: Step) -> Array:
+        action_EN, memory_ENM[:] = policy.act(step, memory_ENM, rng)
+        return action_EN
+
+    return act
+
+
 def play(env: BattleEnv, player: Player, seed: int) -> dict[str, float]:
     """The means over one battle in each slot, named as the evidence names them."""
     n_envs = len(env.units_EU)

@@ -94,7 +94,7 @@ def draw(results: list[tuple[Row, list[RunFolder]]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--seeds", nargs="+", default=["0", "101", "102"])
+    parser.add_argument("--seeds", nargs="+", default=["101", "102"])
     parser.add_argument("--scale", type=float, default=1, help="how much slower this machine is")
     parser.add_argument("--picture", type=Path, help="draw the curves in this file")
     parser.add_argument("--json", action="store_true", help="print JSON in place of CSV")

@@ -15,7 +15,8 @@ from parl_apps.runtime.backend import paddle
 from parl_apps.tasks import entity_agent
 
 _TOLERANCE = 1e-3
-_REWARD_SCALES = (1.0, 30.0)  # small errors and large ones, which many losses treat differently
+# Many losses treat small errors and large ones differently, and a first batch may hold only tiny rewards.
+_REWARD_SCALES = (1.0, 30.0, 1000.0)
 _DRAWS = 3  # on one draw, rounding may tip a near tie between two actions
 
 

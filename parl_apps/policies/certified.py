@@ -14,7 +14,7 @@ from parl_apps.envs.lookup import canonical_name
 from parl_apps.errors import UserError
 from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe, open_policy, weights_path
+from parl_apps.policies.recipe import PolicyRecipe, changed_rules, open_policy, weights_path
 from parl_apps.rollout.episodes import NoisyPolicy
 from parl_apps.runs.certificate import (
     CERTIFICATE_FILE,
@@ -173,10 +173,9 @@ def open_smoothed(
         sigmas = ", ".join(f"{result.sigma:g}" for result in certificate.results)
         raise UserError(f"{source} certifies nothing at --sigma {sigma:g}; it has {sigmas}")
     recipe = _plain(certificate, game_options, read_with)
-    proved_under = tuple(_certified_game(certificate).get("battle_rules", ()))[-1:]
-    if proved_under and recipe.game.battle_rules and proved_under != recipe.game.battle_rules:
+    if versions := changed_rules(_certified_game(certificate), recipe.game):
         _log.warning(
             "%s holds under version %d of the battle simulator's rules, not version %d; certify it again",
-            *(source, *proved_under, *recipe.game.battle_rules),
+            *(source, *versions),
         )
     return CertifiedRecipe(**vars(recipe), certificate=certificate, result=results[sigma])

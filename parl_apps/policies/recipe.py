@@ -187,6 +187,12 @@ def imported_recipe(
     )
 
 
+def changed_rules(stored: Mapping[str, Any], game: GameSettings) -> tuple[int, int] | None:
+    """The versions of the battle rules then and now, if both games are battles and the versions differ."""
+    then, now = stored.get("battle_rules"), game.battle_rules
+    return (then[-1], now[-1]) if then and now and then[-1] != now[-1] else None
+
+
 def open_policy(
     source: own.PolicySource, game_options: Mapping[str, Any], file_settings: FileSettings | None = None
 ) -> PolicyRecipe:
@@ -210,17 +216,15 @@ def open_policy(
     if ours is not None:
         task = find_task(ours.task)
         check_fit(task, spec)
-        trained_under = tuple(ours.settings.get("battle_rules", ()))[-1:]
-        if trained_under and game.battle_rules and trained_under != game.battle_rules:
+        if versions := changed_rules(ours.settings, game):
             _log.warning(
                 "%s was trained under version %d of the battle simulator's rules, and plays under version %d",
-                *(source, *trained_under, *game.battle_rules),
+                *(source, *versions),
             )
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         if ours.made_by:
-            _log.info(
-                "%s was trained by `%s`, under version %d of the rules", source, ours.made_by, *trained_under
-            )
+            rules = ours.settings.get("battle_rules", ())[-1:]
+            _log.info("%s was trained by `%s`, under version %d of the rules", source, ours.made_by, *rules)
         return PolicyRecipe(
             source, game, spec, task.name, settings, ours.weights, acting_only=ours.acting_only
         )

@@ -99,18 +99,17 @@ def _muster(
     units: Array, point_U2: Array, n_allies: int, terrain_1: Array, rng: np.random.Generator
 ) -> Array:
     """Allies, then enemies. Agents are numbered by type, then x, then y."""
-    units["x"], units["y"] = point_U2.T
-    standable_LXY, order_UU = terrain_1["standable_LXY"][0], rng.random((len(units), len(units))).argsort()
-    if _spread(units, standable_LXY, _SPOTS_P2, order_UU) != NOBODY:
-        packed = units.copy()
-        packed["x"], packed["y"] = point_U2.T
-        packed["radius"] *= _TIGHT_PACKING
-        if (crowded := _spread(packed, standable_LXY, _SPOTS_P2, order_UU)) != NOBODY:
-            x, y = point_U2[crowded]
-            raise UserError(
-                f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground"
-            )
-        units["x"], units["y"] = packed["x"], packed["y"]
+    radius_U, order_UU = units["radius"].copy(), rng.random((len(units), len(units))).argsort()
+    for share in (1, _TIGHT_PACKING):
+        units["x"], units["y"] = point_U2.T
+        units["radius"] = share * radius_U
+        crowded = _spread(units, terrain_1["standable_LXY"][0], _SPOTS_P2, order_UU)
+        if crowded == NOBODY:
+            break
+    else:
+        x, y = point_U2[crowded]
+        raise UserError(f"there is no room for all the units at [{x:g}, {y:g}]; use fewer, or more ground")
+    units["radius"] = radius_U
     allies = units[:n_allies]
     allies[:] = allies[np.lexsort((allies["y"], allies["x"], allies["kind"]))]
     return units

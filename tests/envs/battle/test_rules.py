@@ -128,9 +128,11 @@ def test_a_move_cancels_a_zealots_second_blow(duel, then, blows):
     assert units["health"][1] == 45 - 8 * blows
 
 
-@pytest.mark.parametrize(("stock", "hits"), [("zealot", 2), ("stalker", 1), ("colossus", 2)])
-def test_the_fastest_weapon_allowed_lands_every_attack(tmp_path, stock, hits):
-    period = shortest_period(unit_types()[stock])
+@pytest.mark.parametrize(
+    ("stock", "period", "hits"), [("zealot", 7 / 16, 2), ("stalker", 9 / 16, 1), ("colossus", 7 / 16, 2)]
+)
+def test_the_fastest_weapon_allowed_lands_every_attack(tmp_path, stock, period, hits):
+    assert shortest_period(unit_types()[stock]) == period
     (tmp_path / "fast.yaml").write_text(
         f"units: {{{stock}: {{period: {period}}}}}\n"
         f"allies: [{{unit: {stock}, at: [16, 22]}}]\nenemies: [{{unit: marine, at: [16, 15]}}]\n"

@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.left_out import left_out
 from benchmarks.recorded_battles import Recording, one_step_errors
+from benchmarks.recorded_wounds import surprise
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies.evaluate import evaluate
 
@@ -141,6 +142,7 @@ def main() -> None:
         "one_step": [
             {"side": side, **errors} for side, errors in one_step_errors(Recording(args.evidence)).items()
         ],
+        "wounds": [{"surprise, nats a battle": surprise(Recording(args.evidence))}],
     }
     print(json.dumps(results) if args.json else "\n\n".join(table(rows) for rows in results.values()))
     raise SystemExit(not all(row["met"] for row in results["targets"]))

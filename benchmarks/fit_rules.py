@@ -17,6 +17,7 @@ from benchmarks import real_networks
 from benchmarks.fidelity import MIN_REAL_EPISODES, add_evidence_flag, table
 from benchmarks.left_out import left_out
 from benchmarks.recorded_battles import Recording, one_step_errors
+from benchmarks.recorded_wounds import surprise
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.contract import Array
@@ -34,18 +35,20 @@ RANGES = {
     "look_ahead_moving": (0.2, 1.2),
     "head_on": (-0.5, 0.8),
     "berth": (0.0, 0.8),
+    "brush": (0.0, 0.6),
     "widest_detour": (-0.95, 0.3),
     "detour_drag": (0.0, 0.7),
     "stuck_loops": (0.0, 28.0),
+    "foresight": (0.0, 1.0),
     "firmness": (0.3, 0.9),
     "shove": (0.0, 0.4),
     "idle_yield": (0.0, 1.0),
-    "scan_loops": (2.0, 9.0),
-    "scan_spread": (0.0, 9.0),
+    "scan_loops": (3.0, 6.0),
+    "scan_spread": (4.0, 9.0),
+    "vigilance": (0.0, 0.5),
     "grudge_loops": (8.0, 32.0),
-    "blur": (0.0, 2.0),
-    "restlessness": (0.0, 0.8),
-    "call_radius": (4.0, 5.3),
+    "impatience": (0.0, 1.5),
+    "call_radius": (4.0, 5.5),
     "idle_look": (0.04, 0.2),
 }
 """Of the constants that the search varies. The other was read off the medivac's tracks."""
@@ -107,6 +110,7 @@ def misses(evidence: Path, recording: Recording, fitted: Fitted, episodes: int, 
         *_random_play_rows(evidence, fitted, episodes, seed),
         *_heuristic_rows(evidence, fitted, episodes, seed),
         *recorded,
+        _row("recorded wounds", "surprise", 0.0, surprise(recording, fitted), 3),
     ]
 
 

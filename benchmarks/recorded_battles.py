@@ -12,7 +12,7 @@ N_AGENTS, HEALTH, COOLDOWN_SCALE, GOAL = 3, 45, 15, 9 + 16j
 
 
 class Recording:
-    """Axes: `E` battles, `T` steps, `U` units (allies first). Places are complex numbers."""
+    """Axes: `E` battles, `K` copies, `T` steps, `U` units (allies first). Places are complex numbers."""
 
     def __init__(self, evidence: Path, battles: slice = slice(None)) -> None:
         with np.load(evidence / "episodes" / "3m.npz") as file:
@@ -26,12 +26,12 @@ class Recording:
         self.cooldown_ETN = allies[..., 1] * COOLDOWN_SCALE
         self.length_E = self.arrays["length"]
 
-    def start(self, fitted: Fitted | None = None) -> BattleEnv:
-        """A slot for each battle, with the enemies numbered as they were in it."""
-        n_battles = len(self.length_E)
-        env = BattleEnv("3m", n_battles, fitted=fitted)
-        env.reset(np.ones(n_battles, bool), np.arange(n_battles, dtype=np.uint64))
-        enemy_EU = self.place_ETU[:, 0, N_AGENTS:]
+    def start(self, fitted: Fitted | None = None, n_copies: int = 1) -> BattleEnv:
+        """`n_copies` slots in a row for each battle, with the enemies numbered as they were in it."""
+        n_slots = len(self.length_E) * n_copies
+        env = BattleEnv("3m", n_slots, fitted=fitted)
+        env.reset(np.ones(n_slots, bool), np.arange(n_slots, dtype=np.uint64))
+        enemy_EU = np.repeat(self.place_ETU[:, 0, N_AGENTS:], n_copies, axis=0)
         goal_EU = GOAL + enemy_EU - enemy_EU.mean(1, keepdims=True)
         env.units_EU["goal_x"][:, N_AGENTS:], env.units_EU["goal_y"][:, N_AGENTS:] = (
             goal_EU.real,
@@ -41,11 +41,12 @@ class Recording:
 
     def impose(self, env: BattleEnv, step: int) -> None:
         """Set what the recording shows. The enemies' targets and cooldowns are not in it, and play on."""
-        units_EU, allies_EN = env.units_EU, env.units_EU[:, :N_AGENTS]
-        units_EU["x"], units_EU["y"] = self.place_ETU[:, step].real, self.place_ETU[:, step].imag
-        units_EU["health"] = self.health_ETU[:, step]
-        allies_EN["cooldown"] = self.cooldown_ETN[:, step]
-        allies_EN["winding"] *= allies_EN["cooldown"] == 0
+        units_EKU = env.units_EU.reshape(len(self.length_E), -1, 2 * N_AGENTS)
+        allies_EKN, place_E1U = units_EKU[..., :N_AGENTS], self.place_ETU[:, step, None]
+        units_EKU["x"], units_EKU["y"] = place_E1U.real, place_E1U.imag
+        units_EKU["health"] = self.health_ETU[:, step, None]
+        allies_EKN["cooldown"] = self.cooldown_ETN[:, step, None]
+        allies_EKN["winding"] *= allies_EKN["cooldown"] == 0
         env.observe()
 
 

@@ -138,7 +138,7 @@ def change_target(unit: Unit, target: int) -> None:
 def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
     # The game lengthens each period by -1 to 2 loops.
     unit.cooldown += unit.period + 3 * roll(battle) - 1
-    unit.recovering = unit.backswing
+    unit.recovering, unit.is_engaged = unit.backswing, True
     unit.impact_target = unit.shot_at = unit.target
     if unit.weapon == MISSILE:
         unit.impact_in = _LAUNCH_LOOPS + int(max(gap, 0.0) / unit.missile_speed)

@@ -85,7 +85,7 @@ def _play_loop(
         unit.since_hit += 1
         unit.wary = max(unit.wary - 1, 0)
         if unit.target != NOBODY and units[unit.target].health <= 0:
-            unit.target, unit.winding, unit.scan_in = NOBODY, 0, 0
+            unit.target, unit.winding, unit.scan_in, unit.is_engaged = NOBODY, 0, 0, False
         if unit.enemy:
             think(units, index, n_allies, battle, fitted)
         elif unit.fires_when_idle and unit.target == NOBODY and not unit.has_goal:

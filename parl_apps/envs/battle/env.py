@@ -18,7 +18,7 @@ from parl_apps.envs.contract import Array, Entities, EnvSpec, Flags, Seeds, Snap
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 
-RULES_VERSION = 3
+RULES_VERSION = 4
 """Raised by any release in which a battle plays out differently. Runs store it."""
 _OPENING_LOOPS = 1
 """The enemies are already on their way when the agents first look."""

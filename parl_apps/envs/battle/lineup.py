@@ -10,6 +10,7 @@ from parl_apps.envs.battle.maps import BattleMap, RandomTeams
 from parl_apps.envs.battle.observation import CENTRE, Layout
 from parl_apps.envs.battle.terrain import BORDER, SIZE
 from parl_apps.envs.battle.units import (
+    DRAWS_LOTS,
     FIRST_TARGET,
     HEAL,
     LOCKS_ON,
@@ -171,7 +172,7 @@ class FixedLineup:
         self.layout = _layout(allies, enemies, n_allies, len(enemies), battle_map)
         self.goal_span_2 = np.zeros(2)
         if goal is None:
-            enemies["hunts"] = SEEKS
+            enemies["hunts"] = DRAWS_LOTS if battle_map.hunt == "random" else SEEKS
         else:
             self.goal_span_2 += np.subtract(battle_map.goal_end or goal, goal)
         point_U2, rng = np.array([group.at for group in groups]), np.random.default_rng(0)

@@ -31,8 +31,8 @@ class Group(Settings):
 
 
 class BattleMap(Settings):
-    format_version: Literal["1", "2"] = "2"
-    """Version 2 added keys, so it reads version 1 as it is."""
+    format_version: Literal["1", "2", "3"] = "3"
+    """Each version only added keys, so it reads the earlier ones as they are."""
     limit: Annotated[PositiveCount, Field(le=MAX_LIMIT)] = 150
     """Steps until the battle is cut short."""
     terrain: str = "open"
@@ -42,7 +42,9 @@ class BattleMap(Settings):
     allies: list[Group]
     enemies: list[Group]
     goal: _Point | None = None
-    """Where the enemies attack-move to. Without it they hunt the nearest ally, however far."""
+    """Where the enemies attack-move to. Without it they hunt, however far."""
+    hunt: Literal["nearest", "random"] = "nearest"
+    """Whom they hunt. At `random`, each draws an ally, and keeps to that one until it dies."""
     goal_end: _Point | None = None
     """If given, each battle draws its goal on the line from `goal` to here."""
     enemy_type_bits: tuple[str, ...] = ()
@@ -80,6 +82,8 @@ class BattleMap(Settings):
                 raise UserError(f"{side} have only healers, which counts as defeat; add a unit that fights")
         if self.goal_end and not self.goal:
             raise UserError("goal_end needs a goal")
+        if self.goal and self.hunt != "nearest":
+            raise UserError("enemies either march to a goal or hunt; leave out one of the two")
         if self.enemy_type_bits and sorted(self.enemy_type_bits) != self.type_bits:
             raise UserError(f"enemy_type_bits must be an ordering of [{', '.join(self.type_bits)}]")
         ground = load_terrain(terrain_rows(self.terrain))["standable_LXY"][0]

@@ -100,7 +100,9 @@ def _jostle(
     touched = False
     for near in range(unit.n_near):
         other = units[unit.near[near]]
-        dx, dy, contact = x - other.x, y - other.y, unit.radius + other.radius - np.float32(SQUEEZE)
+        ahead = np.float32(fitted.foresight * other.is_yet_to_move)
+        dx, dy = x - other.x - ahead * other.stride_x, y - other.y - ahead * other.stride_y
+        contact = unit.radius + other.radius - np.float32(SQUEEZE)
         if dx * dx + dy * dy >= contact * contact or other.health <= 0:
             continue
         touched, overlap = True, _overlap(dx, dy, contact)
@@ -151,13 +153,15 @@ def _keep_out(units: Array, unit: Unit, x: float, y: float) -> tuple[float, floa
 @inner
 def move_all(units: Array, terrain: Terrain, battle: Battle, fitted: Fitted) -> None:
     """Take one loop's strides, in the order of play."""
+    for index in range(len(units)):
+        units[index].is_yet_to_move = units[index].moves
     for turn in range(len(units)):
         unit = units[units[turn].turn_of]
         moves = np.float32(unit.moves)
         unit.velocity_x, unit.velocity_y = unit.stride_x * moves, unit.stride_y * moves
         if not unit.moves:
             continue
-        x, y = unit.x + unit.stride_x, unit.y + unit.stride_y
+        x, y, unit.is_yet_to_move = unit.x + unit.stride_x, unit.y + unit.stride_y, False
         x, y, touched = _jostle(units, unit, x, y, terrain, battle, fitted)
         if touched:
             length = np.sqrt((x - unit.x) ** 2 + (y - unit.y) ** 2)

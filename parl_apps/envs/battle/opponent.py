@@ -5,6 +5,7 @@ from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.movement import gap_between
 from parl_apps.envs.battle.units import (
     BEAMS,
+    DRAWS_LOTS,
     HEAL,
     LOCKS_ON,
     LOOPS_PER_SECOND,
@@ -18,8 +19,9 @@ from parl_apps.envs.contract import Array
 
 _CALL_PERIOD = 2 * LOOPS_PER_SECOND
 _HEAL_SCAN = 6
+_MELEE_RANGE = 1
 # Each claim to be the target outweighs all those after it, and any difference in distance.
-_IS_THREAT, _IN_RANGE, _IS_DUEL = 400, 200, 100
+_IS_THREAT, _IN_RANGE, _IS_ENGAGED = 400, 200, 100
 
 
 @inner
@@ -34,7 +36,7 @@ def call_for_help(units: Array, victim_index: int, attacker_index: int, fitted: 
         hears = friend.enemy and gap_between(friend, victim) <= fitted.call_radius
         if hears and friend.weapon != HEAL and can_target(friend, attacker):
             friend.grudges |= 1 << attacker_index
-            if friend.target == NOBODY:
+            if friend.target == NOBODY and friend.hunts != DRAWS_LOTS:
                 friend.target, friend.is_locked = attacker_index, False
 
 
@@ -46,29 +48,46 @@ def _remoteness(units: Array, unit: Unit, other: Unit) -> float:
 
 
 @inner
-def _choose_target(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitted) -> None:
-    """Among the allies that it sees or remembers. A hunter that has none takes the nearest, however far."""
+def _choose_target(units: Array, index: int, n_allies: int, fitted: Fitted) -> None:
+    """Among the allies that it sees or remembers. A hunter that has none takes the nearest, however far.
+
+    Between equal claims it takes the nearest. But it keeps to a target that it has fired on, unless that is a
+    healer, and a melee unit keeps to the one that it chases until its way is blocked.
+    """
     unit = units[index]
     current, best, remembered = unit.target, 1e9, unit.grudges | unit.old_grudges
-    if current != NOBODY and unit.is_locked:
-        return
+    scan = unit.scan + fitted.vigilance * (unit.impact_target != NOBODY)
     for other_index in range(n_allies):
         other = units[other_index]
-        dx, dy, sight = other.x - unit.x, other.y - unit.y, unit.scan + unit.radius + other.radius
+        dx, dy, sight = other.x - unit.x, other.y - unit.y, scan + unit.radius + other.radius
         noticed = (dx * dx + dy * dy <= sight * sight) | (other_index == current)
         noticed |= remembered & (1 << other_index) != 0
         if not (noticed or unit.hunts) or not can_target(unit, other):
             continue
         rank = _remoteness(units, unit, other)
         if noticed:
-            in_range, attacks_it = gap_between(unit, other) <= unit.range, other.target == index
-            rank += fitted.blur * roll(battle)
-            rank -= _IS_THREAT * (attacks_it or other.weapon == HEAL) + _IN_RANGE * in_range
-            if other_index == current:
-                rank += -_IS_DUEL if attacks_it and in_range else fitted.restlessness
+            heals, in_range = other.weapon == HEAL, gap_between(unit, other) <= unit.range
+            rank -= _IS_THREAT * (other.target == index or heals) + _IN_RANGE * in_range
+            if other_index == current and unit.range < _MELEE_RANGE and not in_range:
+                rank += fitted.impatience if unit.stuck else -_IS_ENGAGED
+            elif other_index == current and unit.is_engaged and not heals:
+                rank -= _IS_ENGAGED
         if rank < best:
             best, unit.target = rank, other_index
             unit.is_locked = unit.hunts == LOCKS_ON and current == NOBODY and not noticed
+    if unit.target != current:
+        unit.is_engaged = False
+
+
+@inner
+def _draw_target(units: Array, unit: Unit, n_allies: int, battle: Battle) -> None:
+    """Any ally that it can hit, each as likely as the next."""
+    n_seen = 0
+    for other_index in range(n_allies):
+        if can_target(unit, units[other_index]):
+            n_seen += 1
+            if roll(battle) * n_seen < 1:
+                unit.target, unit.is_locked = other_index, True
 
 
 @inner
@@ -91,20 +110,27 @@ def _choose_patient(units: Array, index: int, n_allies: int) -> None:
 
 @inner
 def think(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitted) -> None:
-    """One loop of an enemy's mind. It looks round now and then, but not in the middle of an attack."""
+    """One loop of an enemy's mind. It looks round now and then, and when the target it fired on gets away."""
     unit = units[index]
     unit.scan_in -= 1
     unit.since_call += 1
     unit.since_forgetting += 1
     if unit.since_forgetting >= fitted.grudge_loops:
         unit.old_grudges, unit.grudges, unit.since_forgetting = unit.grudges, 0, 0
-    if unit.scan_in > 0 or unit.winding or (unit.recovering > 0 and unit.target != NOBODY):
+    if unit.is_engaged and gap_between(unit, units[unit.target]) > unit.range:
+        unit.is_engaged, unit.scan_in = False, 0
+    was_idle = unit.target == NOBODY
+    if unit.scan_in > 0 or unit.winding or (unit.is_locked and not was_idle):
         return
     unit.scan_in = int(fitted.scan_loops + fitted.scan_spread * roll(battle))
     if unit.weapon == HEAL:
         _choose_patient(units, index, n_allies)
+    elif unit.hunts == DRAWS_LOTS:
+        _draw_target(units, unit, n_allies, battle)
     else:
-        _choose_target(units, index, n_allies, battle, fitted)
+        _choose_target(units, index, n_allies, fitted)
+    if was_idle and unit.target != NOBODY:  # Its weapon is ready from the next loop.
+        unit.cooldown = max(unit.cooldown, 1)
 
 
 @inner

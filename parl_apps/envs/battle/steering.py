@@ -26,6 +26,8 @@ PLAN_LOOPS = 2
 _STUCK_MEMORY = 9
 _SNAP_CELLS = 3
 _NO_WAY = -9.0
+_ONCOMING, _FRIEND_SIGHT = -0.5, 0.3
+"""Friends that walk at each other, within this cosine, sidestep from this far without waiting for a bump."""
 
 
 @inner
@@ -82,7 +84,7 @@ def _gather_near(units: Array, index: int, fitted: Fitted) -> None:
     """List the units that a walker may touch, or steer round, before it next looks."""
     unit, n_near = units[index], 0
     x, y, walks = unit.x, unit.y, unit.mover == WALKER
-    sight = max(fitted.look_ahead, fitted.look_ahead_moving) if unit.wary else fitted.glance
+    sight = max(fitted.look_ahead, fitted.look_ahead_moving) if unit.wary else _FRIEND_SIGHT
     horizon = np.float32(unit.radius - SQUEEZE + max(sight, (PLAN_LOOPS + 1) * unit.speed))
     for other_index in range(len(units)):  # Without a branch, which the processor could not predict.
         other = units[other_index]
@@ -104,12 +106,16 @@ def _find_blockers(
     n_blockers, blocked = 0, False
     for near in range(unit.n_near):
         other = units[unit.near[near]]
+        dx, dy, contact = other.x - unit.x, other.y - unit.y, unit.radius + other.radius - SQUEEZE
         sight, berth = fitted.look_ahead if unit.wary else fitted.glance, 0.0
         if other.velocity_x != 0 or other.velocity_y != 0:
-            if not unit.wary or other.velocity_x * x + other.velocity_y * y > fitted.head_on * unit.speed:
+            along = other.velocity_x * x + other.velocity_y * y
+            if other.enemy == unit.enemy and along < _ONCOMING * unit.speed:
+                sight, berth = _FRIEND_SIGHT, -fitted.brush * contact
+            elif unit.wary and along <= fitted.head_on * unit.speed:
+                sight, berth = fitted.look_ahead_moving, fitted.berth
+            else:
                 continue
-            sight, berth = fitted.look_ahead_moving, fitted.berth
-        dx, dy, contact = other.x - unit.x, other.y - unit.y, unit.radius + other.radius - SQUEEZE
         apart = math.sqrt(dx * dx + dy * dy) + 1e-6
         if apart - contact > min(distance, sight) or unit.near[near] == unit.target or gives_way(other, unit):
             continue

@@ -26,8 +26,9 @@ Weapon = Literal["instant", "missile", "blades", "beams", "burst", "heal"]
 INSTANT, MISSILE, BLADES, BEAMS, BURST, HEAL = range(6)
 Tags = tuple[Literal["light", "armoured", "biological"], ...]
 GROUND, AIR = 1, 2
-SEEKS, LOCKS_ON = 1, 2
-"""Ways to hunt a distant ally: turn to any that comes near, or keep to that one until it dies."""
+SEEKS, LOCKS_ON, DRAWS_LOTS = 1, 2, 3
+"""Ways to hunt. The first goes for the nearest ally, but turns to any that it meets. The second keeps to a
+distant one until it dies, and the third to one drawn at random."""
 MAX_NEAR = 32
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 COMPASS_X = (0.0, 0.0, 1.0, -1.0)
@@ -92,16 +93,18 @@ UNIT = np.dtype(
         np.float32,
         "x y radius health facing_x facing_y velocity_x velocity_y stride_x stride_y goal_x goal_y",
     )
-    + _fields(np.int32, "has_goal moves detour stuck wary n_near")
+    + _fields(np.int32, "has_goal moves is_yet_to_move detour stuck wary n_near")
     + _fields((np.uint8, MAX_NEAR), "near")
     # `turn_of` is the index of the unit that acts at this place in the order of play.
     + _fields(np.int32, "turn_of")
     # Its fight. `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
+    # An enemy `is_engaged` from firing on its target until that leaves its range.
     # The 64-bit fields have a bit for each unit of the other side.
     + _fields(np.int64, "left_marks right_marks grudges old_grudges")
     + _fields(np.float32, "shield energy cooldown beam_x beam_y beam_dx beam_dy")
     + _fields(np.int32, "target winding recovering impact_in impact_target shot_at")
-    + _fields(np.int32, "is_sweeping is_locked is_unbidden since_hit since_call since_forgetting scan_in")
+    + _fields(np.int32, "is_sweeping is_locked is_unbidden is_engaged")
+    + _fields(np.int32, "since_hit since_call since_forgetting scan_in")
     # How SMACv2 sees it. `look_of` is the agent that looks at this place in the order.
     + _fields(np.float32, "seen_x seen_y")
     + _fields(np.int32, "spotter look_of")

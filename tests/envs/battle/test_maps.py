@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.maps import load_map
 from parl_apps.envs.battle.units import unit_types
 from parl_apps.errors import UserError
 from tests.envs.play import reset
@@ -82,7 +83,9 @@ def test_a_users_map(tmp_path):
         ("limit: 40", "units: {marine: {speed: 50}}", "speed: .* 4.9"),
         ("limit: 40", "units: {stalker: {range: 20, period: 1}}", "period must be at least 1.3"),
         ("limit: 40", "units: {medivac: {damage: 5}}", "damage would have no effect"),
-        ("format_version: 1", "format_version: 3", "format_version"),
+        ("limit: 40", "hunt: random\ngoal: [9, 16]", "either march to a goal or hunt"),
+        ("limit: 40", "hunt: weakest", "hunt: .*nearest.* or .*random"),
+        ("format_version: 1", "format_version: 4", "format_version"),
     ],
 )
 def test_mistakes_in_a_map_are_named(tmp_path, old, new, message):
@@ -103,6 +106,11 @@ def test_a_crowd_is_packed_tighter_before_it_is_refused(tmp_path):
     islet = ["#" * 14 + ("." if 13 <= row < 17 else "#") * 4 + "#" * 14 for row in range(32)]
     with pytest.raises(UserError, match=r"no room for all the units at \[16, 17\]"):
         crowd("\n  ".join(["|", *islet]), 20)
+
+
+def test_a_map_of_version_3_says_whom_enemies_hunt(tmp_path):
+    (tmp_path / "own.yaml").write_text(MAP.replace("format_version: 1", "format_version: 3\nHunt: Random"))
+    assert load_map(str(tmp_path / "own.yaml"))[1].hunt == "random"
 
 
 def test_a_maps_own_units(tmp_path):

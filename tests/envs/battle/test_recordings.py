@@ -6,7 +6,9 @@ import pytest
 from benchmarks.fit_rules import best_step
 from benchmarks.left_out import WATCHED, left_out
 from benchmarks.recorded_battles import Recording, one_step_errors
+from benchmarks.recorded_wounds import surprise, survivors
 from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.units import BATTLE, UNIT
 from parl_apps.policies.evaluate import evaluate
 from tests.envs.play import reset
@@ -49,6 +51,23 @@ def test_one_step_errors_are_small(recording):
     errors = one_step_errors(recording)
     assert errors["allies"]["position"] < 0.04 and errors["enemies"]["position"] < 0.05
     assert errors["allies"]["health"] < 1.6 and errors["enemies"]["health"] < 0.15
+
+
+def test_the_enemies_shots_are_foreseen_and_a_wrong_rule_shows(shared):
+    recording = Recording(shared / "real-sc2", slice(200))
+    assert surprise(recording) < 14 < 18 < surprise(recording, Fitted(scan_loops=24.0))
+
+
+def test_copies_survive_in_proportion_to_their_weights():
+    drawn_EK = survivors(np.array([[0, 3, 0, 1], [1, 1, 1, 1]]), np.random.default_rng(0))
+    assert drawn_EK.tolist() == [[1, 1, 1, 3], [0, 1, 2, 3]]
+
+
+def test_both_colossi_mostly_come_through_a_real_networks_win(shared):
+    # In the real game it lost 0.33 a battle. Zerglings that all take the nearest nearly always kill one.
+    file = shared / "real-sc2/policies/2c_vs_64zg__qmix__rainandwind1_1.npz"
+    score = evaluate(file, env="battle:2c_vs_64zg", episodes=32)
+    assert score["dead_allies"] - 2 * (1 - score["win_rate"]) < 0.5 * score["win_rate"]
 
 
 def test_battles_open_as_the_recorded_ones_do(recording):

@@ -18,14 +18,14 @@ STOP, NORTH, SOUTH, EAST, WEST, ATTACK = 1, 2, 3, 4, 5, 6
 
 @pytest.fixture
 def duel(tmp_path):
-    def open_duel(allies, enemies, terrain="open", passive=True):
+    def open_duel(allies, enemies, terrain="open", passive=True, hunt="nearest"):
         """Units are (name, x, y). Passive enemies neither move nor do harm."""
         sides = [
             ", ".join(f"{{unit: {unit}, at: [{x}, {y}]}}" for unit, x, y in side)
             for side in (allies, enemies)
         ]
         path = tmp_path / "duel.yaml"
-        path.write_text(f"terrain: {terrain}\nallies: [{sides[0]}]\nenemies: [{sides[1]}]\n")
+        path.write_text(f"terrain: {terrain}\nhunt: {hunt}\nallies: [{sides[0]}]\nenemies: [{sides[1]}]\n")
         env = BattleEnv(str(path), 1)
         reset(env, 0)
         units = env.units_EU[0]
@@ -94,7 +94,7 @@ def test_an_idle_colossus_fires_but_a_walking_one_and_other_agents_do_not(duel):
     env, units = duel([("colossus", 16, 20), ("stalker", 20, 20)], [("marauder", 16, 15)])
     play(env, WEST, STOP, steps=2)
     assert units["health"][2] == 125
-    play(env, STOP, STOP, steps=3)
+    assert any(play(env, STOP, STOP) and units["health"][2] < 125 for _ in range(12))
     assert units["health"][2] == 125 - 2 * 9
 
 
@@ -262,6 +262,48 @@ def test_an_enemy_turns_on_its_attacker(duel):
     assert units["target"][2] == 0
     play(env, STOP, ATTACK, steps=3)
     assert units["target"][2] == 1
+
+
+@pytest.mark.parametrize(("first_x", "wounded"), [(11, [True, False]), (10, [True, True])])
+def test_an_enemy_keeps_to_the_target_it_fired_on_until_that_leaves_its_range(duel, first_x, wounded):
+    env, units = duel([("marauder", 13, 16), ("marauder", 21, 16)], [("marine", 16, 16)], passive=False)
+    play(env, STOP, STOP, steps=2)
+    units["x"][:2] = first_x, 18
+    play(env, STOP, STOP, steps=8)
+    assert (units["health"][:2] < 125).tolist() == wounded
+
+
+def test_an_enemy_that_has_not_fired_yet_turns_to_the_nearest(duel):
+    env, units = duel([("marauder", 13, 16), ("marauder", 21, 16)], [("marine", 16, 16)], passive=False)
+    units["cooldown"][2], units["winding"][2] = 40, 0
+    play(env, STOP, STOP, steps=2)
+    assert units["target"][2] == 0
+    units["x"][1] = 18
+    play(env, STOP, STOP, steps=6)
+    assert (units["health"][:2] < 125).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("stuck", "target"), [(0, 0), (17, 1)])
+def test_a_melee_enemy_keeps_up_a_chase_until_it_is_blocked(duel, stuck, target):
+    env, units = duel([("marine", 12, 16), ("marine", 21, 16)], [("zealot", 16, 16)])
+    play(env, STOP, STOP)
+    assert units["target"][2] == 0
+    units["x"][1], units["stuck"][2] = 19, stuck
+    play(env, STOP, STOP, steps=2)
+    assert units["target"][2] == target
+
+
+def test_enemies_that_hunt_at_random_split_evenly_and_ignore_attackers(duel):
+    zerglings = [("zergling", 16, 10)] * 64
+    env, units = duel([("marine", 16, 15), ("marine", 28, 28)], zerglings, hunt="random")
+    drawn = units["target"][2:].copy()
+    assert 20 < drawn.sum() < 44 and set(drawn) == {0, 1}
+    env.enforce_masks = False
+    play(env, ATTACK + drawn.argmax(), STOP, steps=4)
+    assert (units["health"][2:] < 35).any() and (units["target"][2:] == drawn).all()
+    units["health"][1] = 0
+    play(env, STOP, STOP)
+    assert (units["target"][2:][units["health"][2:] > 0] == 0).all()
 
 
 def test_an_unavailable_action_changes_nothing():

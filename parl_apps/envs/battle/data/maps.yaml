@@ -207,3 +207,4 @@ bane_vs_bane:
     - {unit: colossus, count: 2, at: [16, 16]}
   enemies:
     - {unit: zergling, count: 64, at: [16, 9]}
+  hunt: random  # the map orders them to attack the two as a group

@@ -135,14 +135,13 @@ def main() -> None:
         networks(args.evidence, args.episodes),
         baselines(args.evidence, args.episodes),
     )
+    recording = Recording(args.evidence)
     results = {
         "targets": targets(network_rows, baseline_rows),
         "networks": network_rows,
         "baselines": baseline_rows,
-        "one_step": [
-            {"side": side, **errors} for side, errors in one_step_errors(Recording(args.evidence)).items()
-        ],
-        "wounds": [{"surprise, nats a battle": surprise(Recording(args.evidence))}],
+        "one_step": [{"side": side, **errors} for side, errors in one_step_errors(recording).items()],
+        "wounds": [{"surprise, nats a battle": surprise(recording)}],
     }
     print(json.dumps(results) if args.json else "\n\n".join(table(rows) for rows in results.values()))
     raise SystemExit(not all(row["met"] for row in results["targets"]))

@@ -15,7 +15,9 @@ from matplotlib.figure import Figure
 
 from benchmarks.fidelity import add_evidence_flag, table
 from parl_apps import api
+from parl_apps.envs.battle.env import RULES_VERSION
 from parl_apps.envs.contract import Array
+from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
 
 MAPS = ("2s3z", "5m_vs_6m", "2s_vs_1sc", "2c_vs_64zg")
@@ -26,6 +28,8 @@ WINDOW = 25_000
 MAX_POINTS_OUTSIDE = 15
 
 Row = dict[str, Any]
+Curve = dict[int, float]
+"""A run's wins in percent, by step."""
 
 
 def train(folder: Path, map_name: str, algorithm: str, seed: int, steps: int) -> None:
@@ -37,6 +41,12 @@ def train(folder: Path, map_name: str, algorithm: str, seed: int, steps: int) ->
         api.resume(run, steps=total)
 
 
+def under_other_rules(folder: Path) -> list[str]:
+    """The runs there that say nothing of today's simulator, since any part of them was played in another."""
+    rules = {path.parent.name: read_config(path)[1]["battle_rules"] for path in folder.glob("*/config.yaml")}
+    return sorted(name for name, versions in rules.items() if set(map(int, versions)) != {RULES_VERSION})
+
+
 def real_wins(evidence: Path, map_name: str, algorithm: str) -> Array:
     """In percent: a row for each source, and a column for each of `COLUMNS`."""
     with (evidence / "learning-curves.csv").open(encoding="utf-8") as file:
@@ -45,29 +55,39 @@ def real_wins(evidence: Path, map_name: str, algorithm: str) -> Array:
     return 100 * np.array([[float(row[column]) for column in COLUMNS.values()] for row in chosen])
 
 
-def simulated_wins(folder: Path, map_name: str, algorithm: str, step: int) -> list[float]:
-    """In percent, of each run that has got that far."""
-    wins = []
+def simulated_wins(folder: Path, map_name: str, algorithm: str) -> list[Curve]:
+    """Of each run, every `WINDOW` steps as far as it has got."""
+    curves = []
     for run in sorted(folder.glob(f"{map_name}-{algorithm}-*")):
-        rows = read_metrics(run)
-        if rows and rows[-1]["env_steps"] >= step:
-            near = [row["eval_win_rate"] for row in rows if abs(row["env_steps"] - step) <= WINDOW]
-            wins.append(100 * float(np.mean(near)))
-    return wins
+        tests = {row["env_steps"]: 100 * row["eval_win_rate"] for row in read_metrics(run)}
+        # A run that stopped inside a window has only its earlier, lower half.
+        reached = min(max(COLUMNS), int(max(tests, default=0)) - WINDOW)
+        curves.append(
+            {
+                step: float(np.mean([win for at, win in tests.items() if abs(at - step) <= WINDOW]))
+                for step in range(0, reached + 1, WINDOW)
+            }
+        )
+    return curves
+
+
+def wins_at(curves: list[Curve], step: int) -> list[float]:
+    return [curve[step] for curve in curves if step in curve]
 
 
 def compare(folder: Path, evidence: Path) -> list[Row]:
     rows = []
     for map_name, algorithm in product(MAPS, COLOURS):
+        curves = simulated_wins(folder, map_name, algorithm)
         for step, real in zip(COLUMNS, real_wins(evidence, map_name, algorithm).T, strict=True):
-            if wins := simulated_wins(folder, map_name, algorithm, step):
+            if wins := wins_at(curves, step):
                 median = float(np.median(wins))
                 rows.append(
                     {
                         "map": map_name,
                         "algorithm": algorithm,
                         "steps": f"{step / 1e6:g}M",
-                        "runs": len(wins),
+                        "each run": " ".join(f"{win:.1f}" for win in wins),
                         "simulated win %": median,
                         "real win %": " to ".join(dict.fromkeys(f"{win:.0f}" for win in sorted(real))),
                         "met": bool(
@@ -86,13 +106,16 @@ def plot(folder: Path, evidence: Path, path: Path) -> None:
             for real in real_wins(evidence, map_name, algorithm):
                 millions = np.array([0, *COLUMNS]) / 1e6
                 axes.plot(millions, [0, *real], "o:", color=colour, label=f"{algorithm}, StarCraft II")
-            steps = range(0, max(COLUMNS) + 1, WINDOW)
-            wins = [simulated_wins(folder, map_name, algorithm, step) for step in steps]
-            medians = [np.median(each) if each else np.nan for each in wins]
+            curves = simulated_wins(folder, map_name, algorithm)
+            for curve in curves:
+                axes.plot(np.array(list(curve)) / 1e6, list(curve.values()), color=colour, lw=0.7, alpha=0.4)
+            steps = list(max(curves, key=len, default={}))
+            medians = [np.median(wins_at(curves, step)) for step in steps]
             axes.plot(np.array(steps) / 1e6, medians, color=colour, label=f"{algorithm}, simulator")
         axes.set(title=map_name, xlabel="million steps", ylim=(-3, 103))
     all_axes[0].set_ylabel("test wins, %")
-    lines = {line.get_label(): line for line in all_axes[0].lines}
+    handles, labels = all_axes[0].get_legend_handles_labels()
+    lines = dict(zip(labels, handles, strict=True))
     figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=110)
 
@@ -109,6 +132,8 @@ def main() -> None:
     add_evidence_flag(parser)
     args = parser.parse_args()
     args.runs.mkdir(parents=True, exist_ok=True)
+    if stale := under_other_rules(args.runs):
+        parser.error(f"{args.runs} holds runs under other rules than version {RULES_VERSION}: {stale[0]}")
     for seed, map_name, algorithm in product(args.seeds, args.maps, args.algorithms):
         train(args.runs, map_name, algorithm, seed, args.steps)
     if not (rows := compare(args.runs, args.evidence)):

@@ -9,7 +9,8 @@ def score_table(result: dict[str, Any]) -> str:
     noise = f" under noise of {result['obs_noise']:g}" if result["obs_noise"] else ""
     if smoothing := result.get("smoothing"):
         noise = f" of the policy smoothed with sigma {smoothing['sigma']:g}{noise}"
-    lines = [f"{result['game']}\n{result['episodes']:,} fresh episodes{noise}, with 95% intervals:"]
+    rewards = "".join(f", {name} {value}" for name, value in result.get("reward_options", {}).items())
+    lines = [f"{result['game']}{rewards}\n{result['episodes']:,} fresh episodes{noise}, with 95% intervals:"]
     measures = [name.removesuffix("_ci95") for name in result if name.endswith("_ci95")]
     width = max(18, *(len(measure) + 1 for measure in measures))
     for measure in measures:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
+from pydantic import BeforeValidator, Field
 
 from parl_apps import user_code
 from parl_apps.settings import Count, PositiveCount, Settings
@@ -76,17 +76,17 @@ class GameSettings(Settings):
     """Pay only 1 for a win and -1 for a defeat: as in SMAC, still scaled unless reward_scale is off."""
     reward_only_positive: bool = True
     """Charge nothing for the allies' wounds and deaths (battles, as are all reward_* settings)."""
-    reward_death_value: NonNegativeFloat = 10
+    reward_death_value: float = 10
     """Paid for a kill, where a point of damage pays 1."""
-    reward_win: NonNegativeFloat = 200
+    reward_win: float = 200
     """Paid for a win."""
     reward_defeat: float = 0
     """Paid for a defeat; a penalty is negative."""
-    reward_negative_scale: NonNegativeFloat = 0.5
+    reward_negative_scale: float = 0.5
     """The weight of the allies' wounds and deaths, where reward_only_positive is off."""
     reward_scale: bool = True
     """Scale all rewards so that the enemies' whole health, their deaths and a win make reward_scale_rate."""
-    reward_scale_rate: PositiveFloat = 20
+    reward_scale_rate: float = 20
     """The return of a clean win, where rewards are scaled."""
     no_graphics: bool = False
     """Run the player without a window (unity: games)."""
@@ -120,3 +120,26 @@ class GameSettings(Settings):
 
 REWARD_OPTIONS = tuple(name for name in GameSettings.model_fields if name.startswith("reward_"))
 """Named as SMAC's and SMACv2's constructors name them."""
+
+
+def own_rewards(game: GameSettings) -> dict[str, Any]:
+    """The reward options that differ from SMAC's defaults."""
+    return game.model_dump(include=set(REWARD_OPTIONS), exclude_defaults=True)
+
+
+def idle_reward_notes(game: GameSettings) -> list[str]:
+    """Options that others switch off. SMAC takes them and PyMARL's files hold them, so they only warn."""
+    needs: dict[str, str] = {}
+    if game.reward_sparse:
+        needs |= dict.fromkeys(("only_positive", "negative_scale", "defeat"), "--no-reward-sparse")
+    elif game.reward_only_positive:
+        needs["negative_scale"] = "--no-reward-only-positive"
+    if not game.reward_scale:
+        needs["scale_rate"] = "--reward-scale"
+        if game.reward_sparse:  # Otherwise these two still set the scale.
+            needs |= dict.fromkeys(("win", "death_value"), "--no-reward-sparse")
+    return [
+        f"reward_{name} has no effect without {flag}"
+        for name, flag in needs.items()
+        if f"reward_{name}" in own_rewards(game)
+    ]

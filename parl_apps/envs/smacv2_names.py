@@ -1,4 +1,4 @@
-"""SMACv2's scenario names, `RACE_N_vs_M`, which the simulator and the real game both take."""
+"""SMACv2's scenario names, `RACE_N_vs_M`, and their teams, which the simulator and the real game share."""
 
 import re
 
@@ -11,6 +11,9 @@ RACES = {
     "zerg": ("zergling", "hydralisk", "baneling"),
 }
 """Each race's units, in the order of their type bits."""
+TEAM_WEIGHTS = (0.45, 0.45, 0.1)
+"""The chance of each of them, for each place in a team."""
+NEVER_A_WHOLE_TEAM = ("medivac", "baneling")
 _PUBLISHED_SIZES = ("5_vs_5", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23")
 PUBLISHED = tuple(f"{race}_{sizes}" for race in RACES for sizes in _PUBLISHED_SIZES)
 

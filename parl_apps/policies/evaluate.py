@@ -1,5 +1,6 @@
 """Scoring a policy on fresh episodes."""
 
+import logging
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -10,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from parl_apps.envs.contract import Array, Seeds, Step, is_rate
 from parl_apps.envs.lookup import make_env
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.settings import GameSettings, idle_reward_notes, own_rewards
 from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
 from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.own import PolicySource
@@ -23,6 +24,7 @@ from parl_apps.settings import Count, PositiveCount
 MAX_EPISODES = 1_000_000
 Progress = Callable[[float, float, str], None]
 """Told how much is done, of how much, with a few words on how it is going."""
+_log = logging.getLogger(__name__)
 
 
 class PlaySettings(FileSettings, GameSettings):
@@ -122,6 +124,8 @@ def score(
         result["smoothing"] = recipe.smoothing
     if rules := dict(recipe.spec.settled).get("battle_rules"):
         result["rules_version"] = rules[-1]
+    if rewards := own_rewards(recipe.game):
+        result["reward_options"] = rewards
     for name, mean in mean_scores(episodes).items():
         values = np.array([episode.scores[name] for episode in episodes], float)
         result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=is_rate(name))
@@ -136,4 +140,7 @@ def score(
 def evaluate(policy: PolicySource, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
     """Score a run folder, a weights file, your own class or a baseline. Settings are the flags of `eval`."""
     options = EvalSettings.parse(settings)
-    return score(options.open(policy), options.episodes, options.seed, options.obs_noise, progress)
+    recipe = options.open(policy)
+    for note in idle_reward_notes(recipe.game):
+        _log.warning("%s", note)
+    return score(recipe, options.episodes, options.seed, options.obs_noise, progress)

@@ -4,10 +4,8 @@ from parl_apps.envs.adapters.slots import Slots
 from parl_apps.envs.adapters.starcraft.env import map_registry, open_battles
 from parl_apps.envs.adapters.starcraft.host import Scenario
 from parl_apps.envs.settings import GameSettings
-from parl_apps.envs.smacv2_names import PUBLISHED, RACES, parse_scenario
-from parl_apps.errors import unknown_name
-
-_NEVER_ALONE = {"terran": ["medivac"], "zerg": ["baneling"]}
+from parl_apps.envs.smacv2_names import NEVER_A_WHOLE_TEAM, PUBLISHED, RACES, TEAM_WEIGHTS, parse_scenario
+from parl_apps.errors import UserError, unknown_name
 
 
 def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slots:
@@ -15,9 +13,13 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
         raise unknown_name("SMACv2 scenario", argument, PUBLISHED)
     race, n_allies, n_enemies = parsed
     name = f"{race}_{n_allies}_vs_{n_enemies}"
-    team = {"unit_types": list(RACES[race])}
-    if race in _NEVER_ALONE:
-        team["exception_unit_types"] = _NEVER_ALONE[race]
+    if n_enemies < n_allies:
+        raise UserError(
+            f"SMACv2 needs at least as many enemies as allies; only battle:{name} plays with fewer"
+        )
+    team = {"unit_types": list(RACES[race]), "weights": list(TEAM_WEIGHTS)}
+    if never_alone := [unit for unit in RACES[race] if unit in NEVER_A_WHOLE_TEAM]:
+        team["exception_unit_types"] = never_alone
     map_name = f"10gen_{race}"
     map_file = map_registry("smacv2", name)[map_name]["map_name"]
     options = {
@@ -29,7 +31,7 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
         "capability_config": {
             "n_units": n_allies,
             "n_enemies": n_enemies,
-            "team_gen": {"dist_type": "weighted_teams", "weights": [0.45, 0.45, 0.1], "observe": True} | team,
+            "team_gen": {"dist_type": "weighted_teams", "observe": True} | team,
             "start_positions": {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32},
         },
     }

@@ -12,7 +12,6 @@ from parl_apps.envs.battle.units import (
     BEAMS,
     BLADES,
     BURST,
-    GROUND,
     HEAL,
     LOOPS_PER_SECOND,
     MISSILE,
@@ -36,6 +35,7 @@ _HEALTH_PER_ENERGY = 3
 _MIN_DAMAGE = 0.5
 _SECOND_BLADE_DELAY = 6
 _SECOND_BLADE_REACH = 2
+"""This and the burst's radius grow where a map gives the unit a range that they would not cover."""
 _BEAM_RADIUS = 0.15
 _SWEEP_LOOPS, _BEAM_LOOPS = 4, 6
 """After firing, until the beams have crossed their line, and until their damage lands."""
@@ -92,6 +92,11 @@ def _sweep(units: Array, index: int) -> None:
 
 
 @inner
+def _is_within(unit: Unit, other: Unit, reach: float) -> bool:
+    return gap_between(unit, other) <= max(reach, unit.range + unit.range_slop)
+
+
+@inner
 def _splash(units: Array, index: int, fitted: Fitted) -> None:
     unit, bit = units[index], 1
     for other_index in range(len(units)):
@@ -101,8 +106,8 @@ def _splash(units: Array, index: int, fitted: Fitted) -> None:
         hits = int(unit.left_marks & bit != 0) + int(unit.right_marks & bit != 0)
         if unit.weapon == BURST:
             unit.shot_at = index
-            hits = int(gap_between(unit, other) + unit.radius <= BURST_RADIUS)
-        if hits and other.plane & GROUND:
+            hits = int(_is_within(unit, other, BURST_RADIUS - unit.radius))
+        if hits and other.plane & unit.hits_planes:
             _hit(units, index, other_index, hits, fitted)
         bit <<= 1
 
@@ -119,7 +124,7 @@ def land(units: Array, index: int, fitted: Fitted) -> None:
     if unit.weapon in (BURST, BEAMS):
         _splash(units, index, fitted)
     elif unit.weapon != BLADES or (
-        unit.health > 0 and gap_between(unit, units[unit.impact_target]) <= _SECOND_BLADE_REACH
+        unit.health > 0 and _is_within(unit, units[unit.impact_target], _SECOND_BLADE_REACH)
     ):
         _hit(units, index, np.int64(unit.impact_target), np.int64(1), fitted)
 

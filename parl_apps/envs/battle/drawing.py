@@ -154,7 +154,8 @@ def _draw_shot(pen: ImageDraw.ImageDraw, view: _View, unit: np.void, target: np.
     start, end = view.pixel(unit["x"], unit["y"]), view.pixel(target["x"], target["y"])
     colour = _SHOT[unit["enemy"]]
     if unit["weapon"] == BURST:
-        pen.ellipse(view.box(unit, BURST_RADIUS), _ACID)
+        radius = max(BURST_RADIUS, unit["radius"] + unit["range"] + unit["range_slop"])
+        pen.ellipse(view.box(unit, radius), _ACID)
     elif unit["weapon"] == HEAL:
         pen.line([start, end], _HEALING, 3 * _SMOOTHING)
     elif unit["weapon"] == BEAMS:

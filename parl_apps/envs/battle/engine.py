@@ -153,7 +153,6 @@ def advance(
     loops: int,
     action_EN: Array,
     allowed_ENA: Array,
-    licence_EN: Array,
     units_EU: Array,
     battles_E: Array,
     layout: Layout,
@@ -170,15 +169,12 @@ def advance(
     and is paid; fewer loops open a battle.
 
     Returns -1, or else does nothing and returns the flat index of an action that is not allowed.
-    `licence_EN` allows each agent one more action, this once.
     """
     n_allies, terrain, whole_step = layout.n_allies, terrain_1[0], loops == LOOPS_PER_STEP
     for env in range(len(battles_E) if whole_step else 0):
         for agent in range(n_allies if chosen_E[env] else 0):
             action = action_EN[env, agent]
-            if not 0 <= action < layout.n_actions or not (
-                allowed_ENA[env, agent, action] or action == licence_EN[env, agent]
-            ):
+            if not 0 <= action < layout.n_actions or not allowed_ENA[env, agent, action]:
                 return env * n_allies + agent
     for env in range(len(battles_E)):
         paid = 0.0
@@ -204,5 +200,4 @@ def advance(
             battle.truncated = not battle.terminated and battle.steps >= layout.limit
         for agent in range(n_allies):
             reward_EN[env, agent] = paid
-            licence_EN[env, agent] = NOBODY
     return -1

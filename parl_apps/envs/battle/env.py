@@ -11,9 +11,9 @@ from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.lineup import FixedLineup, RandomLineup
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
-from parl_apps.envs.battle.reward import return_range, reward_of
+from parl_apps.envs.battle.reward import check_scale, return_range, reward_of
 from parl_apps.envs.battle.terrain import load_terrain, terrain_rows
-from parl_apps.envs.battle.units import BATTLE, FIRST_TARGET, HEAL, LOOPS_PER_STEP, NO_OP, NOBODY, UNIT
+from parl_apps.envs.battle.units import BATTLE, FIRST_TARGET, HEAL, LOOPS_PER_STEP, NO_OP, UNIT
 from parl_apps.envs.contract import Array, Entities, EnvSpec, Flags, Seeds, Snapshot, Step
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
@@ -61,7 +61,8 @@ class BattleEnv:
         self._battles_E["terminated"] = True
         self._lineup_EU = np.zeros_like(self.units_EU)
         self._no_action_EN = np.full((n_envs, n_agents), -1, np.int64)
-        self._licence_EN = np.full((n_envs, n_agents), NOBODY, np.int64)
+        self._announced: tuple[Array, Array] | None = None
+        """The heuristic's latest orders, and the battles as they stood then."""
         self._step = step = Step(
             obs_ENO=np.zeros((n_envs, n_agents, layout.obs_size), np.float32),
             state_ES=np.zeros((n_envs, layout.state_size), np.float32),
@@ -79,10 +80,10 @@ class BattleEnv:
         step.mask_ENA[..., NO_OP] = True
         self._anything_ENA = np.ones_like(step.mask_ENA)
         scratch_U4 = np.zeros((n_units, 4))
-        battles = (self._licence_EN, self.units_EU, self._battles_E)
         outputs = (step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN)
         self._arguments = (
-            *battles,
+            self.units_EU,
+            self._battles_E,
             layout,
             self.reward,
             fitted or Fitted(),
@@ -94,7 +95,11 @@ class BattleEnv:
     def _describe(self, name: str) -> EnvSpec:
         layout = self.layout
         real = f"smacv2:{name}" if layout.smacv2 else f"smac:{name if name in map_names() else 'MAP'}"
+        hint = f"For the real StarCraft II, use --env {real}."
+        if layout.smacv2 and layout.n_enemies < layout.n_allies:
+            hint = ""
         returns = None
+        check_scale(self._lineup.frailest_enemies, self.reward)
         if isinstance(self._lineup, FixedLineup):
             allies, enemies = np.split(self._lineup.units, [layout.n_allies])
             returns = return_range(allies, enemies, layout.limit, self.reward)
@@ -110,7 +115,7 @@ class BattleEnv:
             headline="win_rate",
             return_range=returns,
             steps_per_second=6.0,
-            hint=f"For the real StarCraft II, use --env {real}.",
+            hint=hint,
             entities=self._entities(),
             settled=(("battle_rules", (RULES_VERSION,)),),
         )
@@ -148,14 +153,27 @@ class BattleEnv:
         if action_EN.shape != self._no_action_EN.shape:
             raise ValueError(f"expected actions of shape {self._no_action_EN.shape}, got {action_EN.shape}")
         live_E = ~(self._step.terminated_E | self._step.truncated_E)
-        allowed_ENA = self._step.mask_ENA if self.enforce_masks else self._anything_ENA
-        refused = advance(live_E, LOOPS_PER_STEP, action_EN, allowed_ENA, *self._arguments)
+        refused = advance(live_E, LOOPS_PER_STEP, action_EN, self._allowed(), *self._arguments)
         if refused >= 0:
             slot, agent = divmod(refused, self.layout.n_allies)
             raise ValueError(
                 f"action {action_EN[slot, agent]} is not available to agent {agent} in slot {slot}"
             )
         return self._step
+
+    def _allowed(self) -> Array:
+        """The masks, and the heuristic's orders in the battles that stand as they did when it gave them."""
+        if not self.enforce_masks:
+            return self._anything_ENA
+        if self._announced is None:
+            return self._step.mask_ENA
+        (action_EN, then_E), now_E = self._announced, self._battles_E
+        same_E = (then_E["seed"] == now_E["seed"]) & (then_E["steps"] == now_E["steps"])
+        ordered_ENA = action_EN[..., None] == np.arange(self.layout.n_actions)
+        return self._step.mask_ENA | (ordered_ENA & same_E[:, None, None])
+
+    def _announce(self, action_EN: Array) -> None:
+        self._announced = action_EN.copy(), self._battles_E.copy()
 
     def observe(self) -> Step:
         """Look at every slot anew, after `units_EU` was changed. The last actions are forgotten."""
@@ -167,7 +185,7 @@ class BattleEnv:
         """There is nothing to release."""
 
     def heuristic(self, within_masks: bool = False) -> AttackNearest:
-        return AttackNearest(self.units_EU, self._licence_EN, within_masks)
+        return AttackNearest(self.units_EU, self._announce, within_masks)
 
     def draw(self, slot: int) -> NDArray[np.uint8]:
         progress = self._battles_E[slot]

@@ -1,5 +1,7 @@
 """SMAC's scripted baseline."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from parl_apps.envs.battle.units import FIRST_MOVE, FIRST_TARGET, HEAL, NO_OP, NOBODY, STOP
@@ -13,12 +15,14 @@ class AttackNearest:
     memory_size = 1
     reads_true_state = True
 
-    def __init__(self, units_EU: Array, licence_EN: Array, within_masks: bool = False) -> None:
-        """Its attacks reach beyond the masks, so it enters each order in the game's `licence_EN`.
+    def __init__(
+        self, units_EU: Array, announce: Callable[[Array], None], within_masks: bool = False
+    ) -> None:
+        """Its attacks reach beyond the masks, so the game takes them only after `announce`.
 
         `within_masks` is SMAC's `heuristic_rest`: a target out of range is approached by compass moves.
         """
-        self._units_EU, self._licence_EN, self._within_masks = units_EU, licence_EN, within_masks
+        self._units_EU, self._announce, self._within_masks = units_EU, announce, within_masks
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         units_EU, n_agents = self._units_EU, memory_ENM.shape[1]
@@ -46,5 +50,6 @@ class AttackNearest:
             move_EN = FIRST_MOVE + np.where(sideways_EN, 2 + (way_EN.real <= 0), way_EN.imag <= 0)
             action_EN = np.where(step.mask_ENA[slot_E1, np.arange(n_agents), action_EN], action_EN, move_EN)
         memory_ENM = np.where(has_target_EN, target_EN + 1, 0).astype(np.float32)[..., None]
-        self._licence_EN[:] = action_EN = np.where(alive_EU[:, :n_agents], action_EN, NO_OP)
+        action_EN = np.where(alive_EU[:, :n_agents], action_EN, NO_OP)
+        self._announce(action_EN)
         return action_EN, memory_ENM

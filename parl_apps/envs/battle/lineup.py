@@ -23,12 +23,11 @@ from parl_apps.envs.battle.units import (
     fresh_units,
 )
 from parl_apps.envs.contract import Array
+from parl_apps.envs.smacv2_names import NEVER_A_WHOLE_TEAM, TEAM_WEIGHTS
 from parl_apps.errors import UserError
 
 _FORMATION_DIAMETER = 6
 """A group no wider than this keeps its shape as it marches."""
-_TEAM_WEIGHTS = (0.45, 0.45, 0.1)
-_NEVER_A_WHOLE_TEAM = ("medivac", "baneling")
 _N_STARTS = 64
 """How many ways to start are drawn for a map, since units of mixed types settle differently each time."""
 
@@ -183,7 +182,7 @@ class FixedLineup:
             for start in self._starts:
                 _send_enemies(start[n_allies:], goal, self.goal_span_2)
         self.units = self._starts[0]
-        self.ally_types = self.units[:n_allies]
+        self.ally_types, self.frailest_enemies = np.split(self.units, [n_allies])
 
     def draw(self, seed: np.uint64) -> Array:
         return self._starts[int(seed) % len(self._starts)]
@@ -199,14 +198,16 @@ class RandomLineup:
         self._types = types = _fresh(teams.roster, np.tile(kinds, 2), len(kinds))
         """By type bit, as allies and then as enemies."""
         types["type_bit"], types["hunts"] = np.tile(range(len(kinds)), 2), LOCKS_ON
-        self.ally_types = types[: len(kinds)]
+        self.ally_types, enemy_types = np.split(types, 2)
+        frailest = (enemy_types["max_health"] + enemy_types["max_shield"]).argmin()
+        self.frailest_enemies = enemy_types[[frailest] * teams.n_enemies]
         self.layout = _layout(types, types, teams.n_allies, teams.n_enemies, teams)
 
     def _team(self, size: int, rng: np.random.Generator) -> Array:
         """Each unit's type bit."""
         while True:
-            bits = rng.choice(len(_TEAM_WEIGHTS), size, p=_TEAM_WEIGHTS)
-            if not size or any(self._teams.type_bits[bit] not in _NEVER_A_WHOLE_TEAM for bit in bits):
+            bits = rng.choice(len(TEAM_WEIGHTS), size, p=TEAM_WEIGHTS)
+            if not size or any(self._teams.type_bits[bit] not in NEVER_A_WHOLE_TEAM for bit in bits):
                 return bits
 
     def _points(self, rng: np.random.Generator) -> Array:
@@ -228,6 +229,6 @@ class RandomLineup:
         while (self._types["weapon"][team[:n_enemies]] == HEAL).all():  # That would be won before it began.
             team = self._team(n_allies, rng)
         bit_U = np.concatenate([team, team[:n_enemies], self._team(max(n_enemies - n_allies, 0), rng)])
-        bit_U[n_allies:] += len(_TEAM_WEIGHTS)
+        bit_U[n_allies:] += len(TEAM_WEIGHTS)
         point_U2 = np.clip(self._points(rng), BORDER + 0.5, SIZE - BORDER - 0.5)
         return _muster(self._types[bit_U], point_U2, n_allies, self._terrain, rng)

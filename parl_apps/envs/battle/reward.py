@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from parl_apps.envs.battle.combat import HEAL_RATE, SHIELD_REGEN
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.observation import Layout
 from parl_apps.envs.battle.units import HEAL, LOOPS_PER_STEP, Battle
 from parl_apps.envs.contract import Array
 from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError
 
 
 class Reward(NamedTuple):
@@ -71,10 +74,26 @@ def full_worth(units: Array, reward: Reward) -> float:
     return float((units["max_health"] + units["max_shield"]).sum()) + reward.death_value * len(units)
 
 
+def check_scale(enemies: Array, reward: Reward) -> None:
+    if reward.scale and full_worth(enemies, reward) + reward.win <= 0:
+        raise UserError(
+            "rewards are scaled by what a clean win pays, and with this --reward-win and "
+            "--reward-death-value that is 0 or less; add --no-reward-scale"
+        )
+
+
+def _worth_lost(units: Array, reward: Reward) -> Array:
+    """The least and the most that a side can lose. Where a death is a penalty, the most is to wound all."""
+    points_U = (units["max_health"] + units["max_shield"]).astype(float)
+    least_U, most_U = np.minimum(points_U + reward.death_value, 0), points_U + max(reward.death_value, 0)
+    return np.array([least_U.sum(), most_U.sum()])
+
+
 def return_range(allies: Array, enemies: Array, limit: int, reward: Reward) -> tuple[float, float]:
-    low, high = min(reward.defeat, 0.0), full_worth(enemies, reward) + max(reward.win, reward.defeat)
+    endings = (0.0, reward.win, reward.defeat)
+    range_2 = np.array([min(endings), max(endings)])
     if reward.sparse:
-        low, high = -1.0, 1.0
+        range_2 = np.array([-1.0, 1.0])
     elif reward.only_positive:
         regain = (
             enemies["health_regen"]
@@ -82,8 +101,12 @@ def return_range(allies: Array, enemies: Array, limit: int, reward: Reward) -> t
             + HEAL_RATE * (enemies["weapon"] == HEAL)
         )
         # Whatever the enemies regain is paid twice: as they regain it, and as they lose it again.
-        high += 2 * float(regain.sum()) * LOOPS_PER_STEP * limit
+        range_2[1] += full_worth(enemies, reward._replace(death_value=abs(reward.death_value)))
+        range_2[1] += 2 * float(regain.sum()) * LOOPS_PER_STEP * limit
     else:
-        low -= reward.negative_scale * full_worth(allies, reward)
+        range_2 += _worth_lost(enemies, reward) + np.sort(
+            -reward.negative_scale * _worth_lost(allies, reward)
+        )
     scale = reward.scale_rate / (full_worth(enemies, reward) + reward.win) if reward.scale else 1.0
-    return low * scale, high * scale
+    low, high = sorted((range_2 * scale).tolist())
+    return low, high

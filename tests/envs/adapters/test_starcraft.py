@@ -39,8 +39,10 @@ def test_time_outs_wins_and_defeats_are_told_apart_in_one_game(starcraft, name):
 
 
 def test_reward_options_and_unpublished_sizes_reach_the_game(starcraft):
-    with closing(open_game("smacv2:Terran_4_vs_2", reward_win=400)) as env:
-        assert battle(env, ATTACK)[1].tolist() == [[3 + 2 * 17] * 4]
+    with closing(open_game("smacv2:Terran_2_vs_4", reward_win=400)) as env:
+        assert battle(env, ATTACK)[1].tolist() == [[3 + 2 * 17] * 2]
+    with pytest.raises(UserError, match="at least as many enemies"):
+        open_game("smacv2:terran_4_vs_2")
 
 
 def test_resetting_twice_or_mid_battle_springs_no_trap(starcraft):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from parl_apps.cli.main import main
 from parl_apps.errors import UserError
 from tests.envs.play import at_random, finish, open_game, reset
 
@@ -15,6 +16,9 @@ CASES = [
     ({"reward_only_positive": False, "reward_negative_scale": 2}, 204 * 20 / 255, -110 * 20 / 255),
     ({"reward_sparse": True}, 20 / 255, -20 / 255),
     ({"reward_sparse": True, "reward_scale": False}, 1, -1),
+    ({"reward_win": -30, "reward_death_value": -6, "reward_scale": False}, abs(4 - 6) - 30, 0),
+    ({"reward_only_positive": False, "reward_negative_scale": -1, "reward_scale": False}, 214 + 5, 55),
+    ({"reward_scale_rate": -255}, -214, 0),
 ]
 DUEL = {
     "units": {"dummy": {"like": "marine", "damage": 0}},
@@ -47,6 +51,21 @@ def test_returns_keep_to_their_stated_range(options):
     _, return_EN, _ = finish(env, reset(env, *range(8)), at_random(env))
     low, high = env.spec.return_range
     assert low - 1e-5 <= return_EN.min() <= return_EN.max() <= high
+
+
+@pytest.mark.parametrize("name", ["3m", "zerg_3_vs_3"])
+def test_a_scale_of_nothing_is_refused(name):
+    with pytest.raises(UserError, match="add --no-reward-scale"):
+        open_game(f"battle:{name}", reward_win=-165)
+
+
+def test_eval_names_the_options_and_those_that_do_nothing(capsys):
+    flags = ["--reward-defeat", "-1e3", "--reward-negative-scale", "2"]
+    assert main(["eval", "random", "--env", "battle:3m", "--episodes", "1", *flags]) == 0
+    out, err = capsys.readouterr()
+    assert "reward_defeat -1000.0, reward_negative_scale 2.0" in out
+    assert "reward_negative_scale has no effect without --no-reward-only-positive" in err
+    assert "reward_defeat" not in err
 
 
 def test_other_games_refuse_them():

@@ -8,24 +8,26 @@ import pytest
 from parl_apps.envs import simulator
 from parl_apps.envs.battle import compiled
 from parl_apps.envs.battle.combat import shortest_period
-from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.env import RULES_VERSION, BattleEnv
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.envs.battle.units import unit_types
 from tests.envs.play import at_random, finish, reset
 
-STOP, NORTH, SOUTH, EAST, WEST, ATTACK = 1, 2, 3, 4, 5, 6
+NO_OP, STOP, NORTH, SOUTH, EAST, WEST, ATTACK = range(7)
 
 
 @pytest.fixture
 def duel(tmp_path):
-    def open_duel(allies, enemies, terrain="open", passive=True, hunt="nearest"):
+    def open_duel(allies, enemies, terrain="open", passive=True, hunt="nearest", own="{}"):
         """Units are (name, x, y). Passive enemies neither move nor do harm."""
         sides = [
             ", ".join(f"{{unit: {unit}, at: [{x}, {y}]}}" for unit, x, y in side)
             for side in (allies, enemies)
         ]
         path = tmp_path / "duel.yaml"
-        path.write_text(f"terrain: {terrain}\nhunt: {hunt}\nallies: [{sides[0]}]\nenemies: [{sides[1]}]\n")
+        path.write_text(
+            f"terrain: {terrain}\nhunt: {hunt}\nunits: {own}\nallies: [{sides[0]}]\nenemies: [{sides[1]}]\n"
+        )
         env = BattleEnv(str(path), 1)
         reset(env, 0)
         units = env.units_EU[0]
@@ -147,6 +149,24 @@ def test_the_fastest_weapon_allowed_lands_every_attack(tmp_path, stock, period, 
     play(env, ATTACK, steps=100)
     # A period is half a loop longer than its figure, on average.
     assert before - units["health"][1] == pytest.approx(hits * 800 / (16 * period + 0.5), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("stock", "change", "victim", "distance", "health_lost"),
+    [
+        ("zealot", "range: 3", "marine", 3.8, 16),
+        ("baneling", "range: 3", "marine", 3.7, 35),
+        ("baneling", "hits_air: true", "medivac", 1, 19),
+        ("colossus", "hits_air: true", "medivac", 5, 18),
+    ],
+)
+def test_a_changed_weapon_does_its_whole_damage(duel, stock, change, victim, distance, health_lost):
+    enemies = [(victim, 16, 20 - distance), ("spine_crawler", 3, 3)]
+    env, units = duel([(stock, 16, 20), ("zergling", 29, 29)], enemies, own=f"{{{stock}: {{{change}}}}}")
+    target = units["y"][2:].argmax()
+    play(env, ATTACK + target, STOP)
+    play(env, ATTACK + target if units["health"][0] else NO_OP, STOP)
+    assert (units["max_health"] - units["health"])[2 + target] == health_lost
 
 
 def test_a_colossus_is_not_sent_to_stand_on_a_cliff(duel):
@@ -310,10 +330,37 @@ def test_an_unavailable_action_changes_nothing():
     env = BattleEnv("3m", 1)
     reset(env, 0)
     before = env.snapshot()
-    env.heuristic()
     with pytest.raises(ValueError, match="action 6 is not available to agent 1"):
         play(env, STOP, ATTACK, STOP)
     np.testing.assert_equal(env.snapshot(), before)
+
+
+def test_the_heuristics_orders_beyond_the_masks_hold_only_where_it_gave_them():
+    env = BattleEnv("3m", 2)
+    step = reset(env, 0, 1)
+    before = env.snapshot()
+    action_EN, _ = env.heuristic().act(step, np.zeros((2, 3, 1), np.float32), None)
+    np.testing.assert_equal(env.snapshot(), before)
+    assert (action_EN >= ATTACK).all() and not step.mask_ENA[..., ATTACK:].any()
+    env.reset(np.zeros(2, bool), np.zeros(2, np.uint64))
+    env.step(action_EN)
+    after = env.snapshot()
+    with pytest.raises(ValueError, match="not available"):
+        env.step(action_EN)
+    env.restore(before)
+    env.step(action_EN)
+    np.testing.assert_equal(env.snapshot(), after)
+
+
+@pytest.mark.parametrize(
+    ("name", "mean_return"),
+    [("MMM2", 0.77), ("1c3s5z", 3.18), ("2c_vs_64zg", 6.27), ("6h_vs_8z", 5.35), ("zerg_5_vs_5", 2.89)],
+)
+def test_seeded_battles_play_as_their_version_of_the_rules_did(name, mean_return):
+    """A change that moves these raises `RULES_VERSION`. The tolerance is for other processors' rounding."""
+    env = BattleEnv(name, 16, max_steps=20)
+    _, return_EN, _ = finish(env, reset(env, *range(16)), at_random(env))
+    assert (RULES_VERSION, return_EN.mean()) == (4, pytest.approx(mean_return, rel=0.03))
 
 
 @pytest.mark.parametrize("name", map_names())

@@ -10,7 +10,7 @@ from parl_apps.envs.adapters.starcraft.game import StarCraftGame
 from parl_apps.envs.adapters.starcraft.host import Scenario
 from parl_apps.envs.adapters.starcraft.install import game_problem, install_command, package_problem
 from parl_apps.envs.contract import Entities, EnvSpec
-from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
+from parl_apps.envs.settings import GameSettings, own_rewards
 from parl_apps.errors import UserError
 from parl_apps.runtime.watchdog import patience
 
@@ -60,7 +60,7 @@ def open_battles(
 ) -> Slots:
     _refuse(game_problem(scenario.package, map_file), name)
     # Our defaults are the packages' own.
-    rewards = game.model_dump(include=set(REWARD_OPTIONS), exclude_defaults=True)
+    rewards = own_rewards(game)
     scenario = replace(scenario, options=scenario.options | rewards)
     sample = scenario.build()
     sizes = sample.get_env_info()

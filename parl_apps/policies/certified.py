@@ -14,7 +14,13 @@ from parl_apps.envs.lookup import canonical_name
 from parl_apps.errors import UserError
 from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe, changed_rules, open_policy, weights_path
+from parl_apps.policies.recipe import (
+    PolicyRecipe,
+    changed_rules,
+    check_named_in_the_open,
+    open_policy,
+    weights_path,
+)
 from parl_apps.rollout.episodes import NoisyPolicy
 from parl_apps.runs.certificate import (
     CERTIFICATE_FILE,
@@ -118,8 +124,8 @@ def _source_of(certificate: Certificate) -> str | Path:
                 source = path
     if not source.is_file():
         raise UserError(f"{record.source} no longer holds the weights that {folder} certifies")
-    if PolicyFile.read(source):
-        open_policy(source, {})  # refuses a file that names code on its own authority
+    if policy := PolicyFile.read(source):
+        check_named_in_the_open(source, policy)
     return source
 
 

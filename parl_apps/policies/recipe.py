@@ -160,7 +160,7 @@ def weights_path(source: str) -> Path:
     return path
 
 
-def _check_named_in_the_open(path: Path, policy: PolicyFile) -> None:
+def check_named_in_the_open(path: Path, policy: PolicyFile) -> None:
     """A weights file alone must not start a program or import code: a readable config.yaml has to agree."""
     named = {field: str(policy.settings.get(field)) for field in ("env", "model", "mixer", "algorithm")}
     code = {field: name for field, name in {**named, "task": policy.task}.items() if ":" in name}
@@ -188,9 +188,10 @@ def imported_recipe(
 
 
 def changed_rules(stored: Mapping[str, Any], game: GameSettings) -> tuple[int, int] | None:
-    """The versions of the battle rules then and now, if both games are battles and the versions differ."""
-    then, now = stored.get("battle_rules"), game.battle_rules
-    return (then[-1], now[-1]) if then and now and then[-1] != now[-1] else None
+    """An earlier version of the battle rules that `stored` names, and today's, if both games are battles."""
+    now = game.battle_rules
+    others = [version for version in stored.get("battle_rules") or () if version not in now]
+    return (others[-1], now[-1]) if others and now else None
 
 
 def open_policy(
@@ -205,7 +206,7 @@ def open_policy(
     if (ours or not path) and file_settings.activation != "auto":
         raise UserError(f"--activation is for another project's weights file, which {source} is not")
     if path and ours and not game_options.get("env"):
-        _check_named_in_the_open(path, ours)
+        check_named_in_the_open(path, ours)
     if ours is None and not game_options.get("env"):
         raise UserError(f"{source} does not say which game it plays; add --env, such as --env battle:3m")
     game = _game(game_options, ours.settings if ours else {})
@@ -218,8 +219,12 @@ def open_policy(
         check_fit(task, spec)
         if versions := changed_rules(ours.settings, game):
             _log.warning(
-                "%s was trained under version %d of the battle simulator's rules, and plays under version %d",
-                *(source, *versions),
+                "%s was %s under version %d of the battle simulator's rules, and plays under version %d",
+                *(
+                    source,
+                    "partly trained" if len(ours.settings["battle_rules"]) > 1 else "trained",
+                    *versions,
+                ),
             )
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         if ours.made_by:

@@ -112,12 +112,12 @@ def _under_todays_rules(plan: Plan, checkpoint: dict[str, Any]) -> Plan:
     if before[-1:] != now:
         _log.warning(
             "the battle simulator's rules have changed since this run was saved, and are now version %d. Its "
-            "battles in mid-play restart, and its best policy is chosen anew; its earlier scores and the "
-            "episodes in its replay buffer come from the old rules",
+            "battles in mid-play restart, and its best policy and whether it is solved are judged anew; its "
+            "earlier scores and the episodes in its replay buffer come from the old rules",
             *now,
         )
         state = checkpoint["run"]
-        state["games"], state["best_rank"] = [None] * len(state["games"]), []
+        state |= {"games": [None] * len(state["games"]), "best_rank": [], "solved_at": None}
         before += now
     return replace(plan, settings=plan.settings.model_copy(update={"battle_rules": before}))
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -48,9 +49,19 @@ def test_a_run_of_older_battle_rules_says_so_wherever_it_is_used(tmp_path, caplo
         api.resume(run, steps=load_checkpoint(old / "checkpoints")["run"]["env_steps"] + more_steps)
         assert read_config(run / "config.yaml")[1]["battle_rules"] == ["1", str(RULES_VERSION)]
         assert caplog.text.count("battles in mid-play restart") == 1
+    api.evaluate(run / "checkpoints/latest.safetensors", episodes=2)
+    assert "partly trained under version 1" in caplog.text
     folder = api.report(tmp_path / "runs", tmp_path / "report", baselines="none")
     assert f"versions 1 and {RULES_VERSION} of the battle simulator's rules" in caplog.text
     assert f"rules versions 1 and {RULES_VERSION}" in (folder / "report.html").read_text()
+
+
+def test_a_map_solved_under_older_rules_is_not_solved_under_todays(tmp_path):
+    run = Path(shutil.copytree(STORED / "qmix", tmp_path / "run"))
+    checkpoint = load_checkpoint(run / "checkpoints")
+    checkpoint["run"]["solved_at"] = {"env_steps": 1, "episode": 1, "wall_seconds": 1.0}
+    with mock.patch("parl_apps.training.train.find_checkpoint", return_value=(checkpoint, [])):
+        assert api.resume(run, steps=checkpoint["run"]["env_steps"] + 300)["solved_at"] is None
 
 
 def test_stored_runs_can_be_reported(tmp_path):

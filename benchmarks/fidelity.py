@@ -20,6 +20,9 @@ MAX_MEAN_GAP, MAX_LEFT_OUT_GAP, MAX_GAP = 6, 8, 25
 FAILURE_BELOW = 10
 """A network that wins less often than this, in percent, fails."""
 MIN_REAL_EPISODES = 8
+HARD_MAPS = {"2c_vs_64zg", "3s_vs_5z", "5m_vs_6m", "bane_vs_bane"}
+HARD_MAPS |= {"27m_vs_30m", "3s5z_vs_3s6z", "6h_vs_8z", "MMM2", "corridor"}
+"""The hard and the super-hard, as the SMAC paper ranks them."""
 
 Row = dict[str, Any]
 
@@ -83,7 +86,7 @@ def targets(network_rows: list[Row], baseline_rows: list[Row]) -> list[Row]:
         ),
         (f"mean gap over all {len(gaps)}", np.mean(gaps).item(), MAX_MEAN_GAP),
         ("largest gap", max(gaps), MAX_GAP),
-        ("highest win % of a real failure", max(failures), FAILURE_BELOW),
+        ("highest win % of a real failure", max(failures, default=0.0), FAILURE_BELOW),
         (
             "maps with random play out of bounds",
             sum(row["within bounds"] is False for row in baseline_rows),
@@ -94,6 +97,38 @@ def targets(network_rows: list[Row], baseline_rows: list[Row]) -> list[Row]:
         {"target": name, "measured": value, "at most": limit, "met": value <= limit}
         for name, value, limit in measured
     ]
+
+
+def gaps_by_kind(network_rows: list[Row]) -> list[Row]:
+    """A network that fails in both games has a small gap for free, so those that win are shown apart."""
+    winning = [row for row in network_rows if row["real win %"] >= FAILURE_BELOW]
+    kinds = {
+        "all": network_rows,
+        "winning": winning,
+        "winning, left out": [row for row in winning if row["left out"]],
+        "winning, on hard and super-hard maps": [row for row in winning if row["map"] in HARD_MAPS],
+    }
+    return [
+        {
+            "networks": kind,
+            "number": len(rows),
+            "mean gap": np.mean([row["gap"] for row in rows]).item(),
+            "simulated less real": np.mean(
+                [row["simulated win %"] - row["real win %"] for row in rows]
+            ).item(),
+        }
+        for kind, rows in kinds.items()
+        if rows
+    ]
+
+
+def smacv2(episodes: int) -> list[Row]:
+    """Random play, beside the one real figure there is: the mean of OG-MARL's 37,874 episodes."""
+    score = evaluate("random", env="battle:terran_5_vs_5", episodes=episodes)
+    row: Row = {"map": "terran_5_vs_5"}
+    for measure, real in (("return", 2.43), ("length", 39.6)):
+        row |= {f"real {measure}": real, f"simulated {measure}": score[f"mean_{measure}"]}
+    return [row]
 
 
 def table(rows: list[Row]) -> str:
@@ -138,8 +173,10 @@ def main() -> None:
     recording = Recording(args.evidence)
     results = {
         "targets": targets(network_rows, baseline_rows),
+        "gaps": gaps_by_kind(network_rows),
         "networks": network_rows,
         "baselines": baseline_rows,
+        "smacv2": smacv2(8 * args.episodes),  # Random teams make its returns vary more.
         "one_step": [{"side": side, **errors} for side, errors in one_step_errors(recording).items()],
         "wounds": [{"surprise, nats a battle": surprise(recording)}],
     }

@@ -61,10 +61,12 @@ def _row(evidence: str, measure: str, real: float, simulated: float, uncertainty
     return {"evidence": evidence, "measure": measure, "real": real, "simulated": simulated, "miss": miss}
 
 
-def _network_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
+def _network_rows(
+    evidence: Path, fitted: Fitted, episodes: int, seed: int, unseen: bool = False
+) -> list[Row]:
     policies = json.loads((evidence / "policies.json").read_bytes())["policies"]
     by_name, rows = {Path(policy["file"]).stem: policy for policy in policies}, []
-    for name in sorted(by_name.keys() - left_out(by_name)):
+    for name in sorted(left_out(by_name) if unseen else by_name.keys() - left_out(by_name)):
         policy, real = by_name[name], by_name[name].get("real", {})
         env = BattleEnv(policy["map"], episodes, fitted=fitted)
         player = real_networks.network(evidence / policy["file"], episodes, env.spec.n_agents)
@@ -145,7 +147,13 @@ def _constant(text: str) -> tuple[str, float]:
     name, _, value = text.partition("=")
     if name not in Fitted._fields:
         raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(Fitted._fields)}")
+    if not math.isfinite(float(value)):
+        raise argparse.ArgumentTypeError(f"{name} must be a finite number")
     return name, float(value)
+
+
+def _mean_gap(rows: list[Row]) -> float:
+    return float(np.mean([abs(row["simulated"] - row["real"]) for row in rows if row["measure"] == "win %"]))
 
 
 def main() -> None:
@@ -162,10 +170,11 @@ def main() -> None:
         if args.search:
             fitted = search(args.evidence, recording, fitted, args.episodes, args.search)
         rows = misses(args.evidence, recording, fitted, args.episodes, SEED)
-    gaps = [abs(row["simulated"] - row["real"]) for row in rows if row["measure"] == "win %"]
+        unseen = _network_rows(args.evidence, fitted, args.episodes, SEED, unseen=True)
     print(table(rows), end="\n\n")
     print(*(f"{name}={value:g}" for name, value in fitted._asdict().items()))
-    print(f"loss {np.mean([row['miss'] ** 2 for row in rows]):.2f}, mean gap {np.mean(gaps):.1f} points")
+    print(f"loss {np.mean([row['miss'] ** 2 for row in rows]):.2f}, mean gap {_mean_gap(rows):.1f} points")
+    print(f"mean gap of the networks left out, which is no part of the loss: {_mean_gap(unseen):.1f} points")
 
 
 if __name__ == "__main__":

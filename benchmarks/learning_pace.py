@@ -1,7 +1,7 @@
 """Whether QMIX and VDN, with PyMARL's settings, learn the simulator's battles as fast as the real game's.
 
 Trains into --runs, or goes on with what is there, and then compares every run in that folder with the
-real learning curves of game version 4.10. Exits with 1 if a point is missed.
+real learning curves of game version 4.10. Exits with 1 if a point is missed, or was not run.
 """
 
 import argparse
@@ -43,7 +43,10 @@ def train(folder: Path, map_name: str, algorithm: str, seed: int, steps: int) ->
 
 def under_other_rules(folder: Path) -> list[str]:
     """The runs there that say nothing of today's simulator, since any part of them was played in another."""
-    rules = {path.parent.name: read_config(path)[1]["battle_rules"] for path in folder.glob("*/config.yaml")}
+    rules = {
+        path.parent.name: read_config(path)[1].get("battle_rules", ())
+        for path in folder.glob("*/config.yaml")
+    }
     return sorted(name for name, versions in rules.items() if set(map(int, versions)) != {RULES_VERSION})
 
 
@@ -140,7 +143,9 @@ def main() -> None:
         parser.error(f"{args.runs} holds no run of {min(COLUMNS):,} steps")
     plot(args.runs, args.evidence, args.runs / "learning-pace.png")
     print(table(rows))
-    raise SystemExit(not all(row["met"] for row in rows))
+    n_met, n_points = sum(row["met"] for row in rows), len(MAPS) * len(COLOURS) * len(COLUMNS)
+    print(f"\n{n_met} of {n_points} points are met, and {n_points - len(rows)} were not run")
+    raise SystemExit(n_met < n_points)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from benchmarks import real_networks
+from benchmarks.fidelity import gaps_by_kind
 from benchmarks.fit_rules import best_step
 from benchmarks.left_out import WATCHED, left_out
 from benchmarks.recorded_battles import Recording, one_step_errors
@@ -11,6 +13,7 @@ from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.units import BATTLE, UNIT
 from parl_apps.policies.evaluate import evaluate
+from parl_apps.policies.recipe import open_policy
 from tests.envs.play import reset
 
 
@@ -118,6 +121,26 @@ def test_real_networks_fare_as_they_did(shared, file, low, high):
 def test_a_third_of_the_networks_is_left_out_of_the_fit(shared):
     unseen = left_out(file.stem for file in (shared / "real-sc2/policies").iterdir())
     assert len(unseen) == 10 and unseen.isdisjoint(WATCHED)
+    assert left_out([*unseen, *WATCHED, "1_added_since"]) == {*unseen, "1_added_since"}
+
+
+def test_the_fit_plays_a_network_as_eval_does(shared):
+    file, env = shared / "real-sc2/policies/MMM2__qmix__jonarain_2.npz", BattleEnv("MMM2", 2)
+    ours, theirs = open_policy(file, {"env": "battle:MMM2"}).build(env), real_networks.network(file, 2, 10)
+    step, memory_ENM = reset(env, 0, 1), np.zeros((2, 10, ours.memory_size), np.float32)
+    for _ in range(20):
+        action_EN, memory_ENM = ours.act(step, memory_ENM, np.random.default_rng(0))
+        np.testing.assert_array_equal(theirs(step), action_EN)
+        step = env.step(action_EN)
+
+
+def test_gaps_are_shown_without_the_networks_that_fail_in_both_games():
+    rows = [
+        {"map": name, "left out": "yes", "real win %": real, "simulated win %": ours, "gap": abs(real - ours)}
+        for name, real, ours in (("3m", 90, 96), ("MMM2", 80, 68), ("corridor", 0, 0))
+    ]
+    figures = [(row["number"], row["mean gap"], row["simulated less real"]) for row in gaps_by_kind(rows)]
+    assert figures == [(3, 6, -2), (2, 9, -3), (2, 9, -3), (1, 12, -12)]
 
 
 def test_the_fit_steps_to_where_linear_misses_vanish():

@@ -218,13 +218,10 @@ def open_policy(
         task = find_task(ours.task)
         check_fit(task, spec)
         if versions := changed_rules(ours.settings, game):
+            trained = "partly trained" if len(ours.settings["battle_rules"]) > 1 else "trained"
             _log.warning(
                 "%s was %s under version %d of the battle simulator's rules, and plays under version %d",
-                *(
-                    source,
-                    "partly trained" if len(ours.settings["battle_rules"]) > 1 else "trained",
-                    *versions,
-                ),
+                *(source, trained, *versions),
             )
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         if ours.made_by:

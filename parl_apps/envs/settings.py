@@ -2,6 +2,7 @@
 
 import ast
 import json
+import logging
 import re
 import shlex
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from parl_apps.settings import Count, PositiveCount, Settings
 
 _TUPLE = re.compile(r"\(([-+.\de ]+,)+[-+.\de ]*\)")
 """Some games insist on a tuple for a shape. JSON and YAML have none, so it is stored as text."""
+_log = logging.getLogger(__name__)
 
 
 def with_tuples(value: Any) -> Any:
@@ -127,7 +129,7 @@ def own_rewards(game: GameSettings) -> dict[str, Any]:
     return game.model_dump(include=set(REWARD_OPTIONS), exclude_defaults=True)
 
 
-def idle_reward_notes(game: GameSettings) -> list[str]:
+def warn_of_idle_rewards(game: GameSettings) -> None:
     """Options that others switch off. SMAC takes them and PyMARL's files hold them, so they only warn."""
     needs: dict[str, str] = {}
     if game.reward_sparse:
@@ -138,8 +140,7 @@ def idle_reward_notes(game: GameSettings) -> list[str]:
         needs["scale_rate"] = "--reward-scale"
         if game.reward_sparse:  # Otherwise these two still set the scale.
             needs |= dict.fromkeys(("win", "death_value"), "--no-reward-sparse")
-    return [
-        f"reward_{name} has no effect without {flag}"
-        for name, flag in needs.items()
-        if f"reward_{name}" in own_rewards(game)
-    ]
+    changed = own_rewards(game)
+    for name, flag in needs.items():
+        if f"reward_{name}" in changed:
+            _log.warning("reward_%s has no effect without %s", name, flag)

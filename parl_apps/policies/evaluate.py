@@ -1,6 +1,5 @@
 """Scoring a policy on fresh episodes."""
 
-import logging
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -11,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from parl_apps.envs.contract import Array, Seeds, Step, is_rate
 from parl_apps.envs.lookup import make_env
-from parl_apps.envs.settings import GameSettings, idle_reward_notes, own_rewards
+from parl_apps.envs.settings import GameSettings, own_rewards, warn_of_idle_rewards
 from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
 from parl_apps.policies.imported.contract import FileSettings
 from parl_apps.policies.own import PolicySource
@@ -24,7 +23,6 @@ from parl_apps.settings import Count, PositiveCount
 MAX_EPISODES = 1_000_000
 Progress = Callable[[float, float, str], None]
 """Told how much is done, of how much, with a few words on how it is going."""
-_log = logging.getLogger(__name__)
 
 
 class PlaySettings(FileSettings, GameSettings):
@@ -141,6 +139,5 @@ def evaluate(policy: PolicySource, *, progress: Progress | None = None, **settin
     """Score a run folder, a weights file, your own class or a baseline. Settings are the flags of `eval`."""
     options = EvalSettings.parse(settings)
     recipe = options.open(policy)
-    for note in idle_reward_notes(recipe.game):
-        _log.warning("%s", note)
+    warn_of_idle_rewards(recipe.game)
     return score(recipe, options.episodes, options.seed, options.obs_noise, progress)

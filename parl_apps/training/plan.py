@@ -10,7 +10,7 @@ from typing import Any
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import describe, map_file
-from parl_apps.envs.settings import GameSettings, idle_reward_notes
+from parl_apps.envs.settings import GameSettings, warn_of_idle_rewards
 from parl_apps.errors import UserError
 from parl_apps.nets.threads import n_threads
 from parl_apps.policies.imported.contract import FileSettings
@@ -100,8 +100,7 @@ class Plan:
             shape = _architecture(task, start.settings, chosen) | {"input_layout": start.game.input_layout}
             source = start.source if is_zoo(start.source) else str(Path(start.source).expanduser().absolute())
             settings = resolve(task, {**shape, **chosen, "init_from": source})
-        for note in idle_reward_notes(settings):
-            _log.warning("%s", note)
+        warn_of_idle_rewards(settings)
         return cls.checked(task, settings, start)
 
     @classmethod

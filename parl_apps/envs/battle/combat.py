@@ -35,7 +35,6 @@ _HEALTH_PER_ENERGY = 3
 _MIN_DAMAGE = 0.5
 _SECOND_BLADE_DELAY = 6
 _SECOND_BLADE_REACH = 2
-"""This and the burst's radius grow where a map gives the unit a range that they would not cover."""
 _BEAM_RADIUS = 0.15
 _SWEEP_LOOPS, _BEAM_LOOPS = 4, 6
 """After firing, until the beams have crossed their line, and until their damage lands."""
@@ -93,6 +92,7 @@ def _sweep(units: Array, index: int) -> None:
 
 @inner
 def _is_within(unit: Unit, other: Unit, reach: float) -> bool:
+    """A weapon's reach grows where a map gives the unit a range that it would not cover."""
     return gap_between(unit, other) <= max(reach, unit.range + unit.range_slop)
 
 

@@ -100,8 +100,8 @@ def return_range(allies: Array, enemies: Array, limit: int, reward: Reward) -> t
             + SHIELD_REGEN * (enemies["max_shield"] > 0)
             + HEAL_RATE * (enemies["weapon"] == HEAL)
         )
-        # Whatever the enemies regain is paid twice: as they regain it, and as they lose it again.
         range_2[1] += full_worth(enemies, reward._replace(death_value=abs(reward.death_value)))
+        # Whatever the enemies regain is paid twice: as they regain it, and as they lose it again.
         range_2[1] += 2 * float(regain.sum()) * LOOPS_PER_STEP * limit
     else:
         range_2 += _worth_lost(enemies, reward) + np.sort(

@@ -330,6 +330,7 @@ def test_an_unavailable_action_changes_nothing():
     env = BattleEnv("3m", 1)
     reset(env, 0)
     before = env.snapshot()
+    env.heuristic()
     with pytest.raises(ValueError, match="action 6 is not available to agent 1"):
         play(env, STOP, ATTACK, STOP)
     np.testing.assert_equal(env.snapshot(), before)

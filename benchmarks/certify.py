@@ -28,8 +28,8 @@ from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.certificate import read_certificate
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 from parl_apps.training.train import train
 
 TASK = find_task("dqn")

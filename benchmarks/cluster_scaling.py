@@ -15,13 +15,13 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Seeds, Step
 from parl_apps.envs.lookup import describe
 from parl_apps.nets.weights import weights_of
 from parl_apps.rollout.pool import open_pool
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 from parl_apps.training.actor import Actor, RoundRequest
 
 TASK = find_task("qmix")

@@ -22,11 +22,11 @@ import numpy as np
 import psutil
 
 from benchmarks.qmix_learner_peer import best_rate
+from parl_apps.config.presets import resolve
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.rollout.collector import Collector
 from parl_apps.rollout.episodes import RandomPolicy
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.tasks.base.lookup import find_task
 
 SLOTS = 16
 PONG = "atari:PongNoFrameskip-v4"
@@ -44,7 +44,7 @@ def measure_updates(task_name: str, game: str) -> dict[str, float]:
     # Imported here, so that measuring Atari's memory loads no second Paddle beside it.
     from parl_apps.nets.tensors import plain_forms
     from parl_apps.runtime.backend import paddle, parl
-    from parl_apps.tasks.building import make_learner
+    from parl_apps.tasks.base.plugins import make_learner
 
     task, rng = find_task(task_name), np.random.default_rng(0)
     settings = resolve(task, {"env": game, "envs_per_actor": SLOTS})

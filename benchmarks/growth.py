@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.command import timed_run
+from parl_apps.config.presets import resolve
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.tasks.base.lookup import find_task
 
 
 def main() -> None:

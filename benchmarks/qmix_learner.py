@@ -30,8 +30,8 @@ from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector
 from parl_apps.rollout.episodes import RandomPolicy
 from parl_apps.runtime.tuning import THREAD_VARIABLES
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 
 TASK = find_task("qmix")
 # Taken before Paddle's import applies our CPU settings, which the peers must not inherit.

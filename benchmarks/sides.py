@@ -14,7 +14,7 @@ import numpy as np
 from parl_apps import api
 from parl_apps.envs.contract import Array, Flags, Floats, Policy, Step
 from parl_apps.envs.lookup import make_env
-from parl_apps.policies.recipe import open_policy
+from parl_apps.policies.load import open_policy
 from parl_apps.rollout.episodes import RandomPolicy, play_episodes
 
 GAMES = ("pettingzoo:mpe2.simple_speaker_listener_v4", "pettingzoo:mpe2.simple_tag_v4")

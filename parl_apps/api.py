@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config.schema import ReplaySettings
 from parl_apps.doctor import doctor
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError, UserError
@@ -18,8 +19,7 @@ from parl_apps.report.video import replay
 from parl_apps.runs.board import serve_board
 from parl_apps.runtime.watchdog import patience
 from parl_apps.settings import Settings
-from parl_apps.tasks.contract import Behaviour, Task
-from parl_apps.tasks.settings import ReplaySettings
+from parl_apps.tasks.base.contract import Behaviour, Task
 from parl_apps.training import train as _one_run
 from parl_apps.training.launch import Callback, Launch
 
@@ -27,14 +27,14 @@ from parl_apps.training.launch import Callback, Launch
 _LAZY = {
     "parl": "runtime.backend",
     "paddle": "runtime.backend",
-    "Algorithm": "tasks.algorithm",
+    "Algorithm": "tasks.base.algorithm",
     "QMIX": "tasks.qmix.algorithm",
     "PPO": "tasks.ppo.algorithm",
     "DQN": "tasks.dqn.algorithm",
     "DDPG": "tasks.ddpg.algorithm",
-    "Learner": "tasks.learner",
-    "OnPolicyLearner": "tasks.learner",
-    "ReplayLearner": "tasks.learner",
+    "Learner": "tasks.base.learner",
+    "OnPolicyLearner": "tasks.base.learner",
+    "ReplayLearner": "tasks.base.learner",
     "nets": "nets.public",
     "certify": "report.certify",
     "read_certificate": "runs.certificate",

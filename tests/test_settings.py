@@ -1,10 +1,10 @@
 import pytest
 
+from parl_apps.config.presets import chosen_values, resolve, shipped_presets
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.errors import UserError
 from parl_apps.settings import MAX_YAML_BYTES
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import chosen_values, resolve, shipped_presets
+from parl_apps.tasks.base.lookup import find_task
 from tests.short_runs import REPOSITORY
 
 QMIX = find_task("qmix")

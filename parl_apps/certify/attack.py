@@ -12,7 +12,7 @@ import numpy as np
 from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
 from parl_apps.runtime.backend import paddle
 from parl_apps.runtime.watchdog import tick
-from parl_apps.tasks.contract import Behaviour
+from parl_apps.tasks.base.contract import Behaviour
 
 _STEPS = 5
 _DRAWS = 8

@@ -7,12 +7,12 @@ from typing import Any
 
 from parl_apps.certify.plan import DEFAULT_HORIZON, ProofPlan
 from parl_apps.certify.settings import CertifySettings
+from parl_apps.config.presets import resolve
 from parl_apps.envs.lookup import canonical_name
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.evaluate import Progress
-from parl_apps.policies.recipe import open_policy
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.policies.load import open_policy
+from parl_apps.tasks.base.lookup import find_task
 from parl_apps.training.launch import Launch
 from parl_apps.training.train import train
 

@@ -22,7 +22,7 @@ from parl_apps.rollout.episodes import play_episodes
 from parl_apps.rollout.pool import Pool
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runs.certificate import Stop
-from parl_apps.tasks.contract import Behaviour
+from parl_apps.tasks.base.contract import Behaviour
 
 _RANGE_STEPS = 500
 

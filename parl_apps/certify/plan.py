@@ -14,10 +14,10 @@ from parl_apps.envs.contract import EnvSpec, Restorable
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
-from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.rollout.pool import check_cluster
-from parl_apps.tasks.contract import Behaviour
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.contract import Behaviour
+from parl_apps.tasks.base.lookup import find_task
 
 DEFAULT_HORIZON = 200
 EARLY_STOP_SHARE = 0.1
@@ -112,7 +112,7 @@ class ProofPlan:
         return not round_down(np.array(radius), 1.0)
 
     def _blank_behaviour(self) -> Behaviour:
-        from parl_apps.tasks.building import make_behaviour  # loads Paddle
+        from parl_apps.tasks.base.plugins import make_behaviour  # loads Paddle
 
         if self.recipe.task is None:
             return self.recipe.behaviour()

@@ -7,9 +7,9 @@ import numpy as np
 from parl_apps.envs.contract import Array, EnvSpec, Policy
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
-from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.contract import Behaviour, opening_step
+from parl_apps.tasks.base.contract import Behaviour, opening_step
 
 _STEPS = 3
 """Enough for one slot's memory to reach another's output."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from parl_apps.certify.budget_attack import Scout, Spender, Survey
 from parl_apps.certify.game_checks import Rehearsal, own_chance
-from parl_apps.certify.spending import Scout, Spender, Survey
 from parl_apps.certify.tactics import Tactic, cued_tactics
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Policy, Seeds, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
-from parl_apps.policies.recipe import PolicyRecipe
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.smoothing import Bank, Smoothing
 from parl_apps.rollout.episodes import NoisyPolicy, play_episodes
 from parl_apps.rollout.seeds import Purpose, draw_seeds

@@ -7,8 +7,8 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from parl_apps.policies.certified import open_plain
 from parl_apps.policies.evaluate import PlaySettings
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.settings import Count, PositiveCount
 
 Samples = Annotated[PositiveCount, Field(le=1_000_000)]

@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from parl_apps.config.presets import config_file
 from parl_apps.errors import UserError
+from parl_apps.interop.pymarl.projects import KEYS
+from parl_apps.interop.pymarl.reading import flat, shown, typed
+from parl_apps.interop.pymarl.translate import is_foreign, our_names, task_for, translate
 from parl_apps.runs.folder import read_config
 from parl_apps.settings import spelled_as_field
-from parl_apps.tasks.foreign.projects import KEYS
-from parl_apps.tasks.foreign.reading import flat, shown, typed
-from parl_apps.tasks.foreign.translate import is_foreign, our_names, task_for, translate
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import config_file
+from parl_apps.tasks.base.lookup import find_task
 
 _PYMARL = ["qmix", "--config", "qmix-pymarl"]
 _THEIR_CONFIGS = {

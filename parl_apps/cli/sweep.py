@@ -5,7 +5,7 @@ import argparse
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.json_output import print_json
 from parl_apps.cli.train import add_launch_arguments, launch
-from parl_apps.tasks.presets import shipped_sweeps
+from parl_apps.config.presets import shipped_sweeps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

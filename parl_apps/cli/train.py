@@ -8,9 +8,9 @@ from parl_apps.cli.flags import add_json, add_settings, given, peek
 from parl_apps.cli.habits import answer_pymarls_habits
 from parl_apps.cli.json_output import print_json
 from parl_apps.cli.scores import last_score, score_table, seed_table
+from parl_apps.config.presets import config_file, resolve, settings_class
 from parl_apps.envs.lookup import options_of
-from parl_apps.tasks.lookup import TASK_NAMES, find_task
-from parl_apps.tasks.presets import config_file, resolve, settings_class
+from parl_apps.tasks.base.lookup import TASK_NAMES, find_task
 
 # Whose options each command's --help lists.
 _GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}

@@ -15,7 +15,7 @@ from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.files import FORMAT_VERSION, whole_file
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, read_config
 from parl_apps.settings import Count, Settings
-from parl_apps.tasks.contract import Task
+from parl_apps.tasks.base.contract import Task
 from parl_apps.training.interrupts import StopRequested
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan, stored_settings

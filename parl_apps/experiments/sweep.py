@@ -17,7 +17,7 @@ from parl_apps.report.compare import ReportSettings, report_files
 from parl_apps.runs.checkpoints import has_checkpoint
 from parl_apps.runs.files import FORMAT_VERSION, check_version, read_json, whole_file, write_all, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, exclusive, logs_root, new_folder
-from parl_apps.tasks.lookup import method_name
+from parl_apps.tasks.base.lookup import method_name
 from parl_apps.training.interrupts import StopRequested
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan, stored_settings
@@ -38,7 +38,7 @@ def _each_note_once() -> Iterator[None]:
         seen.add(record.getMessage())
         return len(seen) > count
 
-    logger = logging.getLogger("parl_apps.tasks.presets")
+    logger = logging.getLogger("parl_apps.config.presets")
     logger.addFilter(is_new)
     try:
         yield

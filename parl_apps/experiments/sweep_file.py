@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_origin
 
+from parl_apps.config.presets import config_file, settings_class, shipped_presets, shipped_sweeps
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
+from parl_apps.interop.pymarl.reading import flat
+from parl_apps.interop.pymarl.translate import task_for
 from parl_apps.runs.files import check_version
 from parl_apps.runs.folder import read_config
 from parl_apps.settings import read_yaml, spelled_as_field
-from parl_apps.tasks.foreign.reading import flat
-from parl_apps.tasks.foreign.translate import task_for
-from parl_apps.tasks.lookup import TASK_NAMES, find_task
-from parl_apps.tasks.presets import config_file, settings_class, shipped_presets, shipped_sweeps
+from parl_apps.tasks.base.lookup import TASK_NAMES, find_task
 
 MAX_RUNS = 10_000
 _PARTS = ("algorithms", "games", "settings", "seeds", "format_version")

@@ -12,15 +12,15 @@ import numpy as np
 from parl_apps.envs.contract import BatchEnv, Policy
 from parl_apps.envs.lookup import canonical_name
 from parl_apps.errors import UserError
-from parl_apps.policies.imported.contract import FileSettings
-from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import (
+from parl_apps.interop.weights.contract import FileSettings
+from parl_apps.policies.load import (
     PolicyRecipe,
     changed_rules,
     check_named_in_the_open,
     open_policy,
     weights_path,
 )
+from parl_apps.policies.own import PolicySource
 from parl_apps.rollout.episodes import NoisyPolicy
 from parl_apps.runs.certificate import (
     CERTIFICATE_FILE,

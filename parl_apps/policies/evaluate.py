@@ -11,10 +11,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from parl_apps.envs.contract import Array, Seeds, Step, is_rate
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings, own_rewards, warn_of_idle_rewards
+from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
-from parl_apps.policies.imported.contract import FileSettings
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.rollout.episodes import Episode, Keep, NoisyPolicy, each_episode, reported_values
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.device import select_device

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from parl_apps.errors import RunError, UserError, unknown_name
-from parl_apps.policies.recipe import PolicyRecipe, open_policy, weights_path
+from parl_apps.interop.weights.files import torch_bytes
+from parl_apps.policies.load import PolicyRecipe, open_policy, weights_path
 from parl_apps.runs.files import check_file_is_new, write_all
 from parl_apps.runs.policy_file import PolicyFile
-from parl_apps.runs.weights_files import torch_bytes
 from parl_apps.runtime.device import select_device
 from parl_apps.runtime.signals import postponed
 
@@ -51,8 +51,8 @@ def _pymarl_files(recipe: PolicyRecipe, source: Path, path: Path, chosen: bool) 
         raise UserError(
             f"PyMARL reads only the stock qmix agent, which {recipe.source} is not; use --format paddle"
         )
-    from parl_apps.policies.pymarl import export_arrays
-    from parl_apps.policies.pymarl_checkpoint import AGENT_FILE, checkpoint_files
+    from parl_apps.interop.pymarl.agent import export_arrays
+    from parl_apps.interop.pymarl.checkpoint import AGENT_FILE, checkpoint_files
 
     arrays: dict[str, Any] = export_arrays(recipe.weights)
     if path.suffix.lower() == ".npz":
@@ -70,7 +70,7 @@ def _pymarl_files(recipe: PolicyRecipe, source: Path, path: Path, chosen: bool) 
 
 
 def _say_how_to_load(recipe: PolicyRecipe, last_file: Path) -> None:
-    from parl_apps.policies.pymarl_checkpoint import pymarl_arguments
+    from parl_apps.interop.pymarl.checkpoint import pymarl_arguments
 
     if last_file.name == "opt.th" and last_file.parent.name.isdigit():
         where = shlex.quote(f"checkpoint_path={last_file.absolute().parents[1]}")

@@ -10,9 +10,9 @@ from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import PlaySettings
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe
-from parl_apps.tasks.contract import opening_step
+from parl_apps.tasks.base.contract import opening_step
 
 
 class Player:

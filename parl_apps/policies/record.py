@@ -16,8 +16,8 @@ from parl_apps.envs.contract import Array, EnvSpec, Step
 from parl_apps.envs.lookup import is_battle
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import EvalSettings, Progress, evaluation, evaluation_chance
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.files import new_file, whole_file
 

@@ -12,7 +12,7 @@ from parl_apps.errors import RunError
 from parl_apps.nets.fused.dqn import MIRRORS
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.runtime.watchdog import tick
-from parl_apps.tasks.contract import Behaviour
+from parl_apps.tasks.base.contract import Behaviour
 from parl_apps.tasks.dqn.model import NATURE_CONVOLUTIONS, QNetwork
 from parl_apps.tasks.fusion import close, obstacle
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import Progress, score
-from parl_apps.policies.recipe import open_policy
+from parl_apps.policies.load import open_policy
 from parl_apps.report import rules
 from parl_apps.report.groups import Game, group_runs, suites
 from parl_apps.report.records import find_runs

@@ -12,7 +12,7 @@ from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.tasks.lookup import find_task, method_name
+from parl_apps.tasks.base.lookup import find_task, method_name
 from parl_apps.training.scoreboard import WINDOW, metric_name
 
 _BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"

@@ -8,8 +8,8 @@ import numpy as np
 
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
+from parl_apps.interop.sacred import is_sacred_run, read_sacred_run
 from parl_apps.report.run import AXES, Run, Warn
-from parl_apps.report.sacred import is_sacred_run, read_sacred_run
 from parl_apps.runs.certificate import CERTIFICATE_FILE, read_certificate
 from parl_apps.runs.edits import CONFIG_FILE, edit_notes
 from parl_apps.runs.files import read_text
@@ -17,8 +17,8 @@ from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.runs.summary import read_summary
-from parl_apps.tasks.lookup import method_name, stored_values
-from parl_apps.tasks.metrics import STOCK_METRICS
+from parl_apps.tasks.base.lookup import method_name, stored_values
+from parl_apps.tasks.base.metrics import STOCK_METRICS
 
 MAX_LABEL_BYTES = 2**20
 _MOST_NAMED = 5

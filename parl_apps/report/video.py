@@ -17,8 +17,8 @@ from parl_apps.envs.lookup import is_battle, is_python_game, make_env
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
-from parl_apps.policies.recipe import PolicyRecipe
 from parl_apps.rollout.episodes import Episode, FixedActions, NoisyPolicy, each_episode, play_episodes
 from parl_apps.runs.files import new_file, whole_file
 from parl_apps.settings import PositiveCount

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.nets import columns, dense, gru, tensors, units
+from parl_apps.nets import columns, dense, entity_agent, gru, tensors, units
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks import entity_agent
 
 _TOLERANCE = 1e-3
 # Many losses treat small errors and large ones differently, and a first batch may hold only tiny rewards.

@@ -14,8 +14,8 @@ from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector, Games
 from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, slots_for, with_noise
 from parl_apps.rollout.seeds import Stream, stream
-from parl_apps.tasks.contract import Extras, Greedy
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.contract import Extras, Greedy
+from parl_apps.tasks.base.lookup import find_task
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class RoundResult:
 class Actor:
     def __init__(self, task: str, settings: Any, spec: EnvSpec) -> None:
         self._settings, self._spec = settings, spec
-        from parl_apps.tasks.building import make_behaviour  # loads Paddle
+        from parl_apps.tasks.base.plugins import make_behaviour  # loads Paddle
 
         self._behaviour = make_behaviour(find_task(task), settings, spec)
         # By actor number: while another actor has no slot, this one plays its games as well.
@@ -53,7 +53,7 @@ class Actor:
         self._open_games = ExitStack()
 
     def __call__(self, request: RoundRequest) -> RoundResult:
-        from parl_apps.tasks.building import seed_paddle
+        from parl_apps.tasks.base.plugins import seed_paddle
 
         rng = stream(self._settings.seed, Stream.ACTOR, request.round, request.actor)
         seed_paddle(self._settings.seed, Stream.ACTOR, request.round, request.actor)

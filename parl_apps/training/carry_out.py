@@ -13,7 +13,7 @@ from parl_apps import __version__, user_code
 from parl_apps.errors import RunError, UserError
 from parl_apps.extras import extra
 from parl_apps.policies.evaluate import score
-from parl_apps.policies.recipe import open_policy
+from parl_apps.policies.load import open_policy
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.checkpoints import has_checkpoint, set_aside
@@ -22,7 +22,7 @@ from parl_apps.runs.files import FORMAT_VERSION, write_json
 from parl_apps.runs.folder import FolderGoneError, RunFolder
 from parl_apps.runtime.device import select_device
 from parl_apps.runtime.memory import describe_bytes
-from parl_apps.tasks.lookup import method_name
+from parl_apps.tasks.base.lookup import method_name
 from parl_apps.training.actor import Actor
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
@@ -113,7 +113,7 @@ def _learn(
         )
         if getattr(settings, "agent", None) == "entity":
             _log.info("          with the entity network; --agent flat is the literature's")
-        from parl_apps.tasks.building import make_learner
+        from parl_apps.tasks.base.plugins import make_learner
 
         learner = make_learner(task, settings, spec)
         if plan.start:

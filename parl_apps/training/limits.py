@@ -1,11 +1,11 @@
 """The sizes past which a run is refused on any machine. They bind training only: any stored policy plays."""
 
+from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_python_game
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import MAX_EPISODES
 from parl_apps.settings import flag_for
-from parl_apps.tasks.settings import TrainSettings
 
 LIMITS = {
     "actors": 1024,

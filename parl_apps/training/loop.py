@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from parl_apps import user_code
+from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec, Seeds
 from parl_apps.errors import RunError, UserError
 from parl_apps.nets.weights import shape_differences, weights_of
@@ -29,8 +30,7 @@ from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.runtime.progress import STARTING
-from parl_apps.tasks.metrics import Metrics, as_metrics
-from parl_apps.tasks.settings import TrainSettings
+from parl_apps.tasks.base.metrics import Metrics, as_metrics
 from parl_apps.training.actor import RoundRequest, RoundResult
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
@@ -40,7 +40,7 @@ from parl_apps.training.state import RunState
 
 if TYPE_CHECKING:
     from parl_apps.rollout.pool import Pool
-    from parl_apps.tasks.learner import Learner
+    from parl_apps.tasks.base.learner import Learner
 
 MIN_SECONDS_BETWEEN_SAVES = 10.0
 # Saves are spaced by this many times what the last one took, which keeps them near 2% of a run.
@@ -212,7 +212,7 @@ class Loop:
 
     def _learn(self, progress: Progress) -> None:
         """Every update that the learner owes."""
-        from parl_apps.tasks.building import seed_paddle
+        from parl_apps.tasks.base.plugins import seed_paddle
 
         state, settings, learner = self.state, self._settings, self._learner
         steps = min(state.env_steps, settings.steps)

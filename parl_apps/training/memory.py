@@ -10,7 +10,7 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.runtime.memory import addressable_bytes, available_bytes, describe_bytes
 from parl_apps.settings import flag_for
-from parl_apps.tasks.contract import Task
+from parl_apps.tasks.base.contract import Task
 
 # Copies that are alive at one time, rounded up from what `benchmarks.sizes` measures.
 _ROUND_COPIES = 6

@@ -7,23 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config.declared import declared_by
+from parl_apps.config.presets import chosen_values, resolve
+from parl_apps.config.schema import ReplaySettings, TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import describe, map_file
 from parl_apps.envs.settings import GameSettings, warn_of_idle_rewards
 from parl_apps.errors import UserError
+from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.nets.threads import n_threads
-from parl_apps.policies.imported.contract import FileSettings
-from parl_apps.policies.recipe import PolicyRecipe, open_policy
+from parl_apps.policies.load import PolicyRecipe, open_policy
 from parl_apps.policies.zoo import is_zoo
 from parl_apps.runs.folder import RunFolder, config_bytes, read_config
 from parl_apps.runtime.device import select_device
 from parl_apps.settings import read_yaml
-from parl_apps.tasks.contract import Task
-from parl_apps.tasks.declared import declared_by
-from parl_apps.tasks.lookup import TASK_NAMES, check_fit, find_task
-from parl_apps.tasks.presets import chosen_values, resolve
-from parl_apps.tasks.settings import ReplaySettings, TrainSettings
+from parl_apps.tasks.base.contract import Task
+from parl_apps.tasks.base.lookup import TASK_NAMES, check_fit, find_task
 from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
 
@@ -122,7 +122,7 @@ class Plan:
             select_device("gpu")
         memory_bytes = checked_memory_bytes(task, settings, spec)
         if task.name not in TASK_NAMES or settings.own_code:
-            from parl_apps.training.rehearsal import rehearse  # loads Paddle
+            from parl_apps.training.dry_run import rehearse  # loads Paddle
 
             rehearse(task, settings, spec)
         return cls(task, settings, spec, memory_bytes, start)

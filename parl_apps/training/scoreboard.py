@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 
+from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec, is_rate
 from parl_apps.envs.goals import goal_of
 from parl_apps.policies.evaluate import mean_scores
@@ -12,7 +13,6 @@ from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import MetricsLog
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.runtime.progress import STARTING
-from parl_apps.tasks.settings import TrainSettings
 from parl_apps.training.solving import reaches
 from parl_apps.training.state import RunState
 

@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean, stdev
 
+from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import Seeds
 from parl_apps.rollout.episodes import Episode
 from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
-from parl_apps.tasks.settings import TrainSettings
 
 FEWEST_CONFIRMING, MOST_CONFIRMING = 100, 1000
 _FEWEST_AT_ONCE = 25

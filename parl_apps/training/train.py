@@ -12,7 +12,7 @@ from parl_apps.runs.edits import edit_notes
 from parl_apps.runs.episode_log import EPISODES_FILE
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder
 from parl_apps.runs.metrics import METRICS_FILE
-from parl_apps.tasks.contract import Task
+from parl_apps.tasks.base.contract import Task
 from parl_apps.training.carry_out import carry_out
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan, starting_policy, stored_settings

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from parl_apps.config.presets import resolve
 from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
-from parl_apps.policies.recipe import PolicyRecipe
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.policies.load import PolicyRecipe
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 
 
 def untrained(task_name, env, **chosen):

@@ -15,13 +15,13 @@ from benchmarks.coverage import write_rounding_policy
 from parl_apps.certify import lore, wording
 from parl_apps.certify.attack import Attacker
 from parl_apps.certify.bounds import RADIUS_GRID
+from parl_apps.certify.budget_attack import Scout, Spender
 from parl_apps.certify.game_checks import Rehearsal, check_processes, own_chance
 from parl_apps.certify.gre import usable_sample
 from parl_apps.certify.job import Job, start_of
 from parl_apps.certify.plan import CURVE_SHARES, ProofPlan
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
-from parl_apps.certify.spending import Scout, Spender
 from parl_apps.certify.tactics import Tactic
 from parl_apps.certify.wording import at_most
 from parl_apps.envs.contract import EnvSpec, network_input

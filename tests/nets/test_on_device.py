@@ -5,9 +5,9 @@ import pytest
 
 from parl_apps import api
 from parl_apps.api import nets, paddle
+from parl_apps.config.schema import TrainSettings
 from parl_apps.nets import tensors
 from parl_apps.nets.weights import weights_of
-from parl_apps.tasks.settings import TrainSettings
 from tests.short_runs import SHORT, what_was_learned
 
 

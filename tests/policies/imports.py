@@ -3,10 +3,10 @@
 import numpy as np
 
 from parl_apps.envs.settings import GameSettings
-from parl_apps.policies.imported.contract import FileSettings
-from parl_apps.policies.imported.lookup import networks_in
-from parl_apps.policies.recipe import imported_recipe
-from parl_apps.runs.weights_files import WeightsFile
+from parl_apps.interop.weights.contract import FileSettings
+from parl_apps.interop.weights.files import WeightsFile
+from parl_apps.interop.weights.lookup import networks_in
+from parl_apps.policies.load import imported_recipe
 
 
 def arrays_of(network, prefix=""):

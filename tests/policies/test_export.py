@@ -8,8 +8,8 @@ import pytest
 
 from parl_apps import api
 from parl_apps.envs.lookup import make_env
-from parl_apps.policies.pymarl_checkpoint import pymarl_arguments
-from parl_apps.policies.recipe import open_policy
+from parl_apps.interop.pymarl.checkpoint import pymarl_arguments
+from parl_apps.policies.load import open_policy
 from parl_apps.tasks.qmix.settings import QMIXSettings
 from parl_apps.training.train import train
 from tests.short_runs import SHORT

@@ -10,7 +10,7 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.policies.evaluate import evaluation_chance
 from parl_apps.policies.own import OwnPolicy, source_name
 from parl_apps.rollout.episodes import NoisyPolicy
-from parl_apps.tasks.contract import opening_step
+from parl_apps.tasks.base.contract import opening_step
 
 
 class Sway:

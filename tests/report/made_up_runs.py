@@ -8,7 +8,7 @@ import numpy as np
 from parl_apps.report.groups import group_runs
 from parl_apps.report.records import find_runs
 from parl_apps.runs.folder import RunFolder
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
 
 
 def write_run(path, score, *, task="qmix", steps=(0, 100, 200), curve=None, finished=True, **settings):

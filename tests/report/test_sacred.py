@@ -8,7 +8,8 @@ import pytest
 
 from parl_apps.cli.main import main
 from parl_apps.errors import UserError
-from parl_apps.report import figures, learning_curves, sacred
+from parl_apps.interop import sacred
+from parl_apps.report import figures, learning_curves
 from parl_apps.report.compare import report
 from parl_apps.report.formats import Number, as_latex
 from parl_apps.report.groups import group_runs

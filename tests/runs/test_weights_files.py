@@ -14,8 +14,8 @@ import pytest
 import safetensors.numpy
 
 from parl_apps.errors import UserError
-from parl_apps.runs import weights_files
-from parl_apps.runs.weights_files import read_weights, torch_bytes
+from parl_apps.interop.weights import files as weights_files
+from parl_apps.interop.weights.files import read_weights, torch_bytes
 
 ARRAYS = {"0.weight": np.arange(6, dtype=np.float32).reshape(2, 3), "0.bias": np.float32([1, -1])}
 

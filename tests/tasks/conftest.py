@@ -3,8 +3,8 @@ import pytest
 
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.rollout.collector import Collector
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 from tests.tasks.probes import scores
 
 TASK = find_task("qmix")

@@ -6,7 +6,7 @@ from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.rollout.collector import Collector
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.building import make_learner
+from parl_apps.tasks.base.plugins import make_learner
 
 PICTURES = EnvSpec("probe", "Probe", 1, (2, 36, 44), 3, 9, pixels=True)
 

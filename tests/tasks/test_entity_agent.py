@@ -9,9 +9,9 @@ from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.nets import threads
 from parl_apps.nets.units import UnitEncoder
-from parl_apps.tasks.building import make_behaviour
-from parl_apps.tasks.contract import opening_step
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.contract import opening_step
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_behaviour
 from parl_apps.training.train import train
 
 # Two values, 4 enemies of 3, 2 allies of 5, and 2 more, the last of which may mark a healer.

@@ -8,10 +8,10 @@ import pytest
 
 from parl_apps.cli.flags import given
 from parl_apps.cli.main import read_command
+from parl_apps.config.presets import chosen_values, resolve, shipped_presets
 from parl_apps.errors import UserError
 from parl_apps.runs.folder import MAX_JSON_BYTES
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import chosen_values, resolve, shipped_presets
+from parl_apps.tasks.base.lookup import find_task
 
 QMIX = find_task("qmix")
 

@@ -6,7 +6,7 @@ import pytest
 from parl_apps.errors import UserError
 from parl_apps.nets.weights import load_weights, weights_of
 from parl_apps.rollout.collector import Collector
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
 from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch
 
 DQN, DDPG = find_task("dqn"), find_task("ddpg")

@@ -11,13 +11,13 @@ import pytest
 
 from parl_apps import api, user_code
 from parl_apps.cli.main import main
+from parl_apps.config.presets import resolve
 from parl_apps.envs.lookup import describe
 from parl_apps.nets.tensors import Tensors
 from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.tasks.building import make_behaviour, make_learner
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_behaviour, make_learner
 from parl_apps.training.train import resume, train
 from tests.short_runs import REPOSITORY, SHORT, flags, what_was_learned
 from tests.tasks.qmix.test_fused import SPEC, episodes

@@ -11,7 +11,7 @@ from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
 from parl_apps.nets.tensors import Tensors
 from parl_apps.runs.folder import read_config
-from parl_apps.tasks.lookup import find_task, method_name
+from parl_apps.tasks.base.lookup import find_task, method_name
 from parl_apps.training.train import train
 from tests.tasks.probes import Clock, build, last_step_pays, random_batch
 

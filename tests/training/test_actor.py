@@ -6,8 +6,8 @@ import pytest
 from parl_apps.envs.lookup import describe
 from parl_apps.nets.weights import weights_of
 from parl_apps.rollout.collector import Collector
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 from parl_apps.training.actor import Actor, RoundRequest
 
 TASK = find_task("dqn")

@@ -11,7 +11,7 @@ from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runs.policy_file import PolicyFile
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
 from parl_apps.training.scoreboard import Scoreboard
 from parl_apps.training.state import RunState
 from parl_apps.training.train import train

@@ -5,7 +5,7 @@ from parl_apps.envs.goals import Goal, goal_of
 from parl_apps.errors import UserError
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
 from parl_apps.training.plan import Plan
 from parl_apps.training.solving import confirming_scores
 from parl_apps.training.train import train

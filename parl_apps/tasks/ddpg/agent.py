@@ -10,15 +10,15 @@ from parl_apps.nets.fused import ddpg as fused
 from parl_apps.nets.tensors import parameter_views
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.buffers import transition_replay
-from parl_apps.tasks.building import check_signature, make_algorithm, shaped
-from parl_apps.tasks.contract import Behaviour, Extras
+from parl_apps.tasks.base.buffers import transition_replay
+from parl_apps.tasks.base.contract import Behaviour, Extras
+from parl_apps.tasks.base.learner import ReplayLearner
+from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.plugins import check_signature, make_algorithm, shaped
 from parl_apps.tasks.ddpg.algorithm import DDPG
 from parl_apps.tasks.ddpg.model import Actor, build_model
 from parl_apps.tasks.ddpg.settings import DDPGSettings
 from parl_apps.tasks.fusion import checked_on_first_use, obstacle
-from parl_apps.tasks.learner import ReplayLearner
-from parl_apps.tasks.metrics import Metrics
 
 
 class _Numbered(paddle.nn.Layer):

@@ -15,13 +15,13 @@ from parl_apps.nets.tensors import Tensors
 from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.algorithm import Algorithm, Loss
-from parl_apps.tasks.building import check_signature, shaped
+from parl_apps.tasks.base.algorithm import Algorithm, Loss
+from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.plugins import check_signature, shaped
 from parl_apps.tasks.ddpg.loss import actor_loss, critic_loss
 from parl_apps.tasks.ddpg.model import Actor, ActorCritic
 from parl_apps.tasks.ddpg.settings import DDPGSettings
 from parl_apps.tasks.fusion import Fusion, obstacle
-from parl_apps.tasks.metrics import Metrics
 
 TARGET_NOISE_LIMIT = 2.5
 """In standard deviations (Fujimoto et al. 2018)."""

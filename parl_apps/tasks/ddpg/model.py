@@ -11,7 +11,7 @@ from parl_apps.nets.dense import MLP
 from parl_apps.nets.grouped import Grouped
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import own_layer
+from parl_apps.tasks.base.plugins import own_layer
 from parl_apps.tasks.ddpg.settings import DDPGSettings
 
 LAST_LAYER_BOUND = 3e-3

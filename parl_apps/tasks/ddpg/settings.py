@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from parl_apps.config.schema import OwnParts, TransitionSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_python_game
 from parl_apps.errors import UserError
+from parl_apps.nets.inputs import Inputs
 from parl_apps.settings import Fraction, PositiveCount
-from parl_apps.tasks.inputs import Inputs
-from parl_apps.tasks.settings import OwnParts, TransitionSettings
 
 _UPDATE_RHYTHM = {"update_freq": 20.0, "nb_updates": 10.0}
 """What each stands at when only the other is given."""

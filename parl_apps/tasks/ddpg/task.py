@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.tasks.buffers import transition_replay
-from parl_apps.tasks.contract import Task, Work, loaded_on_use
+from parl_apps.tasks.base.buffers import transition_replay
+from parl_apps.tasks.base.contract import Task, Work, loaded_on_use
 from parl_apps.tasks.ddpg.settings import DDPGSettings
 
 

@@ -8,14 +8,14 @@ from parl_apps.nets.returns import best_available
 from parl_apps.nets.tensors import parameter_views
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import check_forward, make_algorithm, shaped
-from parl_apps.tasks.contract import Behaviour, Extras
+from parl_apps.tasks.base.contract import Behaviour, Extras
+from parl_apps.tasks.base.learner import ReplayLearner
+from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.plugins import check_forward, make_algorithm, shaped
 from parl_apps.tasks.dqn.algorithm import DQN, fusion_obstacle
 from parl_apps.tasks.dqn.model import build_model
 from parl_apps.tasks.dqn.settings import DQNSettings
 from parl_apps.tasks.fusion import checked_on_first_use
-from parl_apps.tasks.learner import ReplayLearner
-from parl_apps.tasks.metrics import Metrics
 
 
 class DQNBehaviour(Behaviour):

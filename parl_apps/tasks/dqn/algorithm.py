@@ -9,12 +9,12 @@ from parl_apps.nets.tensors import Tensors
 from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.algorithm import Algorithm, Loss
+from parl_apps.tasks.base.algorithm import Algorithm, Loss
+from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.tasks.dqn.loss import td_loss, td_target
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
 from parl_apps.tasks.fusion import Fusion, obstacle
-from parl_apps.tasks.metrics import Metrics
 
 
 def fusion_obstacle(model: parl.Model) -> str | None:

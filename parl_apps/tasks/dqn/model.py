@@ -8,7 +8,7 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.nets.dense import MLP
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import own_layer
+from parl_apps.tasks.base.plugins import own_layer
 from parl_apps.tasks.dqn.settings import DQNSettings
 
 NATURE_CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))

@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import PositiveFloat
 
+from parl_apps.config.schema import OwnParts, TransitionSettings
 from parl_apps.settings import PositiveCount
-from parl_apps.tasks.settings import OwnParts, TransitionSettings
 
 
 class DQNSettings(OwnParts, TransitionSettings):

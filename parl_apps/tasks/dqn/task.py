@@ -3,8 +3,8 @@
 from typing import Any
 
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.tasks.buffers import transition_replay
-from parl_apps.tasks.contract import Task, loaded_on_use, rivalry
+from parl_apps.tasks.base.buffers import transition_replay
+from parl_apps.tasks.base.contract import Task, loaded_on_use, rivalry
 from parl_apps.tasks.dqn.settings import DQNSettings
 
 SMALLEST_PICTURE = 36

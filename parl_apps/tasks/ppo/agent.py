@@ -14,10 +14,10 @@ from parl_apps.nets.tensors import Tensors, as_tensor
 from parl_apps.replay.sequences import Packed, Sequences
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.building import make_algorithm
-from parl_apps.tasks.contract import Behaviour, Extras, opening_step
-from parl_apps.tasks.learner import OnPolicyLearner
-from parl_apps.tasks.metrics import Metrics
+from parl_apps.tasks.base.contract import Behaviour, Extras, opening_step
+from parl_apps.tasks.base.learner import OnPolicyLearner
+from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.plugins import make_algorithm
 from parl_apps.tasks.ppo.algorithm import PPO, Batch, CriticBatch, PolicyBatch
 from parl_apps.tasks.ppo.model import Actor, PPOModel
 from parl_apps.tasks.ppo.settings import PPOSettings

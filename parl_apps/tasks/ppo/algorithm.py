@@ -8,8 +8,8 @@ from parl_apps.nets.categorical import categorical
 from parl_apps.nets.tensors import Tensors
 from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.algorithm import Algorithm, Loss
-from parl_apps.tasks.metrics import Metrics
+from parl_apps.tasks.base.algorithm import Algorithm, Loss
+from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.tasks.ppo.loss import gaussian, policy_loss, value_loss
 from parl_apps.tasks.ppo.model import PPOModel
 from parl_apps.tasks.ppo.settings import PPOSettings

@@ -8,16 +8,16 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec
 from parl_apps.nets.dense import MLP, Linear
+from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.grouped import Membership
 from parl_apps.nets.gru import GRU
+from parl_apps.nets.inputs import Inputs
 from parl_apps.nets.moments import Moments
 from parl_apps.nets.weights import make_orthogonal
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import own_layer
-from parl_apps.tasks.entity_agent import EntityAgent
-from parl_apps.tasks.inputs import Inputs
+from parl_apps.tasks.base.plugins import own_layer
+from parl_apps.tasks.base.recurrent import AgentCall
 from parl_apps.tasks.ppo.settings import PPOSettings
-from parl_apps.tasks.recurrent import AgentCall
 
 nn = paddle.nn
 POLICY_GAIN = 0.01

@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from parl_apps.config.schema import BattleSettings, OwnParts, TrainSettings, Widths
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.settings import Count, Fraction, PositiveCount
-from parl_apps.tasks.settings import BattleSettings, OwnParts, TrainSettings, Widths
 
 
 class PPOSettings(OwnParts, BattleSettings, TrainSettings):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.tasks.contract import Task, Work, loaded_on_use
+from parl_apps.tasks.base.contract import Task, Work, loaded_on_use
 from parl_apps.tasks.ppo.settings import PPOSettings
 
 _COPIES_OF_A_STATE = 4  # masked, joined to the observation, scaled, and in a minibatch

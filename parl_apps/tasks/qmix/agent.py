@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
+from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.fused import qmix as fused
 from parl_apps.nets.returns import best_actions
 from parl_apps.nets.tensors import as_tensor, parameter_views
@@ -12,18 +13,17 @@ from parl_apps.nets.workspace import Workspace
 from parl_apps.replay.episodes import EpisodeBatch, EpisodeReplay
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.buffers import episode_replay
-from parl_apps.tasks.building import make_algorithm
-from parl_apps.tasks.contract import Behaviour, Extras
-from parl_apps.tasks.entity_agent import EntityAgent
+from parl_apps.tasks.base.buffers import episode_replay
+from parl_apps.tasks.base.contract import Behaviour, Extras
+from parl_apps.tasks.base.learner import ReplayLearner
+from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.plugins import make_algorithm
+from parl_apps.tasks.base.recurrent import AgentCall
 from parl_apps.tasks.fusion import checked_on_first_use, obstacle
-from parl_apps.tasks.learner import ReplayLearner
-from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.qmix.algorithm import QMIX
 from parl_apps.tasks.qmix.model import RecurrentAgent, VariedAgent, build_agent_network, build_model
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings
-from parl_apps.tasks.recurrent import AgentCall
 
 
 class _OneStep(paddle.nn.Layer):

@@ -8,6 +8,7 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.errors import UserError
+from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.fused import qmix as fused
 from parl_apps.nets.returns import best_actions, lambda_returns
 from parl_apps.nets.tensors import Tensors
@@ -15,15 +16,14 @@ from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.nets.workspace import Workspace
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.algorithm import Algorithm, Loss
-from parl_apps.tasks.building import check_forward, shaped
-from parl_apps.tasks.entity_agent import EntityAgent
+from parl_apps.tasks.base.algorithm import Algorithm, Loss
+from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.plugins import check_forward, shaped
+from parl_apps.tasks.base.recurrent import AgentCall
 from parl_apps.tasks.fusion import Fusion, obstacle
-from parl_apps.tasks.metrics import Metrics
 from parl_apps.tasks.qmix.loss import td_loss
 from parl_apps.tasks.qmix.model import Mixer, NoMixer, QMIXModel, RecurrentAgent, SumMixer, VariedAgent
 from parl_apps.tasks.qmix.settings import QMIXSettings
-from parl_apps.tasks.recurrent import AgentCall
 
 MIXER_INPUTS = ("q_RNA", "action_RN", "mask_RNA", "obs_RNO", "hidden_RNH")
 """What a mixer's `forward` may ask for by name, after its first two arguments."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec
 from parl_apps.nets.dense import MLP, Linear
+from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.gru import GRU
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import own_layer
-from parl_apps.tasks.entity_agent import EntityAgent
+from parl_apps.tasks.base.plugins import own_layer
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from parl_apps.config.schema import BattleSettings, OwnParts, ReplaySettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_battle
+from parl_apps.nets.inputs import Inputs
 from parl_apps.settings import Fraction, PositiveCount
-from parl_apps.tasks.inputs import Inputs
-from parl_apps.tasks.settings import BattleSettings, OwnParts, ReplaySettings
 
 _Width = Annotated[PositiveCount, Field(le=2048)]
 MIXERS = ("qmix", "qplex", "vdn", "none")

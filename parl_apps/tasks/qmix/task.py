@@ -3,8 +3,8 @@
 from typing import Any
 
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.tasks.buffers import episode_replay
-from parl_apps.tasks.contract import Task, Work, loaded_on_use, rivalry
+from parl_apps.tasks.base.buffers import episode_replay
+from parl_apps.tasks.base.contract import Task, Work, loaded_on_use, rivalry
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
 

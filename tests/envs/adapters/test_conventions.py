@@ -11,12 +11,12 @@ from gymnasium import spaces
 
 from parl_apps import api
 from parl_apps.cli.scores import score_table
+from parl_apps.config.presets import resolve
 from parl_apps.envs.adapters.actions import Actions
 from parl_apps.envs.adapters.observations import reader_for
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
-from parl_apps.tasks.lookup import find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.tasks.base.lookup import find_task
 from tests.envs.adapters.conventional_games import SEEN, Drawn, Duo, OneStep, Squad
 from tests.envs.adapters.own_games import Corridor
 from tests.envs.play import open_game, reset

@@ -13,7 +13,7 @@ from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.units import BATTLE, UNIT
 from parl_apps.policies.evaluate import evaluate
-from parl_apps.policies.recipe import open_policy
+from parl_apps.policies.load import open_policy
 from tests.envs.play import reset
 
 

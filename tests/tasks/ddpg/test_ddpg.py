@@ -6,11 +6,11 @@ import pytest
 from parl_apps.errors import UserError
 from parl_apps.nets.tensors import Tensors
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.ddpg.algorithm import DDPG
 from parl_apps.tasks.ddpg.loss import actor_loss, critic_loss
 from parl_apps.tasks.ddpg.model import ActorCritic
 from parl_apps.tasks.ddpg.settings import DDPGSettings
-from parl_apps.tasks.lookup import find_task
 from tests.tasks.probes import Clock, build, last_step_pays, random_batch, trained, unfused
 
 TASK = find_task("ddpg")

@@ -5,11 +5,11 @@ import pytest
 
 from parl_apps.nets.weights import weights_of
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.dqn.algorithm import DQN
 from parl_apps.tasks.dqn.loss import td_loss, td_target
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
-from parl_apps.tasks.lookup import find_task
 from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch, trained, unfused
 
 TASK = find_task("dqn")

@@ -3,8 +3,8 @@ import pytest
 
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 
 TASK = find_task("qmix")
 SPEC = EnvSpec("toy", "a toy", n_agents=3, obs_shape=(7,), n_actions=5, max_steps=9, state_size=6)

@@ -9,8 +9,8 @@ from parl_apps.envs.contract import Entities, EnvSpec
 from parl_apps.nets import threads
 from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 from parl_apps.tasks.qmix.loss import td_loss
 
 TASK = find_task("qmix")

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
+from parl_apps.interop.pymarl.agent import export_arrays
 from parl_apps.nets.weights import weights_of
-from parl_apps.policies.pymarl import export_arrays
-from parl_apps.policies.recipe import open_policy
+from parl_apps.policies.load import open_policy
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import make_learner
-from parl_apps.tasks.lookup import find_task
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
 

@@ -9,7 +9,7 @@ import numpy as np
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.building import check_forward, describe, shaped
+from parl_apps.tasks.base.plugins import check_forward, describe, shaped
 
 
 class AgentCall:

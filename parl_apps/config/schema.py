@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from parl_apps.config.declared import Extensible
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.settings import Count, Fraction, PositiveCount, Settings
-from parl_apps.tasks.declared import Extensible
 
 MAX_LAYERS = 16
 MAX_WIDTH = 4096

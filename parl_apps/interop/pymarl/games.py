@@ -7,7 +7,7 @@ from typing import Any
 from parl_apps.envs.lookup import is_battle
 from parl_apps.envs.settings import REWARD_OPTIONS
 from parl_apps.envs.smacv2_names import RACES
-from parl_apps.tasks.foreign.reading import Reading
+from parl_apps.interop.pymarl.reading import Reading
 
 _ARGUMENT = "env_args."
 _STARCRAFT = ("sc2", "sc2v2", "sc2wrapped", "sc2_v2")

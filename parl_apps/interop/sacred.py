@@ -8,13 +8,13 @@ import numpy as np
 from parl_apps.envs.contract import Array
 from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
 from parl_apps.errors import UserError
+from parl_apps.interop.pymarl import games
+from parl_apps.interop.pymarl.projects import project_of
+from parl_apps.interop.pymarl.reading import flat
+from parl_apps.interop.pymarl.translate import BOOKKEEPING
 from parl_apps.report.run import Run
 from parl_apps.runs.files import read_json
 from parl_apps.runs.folder import MAX_JSON_BYTES, RunFolder
-from parl_apps.tasks.foreign import games
-from parl_apps.tasks.foreign.projects import project_of
-from parl_apps.tasks.foreign.reading import flat
-from parl_apps.tasks.foreign.translate import BOOKKEEPING
 
 MAX_RESULTS_BYTES = 128 * 2**20
 _CONFIG, _INFO, _METRICS = "config.json", "info.json", "metrics.json"

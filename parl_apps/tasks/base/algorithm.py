@@ -7,10 +7,10 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.nets.trainable import Trainable, backward
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.building import describe, shaped
+from parl_apps.tasks.base.metrics import Metrics, as_metrics
+from parl_apps.tasks.base.plugins import describe, shaped
+from parl_apps.tasks.base.state import Stateful
 from parl_apps.tasks.fusion import Fusion
-from parl_apps.tasks.metrics import Metrics, as_metrics
-from parl_apps.tasks.state import Stateful
 
 Loss: TypeAlias = paddle.Tensor | tuple[paddle.Tensor, Mapping[str, Any]]
 """A loss, alone or with metrics by name."""

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from parl_apps import user_code
+from parl_apps.config.declared import checked_declaration, joined, with_shared_checks
+from parl_apps.config.schema import ReplaySettings, TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError, unknown_name
-from parl_apps.tasks.contract import Task
-from parl_apps.tasks.declared import checked_declaration, joined, with_shared_checks
-from parl_apps.tasks.settings import ReplaySettings, TrainSettings
+from parl_apps.tasks.base.contract import Task
 
 TASK_NAMES = ("qmix", "ppo", "dqn", "ddpg")
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from parl_apps.errors import UserError, near_miss
+from parl_apps.interop.pymarl import games, ppo, q_learning
+from parl_apps.interop.pymarl.projects import KEYS
+from parl_apps.interop.pymarl.reading import Reading, shown
 from parl_apps.settings import spelled_as_field
-from parl_apps.tasks.foreign import games, ppo, q_learning
-from parl_apps.tasks.foreign.projects import KEYS
-from parl_apps.tasks.foreign.reading import Reading, shown
 
 _LEARNERS: dict[str, tuple[str, Callable[[Reading, str], None]]] = dict.fromkeys(
     q_learning.LEARNERS, ("qmix", q_learning.read_q_learner)

@@ -3,8 +3,8 @@
 import math
 
 from parl_apps.envs.lookup import is_battle, is_python_game
-from parl_apps.tasks.foreign.projects import EPYMARL, PYMARL, PYMARL2
-from parl_apps.tasks.foreign.reading import Reading
+from parl_apps.interop.pymarl.projects import EPYMARL, PYMARL, PYMARL2
+from parl_apps.interop.pymarl.reading import Reading
 
 _QPLEX = "dmaq_qatten_learner"
 LEARNERS = ("q_learner", "nq_learner", _QPLEX)

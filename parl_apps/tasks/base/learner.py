@@ -15,11 +15,11 @@ from parl_apps.replay.contract import Replay
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.algorithm import Algorithm
-from parl_apps.tasks.buffers import transition_replay
-from parl_apps.tasks.contract import Behaviour
-from parl_apps.tasks.metrics import Metrics
-from parl_apps.tasks.state import Stateful, parts_of
+from parl_apps.tasks.base.algorithm import Algorithm
+from parl_apps.tasks.base.buffers import transition_replay
+from parl_apps.tasks.base.contract import Behaviour
+from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.state import Stateful, parts_of
 
 
 class Learner(Stateful, parl.Agent):

@@ -10,7 +10,7 @@ from parl_apps import user_code
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.contract import Behaviour, Task
+from parl_apps.tasks.base.contract import Behaviour, Task
 
 
 def seed_paddle(*numbers: int) -> None:
@@ -136,7 +136,7 @@ def make_behaviour(task: Task, settings: Any, spec: EnvSpec) -> Behaviour:
 
 def make_learner(task: Task, settings: Any, spec: EnvSpec) -> Any:
     """First weights depend on the settings' seed alone."""
-    from parl_apps.tasks.learner import Learner
+    from parl_apps.tasks.base.learner import Learner
 
     learner = _built(task, "Learner", Learner, settings, spec)
     learner.note_beginning()

@@ -9,12 +9,12 @@ from typing import Any
 from parl_apps.envs.lookup import canonical_name, describe, is_python_game
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.interop.pymarl.reading import Reading, flat
+from parl_apps.interop.pymarl.translate import is_foreign, translate
 from parl_apps.runs.folder import read_config
 from parl_apps.settings import read_yaml, spelled_as_field
-from parl_apps.tasks.contract import Task
-from parl_apps.tasks.foreign.reading import Reading, flat
-from parl_apps.tasks.foreign.translate import is_foreign, translate
-from parl_apps.tasks.lookup import TASK_NAMES
+from parl_apps.tasks.base.contract import Task
+from parl_apps.tasks.base.lookup import TASK_NAMES
 
 _log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]

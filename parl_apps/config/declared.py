@@ -56,7 +56,7 @@ def with_shared_checks(declared: type[Settings], shared: type[Settings]) -> Any:
 
 
 def _rebuilt(task: str, code: dict[str, user_code.Parcel], values: dict[str, Any]) -> Any:
-    from parl_apps.tasks.lookup import find_task
+    from parl_apps.tasks.base.lookup import find_task
 
     user_code.receive(code)
     return find_task(task).settings.parse_stored(values)

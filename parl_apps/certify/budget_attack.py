@@ -13,7 +13,7 @@ import numpy as np
 from parl_apps.certify.tactics import NO_LURE, Tactic
 from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.contract import Behaviour
+from parl_apps.tasks.base.contract import Behaviour
 
 _DRAWS = 4
 

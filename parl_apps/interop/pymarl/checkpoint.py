@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Snapshot
-from parl_apps.policies.pymarl import export_arrays
-from parl_apps.runs.weights_files import torch_bytes
+from parl_apps.interop.pymarl.agent import export_arrays
+from parl_apps.interop.weights.files import torch_bytes
 
 AGENT_FILE = "agent.th"
 _HYPERNETWORKS = {

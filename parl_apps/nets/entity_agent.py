@@ -10,9 +10,9 @@ from parl_apps.envs.contract import Array
 from parl_apps.nets.columns import Columns
 from parl_apps.nets.dense import Linear
 from parl_apps.nets.gru import GRU
+from parl_apps.nets.inputs import Inputs
 from parl_apps.nets.units import EntityColumns, UnitColumns, UnitEncoder, Units
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.inputs import Inputs
 
 
 def _columns(inputs: Inputs) -> EntityColumns:

@@ -15,7 +15,7 @@ import safetensors.numpy
 
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError, pip_command
-from parl_apps.runs import parl1_files, pickles
+from parl_apps.interop import parl, pickles
 
 MAX_WEIGHTS_BYTES = 256 * 1024 * 1024
 """Holds for the file, for what it unpacks to, and for its arrays."""
@@ -27,7 +27,7 @@ _OLD_TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 _PADDLE_NAMES = "StructuredToParameterName@@"
 _OTHER_OPENINGS = {
     b"version https://git-lfs": "a Git LFS pointer, for which `git lfs pull` fetches the weights",
-    parl1_files.OPENING: "in Paddle's static format, which names no array, and not PARL 1's dense layers",
+    parl.OPENING: "in Paddle's static format, which names no array, and not PARL 1's dense layers",
     b"\x89HDF": "HDF5, as Keras saves it",
     b"\x93NUMPY": "a single NumPy array",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
@@ -102,7 +102,7 @@ def _read_any(file: IO[bytes]) -> WeightsFile:
         return _read_safetensors(file.read())
     if opening.startswith(b"\x80"):
         return _read_pickle(io.BytesIO(file.read()))
-    if opening.startswith(parl1_files.OPENING) and (arrays := parl1_files.dense_layers(file.read())):
+    if opening.startswith(parl.OPENING) and (arrays := parl.dense_layers(file.read())):
         return WeightsFile("Paddle", arrays)
     if not opening.startswith(b"PK"):
         known = (what for start, what in _OTHER_OPENINGS.items() if opening.startswith(start))

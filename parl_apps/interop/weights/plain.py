@@ -5,11 +5,11 @@ import math
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from parl_apps.config.schema import Widths
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
-from parl_apps.policies.imported.contract import Chain, Convolution, ImportedWeights
-from parl_apps.policies.imported.order import Layer, check_only_activations_between, in_order, layers_of
-from parl_apps.tasks.settings import Widths
+from parl_apps.interop.weights.contract import Chain, Convolution, ImportedWeights
+from parl_apps.interop.weights.order import Layer, check_only_activations_between, in_order, layers_of
 
 _NATURE = (Convolution(4), Convolution(2), Convolution(1))
 _NATURE_FILTERS = [32, 64, 64]

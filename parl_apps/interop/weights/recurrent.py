@@ -2,9 +2,9 @@
 
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
-from parl_apps.policies.imported.contract import ImportedWeights
-from parl_apps.policies.imported.order import some
-from parl_apps.policies.pymarl import agent_shapes, swap_layout
+from parl_apps.interop.pymarl.agent import agent_shapes, swap_layout
+from parl_apps.interop.weights.contract import ImportedWeights
+from parl_apps.interop.weights.order import some
 
 
 def _under_pymarl_s_names(arrays: Snapshot, spec: EnvSpec) -> Snapshot | None:

@@ -10,24 +10,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
 from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code, options_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.interop.weights.contract import Chain, FileSettings, ImportedWeights
+from parl_apps.interop.weights.lookup import import_file
 from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
-from parl_apps.policies.imported.contract import Chain, FileSettings, ImportedWeights
-from parl_apps.policies.imported.lookup import import_file
 from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
-from parl_apps.tasks.contract import Behaviour, Greedy
-from parl_apps.tasks.lookup import check_fit, find_task
-from parl_apps.tasks.presets import resolve
+from parl_apps.tasks.base.contract import Behaviour, Greedy
+from parl_apps.tasks.base.lookup import check_fit, find_task
 
 if TYPE_CHECKING:
     from parl_apps.runtime.backend import paddle
-    from parl_apps.tasks.learner import Learner
+    from parl_apps.tasks.base.learner import Learner
 
 BASELINES = ("random", "heuristic")
 _PYMARL_AGENT = "agent.th"
@@ -89,8 +89,8 @@ class PolicyRecipe:
         return env.heuristic()
 
     def behaviour(self) -> Behaviour:
-        from parl_apps.policies.imported.behaviours import ChainBehaviour, OneEach  # loads Paddle
-        from parl_apps.tasks.building import make_behaviour
+        from parl_apps.interop.weights.behaviours import ChainBehaviour, OneEach  # loads Paddle
+        from parl_apps.tasks.base.plugins import make_behaviour
 
         if self.members:
             return OneEach([member.behaviour() for member in self.members])

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from parl_apps.errors import UserError
+from parl_apps.interop.pymarl.projects import project_of
 from parl_apps.settings import spelled_as_field
-from parl_apps.tasks.foreign.projects import project_of
 
 _CHOICES = ("env", "runner", "learner", "mac", "agent", "mixer", "optimizer", "action_selector", "run")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, "none": None, "~": None}

@@ -12,7 +12,10 @@ from parl_apps.nets.trainable import Trainable
 from parl_apps.nets.weights import load_weights, shape_differences, weights_of
 from parl_apps.rollout.collector import Collector
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.building import (
+from parl_apps.tasks.base.contract import Behaviour, Extras, Task, opening_step
+from parl_apps.tasks.base.learner import Learner, OnPolicyLearner, ReplayLearner
+from parl_apps.tasks.base.metrics import as_metrics
+from parl_apps.tasks.base.plugins import (
     check_signature,
     describe,
     make_behaviour,
@@ -20,10 +23,7 @@ from parl_apps.tasks.building import (
     seed_paddle,
     shaped,
 )
-from parl_apps.tasks.contract import Behaviour, Extras, Task, opening_step
-from parl_apps.tasks.learner import Learner, OnPolicyLearner, ReplayLearner
-from parl_apps.tasks.metrics import as_metrics
-from parl_apps.tasks.state import parts_of
+from parl_apps.tasks.base.state import parts_of
 
 _LENGTH = 3
 _log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step, network_input
 from parl_apps.errors import UserError
-from parl_apps.tasks.settings import TrainSettings
 
 if TYPE_CHECKING:
     from parl_apps.runtime.backend import paddle

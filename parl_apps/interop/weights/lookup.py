@@ -9,11 +9,11 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
-from parl_apps.policies.imported import crop, plain, recurrent
-from parl_apps.policies.imported.acting_part import acting_arrays, one_for_each_agent, words_of
-from parl_apps.policies.imported.contract import FileSettings, ImportedWeights
-from parl_apps.policies.imported.order import some
-from parl_apps.runs.weights_files import WeightsFile, read_weights
+from parl_apps.interop.weights import crop, plain, recurrent
+from parl_apps.interop.weights.acting_part import acting_arrays, one_for_each_agent, words_of
+from parl_apps.interop.weights.contract import FileSettings, ImportedWeights
+from parl_apps.interop.weights.files import WeightsFile, read_weights
+from parl_apps.interop.weights.order import some
 
 ANY_POLICY = "Any policy plays as python:MODULE:CLASS; docs/migrating.md has a ten-line example"
 _ACTIVATIONS = {

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step, network_input
+from parl_apps.interop.weights.contract import Chain
 from parl_apps.nets.bounded import ActionBounds
-from parl_apps.policies.imported.contract import Chain
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.contract import Behaviour, Extras
+from parl_apps.tasks.base.contract import Behaviour, Extras
 
 
 class ChainModel(parl.Model):

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from parl_apps.errors import UserError
-from parl_apps.tasks.foreign.games import starcraft_game
-from parl_apps.tasks.foreign.projects import EPYMARL
-from parl_apps.tasks.foreign.reading import Reading, shown
+from parl_apps.interop.pymarl.games import starcraft_game
+from parl_apps.interop.pymarl.projects import EPYMARL
+from parl_apps.interop.pymarl.reading import Reading, shown
 
 _SHARED = {"steps": "t_max", "lr": "lr", "gamma": "gamma", "clip_range": "eps_clip"}
 _SHARED |= {"grad_clip": "grad_norm_clip", "envs_per_actor": "batch_size_run", "seed": "seed"}

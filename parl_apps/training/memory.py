@@ -12,7 +12,7 @@ from parl_apps.runtime.memory import addressable_bytes, available_bytes, describ
 from parl_apps.settings import flag_for
 from parl_apps.tasks.base.contract import Task
 
-# Copies that are alive at one time, rounded up from what `benchmarks.sizes` measures.
+# Copies that are alive at one time, rounded up from what `benchmarks.reliability.sizes` measures.
 _ROUND_COPIES = 6
 _WEIGHT_COPIES = 20
 _INPUT_COPIES = 4

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import coverage
+from benchmarks.reliability import coverage
 from parl_apps.certify import policy_checks
 from parl_apps.certify.assumptions import check_assumptions
 from parl_apps.certify.bounds import action_radius, score_bounds
@@ -165,7 +165,11 @@ def test_a_policy_that_reads_the_true_state_is_refused(monkeypatch):
 
 def test_lore_s_radii_are_certified_only_up_to_the_first_abstention(certify, monkeypatch):
     monkeypatch.setattr(coverage.Gates, "MARGINS", (1.0, 0.0, 1.0))
-    (episode,) = certify("", env="python:benchmarks.coverage:Gates", method="lore", m=500).results[0].episodes
+    (episode,) = (
+        certify("", env="python:benchmarks.reliability.coverage:Gates", method="lore", m=500)
+        .results[0]
+        .episodes
+    )
     assert (episode.certified_steps, [radius > 0 for radius in episode.radii]) == (1, [True, False, True])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from benchmarks.coverage import write_rounding_policy
+from benchmarks.reliability.coverage import write_rounding_policy
 from parl_apps import api
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
@@ -17,7 +17,7 @@ from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.runs.policy_file import PolicyFile
 
 STORED_RUN = Path(__file__).parents[1] / "training/format-1/dqn"
-DIAL = {"env": "python:benchmarks.coverage:Dial", "env_args": {"at": 1.0}}
+DIAL = {"env": "python:benchmarks.reliability.coverage:Dial", "env_args": {"at": 1.0}}
 """The plain policy always wins; under noise, only while its number stays above a half."""
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from benchmarks.coverage import write_rounding_policy
+from benchmarks.reliability.coverage import write_rounding_policy
 from parl_apps.certify import lore, wording
 from parl_apps.certify.attack import Attacker
 from parl_apps.certify.bounds import RADIUS_GRID
@@ -380,7 +380,12 @@ def test_a_users_model_on_a_users_game_is_certified_into_its_run(tmp_path):
 
 def test_a_cluster_s_actors_change_nothing(tmp_path, monkeypatch):
     def results(name, **cluster):
-        game = {"env": "python:benchmarks.coverage:Dial", "env_args": "steps=2", "sigma": 1, "m": 1100}
+        game = {
+            "env": "python:benchmarks.reliability.coverage:Dial",
+            "env_args": "steps=2",
+            "sigma": 1,
+            "m": 1100,
+        }
         settings = CertifySettings.parse({**game, "method": "gre", **cluster})
         return prove(
             write_rounding_policy(tmp_path / "policy.npz", 2), settings, tmp_path / name, None

@@ -1,6 +1,6 @@
 """The constants of the engine that the game's data does not hold. They are the same for all units and maps.
 
-`python -m benchmarks.fit_rules` scores and fits them. Lengths are in map cells, and times in game loops.
+`python -m tools.fit_rules` scores and fits them. Lengths are in map cells, and times in game loops.
 """
 
 from typing import NamedTuple

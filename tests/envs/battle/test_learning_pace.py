@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks.learning_pace import COLOURS, MAPS, compare, under_other_rules
+from benchmarks.fidelity.learning_pace import COLOURS, MAPS, compare, under_other_rules
 from parl_apps.envs.battle.env import RULES_VERSION
 from parl_apps.runs.folder import config_bytes
 

@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 
-from benchmarks import real_networks
-from benchmarks.fidelity import gaps_by_kind
-from benchmarks.fit_rules import best_step
-from benchmarks.left_out import WATCHED, left_out
-from benchmarks.recorded_battles import Recording, one_step_errors
-from benchmarks.recorded_wounds import surprise, survivors
+from benchmarks.fidelity.compare import gaps_by_kind
+from benchmarks.fidelity.left_out import WATCHED, left_out
+from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
+from benchmarks.fidelity.recorded_wounds import surprise, survivors
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.units import BATTLE, UNIT
 from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.load import open_policy
 from tests.envs.play import reset
+from tools import real_networks
+from tools.fit_rules import best_step
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ from parl_apps.training.train import train
 
 TASK = find_task("dqn")
 M, SIGMA, ALPHA = 10_000, 0.03, 0.05
-CARTPOLE_AGENT = Path(__file__).resolve().parents[2] / "shared/checkpoints/sb3-CartPole-v1.zip"
+CARTPOLE_AGENT = Path(__file__).resolve().parents[3] / "shared/checkpoints/sb3-CartPole-v1.zip"
 NATURE_SHAPES = {0: (32, 4, 8, 8), 2: (64, 32, 4, 4), 4: (64, 64, 3, 3), 7: (512, 3136), 9: (4, 512)}
 
 

@@ -1,6 +1,6 @@
 """Send a random signal to a random process of a run, again and again, and check that nothing comes of it.
 
-    python -m benchmarks.soak [--tasks NAME ...] [--kills 300] [--seed 0] [--json]
+    python -m benchmarks.reliability.soak [--tasks NAME ...] [--kills 300] [--seed 0] [--json]
 
 The victim is any process that the run started, or the run itself, which is then resumed. After each, the
 run must write new metrics. One that asks the run to stop must lose nothing and print no traceback; for the

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.fidelity import add_evidence_flag, table
+from benchmarks.fidelity.compare import add_evidence_flag, table
 from parl_apps import api
 from parl_apps.envs.battle.env import RULES_VERSION
 from parl_apps.envs.contract import Array

@@ -150,7 +150,7 @@ CASES = {
 def run_case(case: Case, seeds: Iterable[int], folder: Path, **changes: Any) -> dict[str, int]:
     """The work of `certify`, with no files written. A game that obeys its seeds is tested only once."""
     policy = write_rounding_policy(folder / "policy.npz", len(case.arguments.get("pays", (0, 1))))
-    game = {"env": f"python:benchmarks.coverage:{case.game}", "env_args": case.arguments}
+    game = {"env": f"python:benchmarks.reliability.coverage:{case.game}", "env_args": case.arguments}
     settings = CertifySettings.parse({**game, "sigma": SIGMA, **case.settings, **changes})
     recipe, counts = settings.open(policy), dict.fromkeys(("certified", "over_claimed", "refused"), 0)
     plan, findings = ProofPlan.make(settings, recipe), None

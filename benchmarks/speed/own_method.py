@@ -1,6 +1,6 @@
 """What a user's own classes cost: a whole run's wall time for each replayed transition, on 2s3z.
 
-    python -m benchmarks.own_method [--beside CHECKOUT] [--seeds N ...] [--json]
+    python -m benchmarks.speed.own_method [--beside CHECKOUT] [--seeds N ...] [--json]
 
 CHECKOUT is another release, whose stock tasks then run beside ours and give the unit of cost. Use a quiet
 machine, and run each task once beforehand, in both, so that Numba's caches are warm.
@@ -49,7 +49,7 @@ def main() -> None:
     for name, command in (STOCK | OWN).items():
         if args.beside and name in STOCK:
             jobs[f"{name}, beside"] = command, args.beside.resolve()
-        jobs[name] = command, Path(__file__).resolve().parents[1]
+        jobs[name] = command, Path(__file__).resolve().parents[2]
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in jobs}
     for seed in args.seeds:  # by turns, so that a machine's drift falls on all alike
         for name, (command, checkout) in jobs.items():

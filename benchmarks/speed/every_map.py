@@ -1,6 +1,6 @@
 """`sweep smac`, watched from outside: each map's time to 90% wins, its memory and its curves.
 
-    python -m benchmarks.every_map FOLDER [--seeds N ...] [--scale X] [--picture FILE] [--json]
+    python -m benchmarks.speed.every_map FOLDER [--seeds N ...] [--scale X] [--picture FILE] [--json]
 
 The sweep goes on from what FOLDER holds. Its runs take a core each and play in their own processes, so a lone
 `qmix --stop-when-solved` is quicker, and takes more memory for its actor and its board.

@@ -1,6 +1,6 @@
 """Wall time, memory and final score of the real commands with their shipped presets.
 
-    python -m benchmarks.time_to_solve [JOB ...] [--seeds N ...] [--keep DIR] [--json]
+    python -m benchmarks.speed.time_to_solve [JOB ...] [--seeds N ...] [--keep DIR] [--json]
 
 Runs follow one another, each with its xparl cluster and its board. Use a quiet machine, and run any
 command once beforehand so that Numba's caches are warm.

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.left_out import left_out
-from benchmarks.recorded_battles import Recording, one_step_errors
-from benchmarks.recorded_wounds import surprise
+from benchmarks.fidelity.left_out import left_out
+from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
+from benchmarks.fidelity.recorded_wounds import surprise
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies.evaluate import evaluate
 
-EVIDENCE = Path(__file__).resolve().parents[2] / "shared" / "real-sc2"
+EVIDENCE = Path(__file__).resolve().parents[3] / "shared" / "real-sc2"
 MAX_MEAN_GAP, MAX_LEFT_OUT_GAP, MAX_GAP = 6, 8, 25
 FAILURE_BELOW = 10
 """A network that wins less often than this, in percent, fails."""
@@ -182,7 +182,3 @@ def main() -> None:
     }
     print(json.dumps(results) if args.json else "\n\n".join(table(rows) for rows in results.values()))
     raise SystemExit(not all(row["met"] for row in results["targets"]))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """How fully training uses the cores: steps a second, and the share of the time that they are busy.
 
-    python -m benchmarks.cores [--beside CHECKOUT] [--json]
+    python -m benchmarks.speed.cores [--beside CHECKOUT] [--json]
 
 Start-up and the final scoring are left out. CHECKOUT is another release, which runs with the same flags.
 """
@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--beside", type=Path)
     parser.add_argument("--json", action="store_true")
-    args, here, results = parser.parse_args(), Path(__file__).resolve().parents[1], {}
+    args, here, results = parser.parse_args(), Path(__file__).resolve().parents[2], {}
     for name, command in JOBS.items():
         results[name] = measure(command, here, n_cores())
         if command == UNTUNED:

@@ -1,6 +1,6 @@
 """Trains the zoo's teams and writes them into the package. Run it when the battles' rules change.
 
-python -m benchmarks.zoo FOLDER    # goes on from the runs in FOLDER
+python -m tools.train_zoo FOLDER    # goes on from the runs in FOLDER
 """
 
 import argparse
@@ -8,7 +8,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.every_map import HARDEST
+from benchmarks.speed.every_map import HARDEST
 from parl_apps import api
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies import zoo

@@ -1,4 +1,4 @@
-"""Every speed and memory target of QMIX, from one command.
+"""QMIX's speed and memory, from one command.
 
 python -m benchmarks.speed [--smax-python PATH] [--json]
 """
@@ -19,11 +19,11 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     parts = {
-        "qmix_learner": [],
-        "simulator_speed": ["--smax-python", args.smax_python] if args.smax_python else [],
-        "time_to_solve": BATTLES,
-        "cores": [],
-        "growth": [],
+        "peers.qmix_learner": [],
+        "peers.simulator_speed": ["--smax-python", args.smax_python] if args.smax_python else [],
+        "speed.time_to_solve": BATTLES,
+        "speed.cores": [],
+        "speed.growth": [],
     }
     results = {}
     for name, flags in parts.items():

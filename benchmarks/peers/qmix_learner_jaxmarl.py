@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
 
-from benchmarks.qmix_learner_peer import HIDDEN, HYPER, MIXER, best_rate, read_batches
+from benchmarks.peers.qmix_learner_peer import HIDDEN, HYPER, MIXER, best_rate, read_batches
 
 
 def main(checkout: Path) -> None:

@@ -1,6 +1,6 @@
 """Try each size past its limit, and at or near it, under a cap on memory and time.
 
-    python -m benchmarks.sizes [WORD ...] [--json]
+    python -m benchmarks.reliability.sizes [WORD ...] [--json]
 
 Past a limit the command must exit 2 at once, naming the setting, and leave nothing. Below it, the command
 must finish under the cap, and a run's peak must stay within its estimate plus one idle process.

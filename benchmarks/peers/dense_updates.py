@@ -1,6 +1,6 @@
-"""DQN's and DDPG's updates on one core: hand-written, by autograd, and PARL's stock `learn`.
+"""DQN's and DDPG's updates on one core, beside PARL's stock `learn`.
 
-    python -m benchmarks.dense_updates [--json] [--atari]
+    python -m benchmarks.peers.dense_updates [--json] [--atari]
 
 Each learns the preset's networks from one batch of random play, given as NumPy arrays. Times are process CPU
 time, the best of several tries. `--atari` instead trains Pong briefly with the shipped preset, and reports
@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from benchmarks.qmix_learner_peer import best_rate
+from benchmarks.peers.qmix_learner_peer import best_rate
 from parl_apps.config.presets import resolve
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.rollout.collector import Collector
@@ -52,8 +52,7 @@ def measure_updates(task_name: str, game: str) -> dict[str, float]:
     replay, policy = make_learner(task, settings, env.spec).replay, RandomPolicy(env.spec)
     replay.add(Collector(env, SLOTS, 0).collect(lambda *seen: (*policy.act(*seen, rng), {}), 256, rng)[0])
     batch: Any = replay.sample(settings.batch_size, rng)
-    fast, plain, for_stock = (make_learner(task, settings, env.spec).alg for _ in range(3))
-    plain.fusion.fused = None
+    alg, for_stock = (make_learner(task, settings, env.spec).alg for _ in range(2))
     if task_name == "dqn":
         stock = parl.algorithms.DDQN(for_stock.model, 0.99, settings.lr)
         ours, action = (batch,), batch.action_B[:, None]
@@ -62,16 +61,12 @@ def measure_updates(task_name: str, game: str) -> dict[str, float]:
         ours, action = (batch, rng), batch.action_B
     terminal_B1 = (batch.discount_B[:, None] == 0).astype(np.float32)
     theirs = (batch.obs_BO, action, batch.reward_B[:, None], batch.next_obs_BO, terminal_B1)
-    rates = {
-        "hand_written": updates_per_second(lambda: fast.learn(*ours)),
-        "autograd": updates_per_second(lambda: plain.learn(*ours)),
-    }
+    rates = {"our": updates_per_second(lambda: alg.learn(*ours))}
     with plain_forms():
         rates["parl"] = updates_per_second(lambda: stock.learn(*map(paddle.to_tensor, theirs)))
     return {
         **{f"{name}_updates_per_second": rate for name, rate in rates.items()},
-        "ratio_to_autograd": rates["hand_written"] / rates["autograd"],
-        "ratio_to_parl": rates["hand_written"] / rates["parl"],
+        "ratio_to_parl": rates["our"] / rates["parl"],
     }
 
 

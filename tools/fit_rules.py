@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import real_networks
-from benchmarks.fidelity import MIN_REAL_EPISODES, add_evidence_flag, table
-from benchmarks.left_out import left_out
-from benchmarks.recorded_battles import Recording, one_step_errors
-from benchmarks.recorded_wounds import surprise
+from benchmarks.fidelity.compare import MIN_REAL_EPISODES, add_evidence_flag, table
+from benchmarks.fidelity.left_out import left_out
+from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
+from benchmarks.fidelity.recorded_wounds import surprise
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.contract import Array
+from tools import real_networks
 
 SEED = 1
 """Its battles are not those of the fidelity benchmark."""

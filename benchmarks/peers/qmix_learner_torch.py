@@ -5,7 +5,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from benchmarks.qmix_learner_peer import HIDDEN, HYPER, MIXER, Episodes, print_rate, read_batches
+from benchmarks.peers.qmix_learner_peer import HIDDEN, HYPER, MIXER, Episodes, print_rate, read_batches
 
 
 class Team(nn.Module):

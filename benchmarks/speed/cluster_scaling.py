@@ -1,6 +1,6 @@
 """How collection grows with the number of xparl actors, on a game as slow as StarCraft II.
 
-    python -m benchmarks.cluster_scaling [--env battle:2s3z] [--actors 1 8] [--json]
+    python -m benchmarks.speed.cluster_scaling [--env battle:2s3z] [--actors 1 8] [--json]
 
 The actors are the ones that training uses, with the settings that `smac:` games get. The game is the built-in
 simulator, made to wait before each step and unable to be saved, as the real one is. No learner runs.

@@ -1,6 +1,6 @@
 """Time and memory of the main job at ten times its environments, its buffer and its steps.
 
-    python -m benchmarks.growth [--steps N] [--json]
+    python -m benchmarks.speed.growth [--steps N] [--json]
 
 `training_seconds` runs from the first update to the last evaluation, so fixed costs hide nothing.
 """

@@ -1,6 +1,6 @@
 """QMIX's update on one core, against NumPy's matrix product, PARL's learner, a PyTorch one and JaxMARL's.
 
-    python -m benchmarks.qmix_learner [--jaxmarl PYTHON CHECKOUT] [--json]
+    python -m benchmarks.peers.qmix_learner [--jaxmarl PYTHON CHECKOUT] [--json]
 
 All learners replay the same random-play episodes from the built-in simulator. Times are process CPU time,
 the best of several tries. The ratios compare like with like: each learner uses RMSprop on batches drawn
@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.qmix_learner_peer import best_rate
+from benchmarks.peers.qmix_learner_peer import best_rate
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.nets.soap import REFRESH_STEPS
@@ -80,7 +80,7 @@ def numpy_flops() -> float:
 
 
 def peer_rate(name: str, episodes: Path, python: str = sys.executable, *more: str) -> float:
-    command = [python, "-m", f"benchmarks.qmix_learner_{name}", str(episodes), *more]
+    command = [python, "-m", f"benchmarks.peers.qmix_learner_{name}", str(episodes), *more]
     done = subprocess.run(command, env=PEER_ENVIRONMENT, stdout=subprocess.PIPE, text=True, check=True)
     return float(done.stdout.splitlines()[-1])
 

@@ -1,6 +1,6 @@
 """How a sweep's speed grows with the machines of a cluster.
 
-    python -m benchmarks.sweep_scaling [--workers 1 2] [--runs 4] [--waiting SECONDS] [--json]
+    python -m benchmarks.speed.sweep_scaling [--workers 1 2] [--runs 4] [--waiting SECONDS] [--json]
 
 Each worker is a machine of one slot that joins over loopback, and the whole command is timed: checking,
 starting each run, bringing its checkpoints home, and the report. The runs are QMIX on 3m, so a worker needs
@@ -37,7 +37,7 @@ class WaitingGame(gymnasium.Wrapper):
 def _content(waiting: float, steps: int) -> dict[str, Any]:
     if not waiting:
         return {"algorithms": ["qmix"], "games": ["battle:3m"], "settings": {"steps": steps}}
-    game = {"env": "python:benchmarks.sweep_scaling:WaitingGame"}
+    game = {"env": "python:benchmarks.speed.sweep_scaling:WaitingGame"}
     settings = {
         "steps": _WAITING_STEPS,
         "env_args": {"seconds": waiting / _WAITING_STEPS},

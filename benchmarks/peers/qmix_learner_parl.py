@@ -5,7 +5,7 @@ import importlib
 import paddle
 from paddle import Tensor, nn
 
-from benchmarks.qmix_learner_peer import HIDDEN, HYPER, MIXER, Episodes, print_rate, read_batches
+from benchmarks.peers.qmix_learner_peer import HIDDEN, HYPER, MIXER, Episodes, print_rate, read_batches
 from parl_apps.runtime.parl_import import import_parl
 
 parl = import_parl()

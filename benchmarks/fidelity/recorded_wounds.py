@@ -7,7 +7,7 @@ the others.
 
 import numpy as np
 
-from benchmarks.recorded_battles import N_AGENTS, Recording
+from benchmarks.fidelity.recorded_battles import N_AGENTS, Recording
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.contract import Array
 

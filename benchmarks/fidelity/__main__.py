@@ -1,0 +1,3 @@
+from benchmarks.fidelity.compare import main
+
+main()

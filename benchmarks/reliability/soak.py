@@ -26,7 +26,7 @@ from typing import Any
 import psutil
 
 from benchmarks.command import family, resident_mb, start, timed_run
-from parl_apps.runs.checkpoints import load_checkpoint
+from parl_apps.runs.checkpoints import find_checkpoint
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.signals import STOP_SIGNALS
 from tests.short_runs import SHORT, flags, what_was_learned
@@ -112,7 +112,7 @@ class TroubledRun:
     def end_learner(self, number: signal.Signals, chance: random.Random) -> None:
         self.send_and_wait(number)
         if number in SAVING:
-            saved = load_checkpoint(self.folder / "checkpoints")
+            saved = find_checkpoint(self.folder / "checkpoints")[0]
             if not saved or saved["run"]["rows"] != read_metrics(self.folder):
                 self.faults.append(f"{number.name} lost work")
         self.resume()

@@ -11,7 +11,6 @@ from parl_apps.errors import UserError
 from parl_apps.interop.sacred import is_sacred_run, read_sacred_run
 from parl_apps.report.run import AXES, Run, Warn
 from parl_apps.runs.certificate import CERTIFICATE_FILE, read_certificate
-from parl_apps.runs.edits import CONFIG_FILE, edit_notes
 from parl_apps.runs.files import read_text
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
@@ -34,7 +33,7 @@ def _own_metrics(rows: Sequence[dict[str, float]]) -> dict[str, tuple[Array, Arr
     return {name: (np.array(pairs)[:, 0], np.array(pairs)[:, 1]) for name, pairs in points.items()}
 
 
-def _read_run(folder: RunFolder, warn: Warn) -> Run:
+def _read_run(folder: RunFolder) -> Run:
     task, values = read_config(folder.config)
     try:
         if task is None:
@@ -58,13 +57,11 @@ def _read_run(folder: RunFolder, warn: Warn) -> Run:
             raise UserError(f"a score in its {METRICS_FILE} is not a number")
     except (KeyError, OverflowError) as error:
         raise UserError(f"its {METRICS_FILE} is damaged ({error!r})") from None
-    for note in edit_notes(folder.path, summary, CONFIG_FILE, METRICS_FILE):
-        warn(note)
     return run
 
 
-def _read_any(folder: Path, warn: Warn) -> Run:
-    run = _read_run(RunFolder(folder), warn) if _is_ours(folder) else read_sacred_run(folder)
+def _read_any(folder: Path) -> Run:
+    run = _read_run(RunFolder(folder)) if _is_ours(folder) else read_sacred_run(folder)
     if (label := RunFolder(folder).label).exists():
         run.label = " ".join(read_text(label, MAX_LABEL_BYTES).split()) or None
     return run
@@ -147,7 +144,7 @@ def find_runs(sources: Sequence[str | Path], warn: Warn, labels: Sequence[str] =
     left_out: dict[str, list[str]] = {}
     for folder, place in folders.values():
         try:
-            by_source[place] += [_read_any(folder, warn)] if _is_run(folder) else []
+            by_source[place] += [_read_any(folder)] if _is_run(folder) else []
         except UserError as error:
             left_out.setdefault(str(error), []).append(str(folder))
     problems = [

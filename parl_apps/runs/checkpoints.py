@@ -3,8 +3,7 @@
 import json
 import logging
 import zipfile
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +15,13 @@ from parl_apps.runs.migrations import RUN_VERSION, state_from_version_1
 from parl_apps.runtime.memory import available_bytes, describe_bytes
 
 KEPT = 2
-_INDEX, _CHECKSUM = "index", "checksum"
+_INDEX = "index"
 _ARRAY = "__array__"
 _log = logging.getLogger(__name__)
 
 
 def _oldest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob("state-" + "[0-9]" * 8 + ".npz"))
-
-
-def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
-    """The zip's own are made anew by whatever rewrites the file."""
-    total = 0
-    for name, array in sorted(arrays.items()):
-        total = zlib.crc32(f"{name}{array.shape}{array.itemsize}".encode(), total)
-        if array.dtype.names:  # the padding between fields holds anything
-            total = zlib.crc32(b"%d" % _checksum({field: array[field] for field in array.dtype.names}), total)
-        else:
-            total = zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, total)
-    return total
 
 
 def save_checkpoint(folder: Path, state: dict[str, Any]) -> None:
@@ -48,7 +35,6 @@ def save_checkpoint(folder: Path, state: dict[str, Any]) -> None:
 
     index = json.dumps({"format_version": RUN_VERSION, "state": state}, default=by_name)
     arrays[_INDEX] = np.frombuffer(index.encode(), np.uint8)
-    arrays[_CHECKSUM] = np.array(_checksum(arrays))
     earlier = _oldest_first(folder)
     number = int(earlier[-1].stem.removeprefix("state-")) + 1 if earlier else 0
     with whole_file(folder / f"state-{number:08d}.npz") as file:
@@ -80,8 +66,6 @@ def _read(path: Path) -> dict[str, Any]:
         arrays[_INDEX].tobytes(), object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node
     )
     version = check_version(index["format_version"], path, newest=RUN_VERSION)
-    if (version > 1 or _CHECKSUM in arrays) and arrays.pop(_CHECKSUM) != _checksum(arrays):
-        raise ValueError("it does not match its checksum")
     return dict(index["state"]) if version > 1 else state_from_version_1(index["state"], path)
 
 
@@ -107,10 +91,6 @@ def find_checkpoint(folder: Path) -> tuple[dict[str, Any] | None, list[Path]]:
             f"start a new run from the best policy with --init-from {folder.parent}"
         )
     return None, []
-
-
-def load_checkpoint(folder: Path) -> dict[str, Any] | None:
-    return find_checkpoint(folder)[0]
 
 
 def has_checkpoint(folder: Path) -> bool:

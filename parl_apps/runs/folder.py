@@ -23,12 +23,6 @@ MAX_JSON_BYTES = 2**20
 _LOCK = ".lock"
 
 
-class FolderGoneError(RunError):
-    def __init__(self, message: str, moved_to: Path | None = None) -> None:
-        super().__init__(f"{message}, to {moved_to}" if moved_to else message)
-        self.moved_to = moved_to
-
-
 def logs_root() -> Path:
     return Path(os.environ.get("PARL_APPS_LOGS", "logs"))
 
@@ -100,7 +94,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 class RunFolder:
     path: Path
     _held: list[int] = field(default_factory=list, compare=False, repr=False)
-    """While it is locked, a descriptor of the folder, which follows it wherever it is moved."""
+    """While it is locked, a descriptor of the folder, to tell it from another at the same path."""
 
     @classmethod
     def existing(cls, path: str | Path) -> "RunFolder":
@@ -177,10 +171,8 @@ class RunFolder:
 
     def check_in_place(self) -> None:
         """Call before writing: another run may by now have this one's path."""
-        if self.is_in_place():
-            return
-        if os.fstat(self._held[0]).st_nlink == 0:
-            raise FolderGoneError(f"{self.path} was deleted during training, or moved to another disk")
-        now = Path(f"/proc/self/fd/{self._held[0]}")
-        moved_to = now.readlink() if now.is_symlink() else None
-        raise FolderGoneError(f"{self.path} was moved during training", moved_to)
+        if not self.is_in_place():
+            raise RunError(
+                f"{self.path} was moved or deleted during training; if it was moved, "
+                "`resume` on its new path goes on from the last checkpoint"
+            ) from None

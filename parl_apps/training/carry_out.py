@@ -17,9 +17,8 @@ from parl_apps.policies.load import open_policy
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.checkpoints import has_checkpoint, set_aside
-from parl_apps.runs.edits import with_checksums
 from parl_apps.runs.files import FORMAT_VERSION, write_json
-from parl_apps.runs.folder import FolderGoneError, RunFolder
+from parl_apps.runs.folder import RunFolder
 from parl_apps.runtime.device import select_device
 from parl_apps.runtime.memory import describe_bytes
 from parl_apps.tasks.base.lookup import method_name
@@ -55,7 +54,7 @@ def carry_out(
         with interrupts.held_back(), interrupts.allowed():
             scores = _final_scores(run, plan, launch)
         run.check_in_place()
-        write_json(run.summary, with_checksums(run.path, _summary(plan, loop, scores)))
+        write_json(run.summary, _summary(plan, loop, scores))
     return run.read_summary()
 
 
@@ -66,21 +65,14 @@ def _saying_what_is_left(run: RunFolder, plan: Plan, launch: Launch) -> Iterator
         return launch.how_to_go_on(folder, is_not_yet_extended and plan.settings.steps, plan.settings.device)
 
     try:
-        try:
-            yield
-        except (UserError, RunError, OSError):
-            run.check_in_place()  # if it is not, that is the true cause
-            raise
+        yield
     except StopRequested:
         _log.warning("stopped, with everything saved; %s", how_to_go_on(run.path))
         raise
-    except FolderGoneError as error:
-        if error.moved_to is None:
+    except (UserError, RunError, OSError) as error:
+        run.check_in_place()  # if it is not, that is the true cause
+        if isinstance(error, (UserError, DivergedError)):
             raise
-        raise RunError(f"{error}\nIts last checkpoint is there; {how_to_go_on(error.moved_to)}") from None
-    except DivergedError:
-        raise
-    except (RunError, OSError) as error:
         if isinstance(error, OSError) and user_code.is_at_fault(error):
             raise
         if not has_checkpoint(run.checkpoints):

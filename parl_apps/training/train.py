@@ -8,8 +8,6 @@ from typing import Any
 
 from parl_apps.errors import RunError, UserError
 from parl_apps.runs.checkpoints import find_checkpoint, has_checkpoint
-from parl_apps.runs.edits import edit_notes
-from parl_apps.runs.episode_log import EPISODES_FILE
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder
 from parl_apps.runs.metrics import METRICS_FILE
 from parl_apps.tasks.base.contract import Task
@@ -73,8 +71,6 @@ def resume(
         summary = folder.read_summary() if folder.summary.exists() else {}
         if summary:
             is_over = steps is None or summary["env_steps"] >= settings.steps == before.steps
-            for note in edit_notes(folder.path, summary, EPISODES_FILE):
-                _log.warning("%s", note)
             if is_over:
                 _log.info("%s has finished; give --steps a larger total to train it further", folder.path)
                 return summary

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
-from parl_apps.runs.checkpoints import load_checkpoint, save_checkpoint
+from parl_apps.runs.checkpoints import find_checkpoint, save_checkpoint
 
 
 def save_three(folder):
@@ -16,9 +16,9 @@ def save_three(folder):
 
 
 def test_the_newest_state_comes_back_whole_and_two_are_kept(tmp_path):
-    assert load_checkpoint(tmp_path) is None
+    assert find_checkpoint(tmp_path)[0] is None
     assert len(save_three(tmp_path)) == 2
-    state = load_checkpoint(tmp_path)
+    state = find_checkpoint(tmp_path)[0]
     assert (state["number"], state["nested"][1]) == (2, None)
     np.testing.assert_array_equal(state["nested"][0]["array"], np.full(4000, 2, np.int16), strict=True)
 
@@ -31,7 +31,7 @@ def test_the_newest_state_comes_back_whole_and_two_are_kept(tmp_path):
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(tmp_path, caplog, damage):
     newest = save_three(tmp_path)[-1]
     newest.write_bytes(damage(newest.read_bytes()))
-    assert load_checkpoint(tmp_path)["number"] == 1
+    assert find_checkpoint(tmp_path)[0]["number"] == 1
     assert f"{newest} is damaged" in caplog.text
 
 
@@ -39,7 +39,7 @@ def test_a_run_is_not_silently_restarted_when_every_checkpoint_is_damaged(tmp_pa
     for path in save_three(tmp_path):
         path.write_bytes(b"junk")
     with pytest.raises(UserError, match="every checkpoint is damaged"):
-        load_checkpoint(tmp_path)
+        find_checkpoint(tmp_path)[0]
 
 
 def test_a_pickle_inside_a_checkpoint_is_never_loaded(tmp_path):
@@ -49,7 +49,7 @@ def test_a_pickle_inside_a_checkpoint_is_never_loaded(tmp_path):
 
     np.savez(tmp_path / "state-00000000.npz", index=np.array([Touches()], object))
     with pytest.raises(UserError, match="damaged"):
-        load_checkpoint(tmp_path)
+        find_checkpoint(tmp_path)[0]
     assert not (tmp_path / "unpickled").exists()
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from parl_apps.runs import migrations
-from parl_apps.runs.checkpoints import load_checkpoint, save_checkpoint
+from parl_apps.runs.checkpoints import find_checkpoint, save_checkpoint
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.policy_file import PolicyFile
 
@@ -14,7 +14,7 @@ def stored_settings(run):
     return [
         read_config(run.config)[1],
         PolicyFile.read(run.best_policy).settings,
-        load_checkpoint(run.checkpoints)["settings"],
+        find_checkpoint(run.checkpoints)[0]["settings"],
     ]
 
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import evaluate
-from parl_apps.runs.checkpoints import load_checkpoint
+from parl_apps.runs.checkpoints import find_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import BOARD_FILE, read_metrics
 from parl_apps.training import loop
@@ -97,7 +97,7 @@ def test_a_signal_saves_every_update_made(task, stop, tmp_path, left_alone, capl
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         at_update(patch, 22, lambda: os.kill(os.getpid(), stop))
         train(task, output=tmp_path, **SHORT[task])
-    assert load_checkpoint(tmp_path / "checkpoints")["run"]["updates"] == 22
+    assert find_checkpoint(tmp_path / "checkpoints")[0]["run"]["updates"] == 22
     assert f"resume {tmp_path}" in caplog.text
     resume(tmp_path)
     assert what_was_learned(tmp_path) == left_alone(task)
@@ -207,12 +207,12 @@ def test_a_game_that_has_changed_since_leaves_the_run_whole(
     assert contents(tmp_path) == before
 
 
-def test_a_run_that_is_moved_says_where_to_and_goes_on_there(tmp_path, left_alone):
+def test_a_run_that_is_moved_stops_and_goes_on_at_its_new_path(tmp_path, left_alone):
     def move(row):
         (tmp_path / "run").rename(tmp_path / "moved")
         (tmp_path / "run").mkdir()  # someone else's from now on
 
-    with pytest.raises(RunError, match=f"(?s)was moved during training.*resume {tmp_path}/moved"):
+    with pytest.raises(RunError, match=r"was moved or deleted during training.*`resume` on its new path"):
         train("dqn", output=tmp_path / "run", launch=Launch(callback=move), **SHORT["dqn"])
     assert not list((tmp_path / "run").iterdir())
     resume(tmp_path / "moved")

@@ -9,7 +9,7 @@ import pytest
 
 from parl_apps import api
 from parl_apps.envs.battle.env import RULES_VERSION
-from parl_apps.runs.checkpoints import load_checkpoint
+from parl_apps.runs.checkpoints import find_checkpoint
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
@@ -33,7 +33,7 @@ def test_a_stored_policy_still_earns_its_score(stored):
 @every_run
 def test_a_stored_run_goes_on_with_its_history(stored, tmp_path):
     run = Path(shutil.copytree(stored, tmp_path / "run"))
-    before, episodes = load_checkpoint(run / "checkpoints")["run"], (run / "episodes.csv").read_text()
+    before, episodes = find_checkpoint(run / "checkpoints")[0]["run"], (run / "episodes.csv").read_text()
     summary = api.resume(run, steps=before["env_steps"] + 400)
     assert summary["updates"] > before["updates"] > 0
     assert read_metrics(run)[: len(before["rows"])] == before["rows"]
@@ -46,7 +46,7 @@ def test_a_run_of_older_battle_rules_says_so_wherever_it_is_used(tmp_path, caplo
     assert api.evaluate(old, episodes=2)["rules_version"] == RULES_VERSION
     assert "trained under version 1 of the battle simulator's rules" in caplog.text
     for more_steps in (300, 600):
-        api.resume(run, steps=load_checkpoint(old / "checkpoints")["run"]["env_steps"] + more_steps)
+        api.resume(run, steps=find_checkpoint(old / "checkpoints")[0]["run"]["env_steps"] + more_steps)
         assert read_config(run / "config.yaml")[1]["battle_rules"] == ["1", str(RULES_VERSION)]
         assert caplog.text.count("battles in mid-play restart") == 1
     api.evaluate(run / "checkpoints/latest.safetensors", episodes=2)
@@ -58,7 +58,7 @@ def test_a_run_of_older_battle_rules_says_so_wherever_it_is_used(tmp_path, caplo
 
 def test_a_map_solved_under_older_rules_is_not_solved_under_todays(tmp_path):
     run = Path(shutil.copytree(STORED / "qmix", tmp_path / "run"))
-    checkpoint = load_checkpoint(run / "checkpoints")
+    checkpoint = find_checkpoint(run / "checkpoints")[0]
     checkpoint["run"]["solved_at"] = {"env_steps": 1, "episode": 1, "wall_seconds": 1.0}
     with mock.patch("parl_apps.training.train.find_checkpoint", return_value=(checkpoint, [])):
         assert api.resume(run, steps=checkpoint["run"]["env_steps"] + 300)["solved_at"] is None

@@ -46,9 +46,6 @@ def read_command(arguments: Sequence[str]) -> "argparse.Namespace":
 
     command = arguments[0].lower()
     if command not in COMMANDS:
-        from parl_apps.cli.habits import answer_pymarls_habits
-
-        answer_pymarls_habits("qmix", arguments)
         raise unknown_name("command", arguments[0], COMMANDS)
     module = importlib.import_module(f"parl_apps.cli.{COMMANDS[command][0]}")
     parser = Parser(prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")

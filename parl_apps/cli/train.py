@@ -5,7 +5,6 @@ from typing import Any
 
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given, peek
-from parl_apps.cli.habits import answer_pymarls_habits
 from parl_apps.cli.json_output import print_json
 from parl_apps.cli.scores import last_score, score_table, seed_table
 from parl_apps.config.presets import config_file, resolve, settings_class
@@ -87,8 +86,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     config = early.pop("config", None)
     exists = config is not None and config_file(config).exists()
     settings = settings_class(task, config if exists else None, early)
-    if name in TASK_NAMES:
-        answer_pymarls_habits(name, parser.get_default("arguments"), settings)
     shown = resolve(task, {}) if name in TASK_NAMES else None
     add_settings(
         parser, settings, shown=shown, hide=[option for game in others for option in options_of(game)]

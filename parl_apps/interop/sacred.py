@@ -1,5 +1,6 @@
 """The folders in which PyMARL, PyMARL2 and EPyMARL leave their results, by way of sacred."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,8 @@ from parl_apps.interop.pymarl import games
 from parl_apps.interop.pymarl.projects import project_of
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import BOOKKEEPING
-from parl_apps.report.run import Run
 from parl_apps.runs.files import read_json
-from parl_apps.runs.folder import MAX_JSON_BYTES, RunFolder
+from parl_apps.runs.folder import MAX_JSON_BYTES
 
 MAX_RESULTS_BYTES = 128 * 2**20
 _CONFIG, _INFO, _METRICS = "config.json", "info.json", "metrics.json"
@@ -24,6 +24,19 @@ _COLUMNS = {
 }
 _NO_PART_OF_THE_GAME = ("map_name", "key", "seed", "replay_dir", "replay_prefix", "debug")
 Curve = tuple[Array, Array]
+
+
+@dataclass(frozen=True)
+class SacredRun:
+    """In the terms of our own runs' files."""
+
+    method: str
+    settings: dict[str, Any]
+    columns: dict[str, Array]
+    """`env_steps`, and the scores of the tests made there."""
+    summary: dict[str, Any]
+    """Empty until the run has finished."""
+    game_title: str
 
 
 def is_sacred_run(folder: Path) -> bool:
@@ -94,7 +107,7 @@ def _has_finished(keys: dict[str, Any], last_step: float) -> bool:
     return last_step >= budget - max(1.1 * interval, 0.02 * budget)
 
 
-def read_sacred_run(folder: Path) -> Run:
+def read_sacred_run(folder: Path) -> SacredRun:
     keys, curves = flat(read_json(folder / _CONFIG, MAX_JSON_BYTES)), _curves(folder)
     step_X = next(iter(curves.values()))[0]
     columns = {"env_steps": step_X} | {name: np.interp(step_X, *curve) for name, curve in curves.items()}
@@ -105,4 +118,4 @@ def read_sacred_run(folder: Path) -> Run:
     settings |= {"seed": keys.get("seed", str(folder)), "steps": steps}
     method = f"{keys.get('name') or keys.get('mixer') or 'unnamed'} ({project_of(keys).name})"
     summary = {"env_steps": int(step_X[-1]), "solved_at": None} if _has_finished(keys, step_X[-1]) else {}
-    return Run(RunFolder(folder), None, method, settings, columns, summary, title)
+    return SacredRun(method, settings, columns, summary, title)

@@ -61,7 +61,10 @@ def _read_run(folder: RunFolder) -> Run:
 
 
 def _read_any(folder: Path) -> Run:
-    run = _read_run(RunFolder(folder)) if _is_ours(folder) else read_sacred_run(folder)
+    if _is_ours(folder):
+        run = _read_run(RunFolder(folder))
+    else:
+        run = Run(RunFolder(folder), task=None, **vars(read_sacred_run(folder)))
     if (label := RunFolder(folder).label).exists():
         run.label = " ".join(read_text(label, MAX_LABEL_BYTES).split()) or None
     return run

@@ -1,13 +1,10 @@
-"""PyMARL's, PyMARL2's and EPyMARL's files and command lines."""
+"""PyMARL's, PyMARL2's and EPyMARL's files."""
 
 import json
 import logging
-import shlex
 
 import pytest
 
-from parl_apps.cli.flags import given
-from parl_apps.cli.main import read_command
 from parl_apps.config.presets import chosen_values, resolve, shipped_presets
 from parl_apps.errors import UserError
 from parl_apps.runs.folder import MAX_JSON_BYTES
@@ -111,46 +108,19 @@ def test_what_cannot_be_honoured_is_named(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize(
-    ("theirs", "ours"),
-    [
-        ("qmix --t-max 1000 --actors 0", "qmix --steps 1000 --actors 0"),
-        ("ppo --t-max=1000", "ppo --steps 1000"),
-        ("qmix --map-name 2s3z", "qmix --env smac:2s3z"),
-        ("qmix with env_args.map_name=2s3z t_max=2e6", "qmix --env smac:2s3z --steps 2000000"),
-        (
-            "--config=iql --env-config=sc2 with save_model=True use_cuda=False",
-            "qmix --config qmix-pymarl --mixer none --env smac:3m --device cpu",
-        ),
-    ],
-)
-def test_their_command_lines_are_answered_with_ours(theirs, ours):
-    with pytest.raises(UserError) as answer:
-        read_command(theirs.split())
-    assert str(answer.value).splitlines()[1].strip() == ours
-    read_command(shlex.split(ours))
+def test_a_key_that_is_also_ours_does_not_make_a_file_theirs(read):
+    assert read("buffer_size: 4000") == settings_of(None, replay_buffer_size=4000)
 
 
-@pytest.mark.parametrize(
-    ("content", "flags"),
-    [
-        (
-            "hidden_dim: 128\ncritic_type: cv_critic\nq_nstep: 5",
-            {"critic": "central", "hidden_sizes": (128,)},
-        ),
-        ("mini_epochs: 8\neps_clip: 0.1", {"critic": "local", "epochs": 8, "clip_range": 0.1}),
-    ],
-)
-def test_their_ppo_is_answered_with_the_nearest_command(read, content, flags):
-    with pytest.raises(UserError, match="cannot honour learner: ppo_learner") as answer:
-        read(f"learner: ppo_learner\n{content}")
-    settings = resolve(find_task("ppo"), given(read_command(shlex.split(str(answer.value).splitlines()[1]))))
-    assert settings.model_dump().items() >= flags.items()
+def test_our_second_names_may_stand_in_their_file(read):
+    assert read("learner: q_learner\nmixer: vdn\ntraining_steps: 7")["steps"] == 7
 
 
-def test_ppo_is_not_advised_a_q_learners_flag():
-    with pytest.raises(UserError, match="unknown flag '--batch-size'"):
-        read_command(["ppo", "--batch-size", "8"])
+@pytest.mark.parametrize("task", ["ppo", "qmix"])
+def test_their_ppo_is_refused_with_the_page_that_translates_it(tmp_path, task):
+    (tmp_path / "mappo.yaml").write_text("learner: ppo_learner\nmini_epochs: 8")
+    with pytest.raises(UserError, match=r"cannot honour learner: ppo_learner.*docs/migrating\.md"):
+        chosen_values(find_task(task), tmp_path / "mappo.yaml", {})
 
 
 def test_a_bare_map_name_is_answered_with_both_games():

@@ -1,12 +1,12 @@
 """What the small built-in games share: slots held in plain arrays, which their kernels change in place."""
 
 import numpy as np
-from numba import njit
 
 from parl_apps.envs.contract import Array, EnvSpec, Snapshot, Step
+from parl_apps.runtime.compiled import cached
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def uniform(seed: np.uint64, draw: int) -> float:
     """The `draw`-th number in [0, 1) of a seed's SplitMix64 stream."""
     bits = seed + np.uint64(draw + 1) * np.uint64(0x9E3779B97F4A7C15)

@@ -1,22 +1,50 @@
-"""Compiling the networks' and the buffers' kernels into a cache that cannot go stale."""
+"""Compiling kernels into a cache that goes stale when a kernel that they may call changes."""
 
+import ast
+import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from numba import njit
 
-_HERE = Path(__file__)
-_CALLED_FILES = (_HERE, _HERE.with_name("lanes.py"), *sorted((_HERE.parents[1] / "nets").rglob("*.py")))
-SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _CALLED_FILES))
 
+def cached(*signature: Any, files: Sequence[Path] = (), **options: Any) -> Callable[[Any], Any]:
+    """`njit` with a cache. Numba notices a change to a kernel's own file alone, but files its cache under the
+    kernel's name, so the name gains a checksum of the kernel files that its module imports.
 
-def cached(*signature: Any, **options: Any) -> Callable[[Any], Any]:
-    """Numba notices a change to a kernel's own file alone, but files its cache under the kernel's name."""
+    `files` are any others that are compiled in: those that hold a constant or a named tuple, and no kernel.
+    """
 
     def compile_kernel(function: Any) -> Any:
-        function.__qualname__ += f"_{SOURCES:08x}"
+        sources = sorted({*kernel_files(function.__module__), *files})
+        function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
         return njit(*signature, cache=True, nogil=True, **options)(function)  # type: ignore[call-overload]
 
     return compile_kernel
+
+
+@cache
+def kernel_files(module: str) -> frozenset[Path]:
+    """The files through which `module` reaches Numba within its package, with its own if there are any."""
+    path = Path(str(sys.modules[module].__file__))
+    found: set[Path] = set()
+    for imported in _imports(path):
+        package = imported.partition(".")[0]
+        if package == "numba":
+            found.add(path)
+        elif package in (module.partition(".")[0], "parl_apps"):
+            found |= kernel_files(imported)
+    return frozenset({path, *found} if found else ())
+
+
+def _imports(path: Path) -> Iterator[str]:
+    for node in ast.parse(path.read_bytes()).body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                submodule = f"{node.module}.{alias.name}"
+                yield submodule if submodule in sys.modules else str(node.module)

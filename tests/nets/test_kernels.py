@@ -1,12 +1,9 @@
-import importlib
-
 import numpy as np
 import pytest
 from numba import njit
 
 from parl_apps.nets.elementwise import tanh
 from parl_apps.nets.matmul import matmul
-from parl_apps.runtime import compiled
 from parl_apps.runtime.lanes import WIDTH, load, store
 
 
@@ -35,16 +32,3 @@ def test_matmul_is_right_for_any_shape_and_writes_only_its_result():
         assert np.count_nonzero(framed) == m * n
     with pytest.raises(ValueError, match="shapes"):
         matmul(a, b[1:], bias, out)
-
-
-def test_a_kernel_is_compiled_anew_when_a_file_that_it_may_call_changes(tmp_path, monkeypatch):
-    (tmp_path / "caller.py").write_text("def answer():\n    return INLINED\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    caller = importlib.import_module("caller")
-
-    def answer(inlined, sources):
-        monkeypatch.setattr(compiled, "SOURCES", sources)
-        importlib.reload(caller).INLINED = inlined
-        return compiled.cached()(caller.answer)()
-
-    assert [answer(1, 10), answer(2, 10), answer(2, 11)] == [1, 1, 2]

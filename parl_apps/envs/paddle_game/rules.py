@@ -1,9 +1,8 @@
 """The paddle game's rules. A slot's world is one row of integers; the origin is the centre and y is up."""
 
-from numba import njit
-
 from parl_apps.envs.contract import Array, Flags, Floats, Seeds
 from parl_apps.envs.simulator import uniform
+from parl_apps.runtime.compiled import cached
 
 PADDLE_X, BALL_X, BALL_Y, BALL_DX, BALL_DY, STEPS, HITS = range(7)
 WORLD_SIZE = 7
@@ -17,19 +16,19 @@ UNITS_PER_OBS = 100
 STEPS_BETWEEN_HITS = 361
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _observe(world_F: Array, obs_O: Floats) -> None:
     for column in range(BALL_DY + 1):
         obs_O[column] = world_F[column] / (UNITS_PER_OBS if column < BALL_DX else 1)
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _on_lattice(fraction: float, limit: int, stride: int) -> int:
     """The multiple of `stride` that lies `fraction` of the way from `-limit` to `limit`."""
     return int(fraction * (2 * limit // stride + 1)) * stride - limit
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def reset(
     world_EF: Array,
     obs_ENO: Floats,
@@ -57,7 +56,7 @@ def reset(
         _observe(world_F, obs_ENO[slot, 0])
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def step(
     world_EF: Array,
     obs_ENO: Floats,

@@ -6,10 +6,9 @@ frame, where it stands at negative x and faces the net at 0.
 
 import math
 
-from numba import njit
-
 from parl_apps.envs.contract import Array, Flags, Floats, Seeds
 from parl_apps.envs.simulator import uniform
+from parl_apps.runtime.compiled import cached
 
 RIGHT, LEFT = 0, 1
 """The agents, in the order that the build lists them."""
@@ -37,12 +36,12 @@ MIN_BOUNCE_SPEED = 2.0
 NOBODY = -1
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def mirror(agent: int) -> float:
     return 1.0 if agent == LEFT else -1.0
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _observe(world_F: Array, obs_NO: Floats) -> None:
     newest = FRAME_SIZE * (FRAMES - 1)
     for agent in range(2):
@@ -57,7 +56,7 @@ def _observe(world_F: Array, obs_NO: Floats) -> None:
         obs_NO[agent, newest + 7] = world_F[BODY * agent + VY]
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def serve(
     world_F: Array, obs_NO: Floats, right_x: float, left_x: float, ball_x: float, ticks_fallen: int
 ) -> None:
@@ -72,7 +71,7 @@ def serve(
     _observe(world_F, obs_NO)
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _strike(world_F: Array, agent: int) -> None:
     """One frictionless impulse between the ball and a racket, if they touch."""
     racket, side = BODY * agent, mirror(agent)
@@ -100,7 +99,7 @@ def _strike(world_F: Array, agent: int) -> None:
         world_F[racket + VY] -= impulse * normal_y / RACKET_MASS
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _referee(world_F: Array, reward_N: Floats) -> int:
     """Pays for leaving the gate above the net. Returns the agent who ended the rally, or `NOBODY`."""
     x, y = world_F[BALL + X], world_F[BALL + Y]
@@ -118,7 +117,7 @@ def _referee(world_F: Array, reward_N: Floats) -> int:
     return NOBODY
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def _tick(world_F: Array, action_NA: Floats, reward_N: Floats) -> int:
     """Velocities first, then contacts at the old positions, then positions. Returns as `_referee` does."""
     for column in range(BALL + VX, BALL + VY + 1):
@@ -144,7 +143,7 @@ def _tick(world_F: Array, action_NA: Floats, reward_N: Floats) -> int:
     return at_fault
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def reset(
     world_EF: Array,
     obs_ENO: Floats,
@@ -166,7 +165,7 @@ def reset(
             terminated_E[slot] = truncated_E[slot] = False
 
 
-@njit(cache=True, nogil=True)
+@cached()
 def step(
     world_EF: Array,
     obs_ENO: Floats,

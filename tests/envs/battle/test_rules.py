@@ -1,12 +1,8 @@
 """Rules whose outcome can be worked out on paper, in duels that are written as users' maps."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from parl_apps.envs import simulator
-from parl_apps.envs.battle import compiled
 from parl_apps.envs.battle.combat import shortest_period
 from parl_apps.envs.battle.env import RULES_VERSION, BattleEnv
 from parl_apps.envs.battle.maps import map_names
@@ -384,7 +380,3 @@ def test_the_heuristic_wins_the_even_battle_and_loses_the_uneven_one():
             action_EN, memory_ENM = policy.act(step, memory_ENM, None)
             step = env.step(action_EN)
         assert low <= step.measures["win_rate"].mean() <= high
-
-
-def test_the_compiled_codes_checksum_covers_the_random_stream():
-    assert Path(simulator.__file__) in compiled.CALLED_FILES

@@ -1,5 +1,6 @@
 # Steps of a Unity player are dear, so each is replayed many times.
 # Tuned on the built-in Tennis.
+extends: ddpg-tennis
 steps: 2e5
 envs_per_actor: 1
 round_steps: 128
@@ -7,16 +8,9 @@ env_steps_per_update: 2
 batch_size: 128
 replay_buffer_size: 3e5
 memory_warmup_size: 4000
-hidden_sizes: [64, 64]
-n_step: 5
-gamma: 0.97
 lr: 1e-3
 lr_anneal_steps: null
-actor_lr_scale: 0.4
 tau: 0.01
-grad_clip: 1
-action_penalty: 3e-3
-noise_sigma: 0.3
 exploration_decay_per_update: 5e-5
 min_exploration: 0.2
 # A good policy's episode lasts 1,001 steps.

@@ -1,1 +1,2 @@
+extends: qmix-crowd
 steps: 3e6

@@ -1,14 +1,11 @@
+extends: qmix-narrow
 steps: 2000000
 round_steps: 16
 env_steps_per_update: 768
 batch_size: 32
 memory_warmup_size: 32
 replay_memory_mb: 400
-rnn_hidden_dim: 32
-mixing_embed_dim: 16
-hypernet_embed_dim: 32
 lr: 5e-3
-lr_decay: 1e-3
 update_target_interval: 12
 exploration_decay: 1e-5
 test_steps: 50000

@@ -1,15 +1,12 @@
+extends: qmix-narrow
 steps: 400000
 round_steps: 8
 env_steps_per_update: 256
 batch_size: 32
 memory_warmup_size: 32
 replay_memory_mb: 150
-rnn_hidden_dim: 32
-mixing_embed_dim: 16
-hypernet_embed_dim: 32
 lr: 7e-3
 lr_decay: 2e-3
-update_target_interval: 10
 exploration_decay: 2e-5
 test_steps: 20000
 test_episodes: 128

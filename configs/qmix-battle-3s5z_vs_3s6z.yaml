@@ -1,4 +1,5 @@
-# Explores for longer than its kind, and some seeds climb slowly.
+# Explores for longer than the other hard maps, and some seeds climb slowly.
+extends: qmix-hard
 steps: 1e7
 env_steps_per_update: 384
 exploration_decay: 1e-5

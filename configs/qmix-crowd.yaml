@@ -1,22 +1,12 @@
 # Some 25 agents: each episode is a large batch, and with so many exploring, one is nearly always astray.
-agent: entity
+extends: qmix-hard
 steps: 2e6
 envs_per_actor: 32
 round_steps: 8
 env_steps_per_update: 160
 batch_size: 6
-memory_warmup_size: 64
 replay_buffer_size: 600
-replay_memory_mb: 1000
-rnn_hidden_dim: 32
-mixing_embed_dim: 16
-hypernet_embed_dim: 32
 gamma: 0.97
-td_lambda: 0.6
-lr: 4e-3
-lr_decay: 1e-3
-update_target_interval: 10
 exploration_decay: 4e-5
 min_exploration: 0.01
-test_steps: 25000
 test_episodes: 32

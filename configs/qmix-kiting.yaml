@@ -1,20 +1,6 @@
 # A few units that must keep their distance: episodes are long, so a batch needs few.
-steps: 2e6
-round_steps: 16
+extends: qmix-mixed
 env_steps_per_update: 256
 batch_size: 8
-memory_warmup_size: 64
-replay_buffer_size: 2000
-replay_memory_mb: 300
-rnn_hidden_dim: 32
-mixing_embed_dim: 16
-hypernet_embed_dim: 32
-gamma: 0.98
 td_lambda: 0.7
 lr: 4e-3
-lr_decay: 1e-3
-update_target_interval: 10
-exploration_decay: 2e-5
-min_exploration: 0.03
-test_steps: 25000
-test_episodes: 64

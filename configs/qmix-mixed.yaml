@@ -1,4 +1,5 @@
 # Easy battles of many units, with the stock network.
+extends: qmix-narrow
 steps: 2e6
 round_steps: 16
 env_steps_per_update: 320
@@ -6,14 +7,9 @@ batch_size: 12
 memory_warmup_size: 64
 replay_buffer_size: 2000
 replay_memory_mb: 300
-rnn_hidden_dim: 32
-mixing_embed_dim: 16
-hypernet_embed_dim: 32
 gamma: 0.98
 td_lambda: 0.5
 lr: 5e-3
-lr_decay: 1e-3
-update_target_interval: 10
 exploration_decay: 2e-5
 min_exploration: 0.03
 test_steps: 25000

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+)
 from pydantic import field_validator as validates
 
 from parl_apps.errors import UserError, unknown_name
@@ -83,6 +91,18 @@ class Settings(BaseModel):
                 raise UserError(f"{spelling[name]!r} and {key!r} both set {name}; keep one")
             named[name], spelling[name] = value, key
         return named
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        optional = {name: field for name, field in cls.model_fields.items() if not field.is_required()}
+        return {name: field.get_default(call_default_factory=True) for name, field in optional.items()}
+
+    @classmethod
+    def some_of(cls, values: Mapping[str, Any], *names: str) -> Any:
+        """Only these fields, each checked by itself: for a decision on which the other values depend."""
+        fields: dict[str, Any] = {n: (cls.model_fields[n].annotation, cls.model_fields[n]) for n in names}
+        part = create_model(cls.__name__, __base__=Settings, **fields)
+        return part.parse({name: values[name] for name in names if name in values})
 
     @classmethod
     def parse(cls: type[S], values: Mapping[str, Any]) -> S:

@@ -1,10 +1,11 @@
 import pytest
 
-from parl_apps.config.presets import chosen_values, resolve, shipped_presets
+from parl_apps.config.presets import resolve, shipped_presets
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.errors import UserError
 from parl_apps.settings import MAX_YAML_BYTES
 from parl_apps.tasks.base.lookup import find_task
+from parl_apps.training.plan import chosen_values
 from tests.short_runs import REPOSITORY
 
 QMIX = find_task("qmix")
@@ -59,6 +60,10 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(tmp_path, content):
         ("- lr", "name: value"),
         ("# nothing yet\n", "is empty"),
         ("a: &x [1]\nb: *x", "aliases"),
+        ("extends: config.yaml", "leads back to it"),
+        ("extends: qmix-hrad", "did you mean 'qmix-hard'"),
+        ("extends: other.yaml", "other.yaml, which is no file"),
+        ("extends: [qmix-hard, qmix-smac]", "one preset's name or one file"),
         ("task: dqn", "settings for dqn"),
         ("format_version: 3", "upgrade"),
         ("lr: 1 # caf\xe9".encode("latin-1"), "UTF-8"),
@@ -108,10 +113,17 @@ def test_each_of_smacs_maps_has_a_tuned_preset():
         assert resolve(QMIX, {"env": f"battle:{name}"}).lr != untuned.lr, name
 
 
-def test_a_maps_preset_adds_to_that_of_its_kind():
+def test_a_preset_adds_to_the_one_that_it_extends():
     kind, own = (resolve(QMIX, {"env": f"battle:{name}"}) for name in ("Corridor", "6h_VS_8z"))
     assert own.batch_size == kind.batch_size != QMIX.settings().batch_size
     assert own.td_lambda < kind.td_lambda
+
+
+def test_a_users_file_extends_a_file_beside_it_and_that_a_preset(tmp_path):
+    (tmp_path / "base.yml").write_text("Extends: QMIX-PyMARL\nlr: 0.25\ngamma: 0.5\nexploration_decay: 0.1")
+    settings = settings_from(tmp_path, "extends: base.yml\ngamma: 0.75")
+    assert (settings.optimizer, settings.lr, settings.gamma) == ("rmsprop", 0.25, 0.75)
+    assert (settings.exploration_decay, settings.exploration_steps) == (0.1, None)
 
 
 @pytest.mark.parametrize(
@@ -119,14 +131,15 @@ def test_a_maps_preset_adds_to_that_of_its_kind():
     [
         ({}, "entity"),
         ({"model": None, "use_layer_norm": False, "obs_agent_id": True}, "entity"),
-        ({"stop_when_solved": False}, "flat"),
+        ({"stop_when_solved": True}, "entity"),
+        ({"obs_agent_id": "no"}, "flat"),
         ({"agent": "flat"}, "flat"),
         ({"use_layer_norm": True}, "flat"),
         ({"model": "examples.own_network:DeeperAgent"}, "flat"),
     ],
 )
-def test_a_presets_network_serves_only_to_solve_and_yields_to_the_user(chosen, agent):
-    assert resolve(QMIX, {"env": "battle:mmm2", "stop_when_solved": True, **chosen}).agent == agent
+def test_a_presets_network_yields_to_the_user(chosen, agent):
+    assert resolve(QMIX, {"env": "battle:mmm2", **chosen}).agent == agent
 
 
 def test_a_presets_sizes_make_room_for_the_users():

@@ -1,10 +1,10 @@
 """Settings that a user's class declares, in a nested `Settings`, joined to those of its task."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import create_model
 
@@ -14,7 +14,14 @@ from parl_apps.settings import Settings, spelled_as_field
 
 # Arguments of the training commands and of `api.train`, and the head of config.yaml.
 _TAKEN = {"config", "output", "seeds", "cluster", "key_file", "board", "no_board", "json", "help", "progress"}
-_TAKEN |= {"task", "format_version", "launch", "callback"}
+_TAKEN |= {"task", "format_version", "extends", "launch", "callback"}
+
+
+class TaskName(NamedTuple):
+    """How another process finds a task again."""
+
+    name: str
+    find: Callable[[str], Any]
 
 
 def checked_declaration(owner: str, declared: Any) -> type[Settings]:
@@ -28,15 +35,14 @@ def checked_declaration(owner: str, declared: Any) -> type[Settings]:
 
 
 def declared_by(name: str) -> type[Settings] | None:
-    from parl_apps.runtime.backend import paddle, parl
+    from parl_apps.runtime.backend import paddle, parl  # loads Paddle
 
     declared = getattr(user_code.find(name, parl.Model, parl.Algorithm, paddle.nn.Layer), "Settings", None)
     return None if declared is None else checked_declaration(name, declared)
 
 
 @cache
-def joined(task: str, base: Any, *declared: type[Settings]) -> Any:
-    """`task` is the name by which another process finds `base`."""
+def joined(task: TaskName | None, base: Any, *declared: type[Settings]) -> Any:
     namespace = {"__module__": __name__, "__annotations__": {"origin": ClassVar[Any]}, "origin": (task, base)}
     # A class that another one here extends would make the order of the bases impossible.
     bases = [kind for kind in declared if not any(o is not kind and issubclass(o, kind) for o in declared)]
@@ -55,18 +61,16 @@ def with_shared_checks(declared: type[Settings], shared: type[Settings]) -> Any:
     return create_model(declared.__name__, __base__=declared, **fields)
 
 
-def _rebuilt(task: str, code: dict[str, user_code.Parcel], values: dict[str, Any]) -> Any:
-    from parl_apps.tasks.base.lookup import find_task
-
+def _rebuilt(task: TaskName, code: dict[str, user_code.Parcel], values: dict[str, Any]) -> Any:
     user_code.receive(code)
-    return find_task(task).settings.parse_stored(values)
+    return task.find(task.name).settings.parse_stored(values)
 
 
 class Extensible(Settings):
     code_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that may name a class, which may declare settings."""
     origin: ClassVar[Any] = None
-    """On a class made by `joined`: its task's name, and its settings before any were added."""
+    """On a class made by `joined`: its task, and its settings before any were added."""
 
     @classmethod
     def code_named_in(cls, values: Mapping[str, Any]) -> dict[str, str]:
@@ -81,7 +85,7 @@ class Extensible(Settings):
     def extended_for(cls, values: Mapping[str, Any]) -> Any:
         """This class, with the settings of the classes that `values` name."""
         declarations = {name: declared_by(name) for name in cls.code_named_in(values).values()}
-        task, base = cls.origin or ("", cls)
+        task, base = cls.origin or (None, cls)
         for owner, declared in declarations.items():
             for name in declared.model_fields if declared else ():
                 if name in (*base.model_fields, *base.aliases, *base.shorthands) or hasattr(base, name):
@@ -129,6 +133,6 @@ class Extensible(Settings):
         task = self.origin[0]
         return _rebuilt, (
             task,
-            user_code.named_in([task, *vars(self).values()]),
+            user_code.named_in([task.name, *vars(self).values()]),
             self.model_dump(mode="json"),
         )

@@ -84,6 +84,15 @@ class TrainSettings(Extensible, GameSettings):
         """Games over all actors."""
         return max(1, self.actors) * self.envs_per_actor
 
+    @classmethod
+    def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """A game's preset, changed where it would work against what the user chose."""
+        values = dict(preset)
+        given = cls.some_of({**preset, **chosen}, "steps", "lr_anneal_steps")
+        if given.lr_anneal_steps:  # The rate lasts as long as the run.
+            values["lr_anneal_steps"] = max(given.lr_anneal_steps, given.steps)
+        return values
+
     def fitted_to(self, spec: EnvSpec) -> Any:
         """With what was left to the game filled in. Raises a `UserError` for what cannot be honoured."""
         return self

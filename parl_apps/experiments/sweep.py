@@ -38,7 +38,7 @@ def _each_note_once() -> Iterator[None]:
         seen.add(record.getMessage())
         return len(seen) > count
 
-    logger = logging.getLogger("parl_apps.config.presets")
+    logger = logging.getLogger("parl_apps.training.plan")
     logger.addFilter(is_new)
     try:
         yield

@@ -9,13 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_origin
 
-from parl_apps.config.presets import config_file, settings_class, shipped_presets, shipped_sweeps
+from parl_apps.config.presets import (
+    config_chain,
+    config_file,
+    settings_class,
+    shipped_presets,
+    shipped_sweeps,
+    written_for,
+)
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import task_for
 from parl_apps.runs.files import check_version
-from parl_apps.runs.folder import read_config
 from parl_apps.settings import read_yaml, spelled_as_field
 from parl_apps.tasks.base.lookup import TASK_NAMES, find_task
 
@@ -94,6 +100,12 @@ def _named_algorithm(name: str) -> dict[str, Any]:
     )
 
 
+def _task_of(config: Path) -> str:
+    chain = config_chain(config)
+    stated = [task for path, named, _ in chain if (task := written_for(path, named))]
+    return stated[-1] if stated else task_for(flat(chain[0][2]))
+
+
 def _algorithm(label: str, entry: Any, file: Path) -> tuple[str, dict[str, Any]]:
     """Its label, and its settings with `task` and `config` among them."""
     values: dict[str, Any]
@@ -104,11 +116,7 @@ def _algorithm(label: str, entry: Any, file: Path) -> tuple[str, dict[str, Any]]
         values = named | values
     if "config" in values:
         values["config"] = config = config_file(_beside(file, str(values["config"])))
-        stated, content = read_config(config)
-        is_preset = config in shipped_presets().values()
-        values.setdefault(
-            "task", stated or (config.stem.split("-")[0] if is_preset else task_for(flat(content)))
-        )
+        values.setdefault("task", _task_of(config))
     return " ".join((label.upper() if is_stock and label.islower() else label).split()), values
 
 

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from parl_apps.config.declared import declared_by
-from parl_apps.config.presets import chosen_values, resolve
+from parl_apps.config.presets import blaming_file, read_layers, resolve, settings_class
 from parl_apps.config.schema import ReplaySettings, TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import describe, map_file
 from parl_apps.envs.settings import GameSettings, warn_of_idle_rewards
 from parl_apps.errors import UserError
+from parl_apps.interop.pymarl.reading import flat
+from parl_apps.interop.pymarl.translate import is_foreign, translate
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.nets.threads import n_threads
 from parl_apps.policies.load import PolicyRecipe, open_policy
@@ -28,6 +30,22 @@ from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
 
 _log = logging.getLogger(__name__)
+
+
+def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user asked for, by field: `config`, which may be another project's, and the flags over it."""
+    settings, from_files = settings_class(task, config, flags), {}
+    flags = settings.by_field_name(flags)
+    for path, values in read_layers(task, config).items():
+        with blaming_file(path):
+            if is_foreign(values, task.name, settings):
+                file = translate(flat(values), task.name, settings, flags)
+                _log.info("Settings: %s, read as %s's\n%s", path, file.project.name, file.account())
+                values = file.settings
+            from_files |= settings.by_field_name(values)
+    if "env" in flags:  # a map that is named anew is read anew
+        from_files.pop("map_content", None)
+    return {**from_files, **flags}
 
 
 def stored_settings(run: RunFolder) -> tuple[Task, Any]:

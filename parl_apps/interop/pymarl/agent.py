@@ -36,6 +36,6 @@ def export_arrays(weights: Snapshot) -> Snapshot:
     if set(agent) != set(keys):
         raise UserError(
             "only the stock QMIX agent has PyMARL's form; this run trained another network, as "
-            "--stop-when-solved does on a hard map. Train with --agent flat, or use --format paddle"
+            "the presets of hard maps do. Train with --agent flat, or use --format paddle"
         )
     return swap_layout({key: agent[key] for key in keys})

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from parl_apps import user_code
-from parl_apps.config.declared import checked_declaration, joined, with_shared_checks
+from parl_apps.config.declared import TaskName, checked_declaration, joined, with_shared_checks
 from parl_apps.config.schema import ReplaySettings, TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError, unknown_name
@@ -39,7 +39,8 @@ def find_task(name: str | type[Task]) -> Task:
         declared = with_shared_checks(
             declared, ReplaySettings if issubclass(declared, ReplaySettings) else TrainSettings
         )
-    task.name, task.settings = name, joined(name, joined(name, TrainSettings, declared))
+    origin = TaskName(name, find_task)
+    task.name, task.settings = name, joined(origin, joined(origin, TrainSettings, declared))
     return task
 
 

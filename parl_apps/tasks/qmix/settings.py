@@ -111,6 +111,18 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
         named = super().by_field_name(values)
         return {"episodes_per_update": None} | named if "env_steps_per_update" in named else named
 
+    @classmethod
+    def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+        values, given = super().making_way(preset, chosen), {**preset, **chosen}
+        network = cls.some_of(given, "model", "use_layer_norm", "obs_agent_id")
+        if network.model or network.use_layer_norm or not network.obs_agent_id:
+            values.pop("agent", None)
+        # A preset's buffer grows to hold the user's warm-up, and its warm-up shrinks to fit their buffer.
+        sizes = dict(cls.some_of(given, "replay_buffer_size", "memory_warmup_size"))
+        if sizes.keys() <= preset.keys():
+            values |= {"replay_buffer_size": max(sizes.values()), "memory_warmup_size": min(sizes.values())}
+        return values
+
     @model_validator(mode="after")
     def _check_state(self) -> "QMIXSettings":
         if not (self.state_last_action or is_battle(self.env)):

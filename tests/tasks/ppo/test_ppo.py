@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from parl_apps.api import paddle
-from parl_apps.config.presets import chosen_values, shipped_presets
+from parl_apps.config.presets import shipped_presets
 from parl_apps.nets.categorical import categorical
 from parl_apps.nets.moments import Moments
 from parl_apps.nets.returns import advantages
@@ -15,6 +15,7 @@ from parl_apps.replay.sequences import Sequences
 from parl_apps.rollout.collector import Collector
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.ppo.loss import gaussian, policy_loss, value_loss
+from parl_apps.training.plan import chosen_values
 from tests.tasks.probes import Clock, build, last_step_pays
 
 TASK = find_task("ppo")

@@ -1,7 +1,6 @@
 """`--json`: standard output holds one valid JSON object, whatever a game or a library prints."""
 
 import json
-import math
 import os
 import sys
 from collections.abc import Iterator
@@ -12,17 +11,9 @@ _STDOUT, _STDERR = 1, 2
 _results: list[str] = []
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def print_json(result: Any) -> None:
     """Inside `only_json`. JSON has no NaN or infinity, so those become null."""
-    _results.append(json.dumps(_finite(result), allow_nan=False))
+    _results.append(json.dumps(json.loads(json.dumps(result), parse_constant=lambda name: None)))
 
 
 @contextmanager

@@ -31,6 +31,6 @@ def seed_table(summaries: list[dict[str, Any]]) -> str:
     lines = [summaries[0]["final"]["game"]]
     for summary in summaries:
         score = describe_score(summary["headline"], summary["final"][summary["headline"]])
-        last = f"; the last policy's {last_score(summary)}" if "last" in summary else ""
+        last = f"; the last policy's {last_score(summary)}" if summary["last"] else ""
         lines.append(f"  seed {summary['seed']}: {score} after {summary['env_steps']:,} steps{last}")
     return "\n".join(lines)

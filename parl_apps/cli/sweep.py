@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     from parl_apps.experiments.sweep import sweep
 
     options = {"seeds": args.seeds, "steps": args.steps, "check": args.check, **launch(args)}
-    with progress_display("sweep", "steps", steady=True) as progress:
+    with progress_display("sweep", "steps") as progress:
         result = sweep(args.file, args.output, progress=progress, **options)
     if args.json:
         print_json(result)

@@ -48,7 +48,7 @@ def _print_run(summary: dict[str, Any]) -> None:
         f"The best policy is from step {summary['best_env_steps']:,}."
     )
     say(score_table(summary["final"]))
-    if "last" in summary:
+    if summary["last"]:
         say(f"The last policy, which papers report: {last_score(summary)}")
     say(f"Saved in {summary['run']}")
 
@@ -95,7 +95,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from parl_apps import api
 
-    with progress_display(args.task.rpartition(":")[2], "steps", steady=bool(args.seeds)) as progress:
+    with progress_display(args.task.rpartition(":")[2], "steps") as progress:
         summary = api.train(
             args.task,
             config=args.config,

@@ -13,8 +13,7 @@ from parl_apps.interop.pymarl import games
 from parl_apps.interop.pymarl.projects import project_of
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import BOOKKEEPING
-from parl_apps.runs.files import read_json
-from parl_apps.runs.folder import MAX_JSON_BYTES
+from parl_apps.runs.files import MAX_JSON_BYTES, read_json
 
 MAX_RESULTS_BYTES = 128 * 2**20
 _CONFIG, _INFO, _METRICS = "config.json", "info.json", "metrics.json"

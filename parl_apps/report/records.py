@@ -15,7 +15,6 @@ from parl_apps.runs.files import read_text
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
-from parl_apps.runs.summary import read_summary
 from parl_apps.tasks.base.lookup import method_name, stored_values
 from parl_apps.tasks.base.metrics import STOCK_METRICS
 
@@ -41,7 +40,7 @@ def _read_run(folder: RunFolder) -> Run:
         settings = stored_values(task, values)
     except UserError as error:
         raise UserError(f"{folder.config}: {error}") from None
-    summary = read_summary(folder.summary, result_only=True) if folder.summary.exists() else {}
+    summary = folder.read_summary() if folder.summary.exists() else {}
     if not (rows := read_metrics(folder.path)):
         raise UserError(
             f"its {METRICS_FILE} is empty or gone" if summary else "it has not been evaluated yet"

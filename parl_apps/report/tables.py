@@ -162,7 +162,7 @@ def runs(game: Game) -> Table:
                     "state": "finished" if counted else "repeat" if run.summary else "unfinished",
                     "score": run.score("best", game.measure),
                     "last_score": run.score("last", game.measure),
-                    "last_from": ("fresh episodes" if "last" in run.summary else "curve")
+                    "last_from": ("fresh episodes" if run.summary.get("last") else "curve")
                     if run.summary
                     else None,
                     "steps": int(run.summary.get("env_steps", run.columns["env_steps"][-1])),

@@ -14,6 +14,7 @@ from parl_apps.errors import UserError
 FORMAT_VERSION = 1
 """Of every format that has never changed."""
 PARTIAL_SUFFIX = ".partial"
+MAX_JSON_BYTES = 2**20
 MAX_LOG_BYTES = 4 * 2**30
 
 
@@ -74,30 +75,27 @@ def append(path: Path, content: bytes) -> None:
             raise
 
 
-def append_lines(path: Path, lines: bytes) -> None:
-    """An editor may have saved the file without its last line end."""
-    with path.open("a+b") as file:
-        file.seek(max(0, file.tell() - 1))
-        ended = file.read(1) in (b"", b"\n")
-    append(path, lines if ended else b"\n" + lines)
-
-
-def read_text(path: Path, limit: int = MAX_LOG_BYTES) -> str:
-    """A run's text file, which an editor may have saved with a byte-order mark."""
+def _read_bytes(path: Path, limit: int) -> bytes:
     try:
         if not path.is_file():
             raise UserError(f"{path} is not a file")
         if path.stat().st_size > limit:
             raise UserError(f"{path} is over the limit of {limit // 2**20:,} MiB")
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
-    return content.decode(json.detect_encoding(content), "replace")
+
+
+def read_text(path: Path, limit: int) -> str:
+    try:
+        return _read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text; save it as that") from None
 
 
 def read_json(path: Path, limit: int) -> dict[str, Any]:
     try:
-        content = json.loads(read_text(path, limit))
+        content = json.loads(_read_bytes(path, limit))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict):

@@ -14,12 +14,11 @@ from typing import Any
 import yaml
 
 from parl_apps.errors import RunError, UserError
-from parl_apps.runs.files import PARTIAL_SUFFIX, read_json, whole_file
+from parl_apps.runs.files import MAX_JSON_BYTES, PARTIAL_SUFFIX, read_json, whole_file
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.runs.summary import read_summary
 from parl_apps.settings import MAX_YAML_BYTES, read_yaml
 
-MAX_JSON_BYTES = 2**20
 _LOCK = ".lock"
 
 
@@ -41,14 +40,12 @@ def new_folder(output: Path | None, label: str) -> Path:
             return output
         logs_root().mkdir(parents=True, exist_ok=True)
         stem = re.sub(r"[^\w.]+", "-", label)[:80] + time.strftime("-%Y%m%d-%H%M%S")
-        for attempt in itertools.count(1):
-            folder = logs_root() / (stem if attempt == 1 else f"{stem}-{attempt}")
-            try:
+        folder, numbers = logs_root() / stem, itertools.count(2)
+        while True:
+            with suppress(FileExistsError):
                 folder.mkdir()
-            except FileExistsError:
-                continue
-            break
-        return folder
+                return folder
+            folder = logs_root() / f"{stem}-{next(numbers)}"
     except OSError as error:
         raise UserError(
             f"cannot create {error.filename}: {error.strerror}; choose another --output"

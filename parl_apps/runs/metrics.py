@@ -1,7 +1,6 @@
 """`metrics.jsonl`, the record of a run, and the VisualDL file that mirrors it."""
 
 import json
-import re
 import struct
 import time
 import warnings
@@ -11,7 +10,7 @@ from typing import Any
 
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
-from parl_apps.runs.files import append, append_lines, read_text, whole_file
+from parl_apps.runs.files import MAX_LOG_BYTES, append, read_text, whole_file
 
 METRICS_FILE = "metrics.jsonl"
 # The board shows only a folder's newest log, so a run keeps to one name.
@@ -22,14 +21,14 @@ RECORD_LENGTH = struct.Struct("<Q")
 def read_metrics(folder: Path) -> list[dict[str, float]]:
     """Every whole row; a kill may have torn the last."""
     path, rows = folder / METRICS_FILE, []
-    lines = re.split("\r\n?|\n", read_text(path)) if path.exists() else []
+    lines = read_text(path, MAX_LOG_BYTES).splitlines(keepends=True) if path.exists() else []
     for number, line in enumerate(lines, 1):
         try:
             row = json.loads(line) if line.strip() else {}
             if not all(type(value) in (int, float) for value in row.values()):
                 raise ValueError
         except (ValueError, AttributeError, RecursionError):
-            if number == len(lines):
+            if not line.endswith(("\n", "\r")):
                 break
             raise UserError(f"{path} is damaged: line {number} is not a row of numbers") from None
         if row:
@@ -96,7 +95,7 @@ class MetricsLog:
     def write(self, row: Mapping[str, float]) -> dict[str, float]:
         """Returns the row as stored, with its time."""
         stored = {**row, "unix_time": round(time.time(), 3)}
-        append_lines(self._folder / METRICS_FILE, self._line(stored))
+        append(self._folder / METRICS_FILE, self._line(stored))
         append(self._folder / BOARD_FILE, self._scalars(stored))
         return stored
 

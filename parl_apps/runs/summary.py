@@ -1,57 +1,74 @@
 """`summary.json`: what a finished run came to."""
 
-import json
-import math
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from parl_apps.errors import UserError
-from parl_apps.runs.files import check_version, read_text
-
-MAX_SUMMARY_BYTES = 2**20
-_NUMBER = (int, float)
-_RESULT: dict[str, Any] = {
-    "env_steps": int,
-    "wall_seconds": _NUMBER,
-    "solved_at": (dict, type(None)),
-    "headline": str,
-    "final": dict,
-}
-_REST = {"task": str, "env": str} | dict.fromkeys(("seed", "episodes", "updates", "best_env_steps"), int)
+from parl_apps.runs.files import MAX_JSON_BYTES, check_version, read_json
 
 
-def _require(content: dict[str, Any], fields: dict[str, Any]) -> None:
-    for name, kind in fields.items():
-        if not isinstance(content.get(name, ...), kind):
-            raise ValueError(f"{name} is missing, or is not what was written")
+class _Record(BaseModel, extra="allow", allow_inf_nan=False, defer_build=True):
+    """It declares the fields that commands read. Any others pass through."""
 
 
-def _check_scores(final: dict[str, Any], headline: str) -> None:
-    measures = {headline, *(name.removesuffix("_ci95") for name in final if name.endswith("_ci95"))}
-    _require(final, {"game": str} | dict.fromkeys(measures, _NUMBER))
-    for measure in measures:
-        low, high = final.get(f"{measure}_ci95") or (-math.inf, math.inf)
-        slack = 1e-9 * (1 + abs(final[measure]))
-        if not (math.isfinite(final[measure]) and low - slack <= final[measure] <= high + slack):
-            raise ValueError(f"{measure} lies outside its own interval")
+class _Measure(_Record, strict=True):
+    mean: float
+    interval: Annotated[list[float], Field(min_length=2, max_length=2)] | None
 
 
-def read_summary(path: Path, *, result_only: bool = False) -> dict[str, Any]:
-    """`result_only` asks for no more than comparing runs needs."""
+class Scores(_Record):
+    """As `eval --json` gives them: each measure's mean and interval stand beside these fields."""
+
+    game: str
+    episodes: int
+    obs_noise: float
+
+
+class SolvedAt(_Record):
+    env_steps: int
+    episode: int
+    wall_seconds: float
+
+
+class Summary(_Record):
+    format_version: int
+    task: str
+    env: str
+    seed: int
+    env_steps: int
+    episodes: int
+    updates: int
+    wall_seconds: float
+    solved_at: SolvedAt | None
+    best_env_steps: int
+    headline: str
+    final: Scores
+    last: Scores | None = None
+
+    @model_validator(mode="after")
+    def _check_measures(self) -> "Summary":
+        for scores in map(dict, filter(None, (self.final, self.last))):
+            for name in (self.headline, *measures_in(scores)):
+                _Measure.model_validate({"mean": scores.get(name), "interval": scores.get(f"{name}_ci95")})
+        return self
+
+
+def measures_in(scores: dict[str, Any]) -> list[str]:
+    return [name.removesuffix("_ci95") for name in scores if name.endswith("_ci95")]
+
+
+def read_summary(path: Path) -> dict[str, Any]:
+    mend = "delete it, and `resume` writes it again"
     try:
-        summary = dict(json.loads(read_text(path, MAX_SUMMARY_BYTES)))
-        _require(summary, {"format_version": int})
-        check_version(summary["format_version"], path)
-        _require(summary, _RESULT)
-        if not result_only:
-            _require(summary, _REST)
-            _require(summary["final"], {"episodes": int, "obs_noise": _NUMBER})
-        _check_scores(summary["final"], summary["headline"])
-        if "last" in summary:
-            _require(summary, {"last": dict})
-            _check_scores(summary["last"], summary["headline"])
-        if summary["solved_at"] is not None:
-            _require(summary["solved_at"], dict.fromkeys(("env_steps", "episode", "wall_seconds"), _NUMBER))
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise UserError(f"{path} is damaged ({error}); delete it, and `resume` writes it again") from None
-    return summary
+        content = read_json(path, MAX_JSON_BYTES)
+    except UserError as error:
+        raise UserError(f"{error}; {mend}") from None
+    check_version(content.get("format_version"), path)
+    try:
+        return Summary.model_validate(content).model_dump()
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise UserError(f"{path} is damaged ({cause}); {mend}") from None

@@ -48,7 +48,6 @@ class Scoreboard:
         self._run, self._task, self._settings, self._spec, self._state = run, task, settings, spec, state
         self._reopen, self.has_written = reopen, False
         self.goal = goal_of(spec.name, spec.headline, settings.score)
-        self._episodes = EpisodeLog(run.path, state.episodes, *state.recent_scores[-1:])
 
     def _before_writing(self) -> None:
         """The first time, puts the folder's files back to where the state left them."""
@@ -56,7 +55,7 @@ class Scoreboard:
         if self.has_written:
             return
         self._reopen()
-        self._episodes.rewind()
+        self._episodes = EpisodeLog(self._run.path, self._state.episodes)
         compared = sorted({metric_name("eval", measure) for measure in (self._spec.headline, "mean_return")})
         hyperparameters = {"task": self._task, **self._settings.model_dump(exclude={"map_content"})}
         self._metrics = MetricsLog(self._run.path, hyperparameters, compared=compared, rows=self._state.rows)

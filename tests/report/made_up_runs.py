@@ -25,8 +25,11 @@ def write_run(path, score, *, task="qmix", steps=(0, 100, 200), curve=None, fini
     ]
     (path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     if finished:
-        final = {"game": f"Title of {settings['env']}", "mean_return": score, measure: score}
+        final = {"game": f"Title of {settings['env']}", "episodes": 8, "obs_noise": 0.0}
+        final |= {"mean_return": score, measure: score}
         summary = {"format_version": 1, "env_steps": steps[-1], "wall_seconds": steps[-1] / 10}
+        summary |= {"task": task, "env": settings["env"], "seed": settings["seed"]}
+        summary |= {"episodes": 1, "updates": 1, "best_env_steps": 0}
         summary |= {"solved_at": None, "headline": measure, "final": final | {f"{measure}_ci95": None}}
         run.summary.write_text(json.dumps(summary))
     return run

@@ -68,7 +68,7 @@ def test_unfinished_and_damaged_runs_are_named_and_left_out(tmp_path):
     for expected in (
         f"unfinished and left out of the statistics ({tmp_path / 'going'})",
         "new is left out: it has not been evaluated",
-        "torn/summary.json is damaged",
+        "torn/summary.json is not valid JSON",
         "nan/summary.json is damaged",
     ):
         assert expected in warnings

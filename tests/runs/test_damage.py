@@ -61,7 +61,7 @@ def delete(content, chance):
 
 
 HARMS = (delete, cut, cut_after_a_line, flip_a_bit, change_a_digit, drop_a_line)
-TEXT_FILES = ("config.yaml", "metrics.jsonl", "summary.json")
+TEXT_FILES = ("config.yaml", "metrics.jsonl", "episodes.csv", "summary.json")
 # By default every other pairing. DAMAGE_SEEDS=20 tries them all, at 20 places each.
 CASES = list(itertools.product(FILES, HARMS, range(int(os.environ.get("DAMAGE_SEEDS", 0))))) or [
     (file, harm, 0) for place, file in enumerate(FILES) for harm in HARMS[place % 2 :: 2]

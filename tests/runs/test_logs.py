@@ -1,5 +1,6 @@
 import resource
 
+import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
@@ -13,23 +14,24 @@ AS_EDITORS_SAVE = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "no last line end": lambda text: text.rstrip().encode(),
-    "blank lines": lambda text: ("\n" + text.replace("\n", " \n\n")).encode(),
+    "blank lines": lambda text: text.replace("\n", "\n\n").encode(),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
-    "UTF-16": lambda text: text.encode("utf-16"),
     "torn by a kill": lambda text: (text + '{"4').encode(),
 }
-AS_SPREADSHEETS_SAVE = {
-    "semicolons": lambda text: text.replace(",", ";").replace(".", ",").encode(),
-    "quoted": lambda text: "".join('"' + row.replace(",", '","') + '"\n' for row in text.split()).encode(),
-    "sorted": lambda text: "\n".join(sorted(text.split(), reverse=True)).encode(),
-    "empty rows": lambda text: (text + ",,\n").encode(),
-    "last number cut": lambda text: text[:-2].encode(),
+IN_OTHER_FORMS = {
+    "UTF-16": EPISODES.encode("utf-16"),
+    "semicolons": EPISODES.replace(",", ";").replace(".", ",").encode(),
+    "sorted by score": b"episode,env_steps,mean_return\n3,30,2.75\n1,10,0.5\n2,20,-1.25\n",
+    "a row lost": EPISODES.replace("2,20,-1.25\n", "").encode(),
+    "the last row lost": EPISODES.removesuffix("3,30,2.75\n").encode(),
+    "the last row cut": EPISODES.removesuffix(",2.75\n").encode(),
+    "a date for a number": EPISODES.replace("0.5", "01-May").encode(),
+    "with notes": b'episode,note,env_steps,mean_return\n1,"good, this",10,0.5\n',
 }
 
 
-def go_on(folder, n_kept=3, last=2.75, **scores):
-    log = EpisodeLog(folder, n_kept, {"mean_return": last})
-    log.rewind()
+def go_on(folder, n_kept=3, **scores):
+    log = EpisodeLog(folder, n_kept)
     log.write([{"episode": n_kept + 1, "env_steps": 40, **(scores or {"mean_return": 3.0})}])
     return (folder / "episodes.csv").read_text()
 
@@ -40,41 +42,40 @@ def test_metrics_saved_again_lose_no_row(form, tmp_path):
     assert [row["eval_reward"] for row in read_metrics(tmp_path)] == [0.5, 1.5]
 
 
-@pytest.mark.parametrize("form", AS_EDITORS_SAVE | AS_SPREADSHEETS_SAVE)
+def test_metrics_in_another_encoding_are_named(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text(METRICS, encoding="utf-16")
+    with pytest.raises(UserError, match=r"metrics\.jsonl is not UTF-8"):
+        read_metrics(tmp_path)
+
+
+@pytest.mark.parametrize("form", AS_EDITORS_SAVE)
 def test_episodes_saved_again_lose_no_row(form, tmp_path):
-    (tmp_path / "episodes.csv").write_bytes((AS_EDITORS_SAVE | AS_SPREADSHEETS_SAVE)[form](EPISODES))
+    (tmp_path / "episodes.csv").write_bytes(AS_EDITORS_SAVE[form](EPISODES))
     assert go_on(tmp_path) == EPISODES + "4,40,3.0\n"
+
+
+@pytest.mark.parametrize("form", IN_OTHER_FORMS)
+def test_episodes_in_another_form_are_set_aside_and_never_overwritten(form, tmp_path, caplog):
+    for number in (1, 2):
+        (tmp_path / "episodes.csv").write_bytes(IN_OTHER_FORMS[form])
+        assert go_on(tmp_path) == "episode,env_steps,mean_return\n4,40,3.0\n"
+        assert f"it is kept as episodes-set-aside-{number}.csv" in caplog.text
+    assert [path.read_bytes() for path in tmp_path.glob("*aside*")] == [IN_OTHER_FORMS[form]] * 2
 
 
 def test_episodes_past_the_checkpoint_are_played_again(tmp_path):
     (tmp_path / "episodes.csv").write_text(EPISODES)
-    assert go_on(tmp_path, 1, 0.5) == "episode,env_steps,mean_return\n1,10,0.5\n2,40,3.0\n"
+    assert go_on(tmp_path, 1) == "episode,env_steps,mean_return\n1,10,0.5\n2,40,3.0\n"
 
 
 def test_columns_may_come_and_go(tmp_path):
-    (tmp_path / "episodes.csv").write_text('episode,note,env_steps,mean_return\n1,"good, this",10,0.5\n')
-    assert go_on(tmp_path, 1, 0.5, success=1.0).splitlines() == [
-        "episode,note,env_steps,mean_return,success",
-        '1,"good, this",10,0.5,',
-        "2,,40,,1.0",
+    (tmp_path / "episodes.csv").write_text(EPISODES)
+    assert go_on(tmp_path, 1, success=1.0).splitlines() == [
+        "episode,env_steps,mean_return,success",
+        "1,10,0.5,",
+        "2,40,,1.0",
     ]
-    assert read_episodes(tmp_path)["env_steps"].tolist() == [10, 40]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (EPISODES.replace("2,20,-1.25\n", ""), "episode 2 is missing"),
-        (EPISODES[:-9], "episode 3 is missing"),
-        ("", "episode 1 is missing"),
-        (EPISODES + "mean,,0.6\n", "line 5"),
-        (EPISODES.replace("0.5", "01-May"), "text in place of a number"),
-    ],
-)
-def test_lost_episodes_are_named(text, cause, tmp_path):
-    (tmp_path / "episodes.csv").write_text(text)
-    with pytest.raises(UserError, match=f"episodes.csv is damaged: .*{cause}"):
-        go_on(tmp_path)
+    np.testing.assert_array_equal(read_episodes(tmp_path)["success"], [np.nan, 1])
 
 
 def test_a_deleted_log_begins_again_and_says_so(tmp_path, caplog):

@@ -1,5 +1,4 @@
 import json
-import re
 import resource
 
 import psutil
@@ -57,36 +56,29 @@ def test_the_manual_states_each_limit():
         assert any(f"--{name.replace('_', '-')}`" in row and f"{limit:,}" in row for row in rows), name
 
 
-def mends(task, flags):
-    """Each way out that the refusal offers."""
-    with pytest.raises(UserError, match="is available; lower") as refusal:
+def refusal(task, flags):
+    with pytest.raises(UserError, match="is available; the largest part is") as refused:
         Plan.new(task, None, flags)
-    ways = str(refusal.value).partition("; lower ")[2].split(", or else ")
-    return [
-        {flag.replace("-", "_"): value.strip() for flag, value in re.findall(r"--(\S+) to ([\d ]+)", way)}
-        for way in ways
-    ]
+    return str(refused.value)
 
 
 @pytest.mark.parametrize(
-    ("task", "flags", "at_fault"),
+    ("task", "flags", "part", "at_fault"),
     [
-        ("dqn", {"replay_buffer_size": "1e12", "batch_size": 1024}, {"replay_buffer_size"}),
-        (
-            "dqn",
-            {"replay_buffer_size": "1e12", "memory_warmup_size": "1e12"},
-            {"replay_buffer_size", "memory_warmup_size"},
-        ),
-        ("dqn", {"round_steps": 60_000, "envs_per_actor": 1000}, {"round_steps"}),
-        ("ddpg", {"hidden_sizes": [4096] * 16}, {"hidden_sizes"}),
-        ("qmix", {"batch_size": 100_000, "replay_buffer_size": 10_000}, {"batch_size"}),
-        ("qmix", {"env": "battle:MMM2", "envs_per_actor": 10_000}, {"envs_per_actor"}),
+        ("dqn", {"replay_buffer_size": "1e12", "batch_size": 1024}, "buffer", "replay_buffer_size"),
+        ("dqn", {"round_steps": 60_000, "envs_per_actor": 1000}, "a round", "round_steps"),
+        ("ddpg", {"hidden_sizes": [4096] * 16}, "the networks", "hidden_sizes"),
+        ("qmix", {"batch_size": 100_000, "replay_buffer_size": 10_000}, "one update", "batch_size"),
+        ("qmix", {"env": "battle:MMM2", "envs_per_actor": 10_000}, "", "envs_per_actor"),
+        ("ppo", {"round_steps": 60_000}, "one update", "round_steps"),
     ],
 )
-def test_a_run_too_large_is_told_the_settings_at_fault_and_values_that_fit(task, flags, at_fault):
-    (mend,) = mends(task, flags)
-    assert mend.keys() == at_fault
-    assert Plan.new(task, None, flags | mend).memory_bytes < 8e9
+def test_a_run_too_large_is_told_its_largest_part_and_the_flags_that_set_it(task, flags, part, at_fault):
+    message = refusal(task, flags)
+    assert part in message
+    assert f"--{at_fault.replace('_', '-')} " in message
+    mended = {name: value for name, value in flags.items() if name != at_fault}
+    assert Plan.new(task, None, mended).memory_bytes < 8e9
 
 
 def test_a_huge_map_is_not_blamed_on_a_small_buffer(tmp_path):
@@ -95,9 +87,9 @@ def test_a_huge_map_is_not_blamed_on_a_small_buffer(tmp_path):
     }
     (tmp_path / "huge.yaml").write_text(json.dumps({"limit": 2000, **sides}))
     flags = {"env": f"battle:{tmp_path}/huge.yaml", "replay_buffer_size": 32}
-    for mend in mends("qmix", flags):
-        assert "replay_buffer_size" not in mend
-        assert Plan.new("qmix", None, flags | mend).memory_bytes < 8e9
+    message = refusal("qmix", flags)
+    assert "--batch-size" in message
+    assert "--replay-buffer-size" not in message
 
 
 def test_a_cap_on_address_space_counts(monkeypatch):
@@ -108,4 +100,4 @@ def test_a_cap_on_address_space_counts(monkeypatch):
         lambda kind: (cap if kind == resource.RLIMIT_AS else resource.RLIM_INFINITY,) * 2,
     )
     assert addressable_bytes() == pytest.approx(1e9, rel=0.2)
-    assert mends("dqn", {"replay_buffer_size": "1e8"})[0].keys() == {"replay_buffer_size"}
+    assert "--replay-buffer-size 100000000" in refusal("dqn", {"replay_buffer_size": "1e8"})

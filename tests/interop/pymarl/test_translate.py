@@ -7,7 +7,7 @@ import pytest
 
 from parl_apps.config.presets import resolve, shipped_presets
 from parl_apps.errors import UserError
-from parl_apps.runs.folder import MAX_JSON_BYTES
+from parl_apps.runs.files import MAX_JSON_BYTES
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.training.plan import chosen_values
 

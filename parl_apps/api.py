@@ -46,7 +46,7 @@ _LAZY = {
     "stop_cluster": "runtime.cluster.lasting",
     "GymnasiumEnv": "envs.standard",
     "PettingZooEnv": "envs.standard",
-    "StarCraft2Env": "envs.battle",
+    "StarCraft2Env": "envs.battle.starcraft2_env",
 }
 __all__ = [
     "Behaviour",

@@ -11,7 +11,9 @@ from importlib import metadata
 from typing import Literal
 
 from parl_apps import __version__
+from parl_apps.envs.adapters.starcraft.install import find_problem, game_folder
 from parl_apps.errors import RunError, UserError, pip_command
+from parl_apps.runtime.device import gpu_obstacle, select_device
 
 _PIP = pip_command()
 _LIBRARIES = ("numpy", "numba", "visualdl", "gymnasium", "pettingzoo")
@@ -56,8 +58,7 @@ def _paddle(choice: str) -> Iterator[Finding]:
         yield Finding("Paddle", "broken", f"its CPU and GPU builds have overwritten each other: {mend}")
         return
     try:
-        from parl_apps.runtime.backend import paddle, parl
-        from parl_apps.runtime.device import gpu_obstacle, select_device
+        from parl_apps.runtime.backend import paddle, parl  # takes seconds, and may be broken
     except (ImportError, OSError, UserError) as error:
         yield Finding("Paddle", "broken", f"it or PARL does not load ({error}); install parl-apps again")
         return
@@ -91,7 +92,7 @@ def _nvidia_cards() -> str:
 
 def _xparl() -> Finding:
     try:
-        from parl_apps.rollout.pool import open_pool
+        from parl_apps.rollout.pool import open_pool  # needs NumPy, which may be broken
 
         with open_pool(lambda: abs, actors=1) as pool:
             pool.submit([-1])
@@ -102,8 +103,6 @@ def _xparl() -> Finding:
 
 
 def _games() -> Iterator[Finding]:
-    from parl_apps.envs.adapters.starcraft.install import find_problem, game_folder
-
     yield Finding("built in", "ok", "battle:MAP, tennis, paddle and gym:ID")
     for package in ("smac", "smacv2"):
         problem = find_problem(package)

@@ -33,7 +33,7 @@ def own_threshold(spec: EnvSpec, *, cut_short: bool) -> float | None:
         family = "tennis"
     if family != "gym":
         return _THRESHOLDS.get(family)
-    from gymnasium import registry
+    from gymnasium import registry  # slow to load, and only its games need it
 
     name = name.rpartition(":")[2]
     threshold = _CUSTOMARY.get(name, getattr(registry.get(name), "reward_threshold", None))

@@ -1,27 +1,33 @@
 """Training many runs, as many at once as there is room for. One's failure does not stop the others."""
 
+import logging
 import sys
 import time
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import cloudpickle
 
 from parl_apps.errors import UserError
 from parl_apps.experiments.run_process import RunProcess
+from parl_apps.extras import extra
 from parl_apps.nets.threads import n_cores
+from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.memory import available_bytes
+from parl_apps.runtime.signals import StopRequested
 from parl_apps.training.interrupts import Interrupts
-from parl_apps.training.launch import Launch
+from parl_apps.training.launch import Callback, Launch
 from parl_apps.training.plan import Plan
 
 TURN_SECONDS = 0.25
 _IDLE_PROCESSES_BYTES = 1e9
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -33,6 +39,8 @@ class Job:
     """For `resume`."""
     seed: int = 0
     steps_done: float = 0
+    told_until: float = field(default_factory=time.time)
+    """The callback has had the rows of metrics up to this time."""
 
     @property
     def orders(self) -> bytes:
@@ -42,6 +50,15 @@ class Job:
         """A run that is resumed goes back to its checkpoint, but the count shown does not."""
         latest = rows[-1].get("env_steps", 0) if rows else 0
         self.steps_done = min(self.plan.settings.steps, max(self.steps_done, latest))
+
+    def follow(self, training: "Training", callback: Callback | None) -> None:
+        """Pass on what its training says and logs."""
+        print(training.new_words(), end="", file=sys.stderr, flush=True)
+        self.note_progress(rows := training.rows())
+        for row in rows:
+            if callback and row.get("unix_time", 0) > self.told_until:
+                self.told_until = row["unix_time"]
+                callback({**row, "seed": self.seed})
 
 
 class Training(Protocol):
@@ -79,28 +96,24 @@ class ThisMachine:
         return RunProcess(job.run.path, job.name, job.orders)
 
 
-class _Watch:
-    """Passes on what the trainings say and log."""
-
-    def __init__(self, launch: Launch) -> None:
-        self._callback, self._began = launch.callback, time.time()
-        self._told_until: dict[Job, float] = {}
-
-    def follow(self, job: Job, training: Training) -> None:
-        print(training.new_words(), end="", file=sys.stderr, flush=True)
-        job.note_progress(rows := training.rows())
-        if self._callback is None:
-            return
-        for row in rows:
-            if row.get("unix_time", 0) > self._told_until.get(job, self._began):
-                self._told_until[job] = row["unix_time"]
-                self._callback({**row, "seed": job.seed})
-
-
-def train_all(jobs: Sequence[Job], place: Place, launch: Launch) -> dict[str, str]:
+def train_all(
+    jobs: Sequence[Job], place: Place, launch: Launch, folder: Path, how_to_go_on: str
+) -> dict[str, str]:
     """Returns why each job that failed did, by its name. A stop signal makes every run save first."""
+    with ExitStack() as processes:
+        if launch.board and jobs:
+            with extra("board"):
+                _log.info("VisualDL: %s", processes.enter_context(serve_board(with_its_neighbours(folder))))
+        try:
+            return _take_turns(jobs, place, launch)
+        except StopRequested:
+            _log.warning("stopped, with every run saved; %s", how_to_go_on)
+            raise
+
+
+def _take_turns(jobs: Sequence[Job], place: Place, launch: Launch) -> dict[str, str]:
     waiting, running, failures = deque(jobs), dict[Job, Training](), dict[str, str]()
-    watch, interrupts = _Watch(launch), Interrupts()
+    interrupts = Interrupts()
     for job in jobs:
         with suppress(UserError):  # its own process will say what is wrong
             job.note_progress(read_metrics(job.run.path))
@@ -109,7 +122,7 @@ def train_all(jobs: Sequence[Job], place: Place, launch: Launch) -> dict[str, st
             while running or waiting:
                 for job, training in list(running.items()):
                     has_ended = training.has_ended()  # first, so that its last words are not missed
-                    watch.follow(job, training)
+                    job.follow(training, launch.callback)
                     if has_ended:
                         if failure := training.failure():
                             failures[job.name] = failure

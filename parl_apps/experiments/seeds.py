@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,10 @@ import yaml
 
 from parl_apps.errors import RunError, UserError
 from parl_apps.experiments.schedule import Job, ThisMachine, train_all
-from parl_apps.extras import extra
-from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.files import FORMAT_VERSION, whole_file
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, read_config
 from parl_apps.settings import Count, Settings
 from parl_apps.tasks.base.contract import Task
-from parl_apps.training.interrupts import StopRequested
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan, stored_settings
 
@@ -36,11 +32,6 @@ def checked_seeds(seeds: Any) -> list[int]:
     if len(set(numbers)) < len(numbers):
         raise UserError("a seed is named twice, which would only repeat its run")
     return numbers
-
-
-def show_board(folder: Path, processes: ExitStack) -> None:
-    with extra("board"):
-        _log.info("VisualDL: %s", processes.enter_context(serve_board(with_its_neighbours(folder))))
 
 
 def is_experiment(folder: str | Path) -> bool:
@@ -110,14 +101,6 @@ def finish_experiment(
         "Game:     %s\nFolder:   %s\nSeeds:    %d, %d at a time", plan.spec.title, folder, len(jobs), at_once
     )
     how_to_go_on = launch.how_to_go_on(folder, steps, plan.settings.device)
-    with ExitStack() as processes:
-        if launch.board:
-            show_board(folder, processes)
-        try:
-            failures = train_all(jobs, machine, launch)
-        except StopRequested:
-            _log.warning("stopped, with every seed saved; %s", how_to_go_on)
-            raise
-    if failures:
+    if failures := train_all(jobs, machine, launch, folder, how_to_go_on):
         raise RunError(f"{', '.join(failures)} did not finish; {how_to_go_on}")
     return {"experiment": str(folder), "runs": [run.read_summary() for run in runs.values()]}

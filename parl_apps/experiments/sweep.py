@@ -3,14 +3,14 @@
 import logging
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from parl_apps.errors import RunError, UserError
 from parl_apps.experiments.schedule import Job, Place, ThisMachine, train_all
-from parl_apps.experiments.seeds import checked_seeds, show_board
+from parl_apps.experiments.seeds import checked_seeds
 from parl_apps.experiments.sweep_file import MAX_RUNS, Cell, find_sweep, read_sweep
 from parl_apps.policies.evaluate import Progress
 from parl_apps.report.compare import ReportSettings, report_files
@@ -18,7 +18,6 @@ from parl_apps.runs.checkpoints import has_checkpoint
 from parl_apps.runs.files import FORMAT_VERSION, check_version, read_json, whole_file, write_all, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, exclusive, logs_root, new_folder
 from parl_apps.tasks.base.lookup import method_name
-from parl_apps.training.interrupts import StopRequested
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan, stored_settings
 
@@ -61,10 +60,14 @@ def _settings(job: Job) -> dict[str, Any]:
     return {**job.plan.settings.model_dump(mode="json"), "seed": job.seed}
 
 
+def _has_begun(run: RunFolder) -> bool:
+    return has_checkpoint(run.checkpoints) or run.summary.exists()
+
+
 def _is_unfinished(job: Job) -> bool:
     """Refuses a folder that was trained with other settings. Only `steps` may have grown."""
     run, wanted = job.run, _settings(job)
-    if not (has_checkpoint(run.checkpoints) or run.summary.exists()):
+    if not _has_begun(run):
         return True
     task, settings = stored_settings(run)
     stored, wanted = (
@@ -91,7 +94,7 @@ def _is_unfinished(job: Job) -> bool:
 
 def _lay_out(job: Job, label: str) -> None:
     job.run.path.mkdir(parents=True, exist_ok=True)
-    if not (has_checkpoint(job.run.checkpoints) or job.run.summary.exists()):
+    if not _has_begun(job.run):
         job.run.write_config(job.plan.task.name, _settings(job))
     with whole_file(job.run.label) as file:
         file.write(f"{label}\n".encode())
@@ -176,16 +179,11 @@ def sweep(
     how_to_go_on = "go on with: " + shlex.join(map(str, ["sweep", file, *words]))
     if not (folder / SWEEP_FILE).exists():
         write_json(new_folder(folder, "sweep") / SWEEP_FILE, {"format_version": FORMAT_VERSION, "report": []})
-    with exclusive(folder), ExitStack() as processes:
+    with exclusive(folder):
         for job, label in labels.items():
             _lay_out(job, label)
-        if board and jobs:
-            show_board(folder, processes)
         try:
-            failures = train_all(jobs, place, Launch(progress=progress))
-        except StopRequested:
-            _log.warning("stopped, with every run saved; %s", how_to_go_on)
-            raise
+            failures = train_all(jobs, place, Launch(board=board, progress=progress), folder, how_to_go_on)
         except RunError as error:
             raise RunError(f"{error}\nEvery run's last checkpoint is kept; {how_to_go_on}") from None
         report = _write_report(folder, list(labels), earlier)

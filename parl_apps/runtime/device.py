@@ -21,7 +21,7 @@ def gpu_obstacle() -> str | None:
 
 def select_device(choice: str) -> Literal["cpu", "gpu"]:
     """Make `auto`, `cpu` or `gpu` Paddle's default device. `auto` takes a GPU if Paddle can use one."""
-    from parl_apps.runtime.backend import paddle
+    from parl_apps.runtime.backend import paddle  # as above
 
     if choice not in ("auto", "cpu", "gpu"):
         raise unknown_name("device", choice, ("auto", "cpu", "gpu"))

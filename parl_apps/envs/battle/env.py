@@ -126,8 +126,7 @@ class BattleEnv:
             return None
         healer_bits = np.unique(types["type_bit"][types["weapon"] == HEAL]).tolist()
         columns = tuple(layout.obs_size - layout.type_bits + bit for bit in healer_bits)
-        rows = (5 + shields + layout.type_bits for shields in (layout.enemy_shields, layout.ally_shields))
-        return Entities(4, layout.n_enemies, next(rows), next(rows), FIRST_TARGET, columns)
+        return Entities(4, layout.n_enemies, layout.enemy_row, layout.ally_row, FIRST_TARGET, columns)
 
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
         # Kernels check no bounds, so a wrong shape must stop here.

@@ -42,11 +42,17 @@ class Layout(NamedTuple):
     limit: int
 
     @property
+    def enemy_row(self) -> int:
+        """The numbers that an observation holds for one enemy."""
+        return 5 + self.enemy_shields + self.type_bits
+
+    @property
+    def ally_row(self) -> int:
+        return 5 + self.ally_shields + self.type_bits
+
+    @property
     def obs_size(self) -> int:
-        ally_row, enemy_row = (
-            5 + shields + self.type_bits for shields in (self.ally_shields, self.enemy_shields)
-        )
-        return self.n_enemies * enemy_row + self.n_allies * ally_row + 2 * self.smacv2
+        return self.n_enemies * self.enemy_row + self.n_allies * self.ally_row + 2 * self.smacv2
 
     @property
     def state_size(self) -> int:

@@ -109,10 +109,9 @@ class StarCraft2Env:
     def get_obs_agent(self, agent_id: int) -> Floats:
         obs_O, layout = self._step.obs_ENO[0, agent_id], self._layout
         if self._options.obs_last_action:
-            first = 4 + self.n_enemies * (5 + layout.enemy_shields + layout.type_bits)
-            width = 5 + layout.ally_shields + layout.type_bits
-            before, allies, own = np.split(obs_O, [first, first + (self.n_agents - 1) * width])
-            rows = allies.reshape(-1, width)
+            first = 4 + self.n_enemies * layout.enemy_row
+            before, allies, own = np.split(obs_O, [first, first + (self.n_agents - 1) * layout.ally_row])
+            rows = allies.reshape(-1, layout.ally_row)
             seen_actions = np.delete(self.last_action, agent_id, 0) * rows[:, :1]
             obs_O = np.concatenate([before, np.hstack([rows, seen_actions]).ravel(), own])
         if not self._options.obs_timestep_number:
@@ -151,11 +150,11 @@ class StarCraft2Env:
         return self.n_actions_move
 
     def get_obs_enemy_feats_size(self) -> tuple[int, int]:
-        return self.n_enemies, 5 + self.shield_bits_enemy + self.unit_type_bits
+        return self.n_enemies, self._layout.enemy_row
 
     def get_obs_ally_feats_size(self) -> tuple[int, int]:
         last_action = self.n_actions * self._options.obs_last_action
-        return self.n_agents - 1, 5 + self.shield_bits_ally + self.unit_type_bits + last_action
+        return self.n_agents - 1, self._layout.ally_row + last_action
 
     def get_obs_own_feats_size(self) -> int:
         place_or_clock = 2 if self._layout.smacv2 else self._options.obs_timestep_number

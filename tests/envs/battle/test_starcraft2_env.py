@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from parl_apps.envs.battle import StarCraft2Env
+from parl_apps.api import StarCraft2Env
 from parl_apps.errors import UserError
 
 

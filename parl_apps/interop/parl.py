@@ -1,7 +1,8 @@
-"""Checkpoints of PARL 1: Paddle's tensors end to end, with no names, but sorted by the names that they had.
+"""The checkpoints of PARL's examples.
 
-For dense layers that gives every bias, then every weight, each in the order that the layers were made,
-after the same for a target network, if there is one.
+PARL 1's are Paddle's tensors end to end, with no names, but sorted by the names that they had. For dense
+layers that gives every bias, then every weight, each in the order that the layers were made, after the same
+for a target network, if there is one.
 """
 
 import math
@@ -9,7 +10,7 @@ import struct
 
 import numpy as np
 
-from parl_apps.envs.contract import Array
+from parl_apps.envs.contract import Array, EnvSpec, Snapshot
 
 OPENING = bytes(16)
 """Of each tensor: two versions and an empty table."""
@@ -59,3 +60,9 @@ def dense_layers(content: bytes) -> dict[str, Array] | None:
             stem = "critic"
         arrays |= {f"{stem}{index + 1}.weight": weight.T.copy(), f"{stem}{index + 1}.bias": bias.copy()}
     return arrays
+
+
+def is_quick_start(arrays: Snapshot, spec: EnvSpec) -> bool:
+    """The policy of PARL's QuickStart has tanh, and is told by its odd width."""
+    shapes = {key: array.shape[:1] for key, array in arrays.items() if key.endswith("weight")}
+    return shapes == {"fc1.weight": (10 * spec.n_actions,), "fc2.weight": (spec.n_actions,)}

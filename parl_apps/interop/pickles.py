@@ -12,16 +12,13 @@ from typing import IO, Any
 import numpy as np
 
 from parl_apps.envs.contract import Array
+from parl_apps.interop.weights.file import over_the_limit
 
 MAX_INSTRUCTIONS = 1_000_000
 _TORCH_TYPES = {
     **{"Double": "<f8", "Float": "<f4", "Half": "<f2", "BFloat16": "<u2"},
     **{"Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1", "Bool": "?"},
 }
-
-
-class TooLargeError(Exception):
-    """Its message is the limit."""
 
 
 class Call(dict):
@@ -84,7 +81,7 @@ def load(file: IO[bytes]) -> tuple[Any, dict[str, np.dtype]]:
     # The unpickler trusts lengths and indices, so that a damaged one would fill the memory.
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
         if count > MAX_INSTRUCTIONS:
-            raise TooLargeError(f"{MAX_INSTRUCTIONS:,} pickled items")
+            raise over_the_limit(f"{MAX_INSTRUCTIONS:,} pickled items")
         if opcode.name.endswith("PUT") and not 0 <= int(argument or 0) <= MAX_INSTRUCTIONS:
             raise ValueError("a pickle's index is out of range")
     end = file.tell()

@@ -15,8 +15,9 @@ from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapsho
 from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code, options_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.interop.lookup import import_file
+from parl_apps.interop.pymarl.checkpoint import find_agent
 from parl_apps.interop.weights.contract import Chain, FileSettings, ImportedWeights
-from parl_apps.interop.weights.lookup import import_file
 from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
 from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from parl_apps.tasks.base.learner import Learner
 
 BASELINES = ("random", "heuristic")
-_PYMARL_AGENT = "agent.th"
 _log = logging.getLogger(__name__)
 
 
@@ -131,21 +131,12 @@ def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSe
     return GameSettings.parse({**kept, **options, "env": env})
 
 
-def _pymarl_agent(folder: Path) -> Path | None:
-    """In one of PyMARL's checkpoints, or in the last of a run's, which are named by their steps."""
-    if RunFolder(folder).config.exists():
-        return None
-    saved = [path for path in folder.glob(f"*/{_PYMARL_AGENT}") if path.parent.name.isdecimal()]
-    last = max(saved, key=lambda path: int(path.parent.name), default=folder / _PYMARL_AGENT)
-    return last if last.is_file() else None
-
-
 def weights_path(source: str) -> Path:
     if zoo.is_zoo(source):
         return zoo.team_file(source)
     path = Path(source).expanduser()
     if path.is_dir():
-        if agent := _pymarl_agent(path):
+        if not RunFolder(path).config.exists() and (agent := find_agent(path)):
             return agent
         path = RunFolder.existing(path).best_policy
         if not path.exists():

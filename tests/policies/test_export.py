@@ -76,6 +76,23 @@ def test_pymarl_gets_the_three_files_that_it_loads(tmp_path):
     torch.optim.RMSprop([*agent.values(), *mixer.values()]).load_state_dict(optimiser)
 
 
+@pytest.mark.parametrize(
+    ("output", "written"),
+    [
+        ("team.npz", ["team.npz"]),
+        ("team.th", ["team.th"]),
+        ("agent.th", ["agent.th", "mixer.th", "opt.th"]),
+        ("models", ["models/*/agent.th", "models/*/mixer.th", "models/*/opt.th"]),
+    ],
+)
+def test_the_output_s_name_chooses_pymarl_s_agent_or_its_whole_checkpoint(tmp_path, output, written):
+    pytest.importorskip("torch")
+    agent = api.export(STORED, format="pymarl", output=tmp_path / output)
+    files = sorted(filter(Path.is_file, tmp_path.rglob("*")))
+    assert all(file.match(pattern) for file, pattern in zip(files, written, strict=True))
+    assert agent == files[0]
+
+
 @pytest.mark.parametrize("format", ["paddle", "pymarl"])
 def test_an_export_onto_a_full_disk_leaves_nothing(format, tmp_path, monkeypatch):
     if format == "pymarl":

@@ -1,1 +1,1 @@
-"""PyMARL's, PyMARL2's and EPyMARL's settings, in our terms."""
+"""The settings, agents and checkpoints of PyMARL, PyMARL2 and EPyMARL."""

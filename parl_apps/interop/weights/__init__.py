@@ -1,1 +1,1 @@
-"""Other projects' weights files: which arrays act, in what order, and on what input."""
+"""What holds for the weights of any project: which arrays act, in what order, and on what input."""

@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
-from parl_apps.config.schema import Widths
+from parl_apps.config.schema import MAX_LAYERS, MAX_WIDTH
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
 from parl_apps.interop.weights.contract import Chain, Convolution, ImportedWeights
@@ -58,12 +57,6 @@ def _check_fit(chain: list[Layer], spec: EnvSpec) -> None:
         raise UserError(f"{', and '.join(misfits)}; {mend} the game that it was trained on")
 
 
-def is_parl_s_quick_start(arrays: Snapshot, spec: EnvSpec) -> bool:
-    """Its policy has tanh, and is told by its odd width."""
-    shapes = {key: array.shape[:1] for key, array in arrays.items() if key.endswith("weight")}
-    return shapes == {"fc1.weight": (10 * spec.n_actions,), "fc2.weight": (spec.n_actions,)}
-
-
 def import_weights(
     arrays: Snapshot, spec: EnvSpec, activation: str, *, is_stated: bool, input_scale: float = 1.0
 ) -> ImportedWeights:
@@ -87,16 +80,9 @@ def import_weights(
     )
     hidden_sizes = tuple(layer.n_outputs for layer in dense[:-1])
     is_nature = stack == _NATURE and [layer.n_outputs for layer in convolutions] == _NATURE_FILTERS
-    is_stock = activation == "relu" and _are_stock_widths(hidden_sizes) and (is_nature or not stack)
+    are_stock_widths = 0 < len(hidden_sizes) <= MAX_LAYERS and max(hidden_sizes) <= MAX_WIDTH
+    is_stock = activation == "relu" and are_stock_widths and (is_nature or not stack)
     if not is_stock or len(spec.groups) > 1:
         return ImportedWeights(weights, reading, chain=Chain(activation, stack))
     task, settings = ("dqn", {"dueling": False}) if spec.discrete else ("ddpg", {"obs_agent_id": False})
     return ImportedWeights(weights, reading, task, {**settings, "hidden_sizes": hidden_sizes})
-
-
-def _are_stock_widths(hidden_sizes: tuple[int, ...]) -> bool:
-    try:
-        TypeAdapter(Widths).validate_python(hidden_sizes)
-    except ValidationError:
-        return False
-    return True

@@ -14,8 +14,8 @@ import pytest
 import safetensors.numpy
 
 from parl_apps.errors import UserError
-from parl_apps.interop.weights import files as weights_files
-from parl_apps.interop.weights.files import read_weights, torch_bytes
+from parl_apps.interop.files import read_weights
+from parl_apps.interop.pymarl.checkpoint import torch_bytes
 
 ARRAYS = {"0.weight": np.arange(6, dtype=np.float32).reshape(2, 3), "0.bias": np.float32([1, -1])}
 
@@ -83,6 +83,15 @@ def test_sb3_zips_name_their_activation(torch, path):
     assert read_weights(path).activation == "ReLU"
     save_sb3(path, {"activation_fn": "<class 'torch.nn.modules.activation.LeakyReLU'>"})
     assert read_weights(path).activation == "LeakyReLU"
+
+
+def test_an_sb3_zip_within_another_is_not_unpacked(torch, path):
+    save_sb3(path, {})
+    inner = path.read_bytes()
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("policy.pth", inner)
+    with pytest.raises(UserError, match="a zip of something else"):
+        read_weights(path)
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -185,7 +194,7 @@ def test_pickled_code_never_runs(torch, path, tmp_path):
 
 
 def test_the_limit_holds_packed_unpacked_and_expanded(torch, path, monkeypatch):
-    monkeypatch.setattr(weights_files, "MAX_WEIGHTS_BYTES", 100_000)
+    monkeypatch.setattr("parl_apps.interop.weights.file.MAX_WEIGHTS_BYTES", 100_000)
     packed, expanded = io.BytesIO(), io.BytesIO()
     np.savez_compressed(packed, weight=np.zeros(100_000))
     torch.save({"weight": torch.zeros(1).expand(10**6, 10**6)}, expanded)

@@ -8,12 +8,11 @@ from parl_apps import api
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.errors import UserError
 from parl_apps.interop.pymarl.agent import export_arrays
-from parl_apps.interop.pymarl.checkpoint import pymarl_arguments
-from parl_apps.interop.weights.files import torch_bytes
+from parl_apps.interop.pymarl.checkpoint import pymarl_arguments, torch_bytes
 from parl_apps.nets.weights import weights_of
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.base.plugins import make_learner
-from tests.policies.imports import arrays_of, imported
+from tests.interop.imports import arrays_of, imported
 from tests.tasks.probes import scores
 
 torch = pytest.importorskip("torch")

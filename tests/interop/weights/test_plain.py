@@ -7,9 +7,9 @@ import pytest
 from parl_apps import api
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
-from parl_apps.interop.weights.files import read_weights
+from parl_apps.interop.files import read_weights
 from parl_apps.tasks.base.contract import opening_step
-from tests.policies.imports import arrays_of, imported
+from tests.interop.imports import arrays_of, imported
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

@@ -3,9 +3,9 @@
 import numpy as np
 
 from parl_apps.envs.settings import GameSettings
+from parl_apps.interop.lookup import networks_in
 from parl_apps.interop.weights.contract import FileSettings
-from parl_apps.interop.weights.files import WeightsFile
-from parl_apps.interop.weights.lookup import networks_in
+from parl_apps.interop.weights.file import WeightsFile
 from parl_apps.policies.load import imported_recipe
 
 

@@ -9,10 +9,13 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
-from parl_apps.interop.weights import crop, plain, recurrent
+from parl_apps.interop import crop, parl
+from parl_apps.interop.files import read_weights
+from parl_apps.interop.pymarl.agent import import_agent
+from parl_apps.interop.weights import plain
 from parl_apps.interop.weights.acting_part import acting_arrays, one_for_each_agent, words_of
 from parl_apps.interop.weights.contract import FileSettings, ImportedWeights
-from parl_apps.interop.weights.files import WeightsFile, read_weights
+from parl_apps.interop.weights.file import WeightsFile
 from parl_apps.interop.weights.order import some
 
 ANY_POLICY = "Any policy plays as python:MODULE:CLASS; docs/migrating.md has a ten-line example"
@@ -34,7 +37,7 @@ def _plain(
     found: WeightsFile, arrays: Snapshot, left_out: list[str], spec: EnvSpec, options: FileSettings
 ) -> ImportedWeights:
     scale, stated = crop.input_scale(found.arrays, spec, options.dqn_type), _stated_activation(found, options)
-    usual = "tanh" if found.kind == "Paddle" and plain.is_parl_s_quick_start(arrays, spec) else "relu"
+    usual = "tanh" if found.kind == "Paddle" and parl.is_quick_start(arrays, spec) else "relu"
     imported = plain.import_weights(arrays, spec, stated or usual, is_stated=bool(stated), input_scale=scale)
     has_critic = bool(words_of(" ".join(left_out)) & {"critic", "value", "val", "v", "vf"})
     is_duelling = bool(words_of(" ".join(arrays)) & {"adv", "advantage", "a"})
@@ -60,7 +63,7 @@ def networks_in(found: WeightsFile, spec: EnvSpec, options: FileSettings) -> lis
         raise UserError(f"it has a network for each of {len(each)} agents, but the game has {spec.n_agents}")
     networks = []
     for agent, own in enumerate(each or [arrays]):
-        imported = recurrent.import_weights(own, spec, options.obs_last_action, agent if each else None)
+        imported = import_agent(own, spec, options.obs_last_action, agent if each else None)
         if imported and options.activation not in ("auto", "relu"):
             raise UserError("a PyMARL agent has ReLU, so leave --activation out")
         networks.append(imported or _plain(found, own, left_out, spec, options))

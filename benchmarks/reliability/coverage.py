@@ -20,8 +20,8 @@ from scipy.special import ndtr
 
 from parl_apps.certify.assumptions import check_assumptions
 from parl_apps.certify.plan import ProofPlan
-from parl_apps.certify.run import each_sigma
 from parl_apps.certify.settings import CertifySettings
+from parl_apps.certify.sigmas import each_sigma
 from parl_apps.errors import UserError
 from parl_apps.runs.certificate import Result
 

@@ -2,11 +2,12 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 from parl_apps.certify import game_checks, policy_checks
 from parl_apps.certify.job import start_of
 from parl_apps.certify.plan import ProofPlan
-from parl_apps.certify.sampler import Rehearse
+from parl_apps.certify.sampler import Sampler
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import Draws, noise_seed
 from parl_apps.policies.smoothing import ROUNDING_FACTOR
@@ -53,7 +54,7 @@ def check_assumptions(plan: ProofPlan) -> Findings:
 def check_actors(plan: ProofPlan, pool: Pool) -> None:
     if plan.settings.method == "gre" and pool.size > 1 and not (plan.spec.obeys_seeds or plan.spec.external):
         seeds = game_checks.rehearsal_seeds(_seed(plan), plan.episodes)
-        pool.submit([Rehearse(plan.settings.sigma[0], seeds)] * pool.size)
+        pool.submit([partial(Sampler.rehearse, sigma=plan.settings.sigma[0], seeds=seeds)] * pool.size)
         game_checks.check_processes(plan.spec, pool.gather())
 
 
@@ -65,9 +66,8 @@ def _check_policy(plan: ProofPlan, tested: list[str], assumed: list[str]) -> boo
     recipe = plan.recipe
     if recipe.has_network:
         behaviour = recipe.behaviour()
-        if (plan.settings.attack or plan.settings.method != "gre") and not policy_checks.has_scores(
-            behaviour
-        ):
+        needs_scores = plan.settings.attack or plan.settings.method != "gre"
+        if needs_scores and not policy_checks.has_scores(behaviour):
             raise UserError(f"{recipe.task} has no `scores`, which attacks, lore and loact need")
         tested.append(
             "The network is a fixed function of its own episode: it keeps the rows of a batch apart, and "

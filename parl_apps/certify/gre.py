@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from parl_apps.certify.return_bounds import (
     rate_bound,
 )
 from parl_apps.certify.sample_checks import check_independence
-from parl_apps.certify.sampler import FindTactics, Played, PlayNoisy
+from parl_apps.certify.sampler import Played, PlayNoisy, Sampler
 from parl_apps.certify.tactics import Tactic, lures
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
@@ -35,7 +36,8 @@ def _answers(job: Job, requests: list[PlayNoisy], note: str) -> Iterator[Played]
     total = sum(request.episodes for request in requests)
     for first in range(0, len(requests), job.pool.size):
         job.report(first * requests[0].episodes, total, note)
-        job.pool.submit(requests[first : first + job.pool.size])
+        batch = requests[first : first + job.pool.size]
+        job.pool.submit([partial(Sampler.play, request=request) for request in batch])
         yield from job.pool.gather()
 
 
@@ -140,7 +142,7 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     """Tactics are chosen on other episodes than those that measure them, or luck would count as harm."""
     plan = job.plan
     slow = plan.spec.external or plan.spec.pixels
-    job.pool.submit([FindTactics(job.seed(Draws.TACTICS), job.sigma)])
+    job.pool.submit([partial(Sampler.find_tactics, seed=job.seed(Draws.TACTICS), sigma=job.sigma)])
     ((aimless, *tactics),) = job.pool.gather()
     affordable = 0 if slow else job.slots * max(1, _STEPS_PER_SLOT // aimless.steps)
     episodes = min(plan.episodes, _MOST_ATTACKED, max(_LEAST_ATTACKED, affordable))

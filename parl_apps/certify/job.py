@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from parl_apps.certify.attack import Attacker
 from parl_apps.certify.plan import ProofPlan
-from parl_apps.certify.sampler import SampleQ
+from parl_apps.certify.sampler import Sampler
 from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
@@ -71,7 +71,7 @@ class Job:
 
     @cached_property
     def attacker(self) -> Attacker:
-        return Attacker(self._behaviour, self.plan.spec.discrete, self.sigma)
+        return Attacker(self._behaviour, self.plan.spec, self.sigma)
 
     @cached_property
     def prover(self) -> SmoothedAgent:
@@ -91,7 +91,9 @@ class Job:
     def _spread(self, obs_O: Array, bank: Bank) -> tuple[list[Floats], float]:
         n_chunks, size = len(bank.chunks), self.pool.size
         shares = [range(n_chunks * actor // size, n_chunks * (actor + 1) // size) for actor in range(size)]
-        self.pool.submit([SampleQ(obs_O, bank, share) for share in shares])
+        self.pool.submit(
+            [partial(Sampler.q_values, obs_O=obs_O, bank=bank, chunks=share) for share in shares]
+        )
         answers = self.pool.gather()
         return [q_MA for chunks, _ in answers for q_MA in chunks], max(rounding for _, rounding in answers)
 

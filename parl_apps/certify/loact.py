@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -86,20 +86,15 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     rng = np.random.default_rng(job.seed(Draws.ATTACK))
     survived: list[list[bool]] = []
 
+    def choose(actions: Iterator[int], step: Step) -> int | None:
+        if (action := next(actions, None)) is not None:
+            job.report(len(survived), result.steps or 0, "attacking")
+            attacked_ENO = job.attacker.perturb(step.obs_ENO.repeat(len(epsilon_E), 0), epsilon_E, rng)
+            survived.append([job.pilot.predict(obs_NO[0]) == action for obs_NO in attacked_ENO])
+        return action
+
     for episode in result.episodes:
-
-        def choose(step: Step, actions: Iterator[int] = iter(episode.actions)) -> int | None:  # noqa: B008
-            if (action := next(actions, None)) is not None:
-                job.report(len(survived), result.steps or 0, "attacking")
-                obs_ENO, mask_ENA = (part.repeat(len(epsilon_E), 0) for part in (step.obs_ENO, step.mask_ENA))
-                copies = replace(step, obs_ENO=obs_ENO, mask_ENA=mask_ENA)
-                attacked_ENO = job.attacker.perturb(
-                    copies, np.empty((len(epsilon_E), 1, 0), np.float32), epsilon_E, rng
-                )
-                survived.append([job.pilot.predict(obs_NO[0]) == action for obs_NO in attacked_ENO])
-            return action
-
-        _play(job, episode.seed, choose)
+        _play(job, episode.seed, partial(choose, iter(episode.actions)))
     if survived:
         for epsilon, share in zip(epsilon_E, np.mean(survived, axis=0), strict=True):
             yield AttackPoint(epsilon=epsilon, value=share)

@@ -1,12 +1,9 @@
 """From settings to a stored certificate."""
 
 import itertools
-import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,16 +14,10 @@ from parl_apps.errors import UserError
 from parl_apps.policies.certified import keep_policy
 from parl_apps.policies.evaluate import Progress
 from parl_apps.policies.own import PolicySource
-from parl_apps.rollout.episodes import slots_for
-from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.certificate import Assumptions, Certificate, GameRecord, Result
 from parl_apps.runs.folder import check_output_is_free, new_folder
+from parl_apps.runtime.device import select_device
 from parl_apps.training.interrupts import Interrupts
-
-if TYPE_CHECKING:
-    from parl_apps.certify.assumptions import Findings
-
-_log = logging.getLogger(__name__)
 
 
 def prove(
@@ -37,27 +28,37 @@ def prove(
     if policy is not None and settings.load_checkpoint is not None:
         raise UserError("POLICY and --load-checkpoint both name the policy; keep one")
     policy = settings.load_checkpoint if policy is None else policy
-    plan = None if policy is None else ProofPlan.make(settings, settings.open(policy))
-    findings = plan and _checked(plan)
-    if (
-        output is None
-        and plan
-        and plan.recipe.task
-        and (run := Path(plan.recipe.source).expanduser()).is_dir()
-    ):
-        numbered = (run / "certificates" / f"{settings.method}-{number}" for number in itertools.count(1))
-        output = next(folder for folder in numbered if not folder.exists())
-    label = f"certify-{settings.method}-{Path(plan.spec.name).name if plan else 'demo'}"
-    with _folder(output, label) as folder:
-        plan = plan or demo.train_and_plan(settings, folder / "policy", progress)
-        findings = findings or _checked(plan)
-        interrupts = Interrupts()
-        with interrupts.held_back():
-            with interrupts.allowed():
-                results, interrupted = each_sigma(plan, findings.one_copy, progress)
-            certificate = _certificate(plan, findings.assumptions, results, interrupted, folder)
-            certificate.save()
+    if policy is None:
+        with _folder(output, f"certify-{settings.method}-demo") as folder:
+            plan = demo.train_and_plan(settings, folder / "policy", progress)
+            return _certify(plan, nullcontext(folder), progress)
+    plan = ProofPlan.make(settings, settings.open(policy))
+    label = f"certify-{settings.method}-{Path(plan.spec.name).name}"
+    return _certify(plan, _folder(output or _within_the_run(plan), label), progress)
+
+
+def _certify(plan: ProofPlan, place: AbstractContextManager[Path], progress: Progress | None) -> Certificate:
+    """`place` is entered only once the assumptions have passed their tests."""
+    # These load Paddle, which a plain mistake need not wait for.
+    from parl_apps.certify.assumptions import check_assumptions
+    from parl_apps.certify.sigmas import each_sigma
+
+    select_device(plan.settings.device)
+    findings, interrupts = check_assumptions(plan), Interrupts()
+    with place as folder, interrupts.held_back():
+        with interrupts.allowed():
+            results, interrupted = each_sigma(plan, findings.one_copy, progress)
+        certificate = _certificate(plan, findings.assumptions, results, interrupted, folder)
+        certificate.save()
     return certificate
+
+
+def _within_the_run(plan: ProofPlan) -> Path | None:
+    run = Path(plan.recipe.source).expanduser()
+    if not (plan.recipe.task and run.is_dir()):
+        return None
+    numbered = (run / "certificates" / f"{plan.settings.method}-{number}" for number in itertools.count(1))
+    return next(folder for folder in numbered if not folder.exists())
 
 
 @contextmanager
@@ -70,58 +71,6 @@ def _folder(output: Path | None, label: str) -> Iterator[Path]:
     finally:
         if not existed and not any(folder.iterdir()):
             folder.rmdir()
-
-
-def _checked(plan: ProofPlan) -> "Findings":
-    # Paddle is loaded here and below, so that a plain mistake need not wait for it.
-    from parl_apps.certify.assumptions import check_assumptions
-    from parl_apps.runtime.device import select_device
-
-    select_device(plan.settings.device)
-    return check_assumptions(plan)
-
-
-def each_sigma(plan: ProofPlan, one_copy: bool, progress: Progress | None) -> tuple[list[Result], bool]:
-    """Each sigma's result, and whether Ctrl-C ended the work."""
-    from parl_apps.certify import gre, loact, lore
-    from parl_apps.certify.assumptions import check_actors
-    from parl_apps.certify.job import Job
-    from parl_apps.certify.sampler import Sampler
-
-    settings = plan.settings
-    method: Any = {"lore": lore, "loact": loact, "gre": gre}[settings.method]
-    one_copy &= settings.method == "gre"
-    slots = 1 if one_copy else slots_for(plan.spec, plan.episodes)
-    actors, cluster = (0, None) if one_copy else (settings.actors, settings.cluster)
-    if actors < settings.actors:
-        _log.warning("These episodes must be played one after another, so the actors go unused")
-    results: list[Result] = []
-    with (
-        suppress(KeyboardInterrupt),
-        open_pool(
-            partial(Sampler, plan.recipe, plan.game, slots), actors, cluster, settings.key_file
-        ) as pool,
-    ):
-        check_actors(plan, pool)
-        for sigma in settings.sigma:
-            job = Job(plan, sigma, pool, progress, slots)
-            result = method.prove(job)
-            results.append(
-                result.model_copy(update={"statement": wording.statement(plan, result), "attack": []})
-            )
-            if settings.attack and not job.interrupted:
-                job.stopped_by = None
-                with job.budget():
-                    results[-1].attack.extend(method.attack(job, result))
-                if job.stopped_by == "time":
-                    _log.warning("--max-seconds ran out during the attack at sigma %g", sigma)
-            if job.interrupted:
-                break
-        else:
-            return results, False
-    if not results:
-        raise KeyboardInterrupt
-    return results, True
 
 
 def _strongest(results: list[Result]) -> Result:

@@ -14,7 +14,7 @@ _FALSE_ALARMS = 1e-6
 
 def _are_related(first_P: Array, second_P: Array) -> bool:
     """Fisher's exact test of `P` pairs of flags."""
-    from scipy.stats import hypergeom
+    from scipy.stats import hypergeom  # slow to load, and built-in games are not tested
 
     both, law = np.sum(first_P & second_P), (len(first_P), np.sum(first_P), np.sum(second_P))
     return bool(

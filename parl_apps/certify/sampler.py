@@ -1,5 +1,6 @@
 """What an actor does for a certificate: Q values of noisy copies, or whole noisy episodes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, islice
@@ -10,20 +11,13 @@ import numpy as np
 from parl_apps.certify.budget_attack import Scout, Spender, Survey
 from parl_apps.certify.game_checks import Rehearsal, own_chance
 from parl_apps.certify.tactics import Tactic, cued_tactics
-from parl_apps.envs.contract import Array, BatchEnv, Flags, Policy, Seeds, Step
+from parl_apps.envs.contract import Array, BatchEnv, Flags, Floats, Policy, Seeds, Step
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.smoothing import Bank, Smoothing
 from parl_apps.rollout.episodes import NoisyPolicy, play_episodes
 from parl_apps.rollout.seeds import Purpose, draw_seeds
-
-
-@dataclass(frozen=True)
-class SampleQ:
-    obs_O: Array
-    bank: Bank
-    chunks: range
 
 
 @dataclass(frozen=True)
@@ -42,18 +36,6 @@ class Played:
     score_M: Array
     length_M: Array
     slot_M: list[int]
-
-
-@dataclass(frozen=True)
-class FindTactics:
-    seed: tuple[int, ...]
-    sigma: float
-
-
-@dataclass(frozen=True)
-class Rehearse:
-    sigma: float
-    seeds: list[int]
 
 
 class _Booked:
@@ -75,16 +57,9 @@ class Sampler:
     def __init__(self, recipe: PolicyRecipe, game: GameSettings, n_envs: int) -> None:
         self._recipe, self._game, self._n_envs = recipe, game, n_envs
 
-    def __call__(self, request: SampleQ | PlayNoisy | FindTactics | Rehearse) -> Any:
-        if isinstance(request, SampleQ):
-            chunks = self._smoothing.sample(request.obs_O, request.bank, request.chunks)
-            return chunks, self._smoothing.rounding(request.obs_O, request.bank)
-        if isinstance(request, Rehearse):
-            policy = NoisyPolicy(self._recipe.build(), request.sigma)
-            return own_chance(Rehearsal(self._game, policy), request.seeds)
-        if isinstance(request, FindTactics):
-            return self._tactics(request)
-        return self._play(request)
+    def __call__(self, request: Callable[["Sampler"], Any]) -> Any:
+        """A request is one of the public methods below, with its arguments bound."""
+        return request(self)
 
     def close(self) -> None:
         if "_env" in vars(self):
@@ -105,14 +80,20 @@ class Sampler:
     def _scout(self, sigma: float) -> Scout:
         return Scout(self._policy.behaviour, self._recipe.spec.discrete, sigma)
 
-    def _tactics(self, request: FindTactics) -> list[Tactic]:
-        survey = Survey(NoisyPolicy(self._policy, request.sigma), self._scout(request.sigma), self._n_envs)
-        rng = np.random.default_rng(request.seed)
+    def q_values(self, obs_O: Array, bank: Bank, chunks: range) -> tuple[list[Floats], float]:
+        return self._smoothing.sample(obs_O, bank, chunks), self._smoothing.rounding(obs_O, bank)
+
+    def rehearse(self, sigma: float, seeds: list[int]) -> list[list[int]]:
+        return own_chance(Rehearsal(self._game, NoisyPolicy(self._recipe.build(), sigma)), seeds)
+
+    def find_tactics(self, seed: tuple[int, ...], sigma: float) -> list[Tactic]:
+        survey = Survey(NoisyPolicy(self._policy, sigma), self._scout(sigma), self._n_envs)
+        rng = np.random.default_rng(seed)
         seeds = draw_seeds(Purpose.SCORING, self._n_envs, rng)
         play_episodes(self._env, survey, seeds, rng, n_envs=self._n_envs)
         return cued_tactics({name: np.array(cue_TE) for name, cue_TE in survey.cues.items()})
 
-    def _play(self, request: PlayNoisy) -> Played:
+    def play(self, request: PlayNoisy) -> Played:
         policy: Policy = NoisyPolicy(self._policy, request.sigma)
         if request.tactics:
             tactics = list(islice(cycle(request.tactics), self._n_envs))

@@ -9,12 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step, network_input
 from parl_apps.errors import RunError
-from parl_apps.nets.fused.dqn import MIRRORS
+from parl_apps.nets import tensors
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.runtime.watchdog import tick
 from parl_apps.tasks.base.contract import Behaviour
 from parl_apps.tasks.dqn.model import NATURE_CONVOLUTIONS, QNetwork
-from parl_apps.tasks.fusion import close, obstacle
 
 MAX_KEPT_BYTES = 768 * 1024 * 1024
 """Noise beyond this, in one process, is drawn again from its seed at each use."""
@@ -92,15 +91,19 @@ class Smoothing(parl.Algorithm):
     def __init__(self, behaviour: Behaviour, spec: EnvSpec) -> None:
         self.model = SmoothedModel(behaviour.model)
         self._q_values = partial(behaviour.scores_alone, spec=spec)
-        self._pushes = spec.pixels and not obstacle(behaviour.model, QNetwork, MIRRORS) and self._agrees(spec)
+        is_stock_cnn = spec.pixels and type(behaviour.model) is QNetwork
+        on_the_cpu = all(map(tensors.on_host, behaviour.model.parameters()))
+        self._pushes = is_stock_cnn and on_the_cpu and self._agrees(spec)
         self._sigma = 0.0
         self._kept: dict[tuple[Bank, int], Floats] = {}
         self._kept_bytes = 0
 
     def _agrees(self, spec: EnvSpec) -> bool:
+        """`SmoothedModel` repeats the start of `QNetwork.forward`, which a user may have edited."""
         obs_MO = np.random.default_rng(0).random((3, *spec.obs_shape), np.float32)
         pushed_MA = self.model.forward(self.model.first_layer(obs_MO[:1]), self.model.push(obs_MO))
-        return close(pushed_MA, self._q_values(obs_MO[0] + obs_MO), 1e-3)
+        plain_MA = self._q_values(obs_MO[0] + obs_MO)
+        return bool(np.linalg.norm(pushed_MA - plain_MA) <= 1e-3 * np.linalg.norm(plain_MA) + 1e-6)
 
     def sample(self, obs_O: Array, bank: Bank, chunks: Sequence[int]) -> list[Floats]:
         """Each chunk's Q values, `[M, A]`."""

@@ -157,6 +157,17 @@ def test_batched_smoothing_equals_plain_forward_passes(obs_shape, kept_bytes, mo
         np.testing.assert_allclose(np.concatenate(algorithm.sample(obs, bank, bank.chunks)), plain, atol=2e-5)
 
 
+def test_an_edited_cnn_is_smoothed_by_its_own_pass(monkeypatch):
+    forward = QNetwork.forward
+    monkeypatch.setattr(QNetwork, "forward", lambda self, obs: forward(self, 2 * obs - 1))
+    spec = EnvSpec("probe", "Probe", 1, (2, 44, 55), 3, 1, pixels=True)
+    network = QNetwork(spec.obs_shape, 3, (16,), dueling=False, rng=np.random.default_rng(0))
+    algorithm = Smoothing(DQNBehaviour(DQNSettings(), spec, network), spec)
+    bank, obs = Bank((1,), 0.5, 5, spec.obs_shape), np.zeros(spec.obs_shape, np.uint8)
+    (sampled,) = algorithm.sample(obs, bank, bank.chunks)
+    np.testing.assert_allclose(sampled, network(paddle.to_tensor(bank.draw(0))).numpy(), atol=2e-5)
+
+
 class LookAlikes:
     """The first action decides, unseen, whether the second step pays 5."""
 
@@ -254,16 +265,13 @@ def test_too_few_samples_are_warned_of(pole, caplog, method):
     assert "--m is too small" in caplog.text
 
 
-@pytest.mark.parametrize(("task", "env"), [("qmix", "battle:3m"), ("ddpg", "tennis"), ("dqn", "paddle")])
-def test_the_attack_spends_its_budget_and_no_more(task, env):
-    recipe, rng = untrained(task, env), np.random.default_rng(0)
-    agent, epsilon_E = recipe.behaviour(), np.array([0.01, 1.0])
+@pytest.mark.parametrize("env", ["paddle", POLE])
+def test_the_attack_spends_its_budget_and_no_more(env):
+    recipe, rng = untrained("dqn", env), np.random.default_rng(0)
+    attacker, epsilon_E = Attacker(recipe.behaviour(), recipe.spec, 0.01), np.array([0.01, 1.0])
     with closing(make_env(recipe.game, 2)) as game:
-        step = game.reset(np.ones(2, bool), np.uint64([1, 2]))
-        memory = np.zeros((2, recipe.spec.n_agents, agent.memory_size), np.float32)
-        change = (
-            Attacker(agent, recipe.spec.discrete, 0.01).perturb(step, memory, epsilon_E, rng) - step.obs_ENO
-        )
+        obs_ENO = game.reset(np.ones(2, bool), np.uint64([1, 2])).obs_ENO
+        change = attacker.perturb(obs_ENO, epsilon_E, rng) - obs_ENO
     spent_E = np.linalg.norm(change.reshape(2, -1), axis=1) / epsilon_E
     assert np.all((spent_E > 0.5) & (spent_E < 1.0001))
 

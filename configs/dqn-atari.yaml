@@ -1,5 +1,5 @@
 # The Nature DQN's network, with double Q, duelling and 3-step returns. 100,000 frames take 0.7 GB; raise
-# --memory-size towards the published million where the machine allows.
+# --replay-buffer-size towards the published million where the machine allows.
 steps: 2e6
 envs_per_actor: 4
 round_steps: 32

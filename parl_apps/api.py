@@ -20,8 +20,9 @@ from parl_apps.runs.board import serve_board
 from parl_apps.runtime.watchdog import patience
 from parl_apps.settings import Settings
 from parl_apps.tasks.base.contract import Behaviour, Task
-from parl_apps.training import train as _one_run
 from parl_apps.training.launch import Callback, Launch
+from parl_apps.training.resume import resume as _resume_run
+from parl_apps.training.train import train as _train_run
 
 # Loaded on first use, since each brings in a large library.
 _LAZY = {
@@ -97,7 +98,7 @@ def train(
     launch = Launch(cluster, key_file, board, progress, callback)
     if seeds is not None:
         return finish_experiment(create_experiment(task, seeds, config, output, settings, launch), launch)
-    return add_pictures(_one_run.train(task, config=config, output=output, launch=launch, **settings))
+    return add_pictures(_train_run(task, config=config, output=output, launch=launch, **settings))
 
 
 def resume(
@@ -117,4 +118,4 @@ def resume(
         raise UserError(f"{run} is a sweep's folder; go on with `sweep FILE --output {run}`")
     if is_experiment(run):
         return finish_experiment(Path(run).expanduser(), launch, steps, device)
-    return add_pictures(_one_run.resume(run, steps=steps, device=device, launch=launch))
+    return add_pictures(_resume_run(run, steps=steps, device=device, launch=launch))

@@ -22,6 +22,7 @@ from parl_apps.errors import UserError, unknown_name
 
 MAX_YAML_BYTES = 64 * 1024
 S = TypeVar("S", bound="Settings")
+T = TypeVar("T")
 
 
 def _allow_exponent(value: object) -> object:
@@ -32,6 +33,8 @@ def _allow_exponent(value: object) -> object:
 Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_allow_exponent)]
 PositiveCount = Annotated[int, Field(gt=0, lt=2**63), BeforeValidator(_allow_exponent)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Shorthand = Annotated[T | None, Field(exclude=True)]
+"""A flag that only sets another one, and so is never stored."""
 
 
 def spelled_as_field(key: str) -> str:
@@ -40,6 +43,15 @@ def spelled_as_field(key: str) -> str:
 
 def flag_for(field: str) -> str:
     return "--" + field.replace("_", "-")
+
+
+def spell_out(named: dict[str, Any], short: str, field: str, convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """`named`, with `field` in the place of the shorthand for it."""
+    if (value := named.pop(short, None)) is None:
+        return named
+    if field in named:
+        raise UserError(f"{short!r} and {field!r} both set {field}; keep one")
+    return named | {field: convert(value)}
 
 
 class Settings(BaseModel):
@@ -51,8 +63,6 @@ class Settings(BaseModel):
 
     aliases: ClassVar[dict[str, str]] = {}
     """Other names for a field: alias -> field. A one-letter alias is a short flag."""
-    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {}
-    """Names that set a field by way of a conversion: name -> (field, conversion, help)."""
 
     @validates("*", mode="before")
     @classmethod
@@ -76,17 +86,17 @@ class Settings(BaseModel):
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Spell every key as its field: letter case, hyphens, aliases and shorthands are resolved."""
+        """Spell every key as its field: letter case, hyphens and aliases are resolved.
+
+        A subclass that has a `Shorthand` spells it out here, before any other source of values is joined.
+        """
         named: dict[str, Any] = {}
         spelling: dict[str, str] = {}
         for key, value in values.items():
             name = spelled_as_field(key)
             name = cls.aliases.get(name, name)
-            if name in cls.shorthands:
-                name, convert, _ = cls.shorthands[name]
-                value = convert(value)
             if name not in cls.model_fields:
-                raise unknown_name("setting", key, [*cls.model_fields, *cls.aliases, *cls.shorthands])
+                raise unknown_name("setting", key, [*cls.model_fields, *cls.aliases])
             if name in named:
                 raise UserError(f"{spelling[name]!r} and {key!r} both set {name}; keep one")
             named[name], spelling[name] = value, key

@@ -65,7 +65,7 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(tmp_path, content):
         ("extends: other.yaml", "other.yaml, which is no file"),
         ("extends: [qmix-hard, qmix-smac]", "one preset's name or one file"),
         ("task: dqn", "settings for dqn"),
-        ("format_version: 3", "upgrade"),
+        ("format_version: 4", "upgrade"),
         ("lr: 1 # caf\xe9".encode("latin-1"), "UTF-8"),
         ("#" * (MAX_YAML_BYTES + 1), "limit"),
     ],

@@ -44,7 +44,7 @@ def train(folder: Path, map_name: str, algorithm: str, seed: int, steps: int) ->
 def under_other_rules(folder: Path) -> list[str]:
     """The runs there that say nothing of today's simulator, since any part of them was played in another."""
     rules = {
-        path.parent.name: read_config(path)[1].get("battle_rules", ())
+        path.parent.name: read_config(path)[1].get("facts", {}).get("battle_rules", ())
         for path in folder.glob("*/config.yaml")
     }
     return sorted(name for name, versions in rules.items() if set(map(int, versions)) != {RULES_VERSION})

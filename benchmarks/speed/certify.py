@@ -43,7 +43,7 @@ def radii(agent: Path, sigma: float) -> dict[str, float]:
 
     `ours` pays for one state's bounds, and `lore` for a whole curve's.
     """
-    settings = CertifySettings(env="gym:CartPole-v1", m=M, sigma=(sigma,), max_frames_per_episode=100)
+    settings = CertifySettings(env="gym:CartPole-v1", m=M, sigma=(sigma,), horizon=100)
     plan = ProofPlan.make(settings, settings.open(agent))
     formulas: dict[str, tuple[float, Bound]] = {
         "crop": (ALPHA, "hoeffding"),

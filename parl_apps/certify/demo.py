@@ -46,7 +46,7 @@ def train_and_plan(settings: CertifySettings, folder: Path, progress: Progress |
     game = {name: getattr(settings, name) for name in given.intersection(GameSettings.model_fields)}
     game["env"], training = canonical_name(settings.env or "paddle"), {}
     if game["env"] == "paddle":
-        steps = max(DEFAULT_HORIZON, settings.max_frames_per_episode or 0)
+        steps = max(DEFAULT_HORIZON, settings.horizon or 0)
         game, training = {"fixed_start": True, "max_episode_steps": steps, **game}, _PADDLE_TRAINING
     # Planned on a stand-in, so that a mistake shows before the training.
     untrained: dict[str, Any] = {

@@ -46,7 +46,7 @@ class ProofPlan:
     @classmethod
     def make(cls, settings: CertifySettings, recipe: PolicyRecipe) -> "ProofPlan":
         whole = recipe.spec.max_steps
-        horizon = settings.max_frames_per_episode or (whole if recipe.spec.n_agents > 1 else DEFAULT_HORIZON)
+        horizon = settings.horizon or (whole if recipe.spec.n_agents > 1 else DEFAULT_HORIZON)
         horizon = min(horizon, whole)
         game = recipe.game.model_copy(update={"max_episode_steps": horizon})
         spec = describe(game)

@@ -1,6 +1,6 @@
 """The flags of `certify`, under CROP's names where it has one."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
@@ -9,7 +9,7 @@ from parl_apps.policies.certified import open_plain
 from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
-from parl_apps.settings import Count, PositiveCount
+from parl_apps.settings import Count, PositiveCount, Shorthand, spell_out
 
 Samples = Annotated[PositiveCount, Field(le=1_000_000)]
 Sigma = Annotated[float, Field(ge=1e-5, le=1e3)]
@@ -29,11 +29,10 @@ def _env_of_gym_id(gym_id: Any) -> str:
 
 
 class CertifySettings(PlaySettings):
-    aliases: ClassVar[dict[str, str]] = {"horizon": "max_frames_per_episode", "episodes": "max_episodes"}
-    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
-        "gym_id": ("env", _env_of_gym_id, "A Gymnasium or Atari id, such as PongNoFrameskip-v4.")
-    }
+    aliases: ClassVar[dict[str, str]] = {"max_frames_per_episode": "horizon"}
 
+    gym_id: Shorthand[str] = None
+    """A Gymnasium or Atari id in place of --env, such as PongNoFrameskip-v4."""
     load_checkpoint: str | None = None
     """Another way to give POLICY."""
     method: Literal["lore", "loact", "gre"] = "lore"
@@ -50,7 +49,7 @@ class CertifySettings(PlaySettings):
     smoothing: Literal["mean", "vote"] = "mean"
     """The policy that is certified takes the best mean Q value, as in CROP, or the action that most noisy
     copies choose, which usually has far larger radii (lore and loact)."""
-    max_frames_per_episode: PositiveCount | None = None
+    horizon: PositiveCount | None = None
     """The horizon in agent steps; by default 200, or whole episodes in a team game."""
     max_episodes: Samples | None = None
     """Episodes to play; by default 10 for loact and --m for gre. lore follows one start."""
@@ -76,6 +75,10 @@ class CertifySettings(PlaySettings):
     """HOST:PORT of a running cluster to take the actors from."""
     key_file: str | None = None
     """That cluster's key."""
+
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        return spell_out(super().by_field_name(values), "gym_id", "env", _env_of_gym_id)
 
     def open(self, policy: PolicySource) -> PolicyRecipe:
         """Of a certificate, the plain policy: these settings say how to smooth it."""

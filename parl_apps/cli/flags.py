@@ -99,13 +99,7 @@ def add_settings(
         group.add_argument(
             *flags,
             **options,
-            help=argparse.SUPPRESS
-            if name in (*hide, "map_content", "battle_rules")
-            else _help(settings, name, defaults.get(name)),
-        )
-    for name, (_, _, text) in settings.shorthands.items():
-        group.add_argument(
-            flag_for(name), dest=_SETTING + name, default=argparse.SUPPRESS, metavar="X", help=text
+            help=argparse.SUPPRESS if name in (*hide, "facts") else _help(settings, name, defaults.get(name)),
         )
 
 

@@ -88,7 +88,7 @@ class Extensible(Settings):
         task, base = cls.origin or (None, cls)
         for owner, declared in declarations.items():
             for name in declared.model_fields if declared else ():
-                if name in (*base.model_fields, *base.aliases, *base.shorthands) or hasattr(base, name):
+                if name in (*base.model_fields, *base.aliases) or hasattr(base, name):
                     raise UserError(f"{owner} declares the setting {name!r}, which the task has; rename it")
         for (one, ours), (other, theirs) in combinations(declarations.items(), 2):
             for name in ours.model_fields.keys() & theirs.model_fields.keys() if ours and theirs else ():

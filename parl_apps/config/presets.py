@@ -101,13 +101,12 @@ def settings_class(task: Configurable, config: str | Path | None, flags: Mapping
 
 
 def chosen_game(task: Configurable, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The game's own settings, as far as the user or the task gives them. No preset does."""
+    """The game's own settings, as the user or the task gives them. No game's preset does."""
     if "env" not in chosen and task.settings.model_fields["env"].is_required():
         raise UserError(f"{task.name} has no game of its own; add --env, such as --env gym:CartPole-v1")
-    stated = task.settings.defaults() | dict(chosen)
-    return {name: stated[name] for name in GameSettings.model_fields} | {
-        "env": canonical_name(str(stated["env"]))
-    }
+    stated = {**task.settings.defaults(), "facts": {}, **chosen}
+    game = {name: stated[name] for name in GameSettings.model_fields}
+    return game | {"env": canonical_name(str(game["env"]))}
 
 
 def _presets_of(task: Configurable, game: Mapping[str, Any]) -> list[Path]:

@@ -1,6 +1,6 @@
 """The settings that tasks share. A task's subclass adds its own and gives the defaults."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -9,7 +9,7 @@ from parl_apps.config.declared import Extensible
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
-from parl_apps.settings import Count, Fraction, PositiveCount, Settings
+from parl_apps.settings import Count, Fraction, PositiveCount, Settings, Shorthand, spell_out
 
 MAX_LAYERS = 16
 MAX_WIDTH = 4096
@@ -23,11 +23,12 @@ class TrainSettings(Extensible, GameSettings):
     aliases: ClassVar[dict[str, str]] = {
         "training_steps": "steps",
         "max_episodes": "episodes",
-        "learning_rate": "lr",
         "clip_grad_norm": "grad_clip",
     }
     architecture: ClassVar[tuple[str, ...]] = ()
-    """The fields that decide what a model's weights mean, which `init_from` therefore brings along."""
+    """The fields that decide what the acting network's weights mean, which `init_from` brings along."""
+    critic_architecture: ClassVar[tuple[str, ...]] = ()
+    """Likewise for the mixer or the critic, which starts afresh if one of them changes."""
 
     seed: Count = 0
     """Decides the whole run: first weights, games, exploration and replay."""
@@ -43,6 +44,8 @@ class TrainSettings(Extensible, GameSettings):
     """End the run once the game is solved."""
     init_from: str | None = None
     """Start from the weights of this run folder, weights file or zoo:MAP."""
+    init_acting_only: bool = False
+    """Take only the acting network from --init-from, and start the mixer or the critic afresh."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where the learner computes; auto takes a GPU if the installed Paddle can."""
@@ -79,6 +82,12 @@ class TrainSettings(Extensible, GameSettings):
     final_episodes: PositiveCount = 100
     """Fresh episodes that score the best policy when the run ends."""
 
+    @model_validator(mode="after")
+    def _check_the_start(self) -> "TrainSettings":
+        if self.init_acting_only and self.init_from is None:
+            raise ValueError("--init-acting-only has no effect without --init-from")
+        return self
+
     @property
     def n_slots(self) -> int:
         """Games over all actors."""
@@ -93,9 +102,9 @@ class TrainSettings(Extensible, GameSettings):
             values["lr_anneal_steps"] = max(given.lr_anneal_steps, given.steps)
         return values
 
-    def fitted_to(self, spec: EnvSpec) -> Any:
-        """With what was left to the game filled in. Raises a `UserError` for what cannot be honoured."""
-        return self
+    def left_to(self, spec: EnvSpec) -> dict[str, Any]:
+        """The values that only the game decides. Raises a `UserError` for what it cannot honour."""
+        return {}
 
     def exploration(self, env_steps: int, updates: int) -> float:
         """What the actors' `act` is told at this point of the run: epsilon, or a scale of noise."""
@@ -120,16 +129,18 @@ class OwnParts(Settings):
 class BattleSettings(Settings):
     """For a task that plays battles."""
 
-    shorthands: ClassVar[dict[str, tuple[str, Callable[[Any], Any], str]]] = {
-        "scenario": ("env", "battle:{}".format, "A built-in battle map: the same as --env battle:NAME."),
-    }
-
+    scenario: Shorthand[str] = None
+    """A built-in battle map: the same as --env battle:MAP."""
     agent: Literal["flat", "entity"] = "flat"
     """The acting network: entity treats a battle's units alike, whatever their order."""
 
-    def fitted_to(self, spec: EnvSpec) -> Any:
+    @classmethod
+    def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        return spell_out(super().by_field_name(values), "scenario", "env", "battle:{}".format)
+
+    def left_to(self, spec: EnvSpec) -> dict[str, Any]:
         if self.agent != "entity":
-            return self
+            return {}
         if getattr(self, "model", None):
             raise UserError("--agent entity and --model each name the acting network; drop one")
         if spec.entities is None:
@@ -138,18 +149,15 @@ class BattleSettings(Settings):
             )
         if spec.entities.healer_columns and not getattr(self, "obs_agent_id", True):
             raise UserError(f"--agent entity needs --obs-agent-id in {spec.name}, where healers aim by id")
-        return self
+        return {}
 
 
 class ReplaySettings(TrainSettings):
     aliases: ClassVar[dict[str, str]] = {
         **TrainSettings.aliases,
         "b": "batch_size",
-        "learn_freq": "env_steps_per_update",
         "buffer_size": "replay_buffer_size",
-        "memory_size": "replay_buffer_size",
         "eps": "exploration_start",
-        "min_eps": "min_exploration",
         "eps_decay": "exploration_decay_per_update",
     }
 
@@ -193,10 +201,12 @@ class ReplaySettings(TrainSettings):
     def exploration(self, env_steps: int, updates: int) -> float:
         start, floor = self.exploration_start, self.min_exploration
         if self.exploration_steps is not None:
-            return floor + max(0.0, 1.0 - env_steps / self.exploration_steps) * (start - floor)
-        if self.exploration_decay is not None:
-            return max(floor, start - self.exploration_decay * env_steps)
-        return max(min(start, floor), start - (self.exploration_decay_per_update or 0) * updates)
+            falling = floor + (1.0 - env_steps / self.exploration_steps) * max(0.0, start - floor)
+        elif self.exploration_decay is not None:
+            falling = start - self.exploration_decay * env_steps
+        else:
+            falling = start - (self.exploration_decay_per_update or 0.0) * updates
+        return min(start, max(floor, falling))
 
 
 class TransitionSettings(ReplaySettings):

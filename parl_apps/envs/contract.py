@@ -73,6 +73,8 @@ class EnvSpec:
     """Shown when training starts: for a simulator, how to play the real game instead."""
     settled: tuple[tuple[str, Any], ...] = ()
     """Game settings that only opening the game decides, and that a run keeps."""
+    rules_version: int | None = None
+    """Of the battle simulator, whose scores compare only under the same rules."""
     side_N: tuple[str, ...] = ()
     """Each agent's side, in a game of rivals; empty where all play together."""
     kind_N: tuple[int, ...] = ()

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from parl_apps import user_code
+from parl_apps.errors import UserError
 from parl_apps.settings import Count, PositiveCount, Settings
 
 _TUPLE = re.compile(r"\(([-+.\de ]+,)+[-+.\de ]*\)")
@@ -58,16 +59,29 @@ def _keyword_arguments(value: Any) -> Any:
     return _typed(value)
 
 
+class Facts(Settings):
+    """What a run records of its game, and nobody chooses."""
+
+    battle_rules: tuple[PositiveCount, ...] = ()
+    """The versions of the battle simulator's rules that it was trained under, in order."""
+    map_content: dict[str, Any] | None = None
+    """What the file of battle:FILE.yaml held when it began. It plays by this."""
+    input_layout: Annotated[Count, Field(ge=1, le=2)] = 2
+    """How a Python game's values reach its networks: see `adapters/layouts.py`."""
+
+
+def facts_in(stored: Mapping[str, Any]) -> Facts:
+    if not isinstance(facts := stored.get("facts", {}), Mapping):
+        raise UserError("facts are what a run records, and no setting; take them out")
+    return Facts.parse(facts)
+
+
 class GameSettings(Settings):
     env: str
     """The game: battle:MAP, battle:FILE.yaml, smac:MAP, smacv2:NAME, tennis, unity:PATH, paddle, gym:ID,
     atari:ID, pettingzoo:MODULE or python:MODULE:CLASS."""
     env_args: Annotated[dict[str, Any], BeforeValidator(_keyword_arguments)] = Field(default_factory=dict)
     """NAME=VALUE arguments for the game's constructor (gym:, pettingzoo: and python: games)."""
-    map_content: dict[str, Any] | None = None
-    """What the file of battle:FILE.yaml held when a run began. The run fills this in, and plays by it."""
-    battle_rules: tuple[PositiveCount, ...] = ()
-    """The versions of the battle simulator's rules that a run was trained under. The run fills this in."""
     max_episode_steps: PositiveCount | None = None
     """Cut episodes short after this many steps; by default the game's own limit."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"
@@ -100,8 +114,8 @@ class GameSettings(Settings):
     """Which of a scene's agents to play, counted from 0; by default a guess (unity: games)."""
     sides: tuple[Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$")], ...] = ()
     """Each agent's side, or one name if all play together; by default found by random play (Python games)."""
-    input_layout: Annotated[Count, Field(ge=1, le=2)] = 2
-    """How a Python game's values reach the networks. A run keeps the layout that it was trained with."""
+    facts: Facts = Field(default_factory=Facts)
+    """No flag gives these. They go wherever the game's settings go, into files and to actors."""
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:

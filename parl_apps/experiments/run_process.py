@@ -75,7 +75,7 @@ class RunProcess:
 def main(folder: str, name: str) -> int:
     from parl_apps.report.pictures import add_pictures
     from parl_apps.training.launch import Launch
-    from parl_apps.training.train import resume
+    from parl_apps.training.resume import resume
 
     logging.basicConfig(format=f"warning: {name.replace('%', '%%')}: %(message)s")
     try:

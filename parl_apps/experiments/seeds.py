@@ -92,7 +92,7 @@ def finish_experiment(
     runs = {seed: RunFolder.existing(folder / f"seed-{seed}") for seed in _listed_seeds(folder)}
     task, stored = stored_settings(next(iter(runs.values())))
     changes = {name: value for name, value in (("steps", steps), ("device", device)) if value is not None}
-    plan = Plan.checked(task, task.settings.parse({**stored.model_dump(), **changes}), None)
+    plan = Plan.checked(task, stored.model_dump() | changes, resuming=True)
     options = {**changes, "cluster": launch.cluster, "key_file": launch.key_file}
     jobs = [Job(run.path.name, run, plan, options, seed) for seed, run in runs.items()]
     machine = ThisMachine(launch.free_slots(plan.settings.actors))

@@ -11,6 +11,7 @@ import numpy as np
 
 from parl_apps.envs.contract import BatchEnv, Policy
 from parl_apps.envs.lookup import canonical_name
+from parl_apps.envs.settings import facts_in
 from parl_apps.errors import UserError
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.load import (
@@ -30,8 +31,6 @@ from parl_apps.runs.certificate import (
     read_certificate,
 )
 from parl_apps.runs.files import whole_file
-from parl_apps.runs.folder import RunFolder
-from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 
 _log = logging.getLogger(__name__)
@@ -116,17 +115,13 @@ def _source_of(certificate: Certificate) -> str | Path:
         return kept
     if record.task is None:
         return record.source
-    # Version 1 kept no weights. Its run may have moved, or gone on training.
-    source, folder = Path(record.source).expanduser(), certificate.folder.resolve()
-    for run in map(RunFolder, (folder.parent.parent, folder / "policy", source)):
-        for path in filter(Path.is_file, (run.best_policy, run.latest_policy)):
-            if (policy := PolicyFile.read(path)) and weights_sha256(policy.weights) == record.sha256:
-                source = path
-    if not source.is_file():
-        raise UserError(f"{record.source} no longer holds the weights that {folder} certifies")
-    if policy := PolicyFile.read(source):
-        check_named_in_the_open(source, policy)
-    return source
+    for path in filter(Path.is_file, record.places):
+        if not (policy := PolicyFile.read(path)):
+            return path  # another project's file, which is compared once it has been read
+        if weights_sha256(policy.weights) == record.sha256:
+            check_named_in_the_open(path, policy)
+            return path
+    raise UserError(f"{record.source} no longer holds the weights that {certificate.folder} certifies")
 
 
 def _certified_game(certificate: Certificate) -> dict[str, Any]:
@@ -134,8 +129,7 @@ def _certified_game(certificate: Certificate) -> dict[str, Any]:
     stored = {"env": game.env, **game.options}
     if not game.whole_episodes:
         stored["max_episode_steps"] = game.horizon
-    version = 1 if certificate.format_version == 1 else RUN_VERSION
-    return current_settings(None, stored, version, certificate.folder)
+    return stored
 
 
 def _plain(
@@ -179,7 +173,7 @@ def open_smoothed(
         sigmas = ", ".join(f"{result.sigma:g}" for result in certificate.results)
         raise UserError(f"{source} certifies nothing at --sigma {sigma:g}; it has {sigmas}")
     recipe = _plain(certificate, game_options, read_with)
-    if versions := changed_rules(_certified_game(certificate), recipe.game):
+    if versions := changed_rules(facts_in(certificate.game.options), recipe.spec):
         _log.warning(
             "%s holds under version %d of the battle simulator's rules, not version %d; certify it again",
             *(source, *versions),

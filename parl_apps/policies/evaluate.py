@@ -120,8 +120,8 @@ def score(
     }
     if isinstance(recipe, CertifiedRecipe):
         result["smoothing"] = recipe.smoothing
-    if rules := dict(recipe.spec.settled).get("battle_rules"):
-        result["rules_version"] = rules[-1]
+    if recipe.spec.rules_version:
+        result["rules_version"] = recipe.spec.rules_version
     if rewards := own_rewards(recipe.game):
         result["reward_options"] = rewards
     for name, mean in mean_scores(episodes).items():

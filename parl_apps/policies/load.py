@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
 from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code, options_of
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.settings import Facts, GameSettings, facts_in
 from parl_apps.errors import UserError
 from parl_apps.interop.lookup import import_file
 from parl_apps.interop.pymarl.checkpoint import find_agent
@@ -100,16 +100,21 @@ class PolicyRecipe:
             return chained
         task = find_task(str(self.task))
         behaviour = make_behaviour(task, self.settings, self.spec)
-        prefix = f"{task.acting_part}." if task.acting_part and not self.acting_only else ""
-        self._load(
-            behaviour.model,
-            {k.removeprefix(prefix): w for k, w in self.weights.items() if k.startswith(prefix)},
-        )
+        self._load(behaviour.model, self._acting_weights())
         return behaviour
 
-    def load_into(self, learner: Learner) -> None:
-        self._load(learner.behaviour.model if self.acting_only else learner.model, self.weights)
+    def _acting_weights(self) -> Snapshot:
+        part = "" if self.acting_only else find_task(str(self.task)).acting_part
+        prefix = f"{part}." if part else ""
+        return {k.removeprefix(prefix): w for k, w in self.weights.items() if k.startswith(prefix)}
+
+    def load_into(self, learner: Learner, *, whole: bool = True) -> bool:
+        """The acting network must fit. Returns whether the rest came too, as it does if it fits."""
+        self._load(learner.behaviour.model, self._acting_weights())
+        if whole := whole and not self.acting_only and not shape_differences(learner.model, self.weights):
+            load_weights(learner.model, self.weights)
         learner.adopt_weights()
+        return whole
 
     def _load(self, layer: paddle.nn.Layer, weights: Snapshot) -> None:
         if differences := shape_differences(layer, weights):
@@ -117,18 +122,20 @@ class PolicyRecipe:
         load_weights(layer, weights)
 
 
-def _game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> GameSettings:
-    """The game as it was in training, but for what `options` change."""
+def _open_game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> tuple[GameSettings, EnvSpec]:
+    """The game as it was in training, but for what `options` change, under today's rules."""
     options = GameSettings.by_field_name(options)
     env = canonical_name(options.get("env") or trained_with["env"])
     same_game = env == trained_with.get("env")
-    inherited = (
-        GameSettings.model_fields if same_game else {*options_of(env), "input_layout"} - {"env_args", "court"}
-    )
+    inherited = GameSettings.model_fields if same_game else set(options_of(env)) - {"env_args", "court"}
     kept = {name: trained_with[name] for name in inherited if name in trained_with}
-    if options.get("env"):  # a map that is named anew is read anew
-        kept.pop("map_content", None)
-    return GameSettings.parse({**kept, **options, "env": env})
+    # A map that is named anew is read anew.
+    facts = facts_in(trained_with).model_dump(exclude={"map_content"} if options.get("env") else None)
+    facts |= facts_in(options).model_dump(exclude_unset=True)
+    values = {**kept, **options, "env": env, "facts": facts}
+    spec = describe(GameSettings.parse(values))
+    facts["battle_rules"] = [spec.rules_version] if spec.rules_version else []
+    return GameSettings.parse(values | dict(spec.settled)), spec
 
 
 def weights_path(source: str) -> Path:
@@ -178,11 +185,10 @@ def imported_recipe(
     )
 
 
-def changed_rules(stored: Mapping[str, Any], game: GameSettings) -> tuple[int, int] | None:
+def changed_rules(stored: Facts, spec: EnvSpec) -> tuple[int, int] | None:
     """An earlier version of the battle rules that `stored` names, and today's, if both games are battles."""
-    now = game.battle_rules
-    others = [version for version in stored.get("battle_rules") or () if version not in now]
-    return (others[-1], now[-1]) if others and now else None
+    others = [version for version in stored.battle_rules if version != spec.rules_version]
+    return (others[-1], spec.rules_version) if others and spec.rules_version else None
 
 
 def open_policy(
@@ -200,23 +206,22 @@ def open_policy(
         check_named_in_the_open(path, ours)
     if ours is None and not game_options.get("env"):
         raise UserError(f"{source} does not say which game it plays; add --env, such as --env battle:3m")
-    game = _game(game_options, ours.settings if ours else {})
-    spec = describe(game)
-    game = game.model_copy(update=dict(spec.settled))
+    game, spec = _open_game(game_options, ours.settings if ours else {})
     if path is None:
         return PolicyRecipe(source if is_own else source.lower(), game, spec)
     if ours is not None:
         task = find_task(ours.task)
         check_fit(task, spec)
-        if versions := changed_rules(ours.settings, game):
-            trained = "partly trained" if len(ours.settings["battle_rules"]) > 1 else "trained"
+        facts = facts_in(ours.settings)
+        if versions := changed_rules(facts, spec):
+            trained = "partly trained" if len(facts.battle_rules) > 1 else "trained"
             _log.warning(
                 "%s was %s under version %d of the battle simulator's rules, and plays under version %d",
                 *(source, trained, *versions),
             )
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         if ours.made_by:
-            rules = ours.settings.get("battle_rules", ())[-1:]
+            rules = facts.battle_rules[-1:]
             _log.info("%s was trained by `%s`, under version %d of the rules", source, ours.made_by, *rules)
         return PolicyRecipe(
             source, game, spec, task.name, settings, ours.weights, acting_only=ours.acting_only

@@ -19,7 +19,7 @@ from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import Estimate, interquartile_mean, probability_of_improvement
 
 _COSMETIC = ("no_graphics", "sc2_replay_dir")
-_UNNAMED = ("env", "map_content", "sides", "input_layout")
+_UNNAMED = ("env", "sides", "facts")
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
 _ARENAS = {
     "battle": "simulator",
@@ -155,10 +155,10 @@ def _games_of(run: Run, versions: dict[str, list[Any]]) -> list[Game]:
     options = {
         name: run.settings[name]
         for name, default in GameSettings(env="").model_dump(mode="json").items()
-        if name not in (*_COSMETIC, "battle_rules") and run.settings[name] != default
+        if name not in _COSMETIC and run.settings[name] != default
     }
     name = options["env"] + "".join(f", {k}={_shown(v)}" for k, v in options.items() if k not in _UNNAMED)
-    if content := options.get("map_content"):
+    if content := run.settings["facts"]["map_content"]:
         known = versions.setdefault(options["env"], [])
         known += [content] * (content not in known)
         name += f", map version {known.index(content) + 1}" * (content != known[0])

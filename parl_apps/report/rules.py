@@ -7,7 +7,7 @@ from parl_apps.report.run import Run
 
 
 def versions_of(runs: Iterable[Run]) -> set[int]:
-    return {version for run in runs for version in run.settings.get("battle_rules", ())}
+    return {version for run in runs for version in run.settings["facts"]["battle_rules"]}
 
 
 def listed(versions: Iterable[int]) -> str:

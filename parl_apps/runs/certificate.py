@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from parl_apps.errors import UserError
-from parl_apps.runs.files import check_version, write_json
+from parl_apps.runs.files import write_json
 from parl_apps.runs.metrics import MetricsLog
+from parl_apps.runs.migrations import CERTIFICATE_VERSION, current_certificate
 
 CERTIFICATE_FILE = "certificate.json"
-CERTIFICATE_VERSION = 2
 MAX_CERTIFICATE_BYTES = 256 * 1024 * 1024
 Stop = Literal["time", "nodes", "interrupt"]
 
@@ -89,6 +89,8 @@ class PolicyRecord(_Record):
     """The user's classes that playing it imports."""
     file: str | None = None
     """The copy of its weights, beside the certificate."""
+    places: list[Path] = Field(default=[], exclude=True)
+    """Where weights of which there is no copy may be."""
     reading: dict[str, Any] = {}
     """The flags that another project's file was read with."""
 
@@ -133,7 +135,6 @@ class Certificate(_Record):
     game: GameRecord
     threat_model: ThreatModel
     assumptions: Assumptions | None = None
-    """Version 1 tested and recorded none."""
     bound: str
     smoothing: Literal["mean", "vote", "one_sample"]
     seed: int
@@ -173,17 +174,11 @@ def read_certificate(path: str | Path) -> Certificate:
         raise UserError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict) or "format_version" not in content:
         raise UserError(f"{path} is not a certificate: it has no format_version")
-    check_version(content["format_version"], path, newest=CERTIFICATE_VERSION)
     try:
-        certificate = Certificate.model_validate({**content, "folder": path.parent})
+        return Certificate.model_validate({**current_certificate(content, path), "folder": path.parent})
+    except (LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"{path} is not a certificate: it lacks or misplaces a part ({error})") from None
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
         raise UserError(f"{path} is not a certificate: {where}: {problem['msg']}") from None
-    if certificate.format_version == 1 and certificate.method == "loact":
-        for result in certificate.results:
-            result.episodes[:] = [
-                episode.model_copy(update={"certified_steps": len(episode.radii)})
-                for episode in result.episodes
-            ]
-    return certificate

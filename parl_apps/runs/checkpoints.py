@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.errors import UserError
-from parl_apps.runs.files import check_version, whole_file
-from parl_apps.runs.migrations import RUN_VERSION, state_from_version_1
+from parl_apps.runs.files import whole_file
+from parl_apps.runs.migrations import RUN_VERSION, current_checkpoint
 from parl_apps.runtime.memory import available_bytes, describe_bytes
 
 KEPT = 2
@@ -65,8 +65,7 @@ def _read(path: Path) -> dict[str, Any]:
     index = json.loads(
         arrays[_INDEX].tobytes(), object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node
     )
-    version = check_version(index["format_version"], path, newest=RUN_VERSION)
-    return dict(index["state"]) if version > 1 else state_from_version_1(index["state"], path)
+    return current_checkpoint(index["state"], index["format_version"], path)
 
 
 def find_checkpoint(folder: Path) -> tuple[dict[str, Any] | None, list[Path]]:

@@ -15,7 +15,7 @@ import yaml
 
 from parl_apps.errors import RunError, UserError
 from parl_apps.runs.files import MAX_JSON_BYTES, PARTIAL_SUFFIX, read_json, whole_file
-from parl_apps.runs.migrations import RUN_VERSION, current_settings
+from parl_apps.runs.migrations import RUN_VERSION, UNVERSIONED, current_settings
 from parl_apps.runs.summary import read_summary
 from parl_apps.settings import MAX_YAML_BYTES, read_yaml
 
@@ -60,7 +60,7 @@ def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     }
     task = str(header["task"]) if "task" in header else None
     task = task if task is None or ":" in task else task.lower()  # MODULE:TASK keeps its case
-    return task, current_settings(task, values, header.get("format_version", RUN_VERSION), path)
+    return task, current_settings(task, values, header.get("format_version", UNVERSIONED), path)
 
 
 def config_bytes(task: str, settings: dict[str, Any]) -> bytes:

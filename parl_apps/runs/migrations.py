@@ -1,60 +1,103 @@
-"""The one door through which stored settings come: a config.yaml's, a policy file's and a checkpoint's."""
+"""The one door through which stored data comes. No other file knows that there were older releases.
 
-from collections.abc import Mapping
+Each format has one function for each step from a version to the next, and a file takes all that it lacks.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from parl_apps.runs.files import check_version
+from parl_apps.settings import read_yaml
 
-RUN_VERSION = 2
-"""Of the three formats that hold a run's settings."""
+RUN_VERSION = 3
+"""Of the three formats that hold a run's settings: config.yaml, the policy file and the checkpoint."""
+CERTIFICATE_VERSION = 3
+UNVERSIONED = 2
+"""What a hand-written settings file is read as. It may hold lines that were copied from a run of then."""
+
+Stored = dict[str, Any]
 
 
-def _implied_by_version_1(task: str | None, env: str) -> dict[str, Any]:
-    """Settings that version 1 lacked, at the values that give its behaviour, as JSON would hold them.
+def _steps_due(steps: Sequence[Callable[..., Stored]], version: object, path: Path) -> Sequence[Any]:
+    return steps[check_version(version, path, newest=len(steps) + 1) - 1 :]
 
-    `env` is the game's name. It is empty, and `task` None, where a hand-written file does not say.
-    """
-    implied: dict[str, Any] = {}
-    if env.lower().startswith(("gym:", "pettingzoo:", "python:")):
+
+# Settings. From config.yaml every value is text, and `task` is None where a hand-written file does not say.
+
+
+def current_settings(task: str | None, settings: Mapping[str, Any], version: object, path: Path) -> Stored:
+    current = dict(settings)
+    for step in _steps_due((_settings_1_to_2, _settings_2_to_3), version, path):
+        current = step(task, current)
+    return current
+
+
+def _settings_1_to_2(task: str | None, settings: Stored) -> Stored:
+    """Settings that it lacked get the values that give its behaviour. What the file itself says holds."""
+    env, implied = str(settings.get("env", "")).lower(), dict[str, Any]()
+    if env.startswith(("gym:", "pettingzoo:", "python:")):
         implied["input_layout"] = 1
-    if env.lower().startswith("battle:"):
+    if env.startswith("battle:"):
         implied["battle_rules"] = [1]
-    return implied
-
-
-def current_settings(
-    task: str | None, settings: Mapping[str, Any], version: object, path: Path
-) -> dict[str, Any]:
-    """`settings` as this release would have written them. What the file itself says always holds."""
-    if check_version(version, path, newest=RUN_VERSION) == RUN_VERSION:
-        return dict(settings)
-    implied = _implied_by_version_1(task, str(settings.get("env", "")))
     if "final_episodes" in settings:  # Only a run's own record holds every setting, this one among them.
         implied["lr_anneal_steps"] = None
         if str(settings.get("obs_noise", 0)) not in ("0", "0.0"):
             implied["test_with_noise"] = False
         if task == "qmix":
             implied["agent"] = "flat"
-    return {**implied, **settings}
-
-
-def state_from_version_1(state: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    """A checkpoint's content as this release would have written it."""
-    settings = state["settings"]
-    # It does not name its task, but each of the three had settings of its own.
-    task = "qmix" if "mixer" in settings else "ddpg" if "noise_theta" in settings else "dqn"
-    kept = {name: state[name] for name in ("run", "rng")}
-    return {
-        **kept,
-        "settings": current_settings(task, settings, 1, path),
-        "learner": _learner_of_version_1(state),
+    renamed = {
+        "clip_grad_norm": "grad_clip",
+        "eps": "exploration_start",
+        "min_eps": "min_exploration",
+        "eps_decay": "exploration_decay_per_update",
     }
+    return implied | {renamed.get(name, name): value for name, value in settings.items()}
 
 
-def _learner_of_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
+def _settings_2_to_3(task: str | None, settings: Stored) -> Stored:
+    """The run's facts stood among its settings, and DDPG stored `deterministic` beside the device."""
+    names = [name for name in ("battle_rules", "map_content", "input_layout") if name in settings]
+    facts = {name: settings.pop(name) for name in names}
+    if task == "ddpg":
+        if str(settings.pop("deterministic", False)).lower() in ("true", "yes", "on", "1"):
+            settings["device"] = "cpu"
+        if str(facts.get("input_layout")) == "1" and settings.get("obs_agent_id") in (None, "null"):
+            settings["obs_agent_id"] = False
+    return settings | ({"facts": facts} if facts else {})
+
+
+# Policy files
+
+
+def current_policy_header(header: Stored, checksum: str, path: Path) -> Stored:
+    """`checksum` is that of the file as it stands."""
+    version = header["format_version"]
+    settings = current_settings(header["task"], header["settings"], version, path)
+    lacked = {"checksum": checksum} if version == 1 else {}
+    return lacked | header | {"settings": settings}
+
+
+# Checkpoints
+
+
+def current_checkpoint(state: Mapping[str, Any], version: object, path: Path) -> Stored:
+    current = dict(state)
+    for step in _steps_due((_checkpoint_1_to_2, _checkpoint_2_to_3), version, path):
+        current = step(current, path)
+    return current
+
+
+def _task_of(settings: Stored) -> str | None:
+    """A checkpoint does not name its task, but the two that steps ask about have settings of their own."""
+    if {"noise_theta", "deterministic"} <= settings.keys():
+        return "ddpg"
+    return "qmix" if "mixer" in settings else None
+
+
+def _checkpoint_1_to_2(state: Stored, path: Path) -> Stored:
     """It held the networks and the buffer apart, and the learner's counts with the run's."""
-    networks: dict[str, dict[str, Any]] = {}
+    networks: dict[str, Stored] = {}
     for key, array in state["agent"].items():
         network, _, name = key.partition(".")
         networks.setdefault("network" if network in ("qmix", "q") else network, {})[name] = array
@@ -63,7 +106,52 @@ def _learner_of_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
     else:
         copies = state["run"]["updates"] // state["settings"]["update_target_interval"]
     algorithm = {"parts": networks, "data": {"target_update_count": copies}}
-    return {
+    learner = {
         "parts": {"alg": algorithm, "replay": state["replay"]},
         "data": {name: state["run"][name] for name in ("updates", "replayed_transitions")},
     }
+    settings = _settings_1_to_2(_task_of(state["settings"]), state["settings"]) | _settled_since(path)
+    return {"run": state["run"], "rng": state["rng"], "settings": settings, "learner": learner}
+
+
+def _settled_since(checkpoint: Path) -> Stored:
+    """Version 1 left these two open. A resume writes them to config.yaml before it saves a checkpoint."""
+    path = checkpoint.parents[1] / "config.yaml"
+    config = read_yaml(path) if path.is_file() else {}
+    held = config | config.get("facts", {})
+    return {name: held[name] for name in ("map_content", "court") if name in held}
+
+
+def _checkpoint_2_to_3(state: Stored, path: Path) -> Stored:
+    return state | {"settings": _settings_2_to_3(_task_of(state["settings"]), state["settings"])}
+
+
+# Certificates
+
+
+def current_certificate(content: Stored, path: Path) -> Stored:
+    for step in _steps_due((_certificate_1_to_2, _certificate_2_to_3), content["format_version"], path):
+        content = step(content, path)
+    return content
+
+
+def _certificate_1_to_2(content: Stored, path: Path) -> Stored:
+    """Its confidence covered every radius. It kept no weights, and their run may have moved or gone on."""
+    game, policy, folder = content["game"], content["policy"], path.parent.resolve()
+    game["options"] = _settings_1_to_2(None, {"env": game["env"], **game["options"]})
+    del game["options"]["env"]
+    if content["method"] == "loact":
+        for result in content["results"]:
+            for episode in result.get("episodes", ()):
+                episode["certified_steps"] = len(episode["radii"])
+    if policy["task"]:
+        source = Path(policy["source"]).expanduser()
+        runs = (source, folder / "policy", folder.parent.parent)
+        saved = [run / "checkpoints" / f"{name}.safetensors" for run in runs for name in ("latest", "best")]
+        policy["places"] = [*saved, source]
+    return content
+
+
+def _certificate_2_to_3(content: Stored, path: Path) -> Stored:
+    content["game"]["options"] = _settings_2_to_3(None, content["game"]["options"])
+    return content

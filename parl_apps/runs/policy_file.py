@@ -12,7 +12,7 @@ from safetensors.numpy import save
 from parl_apps.envs.contract import Snapshot
 from parl_apps.errors import UserError
 from parl_apps.runs.files import whole_file
-from parl_apps.runs.migrations import RUN_VERSION, current_settings
+from parl_apps.runs.migrations import RUN_VERSION, current_policy_header
 
 _HEADER = "parl_apps"
 _OPTIONAL = ("acting_only", "made_by")
@@ -65,14 +65,12 @@ class PolicyFile:
                 if _HEADER not in (file.metadata() or {}):
                     return None
                 header = json.loads(file.metadata()[_HEADER])
-                settings = current_settings(
-                    header["task"], header["settings"], header["format_version"], path
-                )
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            checksum = header.pop("checksum", None)
-            if (checksum or header["format_version"] != 1) and checksum != _checksum(header, weights):
+            checksum = _checksum({name: header[name] for name in header.keys() - {"checksum"}}, weights)
+            header = current_policy_header(header, checksum, path)
+            if header.get("checksum") != checksum:
                 raise ValueError("its checksum does not match")
             optional = {name: header[name] for name in _OPTIONAL if name in header}
-            return cls(header["task"], settings, header["env_steps"], weights, **optional)
+            return cls(header["task"], header["settings"], header["env_steps"], weights, **optional)
         except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged: {error}") from None

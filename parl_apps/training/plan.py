@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from parl_apps.config.declared import declared_by
-from parl_apps.config.presets import blaming_file, read_layers, resolve, settings_class
+from parl_apps.config.presets import blaming_file, chosen_game, read_layers, settings_class, with_presets
 from parl_apps.config.schema import ReplaySettings, TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import describe, map_file
-from parl_apps.envs.settings import GameSettings, warn_of_idle_rewards
+from parl_apps.envs.settings import facts_in, warn_of_idle_rewards
 from parl_apps.errors import UserError
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import is_foreign, translate
@@ -34,7 +34,8 @@ _log = logging.getLogger(__name__)
 
 def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
     """What the user asked for, by field: `config`, which may be another project's, and the flags over it."""
-    settings, from_files = settings_class(task, config, flags), {}
+    settings = settings_class(task, config, flags)
+    from_files: dict[str, Any] = {}
     flags = settings.by_field_name(flags)
     for path, values in read_layers(task, config).items():
         with blaming_file(path):
@@ -43,8 +44,10 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
                 _log.info("Settings: %s, read as %s's\n%s", path, file.project.name, file.account())
                 values = file.settings
             from_files |= settings.by_field_name(values)
-    if "env" in flags:  # a map that is named anew is read anew
-        from_files.pop("map_content", None)
+    if "facts" in from_files:
+        # Another run's history is not this one's, and a map that is named anew is read anew.
+        dropped = {"battle_rules", "map_content"} if "env" in flags else {"battle_rules"}
+        from_files["facts"] = facts_in(from_files).model_dump(exclude=dropped, exclude_unset=True)
     return {**from_files, **flags}
 
 
@@ -59,43 +62,53 @@ def stored_settings(run: RunFolder) -> tuple[Task, Any]:
         raise UserError(f"{run.config}: {error}") from None
 
 
-def _with_its_map(settings: TrainSettings) -> TrainSettings:
+def _map_content(asked: TrainSettings) -> dict[str, Any] | None:
     """A run plays the map that it began with, whatever becomes of the file."""
-    path = map_file(settings.env)
-    if path is None or settings.map_content is None:
-        return settings.model_copy(update={"map_content": path and read_yaml(path)})
-    with suppress(UserError):
-        if read_yaml(path) == settings.map_content:
-            return settings
-    _log.warning("%s has changed or gone; the map_content that the settings hold is played", path)
-    return settings
-
-
-def starting_policy(task: Task, settings: TrainSettings) -> PolicyRecipe | None:
-    if settings.init_from is None:
+    path, kept = map_file(asked.env), asked.facts.map_content
+    if path is None:
         return None
-    told = FileSettings(**settings.model_dump(include={"obs_last_action"}, exclude_unset=True))
-    # Weights keep the input layout that they were trained with.
-    game = set(GameSettings.model_fields) - ({"input_layout"} - settings.model_fields_set)
-    start = open_policy(settings.init_from, settings.model_dump(include=game), told)
+    if kept is None:
+        return read_yaml(path)
+    with suppress(UserError):
+        if read_yaml(path) == kept:
+            return kept
+    _log.warning("%s has changed or gone; the map_content that config.yaml holds is played", path)
+    return kept
+
+
+def _left_to_the_game(asked: TrainSettings, spec: EnvSpec) -> dict[str, Any]:
+    rules = asked.facts.battle_rules
+    if spec.rules_version and rules[-1:] != (spec.rules_version,):
+        rules += (spec.rules_version,)
+    facts = dict(asked.facts) | {"battle_rules": rules, "map_content": _map_content(asked)}
+    values = dict(spec.settled) | asked.left_to(spec) | {"facts": facts}
+    if asked.success_threshold is None and "success_threshold" not in asked.model_fields_set:
+        values["success_threshold"] = own_threshold(spec, cut_short=bool(asked.max_episode_steps))
+    return values
+
+
+def starting_policy(task: Task, chosen: Mapping[str, Any]) -> PolicyRecipe | None:
+    if (source := task.settings.some_of(chosen, "init_from").init_from) is None:
+        return None
+    told = FileSettings.some_of(chosen, "obs_last_action")
+    start = open_policy(source, chosen_game(task, chosen), FileSettings(**dict(told)))
     if start.has_network and start.task is None:
-        raise UserError(f"--init-from {settings.init_from} can be played, but no stock network has its form")
+        raise UserError(f"--init-from {source} can be played, but no stock network has its form")
     if start.task != task.name:
-        raise UserError(f"--init-from {settings.init_from} is not a {task.name} policy")
+        raise UserError(f"--init-from {source} is not a {task.name} policy")
     return start
 
 
-def _architecture(task: Task, trained: TrainSettings, chosen: Mapping[str, Any]) -> dict[str, Any]:
+def _brought_along(task: Task, start: PolicyRecipe, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that give a policy's weights their meaning, and all that its own classes declare."""
+    trained = start.settings
     names = list(trained.architecture)
+    if not task.settings.some_of(chosen, "init_acting_only").init_acting_only:
+        names += trained.critic_architecture
     if task.name not in TASK_NAMES:
         names += task.Settings.model_fields.keys() - ReplaySettings.model_fields.keys()
     for field, code in trained.own_code.items():
-        if (
-            field in trained.architecture
-            and chosen.get(field, code) == code
-            and (declared := declared_by(code))
-        ):
+        if field in names and chosen.get(field, code) == code and (declared := declared_by(code)):
             names += declared.model_fields
     return {name: getattr(trained, name) for name in names}
 
@@ -107,32 +120,38 @@ class Plan:
     spec: EnvSpec
     memory_bytes: int
     """The most that it takes, beside its idle processes."""
-    start: PolicyRecipe | None
+    start: PolicyRecipe | None = None
+    resuming: bool = False
 
     @classmethod
     def new(cls, task_name: str | type[Task], config: str | Path | None, flags: Mapping[str, Any]) -> "Plan":
         task = find_task(task_name)
         chosen = chosen_values(task, config, flags)
-        settings = resolve(task, chosen)
-        if start := starting_policy(task, settings):
-            shape = _architecture(task, start.settings, chosen) | {"input_layout": start.game.input_layout}
+        if start := starting_policy(task, chosen):
             source = start.source if is_zoo(start.source) else str(Path(start.source).expanduser().absolute())
-            settings = resolve(task, {**shape, **chosen, "init_from": source})
-        warn_of_idle_rewards(settings)
-        return cls.checked(task, settings, start)
+            facts = {**chosen.get("facts", {}), "input_layout": start.game.facts.input_layout}
+            chosen = _brought_along(task, start, chosen) | chosen | {"init_from": source, "facts": facts}
+        plan = cls.checked(task, with_presets(task, chosen), start)
+        warn_of_idle_rewards(plan.settings)
+        return plan
 
     @classmethod
-    def checked(cls, task: Task, settings: TrainSettings, start: PolicyRecipe | None) -> "Plan":
-        check_limits(settings)
+    def checked(
+        cls,
+        task: Task,
+        values: Mapping[str, Any],
+        start: PolicyRecipe | None = None,
+        *,
+        resuming: bool = False,
+    ) -> "Plan":
+        """`values` are by field, and lack only what the game decides."""
+        asked = task.settings.parse(values)  # so that a mistake does not wait for the game to open
+        check_limits(asked)
         n_threads()
-        settings = _with_its_map(settings)
-        spec = describe(settings)
+        spec = describe(asked)
         check_fit(task, spec)
-        check_copies(settings, spec)
-        settled = {"battle_rules": (), **dict(spec.settled)}
-        if settings.success_threshold is None and "success_threshold" not in settings.model_fields_set:
-            settled["success_threshold"] = own_threshold(spec, cut_short=bool(settings.max_episode_steps))
-        settings = settings.model_copy(update=settled).fitted_to(spec)
+        check_copies(asked, spec)
+        settings = task.settings.parse({**values, **_left_to_the_game(asked, spec)})
         if settings.stop_when_solved and settings.success_threshold is None:
             raise UserError(f"--stop-when-solved needs a --success-threshold for {settings.env}")
         config_bytes(task.name, settings.model_dump(mode="json"))
@@ -143,7 +162,7 @@ class Plan:
             from parl_apps.training.dry_run import rehearse  # loads Paddle
 
             rehearse(task, settings, spec)
-        return cls(task, settings, spec, memory_bytes, start)
+        return cls(task, settings, spec, memory_bytes, start, resuming)
 
     @property
     def label(self) -> str:

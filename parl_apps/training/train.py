@@ -1,23 +1,36 @@
-"""Starting and resuming a run. All that it needs is read and checked before any file changes."""
+"""A run from start to end: plan it, start its processes, run the loop, score the result."""
 
 import logging
 import shutil
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import metadata
 from pathlib import Path
+from platform import python_version
 from typing import Any
 
+from parl_apps import __version__, user_code
 from parl_apps.errors import RunError, UserError
-from parl_apps.runs.checkpoints import find_checkpoint, has_checkpoint
+from parl_apps.extras import extra
+from parl_apps.policies.evaluate import score
+from parl_apps.policies.load import PolicyRecipe, open_policy
+from parl_apps.rollout.pool import open_pool
+from parl_apps.runs.board import serve_board, with_its_neighbours
+from parl_apps.runs.checkpoints import has_checkpoint, set_aside
+from parl_apps.runs.files import FORMAT_VERSION, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder
-from parl_apps.runs.metrics import METRICS_FILE
+from parl_apps.runtime.device import select_device
+from parl_apps.runtime.memory import describe_bytes
+from parl_apps.settings import flag_for
 from parl_apps.tasks.base.contract import Task
-from parl_apps.training.carry_out import carry_out
+from parl_apps.tasks.base.lookup import method_name
+from parl_apps.training.actor import Actor
+from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
-from parl_apps.training.plan import Plan, starting_policy, stored_settings
+from parl_apps.training.loop import DivergedError, Loop
+from parl_apps.training.plan import Plan
 
-_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes", "battle_rules")
-_FILLED_IN_LATER = ("map_content", "court")
-"""Version 1 left these open, and its first resume settles them."""
 _log = logging.getLogger(__name__)
 
 
@@ -55,89 +68,140 @@ def train(
             raise
 
 
-def resume(
-    run: str | Path,
-    *,
-    steps: int | str | None = None,
-    device: str | None = None,
-    launch: Launch | None = None,
+def carry_out(
+    run: RunFolder,
+    plan: Plan,
+    launch: Launch,
+    checkpoint: dict[str, Any] | None = None,
+    damaged: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """Go on from the last checkpoint; `steps` is a new total for the run."""
-    launch, folder = launch or Launch(), RunFolder.existing(run)
-    with folder.locked():
-        task, before = stored_settings(folder)
-        changes = {"steps": before.steps if steps is None else steps, "device": device or before.device}
-        settings = task.settings.parse({**before.model_dump(), **changes})
-        summary = folder.read_summary() if folder.summary.exists() else {}
-        if summary:
-            is_over = steps is None or summary["env_steps"] >= settings.steps == before.steps
-            if is_over:
-                _log.info("%s has finished; give --steps a larger total to train it further", folder.path)
-                return summary
-            settings = settings.model_copy(update={"episodes": None, "stop_when_solved": False})
-        # Checked first: once the checkpoint is loaded, its buffer would count against the free memory.
-        try:
-            plan = Plan.checked(task, settings, None)
-        except UserError as error:
-            raise UserError(f"{folder.config}: {error}") from None
-        launch.free_slots(settings.actors)
-        checkpoint, damaged = find_checkpoint(folder.checkpoints)
-        if checkpoint is None:
-            _check_it_never_began(folder)
-            return carry_out(folder, replace(plan, start=starting_policy(task, settings)), launch)
-        saved, ended = checkpoint["run"]["env_steps"], summary.get("env_steps", 0)
-        if settings.steps != before.steps and settings.steps <= (done := max(saved, ended)):
-            raise UserError(
-                f"--steps is the run's new total, and {done:,} are done already; give a larger one"
-            )
-        _check_settings_are_kept(folder, task, checkpoint["settings"], settings)
-        if saved < ended and not damaged:
-            _log.warning(f"{folder.checkpoints} lacks the state-*.npz of step {ended:,}, where the run ended")
-        if settings.steps > (span := settings.lr_anneal_steps or settings.steps) >= before.steps:
-            _log.warning(
-                f"past step {span:,} (lr_anneal_steps) this run learns at a hundredth of its rate; "
-                "to start the rate afresh, train a new one with --init-from"
-            )
-        _log.info(f"Resuming at step {saved:,} of {settings.steps:,}")
-        return carry_out(folder, _under_todays_rules(plan, checkpoint), launch, checkpoint, damaged)
+    """`damaged` are the checkpoints that were passed over."""
+    spec, interrupts = plan.spec, Interrupts()
+    _log.info("Game:     %s%s", spec.title, f"\n          {spec.hint}" if spec.hint else "")
+    if sides := plan.settings.sides:
+        together = " against ".join(dict.fromkeys(sides)) if spec.side_N else "all agents play together"
+        _log.info("Sides:    %s (--sides sets them)", together)
+    _log.info("Folder:   %s", run.path)
+    _log.info("Memory:   about 0.5 GB a process, and up to %s more", describe_bytes(plan.memory_bytes))
+    with _saying_what_is_left(run, plan, launch), ExitStack() as board:
+        if launch.board:
+            with extra("board"):
+                _log.info("VisualDL: %s", board.enter_context(serve_board(with_its_neighbours(run.path))))
+        loop = _learn(run, plan, launch, checkpoint, damaged)
+        with interrupts.held_back(), interrupts.allowed():
+            scores = _final_scores(run, plan, launch)
+        run.check_in_place()
+        write_json(run.summary, _summary(plan, loop, scores))
+    return run.read_summary()
 
 
-def _under_todays_rules(plan: Plan, checkpoint: dict[str, Any]) -> Plan:
-    """Battles that were saved under other rules cannot go on, and scores earned there rank nothing here."""
-    before, now = tuple(checkpoint["settings"].get("battle_rules", ())), plan.settings.battle_rules
-    if before[-1:] != now:
-        _log.warning(
-            "the battle simulator's rules have changed since this run was saved, and are now version %d. Its "
-            "battles in mid-play restart, and its best policy and whether it is solved are judged anew; its "
-            "earlier scores and the episodes in its replay buffer come from the old rules",
-            *now,
-        )
-        state = checkpoint["run"]
-        state |= {"games": [None] * len(state["games"]), "best_rank": [], "solved_at": None}
-        before += now
-    return replace(plan, settings=plan.settings.model_copy(update={"battle_rules": before}))
+@contextmanager
+def _saying_what_is_left(run: RunFolder, plan: Plan, launch: Launch) -> Iterator[None]:
+    def how_to_go_on(folder: Path) -> str:
+        is_not_yet_extended = RunFolder(folder).summary.exists()
+        return launch.how_to_go_on(folder, is_not_yet_extended and plan.settings.steps, plan.settings.device)
 
-
-def _check_it_never_began(run: RunFolder) -> None:
-    """A run's first checkpoint comes before its first score."""
-    metrics = run.path / METRICS_FILE
-    if run.best_policy.exists() or run.summary.exists() or (metrics.exists() and metrics.stat().st_size):
-        source = "--init-from" if run.best_policy.exists() else "--config"
-        raise UserError(
-            f"{run.checkpoints} holds no state-*.npz to go on from; start a new run with "
-            f"{source} {run.path if run.best_policy.exists() else run.config}"
-        )
-
-
-def _check_settings_are_kept(run: RunFolder, task: Task, began_with: dict[str, Any], settings: Any) -> None:
-    mend = f"put that back, or start a new run with --init-from {run.path}"
     try:
-        then = task.settings.parse(began_with).model_dump(mode="json")
-    except UserError as error:
-        raise UserError(f"{run.config} no longer names what the run began with ({error}); {mend}") from None
-    now = settings.model_dump(mode="json")
-    for name, value in then.items():
-        if now.get(name) != value and name not in _MAY_CHANGE and (value or name not in _FILLED_IN_LATER):
-            raise UserError(
-                f"{run.config} gives {name}: {now.get(name)}, but the run began with {value}; {mend}"
-            )
+        yield
+    except StopRequested:
+        _log.warning("stopped, with everything saved; %s", how_to_go_on(run.path))
+        raise
+    except (UserError, RunError, OSError) as error:
+        run.check_in_place()  # if it is not, that is the true cause
+        if isinstance(error, (UserError, DivergedError)):
+            raise
+        if isinstance(error, OSError) and user_code.is_at_fault(error):
+            raise
+        if not has_checkpoint(run.checkpoints):
+            raise RunError(f"{error}\nNothing was trained") from None
+        raise RunError(f"{error}\nThe last checkpoint is kept; {how_to_go_on(run.path)}") from None
+
+
+def _learn(
+    run: RunFolder, plan: Plan, launch: Launch, checkpoint: dict[str, Any] | None, damaged: Sequence[Path]
+) -> Loop:
+    task, settings, spec = plan.task, plan.settings, plan.spec
+
+    def reopen() -> None:
+        """A finished run becomes an unfinished one only when there is something new to write."""
+        for outdated in (run.summary, run.curves, run.video):
+            outdated.unlink(missing_ok=True)
+        run.write_config(task.name, settings.model_dump(mode="json"))
+        set_aside(damaged)
+
+    # The pool comes first, so that its actors start while Paddle loads here.
+    with open_pool(
+        partial(Actor, task.name, settings, spec), settings.actors, launch.cluster, launch.key_file
+    ) as pool:
+        device = select_device(settings.device)
+        actors = (
+            f"{settings.actors} xparl actor{'s' * (settings.actors > 1)}" if settings.actors else "no xparl"
+        )
+        _log.info(
+            "Learner:  %s on the %s, with %s", method_name(task.name, vars(settings)), device.upper(), actors
+        )
+        if getattr(settings, "agent", None) == "entity":
+            _log.info("          with the entity network; --agent flat is the literature's")
+        from parl_apps.tasks.base.plugins import make_learner  # loads Paddle
+
+        learner = make_learner(task, settings, spec)
+        if plan.start:
+            _start_from(plan.start, settings, learner)
+        loop = Loop(run, task.name, settings, spec, learner, checkpoint, launch, reopen)
+        loop.run(pool, launch.progress or (lambda done, total, note: None))
+    return loop
+
+
+def _start_from(start: PolicyRecipe, settings: Any, learner: Any) -> None:
+    """A mixer or a critic of another kind would misread the weights, even if their shapes fit."""
+    changed = [n for n in settings.critic_architecture if getattr(settings, n) != getattr(start.settings, n)]
+    if start.load_into(learner, whole=not (changed or settings.init_acting_only)):
+        _log.info("Start:    the weights of %s", start.source)
+        return
+    if settings.init_acting_only:
+        reason = "as asked"
+    elif start.acting_only:
+        reason = "since it holds no more"
+    else:
+        reason = f"since {flag_for(changed[0])} differs" if changed else "since it does not fit"
+    _log.info("Start:    the acting network of %s; the rest starts afresh, %s", start.source, reason)
+
+
+def _final_scores(run: RunFolder, plan: Plan, launch: Launch) -> dict[str, Any]:
+    """Of the best policy and of the last, on the same episodes."""
+    settings = plan.settings
+    best, last = open_policy(run.best_policy, {}), open_policy(run.latest_policy, {})
+    how = (settings.final_episodes, settings.seed, settings.test_noise, launch.progress)
+    final = score(best, *how)
+    return {"final": final, "last": dict(final) if last.sha256 == best.sha256 else score(last, *how)}
+
+
+def _summary(plan: Plan, loop: Loop, scores: dict[str, Any]) -> dict[str, Any]:
+    from parl_apps.runtime.backend import paddle, parl  # loads Paddle
+
+    loop.read_clock()
+    state = loop.state
+    return {
+        "format_version": FORMAT_VERSION,
+        "task": plan.task.name,
+        "env": plan.spec.name,
+        "seed": plan.settings.seed,
+        "env_steps": state.env_steps,
+        "episodes": state.episodes,
+        "updates": state.updates,
+        "replayed_transitions": state.replayed_transitions,
+        "wall_seconds": round(state.wall_seconds, 3),
+        "save_seconds": round(state.save_seconds, 3),
+        "first_update_seconds": state.first_update_seconds,
+        "solved_at": state.solved_at,
+        "best_env_steps": state.best_env_steps,
+        "headline": plan.spec.headline,
+        **scores,
+        "versions": {
+            "parl-apps": __version__,
+            "python": python_version(),
+            "parl": parl.__version__,
+            "paddle": paddle.__version__,
+            **{package: metadata.version(package) for package in ("numpy", "numba", "visualdl")},
+        },
+    }

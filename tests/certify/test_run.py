@@ -354,7 +354,7 @@ def test_a_certificate_of_older_battle_rules_is_not_taken_for_todays(tmp_path, c
     evaluate(tmp_path, episodes=1)
     assert "certify it again" not in caplog.text
     stored = json.loads((tmp_path / "certificate.json").read_text())
-    stored["game"]["options"]["battle_rules"] = [2]
+    stored["game"]["options"]["facts"]["battle_rules"] = [2]
     (tmp_path / "certificate.json").write_text(json.dumps(stored))
     evaluate(tmp_path, episodes=1)
     assert "holds under version 2 of the battle simulator's rules" in caplog.text
@@ -476,7 +476,7 @@ def test_format_1_stays_readable(tmp_path):
     assert (certificate.method, certificate.confidence, certificate.game.horizon) == ("lore", 0.95, 10)
     assert [result.certified_at(size) for size in (0, result.curve[0].epsilon, 99)] == [10, 9, 8]
     (tmp_path / "certificate.json").write_text(
-        json.dumps(json.loads(stored.read_text()) | {"format_version": 3})
+        json.dumps(json.loads(stored.read_text()) | {"format_version": 4})
     )
     with pytest.raises(UserError, match="upgrade"):
         read_certificate(tmp_path)

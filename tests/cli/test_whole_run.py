@@ -9,7 +9,8 @@ from PIL import Image
 
 from parl_apps.cli.main import main
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.training.train import resume, train
+from parl_apps.training.resume import resume
+from parl_apps.training.train import train
 from tests.short_runs import SHORT, flags, start, what_was_learned
 
 PARL_EXAMPLE_SCALARS = {"train_loss", "train_td_error", "eval_reward", "eval_steps", "eval_win_rate"}

@@ -13,7 +13,8 @@ from parl_apps.experiments import schedule
 from parl_apps.experiments import sweep as sweeping
 from parl_apps.experiments.sweep_file import read_sweep
 from parl_apps.runs.checkpoints import has_checkpoint
-from parl_apps.training.train import resume, train
+from parl_apps.training.resume import resume
+from parl_apps.training.train import train
 from tests.report.made_up_runs import read_csv
 from tests.short_runs import SHORT, what_was_learned
 

@@ -23,7 +23,7 @@ def test_a_team_wins_its_map_under_the_rules_that_it_names(name):
     team, score = PolicyFile.read(zoo.teams()[name]), api.evaluate(f"zoo:{name}", episodes=32)
     assert score["env"] == f"battle:{name}"
     assert score["win_rate_ci95"][1] > 0.9
-    assert team.settings["battle_rules"] == [score["rules_version"]]
+    assert team.settings["facts"]["battle_rules"] == [score["rules_version"]]
     assert not any(key.startswith("mixer") for key in team.weights)
     assert f"--env battle:{name} " in team.made_by
     read_command(shlex.split(team.made_by)[1:])

@@ -125,7 +125,13 @@ def test_rivals_are_scored_by_side_and_a_changed_map_is_another_game(tmp_path):
     metrics.write_text(metrics.read_text().replace("}", ', "eval_cat_return": 3, "eval_mouse_return": -3}'))
     write_run(tmp_path / "team", 1, env="python:games:Meet", sides=["team"])
     for seed, limit in enumerate((50, 60, 50)):
-        write_run(tmp_path / f"map-{seed}", 1, env="battle:/my.yaml", map_content={"limit": limit}, seed=seed)
+        write_run(
+            tmp_path / f"map-{seed}",
+            1,
+            env="battle:/my.yaml",
+            facts={"map_content": {"limit": limit}},
+            seed=seed,
+        )
     games, _ = grouped(tmp_path)
     assert {game.name: game.scores(next(iter(game.runs)), "last").tolist() for game in games} == {
         "battle:/my.yaml": [1, 1],

@@ -17,7 +17,8 @@ from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.export import export
 from parl_apps.report.groups import _runs_that_count
 from parl_apps.report.records import find_runs
-from parl_apps.training.train import resume, train
+from parl_apps.training.resume import resume
+from parl_apps.training.train import train
 from tests.short_runs import SHORT, what_was_learned
 
 TINY = SHORT["qmix"] | {"steps": 60, "test_steps": 30, "round_steps": 15, "envs_per_actor": 2}

@@ -1,10 +1,8 @@
 from pathlib import Path
 
-import pytest
-
-from parl_apps.runs import migrations
 from parl_apps.runs.checkpoints import find_checkpoint, save_checkpoint
 from parl_apps.runs.folder import RunFolder, read_config
+from parl_apps.runs.migrations import current_settings
 from parl_apps.runs.policy_file import PolicyFile
 
 VERSION_1 = Path(__file__).parents[1] / "training" / "format-1"
@@ -18,20 +16,31 @@ def stored_settings(run):
     ]
 
 
-@pytest.mark.parametrize("task", ["qmix", "dqn", "ddpg"])
-def test_only_version_1_gains_what_it_implies_and_keeps_what_it_says(task, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        migrations, "_implied_by_version_1", lambda task, env: {"new": f"{task} on {env}", "env": "other"}
-    )
-    for settings in stored_settings(RunFolder(VERSION_1 / task)):
-        assert settings["new"] == f"{task} on {settings['env']}"
+def test_a_runs_three_formats_give_the_same_facts():
+    for version, rules in ((1, "1"), (2, "2")):
+        for settings in stored_settings(RunFolder(VERSION_1.with_name(f"format-{version}") / "qmix")):
+            assert list(map(str, settings["facts"]["battle_rules"])) == [rules]
+            assert not settings.keys() & {"battle_rules", "map_content", "input_layout", "clip_grad_norm"}
 
-    run, settings = RunFolder(tmp_path), {"env": "paddle"}
+
+def test_ddpgs_old_keys_come_under_todays_names():
+    for settings in stored_settings(RunFolder(VERSION_1 / "ddpg")):
+        assert float(settings["min_exploration"]) == 0.15
+        assert not settings.keys() & {"eps", "min_eps", "eps_decay", "deterministic"}
+
+
+def test_todays_files_come_as_they_were_written(tmp_path):
+    run, settings = RunFolder(tmp_path), {"env": "gym:Pendulum-v1", "eps": "1"}
     run.checkpoints.mkdir()
-    run.write_config(task, settings)
-    PolicyFile(task, settings, 0, {}).write(run.best_policy)
+    run.write_config("ddpg", settings)
+    PolicyFile("ddpg", settings, 0, {}).write(run.best_policy)
     save_checkpoint(run.checkpoints, {"settings": settings})
     assert stored_settings(run) == [settings] * 3
+
+
+def test_a_python_game_of_version_1_keeps_its_layout_and_gives_ddpg_no_ids():
+    settings = current_settings("ddpg", {"env": "pettingzoo:game"}, 1, Path())
+    assert (settings["facts"], settings["obs_agent_id"]) == ({"input_layout": 1}, False)
 
 
 def test_a_noisy_run_of_version_1_is_still_judged_without_noise(tmp_path):

@@ -18,7 +18,8 @@ from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.base.plugins import make_behaviour, make_learner
-from parl_apps.training.train import resume, train
+from parl_apps.training.resume import resume
+from parl_apps.training.train import train
 from tests.short_runs import REPOSITORY, SHORT, flags, what_was_learned
 from tests.tasks.qmix.test_fused import SPEC, episodes
 from tests.tasks.qmix.test_learning import two_step_game

@@ -137,7 +137,11 @@ def test_ddpg_tells_like_agents_apart_unless_the_run_is_of_the_first_layout(tmp_
         train("ddpg", output=tmp_path / "new", **values | {"actor_lr_scale": 0.3})["final"]["mean_return"]
         > -0.5
     )
-    train("ddpg", output=tmp_path / "old", **values | {"steps": 100, "input_layout": 1})
+    train(
+        "ddpg",
+        output=tmp_path / "old",
+        **values | {"steps": 100, "facts": {"input_layout": 1}, "obs_agent_id": False},
+    )
     train("ddpg", output=tmp_path / "warm", **values | {"steps": 100, "init_from": tmp_path / "old"})
     assert np.ptp(api.load_policy(tmp_path / "warm").act(np.ones((3, 1)))) == 0
 

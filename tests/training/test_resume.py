@@ -15,8 +15,9 @@ from parl_apps.runs.metrics import BOARD_FILE, read_metrics
 from parl_apps.training import loop
 from parl_apps.training.launch import Launch
 from parl_apps.training.plan import Plan
+from parl_apps.training.resume import resume
 from parl_apps.training.scoreboard import Scoreboard
-from parl_apps.training.train import resume, train
+from parl_apps.training.train import train
 from tests.short_runs import SHORT, what_was_learned
 from tests.training.small_games import Sign
 
@@ -183,7 +184,7 @@ def test_a_run_keeps_the_map_that_it_began_with(tmp_path, caplog):
     with pytest.raises(UserError, match="does not fit"):  # named anew, it is read anew
         evaluate(tmp_path / "run", env=f"battle:{file}")
     again = Plan.new("qmix", tmp_path / "run" / "config.yaml", {"env": f"battle:{file}"})
-    assert again.settings.map_content["enemies"][0]["count"] == "3"
+    assert again.settings.facts.map_content["enemies"][0]["count"] == "3"
     file.unlink()
     assert evaluate(tmp_path / "run", episodes=4) == whole["final"]
 

@@ -47,7 +47,7 @@ def test_a_run_of_older_battle_rules_says_so_wherever_it_is_used(tmp_path, caplo
     assert "trained under version 1 of the battle simulator's rules" in caplog.text
     for more_steps in (300, 600):
         api.resume(run, steps=find_checkpoint(old / "checkpoints")[0]["run"]["env_steps"] + more_steps)
-        assert read_config(run / "config.yaml")[1]["battle_rules"] == ["1", str(RULES_VERSION)]
+        assert read_config(run / "config.yaml")[1]["facts"]["battle_rules"] == ["1", str(RULES_VERSION)]
         assert caplog.text.count("battles in mid-play restart") == 1
     api.evaluate(run / "checkpoints/latest.safetensors", episodes=2)
     assert "partly trained under version 1" in caplog.text
@@ -60,7 +60,7 @@ def test_a_map_solved_under_older_rules_is_not_solved_under_todays(tmp_path):
     run = Path(shutil.copytree(STORED / "qmix", tmp_path / "run"))
     checkpoint = find_checkpoint(run / "checkpoints")[0]
     checkpoint["run"]["solved_at"] = {"env_steps": 1, "episode": 1, "wall_seconds": 1.0}
-    with mock.patch("parl_apps.training.train.find_checkpoint", return_value=(checkpoint, [])):
+    with mock.patch("parl_apps.training.resume.find_checkpoint", return_value=(checkpoint, [])):
         assert api.resume(run, steps=checkpoint["run"]["env_steps"] + 300)["solved_at"] is None
 
 

@@ -10,13 +10,14 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 
 from parl_apps.envs.adapters import conventions
 from parl_apps.envs.adapters.sides import ONE_TEAM, guess_sides, side_of_each
 from parl_apps.envs.adapters.slots import Slots, close_or_warn, slots_class
+from parl_apps.envs.adapters.team import Team
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.faults import blaming, shown
 from parl_apps.envs.settings import GameSettings, with_tuples
@@ -25,8 +26,6 @@ from parl_apps.runtime.watchdog import patience
 
 DEFAULT_MAX_STEPS = 1000
 """For games that state no limit."""
-_LIKELY_LIMITS = ("max_steps", "episode_limit", "_max_episode_steps")
-"""MiniGrid's, EPyMARL's and `TimeLimit`'s. They may mean something else, so they only raise the default."""
 _OPENING_SECONDS = 600
 _QUIET_PYGAME = {"SDL_AUDIODRIVER": "dummy", "XDG_RUNTIME_DIR": os.devnull}
 """Set only while drawing, or pygame complains where there is no sound card or desktop.
@@ -107,6 +106,14 @@ class Constructor:
     build: Callable[..., Any]
     game: GameSettings
 
+    team_class: ClassVar[type[Team]] = Team
+    state_methods: ClassVar[tuple[str, ...]] = ("get_state",)
+    """Where a team game of any kind may offer its global state."""
+    likely_limits: ClassVar[tuple[str, ...]] = ("max_steps", "episode_limit", "_max_episode_steps")
+    """MiniGrid's, EPyMARL's and `TimeLimit`'s. They may mean something else, so only raise the default."""
+    default_sides: ClassVar[tuple[str, ...]] = ()
+    """Where the user names none. If empty, random play finds them."""
+
     def open(self, **defaults: Any) -> Any:
         arguments = with_tuples(self.game.env_args)
         # With no arguments to blame, a failing check is the game's own fault.
@@ -128,8 +135,8 @@ class Constructor:
         return self.game.max_episode_steps or whole_steps(own_limit)
 
     def _fallback_limit(self, sample: Any) -> int:
-        names = _LIKELY_LIMITS if self.game.input_layout > 1 else ()
-        return int(max([DEFAULT_MAX_STEPS, *(_positive(conventions.attribute(sample, n)) for n in names)]))
+        likely = (_positive(conventions.attribute(sample, name)) for name in self.likely_limits)
+        return int(max([DEFAULT_MAX_STEPS, *likely]))
 
     def _drawing_arguments(self, sample: Any) -> dict[str, str] | None:
         """What opens the game for drawing; None if nothing does."""
@@ -147,11 +154,11 @@ class Constructor:
         return self.open()
 
     def _with_sides(self, spec: EnvSpec, plan: Plan, sample: Any) -> EnvSpec:
-        sides = self.game.sides or ONE_TEAM
-        if not self.game.sides and spec.n_agents > 1 and self.game.input_layout > 1:
+        sides = self.game.sides or self.default_sides
+        if not sides and spec.n_agents > 1:
             sides = guess_sides(Slots(spec, [plan.adapt(sample)]), plan.agents)
             spec = replace(spec, settled=(("sides", sides),))
-        return replace(spec, side_N=side_of_each(self.name, sides, plan.agents))
+        return replace(spec, side_N=side_of_each(self.name, sides or ONE_TEAM, plan.agents))
 
     def open_slots(self, plan_for: Callable[["Constructor", Any], Plan], n_envs: int, drawing: bool) -> Slots:
         """A sample is looked at and closed, so each slot's game is as fresh as a plain loop's."""

@@ -22,6 +22,7 @@ from parl_apps.envs.adapters.constructor import (
     import_game_module,
     whole_steps,
 )
+from parl_apps.envs.adapters.layouts import constructor_for
 from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.observations import Reader, reader_for
 from parl_apps.envs.adapters.slots import Outcome, Slots
@@ -211,6 +212,6 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool, drawing
         return gymnasium.make(given, max_episode_steps=-1, disable_env_checker=True)
 
     name = f"gym:{argument[: -len(registration.id)]}{registration.id}"
-    constructor = Constructor(name, f"{registration.id} (Gymnasium)", build, game)
+    constructor = constructor_for(name, f"{registration.id} (Gymnasium)", build, game)
     planner = partial(plan_for, registered_limit=registration.max_episode_steps)
     return constructor.open_slots(planner, n_envs, drawing)

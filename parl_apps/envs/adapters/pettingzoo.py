@@ -5,8 +5,8 @@ from typing import Any
 
 from parl_apps.envs.adapters import conventions
 from parl_apps.envs.adapters.constructor import Constructor, Plan, import_game_module
+from parl_apps.envs.adapters.layouts import constructor_for
 from parl_apps.envs.adapters.slots import Outcome, Slots
-from parl_apps.envs.adapters.team import Team
 from parl_apps.envs.adapters.team_game import TeamGame, plan_team
 from parl_apps.envs.adapters.values import entry, flag, info_of, mapping, number
 from parl_apps.envs.contract import Array
@@ -82,7 +82,7 @@ def plan_for(constructor: Constructor, sample: Any) -> Plan:
     if not agents:
         raise UserError(f"{name} lists no possible_agents, and the networks need a fixed number of agents")
     observations, actions = map(sample.observation_space, agents), map(sample.action_space, agents)
-    team = Team(name, agents, list(observations), list(actions), constructor.game.input_layout)
+    team = constructor.team_class(name, agents, list(observations), list(actions))
     own_limit = constructor.game.env_args.get("max_cycles") or getattr(sample.unwrapped, "max_cycles", None)
     return plan_team(constructor, sample, team, ParallelGame, own_limit, state_methods=("state",))
 
@@ -98,5 +98,5 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool, drawing
             " registers its games with Gymnasium is opened like gym:lbforaging:Foraging-8x8-2p-2f-v3"
         )
         raise UserError(f"{argument} has no parallel_env(); {advice}")
-    constructor = Constructor(f"pettingzoo:{argument}", f"{argument} (PettingZoo)", build, game)
+    constructor = constructor_for(f"pettingzoo:{argument}", f"{argument} (PettingZoo)", build, game)
     return constructor.open_slots(plan_for, n_envs, drawing)

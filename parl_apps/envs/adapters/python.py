@@ -10,6 +10,7 @@ from parl_apps import user_code
 from parl_apps.envs.adapters import gym, pettingzoo
 from parl_apps.envs.adapters.constructor import Constructor, Plan
 from parl_apps.envs.adapters.conventions import old_gym
+from parl_apps.envs.adapters.layouts import constructor_for
 from parl_apps.envs.adapters.slots import Slots
 from parl_apps.envs.faults import blaming
 from parl_apps.envs.settings import GameSettings
@@ -46,6 +47,6 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool, drawing
     except UserError:
         _refuse_known_misfit(name, getattr(sys.modules.get(module), class_name, None))
         raise
-    return Constructor(name, f"{class_name} (your own game)", build, game).open_slots(
+    return constructor_for(name, f"{class_name} (your own game)", build, game).open_slots(
         _plan_for, n_envs, drawing
     )

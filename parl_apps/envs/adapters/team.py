@@ -23,12 +23,7 @@ class Team:
     """Every possible agent has a row, padded with zeros to the largest observation and action."""
 
     def __init__(
-        self,
-        game: str,
-        agents: Sequence[Any],
-        observations: Sequence[Any],
-        actions: Sequence[Any],
-        input_layout: int = 2,
+        self, game: str, agents: Sequence[Any], observations: Sequence[Any], actions: Sequence[Any]
     ) -> None:
         self.agents = list(agents)
         self._keyed = [isinstance(space, spaces.Dict) for space in observations]
@@ -44,11 +39,8 @@ class Team:
         self._rescales = len(set(bounds)) > 1
         self.bounds = ((-1.0,) * self.n_actions, (1.0,) * self.n_actions) if self._rescales else bounds[0]
         kinds = [(size, each.size, each.bounds) for size, each in zip(sizes, self._actions, strict=True)]
-        self.kind_N = tuple(map(kinds.index, kinds)) if input_layout > 1 and len(set(kinds)) > 1 else ()
-        # In the first layout DDPG had one actor and no ids, so the observation told unlike agents apart.
-        unlike = input_layout == 1 and self.bounds is not None and (self._rescales or len(set(sizes)) > 1)
-        identity_NI = np.eye(len(agents), len(agents) * unlike)
-        self.blank_NO = np.hstack([np.zeros((len(agents), max(sizes))), identity_NI]).astype(np.float32)
+        self.kind_N = tuple(map(kinds.index, kinds)) if len(set(kinds)) > 1 else ()
+        self.blank_NO = np.zeros((len(agents), max(sizes)), np.float32)
 
     def native(self, row: int, action: Array) -> Any:
         actions = self._actions[row]

@@ -54,9 +54,7 @@ def plan_team(
     state_methods: tuple[str, ...] = (),
 ) -> Plan:
     """`sample` has been reset."""
-    if constructor.game.input_layout > 1:
-        state_methods += ("get_state",)
-    state = conventions.find_state(constructor.name, sample, *state_methods)
+    state = conventions.find_state(constructor.name, sample, *state_methods, *constructor.state_methods)
     layout = {
         "n_agents": len(team.agents),
         "obs_shape": team.blank_NO.shape[1:],

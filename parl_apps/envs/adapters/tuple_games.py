@@ -10,7 +10,6 @@ from gymnasium import spaces
 from parl_apps.envs.adapters import conventions
 from parl_apps.envs.adapters.constructor import Constructor, Plan
 from parl_apps.envs.adapters.slots import Outcome
-from parl_apps.envs.adapters.team import Team
 from parl_apps.envs.adapters.team_game import TeamGame, plan_team
 from parl_apps.envs.adapters.values import MASK, entries, flag, info_of, number
 from parl_apps.envs.contract import Array
@@ -58,5 +57,5 @@ class TupleGame(TeamGame):
 def plan_for(constructor: Constructor, sample: Any, own_limit: Any) -> Plan:
     conventions.reset_answer(constructor.name, sample.reset(seed=0), first=True)
     observations, actions = sample.observation_space, sample.action_space
-    team = Team(constructor.name, range(len(actions)), observations, actions, constructor.game.input_layout)
+    team = constructor.team_class(constructor.name, range(len(actions)), observations, actions)
     return plan_team(constructor, sample, team, TupleGame, own_limit)

@@ -37,7 +37,7 @@ class BattleEnv:
     ) -> None:
         """`game` gives the reward's settings, and a map file's content as a run stored it."""
         game = game or GameSettings(env=f"battle:{map_name}")
-        name, scenario = load_map(map_name, game.map_content)
+        name, scenario = load_map(map_name, game.facts.map_content)
         self.reward = reward_of(game)
         self.unit_names = list(scenario.roster)
         """Indexed by a unit's `kind`."""
@@ -117,7 +117,7 @@ class BattleEnv:
             steps_per_second=6.0,
             hint=hint,
             entities=self._entities(),
-            settled=(("battle_rules", (RULES_VERSION,)),),
+            rules_version=RULES_VERSION,
         )
 
     def _entities(self) -> Entities | None:

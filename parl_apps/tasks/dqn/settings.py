@@ -9,7 +9,6 @@ from parl_apps.settings import PositiveCount
 
 
 class DQNSettings(OwnParts, TransitionSettings):
-    aliases: ClassVar[dict[str, str]] = {**TransitionSettings.aliases, "duelling": "dueling"}
     architecture: ClassVar[tuple[str, ...]] = ("model", "hidden_sizes", "dueling")
 
     env: str = "paddle"

@@ -13,16 +13,14 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
         "agent",
-        "critic",
-        "agent_specific_state",
         "recurrent",
         "hidden_sizes",
         "layer_norm",
         "obs_agent_id",
         "obs_last_action",
         "normalize_obs",
-        "normalize_values",
     )
+    critic_architecture: ClassVar[tuple[str, ...]] = ("critic", "agent_specific_state", "normalize_values")
 
     env: str = "battle:3m"
     steps: PositiveCount = 10_000_000
@@ -82,7 +80,7 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
             raise ValueError("--agent entity goes with neither --normalize-obs nor --layer-norm")
         return self
 
-    def fitted_to(self, spec: EnvSpec) -> Any:
+    def left_to(self, spec: EnvSpec) -> dict[str, Any]:
         """One agent is plain PPO, whichever critic is named."""
         critic = (self.critic or "central") if spec.n_agents > 1 else None
-        return super().fitted_to(spec).model_copy(update={"critic": critic})
+        return super().left_to(spec) | {"critic": critic}

@@ -26,13 +26,15 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
         "agent",
-        "mixer",
-        "qplex_heads",
         "rnn_hidden_dim",
         "use_rnn",
         "use_layer_norm",
         "obs_last_action",
         "obs_agent_id",
+    )
+    critic_architecture: ClassVar[tuple[str, ...]] = (
+        "mixer",
+        "qplex_heads",
         "state_last_action",
         "mixing_embed_dim",
         "hypernet_layers",

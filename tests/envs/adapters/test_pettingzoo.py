@@ -41,7 +41,7 @@ def test_unequal_continuous_actions_are_rescaled_and_agents_told_apart():
     env = open_game(f"python:{GAMES}:Relay", env_args="continuous=true")
     assert env.spec.action_bounds == ((-1, -1), (1, 1))
     assert len(env.spec.groups) > 1
-    as_stored = open_game(f"python:{GAMES}:Relay", env_args="continuous=true", input_layout=1)
+    as_stored = open_game(f"python:{GAMES}:Relay", env_args="continuous=true", facts={"input_layout": 1})
     assert len(as_stored.spec.groups) == 1
     np.testing.assert_array_equal(reset(as_stored, 0).obs_ENO[0, :, 3:], np.eye(3))
     assert reset(env, 0).mask_ENA[0].sum(axis=1).tolist()[:2] == [1, 2]

@@ -23,7 +23,7 @@ def folder(tmp_path):
 def add_run(folder, seed, steps, win_rate_at_1m, rules=(RULES_VERSION,)):
     run = folder / f"2s3z-QMIX-{seed}"
     run.mkdir()
-    (run / "config.yaml").write_bytes(config_bytes("qmix", {"battle_rules": list(rules)}))
+    (run / "config.yaml").write_bytes(config_bytes("qmix", {"facts": {"battle_rules": list(rules)}}))
     rows = [{"env_steps": at, "eval_win_rate": win_rate_at_1m * at / 1e6} for at in range(0, steps + 1, 5000)]
     (run / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 

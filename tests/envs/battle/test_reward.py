@@ -29,7 +29,7 @@ DUEL = {
 
 @pytest.mark.parametrize(("options", "win", "defeat"), CASES)
 def test_a_win_and_a_defeat(options, win, defeat):
-    env = open_game("battle:duel.yaml", 2, map_content=DUEL, **options)
+    env = open_game("battle:duel.yaml", 2, facts={"map_content": DUEL}, **options)
     reset(env, 0, 1)
     env.units_EU["health"][:, 1] = 4
     env.observe()
@@ -38,7 +38,7 @@ def test_a_win_and_a_defeat(options, win, defeat):
 
 
 def test_a_draw_is_no_defeat():
-    env = open_game("battle:duel.yaml", map_content=DUEL, reward_sparse=True)
+    env = open_game("battle:duel.yaml", facts={"map_content": DUEL}, reward_sparse=True)
     reset(env, 0)
     env.units_EU["health"] = 0
     step = env.step(np.array([[1]]))

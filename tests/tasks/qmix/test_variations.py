@@ -11,7 +11,8 @@ from parl_apps.policies.evaluate import evaluate
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings
-from parl_apps.training.train import resume, train
+from parl_apps.training.resume import resume
+from parl_apps.training.train import train
 from tests.short_runs import SHORT
 from tests.tasks.qmix.test_fused import episodes
 from tests.tasks.qmix.test_learning import last_step_pays

@@ -1,0 +1,114 @@
+"""Going on with a run. All that it needs is read and checked before any file changes."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from parl_apps.config.presets import blaming_file
+from parl_apps.envs.settings import facts_in
+from parl_apps.errors import UserError
+from parl_apps.runs.checkpoints import find_checkpoint, has_checkpoint
+from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.metrics import METRICS_FILE
+from parl_apps.tasks.base.contract import Task
+from parl_apps.training.launch import Launch
+from parl_apps.training.plan import Plan, starting_policy, stored_settings
+from parl_apps.training.train import carry_out
+
+_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes", "battle_rules")
+_log = logging.getLogger(__name__)
+
+
+def resume(
+    run: str | Path,
+    *,
+    steps: int | str | None = None,
+    device: str | None = None,
+    launch: Launch | None = None,
+) -> dict[str, Any]:
+    """Go on from the last checkpoint; `steps` is a new total for the run."""
+    launch, folder = launch or Launch(), RunFolder.existing(run)
+    with folder.locked():
+        task, before = stored_settings(folder)
+        changes = {"steps": before.steps if steps is None else steps, "device": device or before.device}
+        values = before.model_dump() | changes
+        total = task.settings.some_of(values, *changes).steps
+        summary = folder.read_summary() if folder.summary.exists() else {}
+        if summary:
+            is_over = steps is None or summary["env_steps"] >= total == before.steps
+            if is_over:
+                _log.info("%s has finished; give --steps a larger total to train it further", folder.path)
+                return summary
+            values |= {"episodes": None, "stop_when_solved": False}
+        if not has_checkpoint(folder.checkpoints):
+            values["facts"]["battle_rules"] = ()  # It has played under none yet.
+        # Checked first: once the checkpoint is loaded, its buffer would count against the free memory.
+        with blaming_file(folder.config):
+            plan = Plan.checked(task, values, resuming=True)
+        settings = plan.settings
+        launch.free_slots(settings.actors)
+        checkpoint, damaged = find_checkpoint(folder.checkpoints)
+        if checkpoint is None:
+            _check_it_never_began(folder)
+            return carry_out(
+                folder, replace(plan, start=starting_policy(task, settings.model_dump())), launch
+            )
+        saved, ended = checkpoint["run"]["env_steps"], summary.get("env_steps", 0)
+        if settings.steps != before.steps and settings.steps <= (done := max(saved, ended)):
+            raise UserError(
+                f"--steps is the run's new total, and {done:,} are done already; give a larger one"
+            )
+        _check_settings_are_kept(folder, task, checkpoint["settings"], before)
+        if saved < ended and not damaged:
+            _log.warning(f"{folder.checkpoints} lacks the state-*.npz of step {ended:,}, where the run ended")
+        if settings.steps > (span := settings.lr_anneal_steps or settings.steps) >= before.steps:
+            _log.warning(
+                f"past step {span:,} (lr_anneal_steps) this run learns at a hundredth of its rate; "
+                "to start the rate afresh, train a new one with --init-from"
+            )
+        _log.info(f"Resuming at step {saved:,} of {settings.steps:,}")
+        _bring_under_todays_rules(checkpoint, plan.spec.rules_version)
+        return carry_out(folder, plan, launch, checkpoint, damaged)
+
+
+def _bring_under_todays_rules(checkpoint: dict[str, Any], version: int | None) -> None:
+    """Battles that were saved under other rules cannot go on, and scores earned there rank nothing here."""
+    if version and facts_in(checkpoint["settings"]).battle_rules[-1:] != (version,):
+        _log.warning(
+            "the battle simulator's rules have changed since this run was saved, and are now version %d. Its "
+            "battles in mid-play restart, and its best policy and whether it is solved are judged anew; its "
+            "earlier scores and the episodes in its replay buffer come from the old rules",
+            version,
+        )
+        state = checkpoint["run"]
+        state |= {"games": [None] * len(state["games"]), "best_rank": [], "solved_at": None}
+
+
+def _check_it_never_began(run: RunFolder) -> None:
+    """A run's first checkpoint comes before its first score."""
+    metrics = run.path / METRICS_FILE
+    if run.best_policy.exists() or run.summary.exists() or (metrics.exists() and metrics.stat().st_size):
+        source = "--init-from" if run.best_policy.exists() else "--config"
+        raise UserError(
+            f"{run.checkpoints} holds no state-*.npz to go on from; start a new run with "
+            f"{source} {run.path if run.best_policy.exists() else run.config}"
+        )
+
+
+def _settings_and_facts(settings: Any) -> dict[str, Any]:
+    return dict(settings.model_dump(mode="json", exclude={"facts"}) | settings.facts.model_dump(mode="json"))
+
+
+def _check_settings_are_kept(run: RunFolder, task: Task, began_with: dict[str, Any], settings: Any) -> None:
+    mend = f"put that back, or start a new run with --init-from {run.path}"
+    try:
+        then = _settings_and_facts(task.settings.parse(began_with))
+    except UserError as error:
+        raise UserError(f"{run.config} no longer names what the run began with ({error}); {mend}") from None
+    now = _settings_and_facts(settings)
+    for name, value in then.items():
+        if now.get(name) != value and name not in _MAY_CHANGE:
+            raise UserError(
+                f"{run.config} gives {name}: {now.get(name)}, but the run began with {value}; {mend}"
+            )

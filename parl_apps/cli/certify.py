@@ -9,6 +9,7 @@ from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given
 from parl_apps.cli.json_output import print_json
 from parl_apps.report.certify import certify
+from parl_apps.report.text import aligned
 from parl_apps.runs.certificate import Certificate
 
 _COLUMNS = 6
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def comparison(certificate: Certificate) -> str:
     """A row for each sigma: what is certified under perturbations of a few sizes."""
-    from parl_apps.certify.wording import at_most
+    from parl_apps.certify.wording import at_most  # loads SciPy
 
     results = certificate.results
     widest = max((point.epsilon or 0 for result in results for point in result.curve), default=0)
@@ -52,10 +53,8 @@ def comparison(certificate: Certificate) -> str:
         notes += [f"stopped ({result.stopped_by})"] if result.stopped_by else []
         cells = ["-" if value is None else at_most(value) for value in values]
         rows.append([f"sigma {result.sigma:g}", *cells, "; ".join(notes)])
-    lines = [
-        f"  {row[0]:13}{''.join(f'{cell:>10}' for cell in row[1:-1])}  {row[-1]}".rstrip() for row in rows
-    ]
-    return "\n".join([f"Certified {certificate.measure.replace('_', ' ')}, at least:", *lines])
+    table = aligned(rows, right=range(1, 1 + len(sizes)))
+    return f"Certified {certificate.measure.replace('_', ' ')}, at least:\n{table}"
 
 
 def run(args: argparse.Namespace) -> int:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from parl_apps.report.text import aligned
+from parl_apps.runs.summary import measures_in
 from parl_apps.training.scoreboard import describe_score, score_style
 
 
@@ -10,17 +12,16 @@ def score_table(result: dict[str, Any]) -> str:
     if smoothing := result.get("smoothing"):
         noise = f" of the policy smoothed with sigma {smoothing['sigma']:g}{noise}"
     rewards = "".join(f", {name} {value}" for name, value in result.get("reward_options", {}).items())
-    lines = [f"{result['game']}{rewards}\n{result['episodes']:,} fresh episodes{noise}, with 95% intervals:"]
-    measures = [name.removesuffix("_ci95") for name in result if name.endswith("_ci95")]
-    width = max(18, *(len(measure) + 1 for measure in measures))
-    for measure in measures:
+    title = f"{result['game']}{rewards}\n{result['episodes']:,} fresh episodes{noise}, with 95% intervals:"
+    rows = []
+    for measure in measures_in(result):
         mean, interval = result[measure], result[f"{measure}_ci95"]
         style = score_style(measure) if 0 <= mean <= 1 else ".2f"  # a game's own "rate" may be no share
-        span = f"  ({interval[0]:{style}} to {interval[1]:{style}})" if interval else ""
+        span = f"({interval[0]:{style}} to {interval[1]:{style}})" if interval else ""
         if count := result.get(f"{measure}_episodes"):
             span += f"  in the {count:,} that gave it"
-        lines.append(f"  {measure.replace('_', ' '):{width}}{mean:9{style}}{span}")
-    return "\n".join(lines)
+        rows.append([measure.replace("_", " "), f"{mean:{style}}", span.strip()])
+    return f"{title}\n{aligned(rows, right=[1])}"
 
 
 def last_score(summary: dict[str, Any]) -> str:

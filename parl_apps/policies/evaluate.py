@@ -60,6 +60,7 @@ def mean_scores(episodes: Sequence[Episode]) -> dict[str, float]:
 
 def interval_95(values: Array, *, is_rate: bool = False) -> list[float] | None:
     """Wilson's interval for a share of wins, which stays honest at 0% and 100%; Student's for other means."""
+    # Slow to load. scipy.stats has both intervals, but would add half a second and 45 MB to every run.
     from scipy.special import ndtri, stdtrit
 
     n, centre = len(values), float(values.mean())

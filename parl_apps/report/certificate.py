@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
+from parl_apps.report.figures import save_for_screen, show_as_percent
+from parl_apps.report.groups import measure_label
 from parl_apps.runs.certificate import Certificate, Point, Result
-from parl_apps.runs.files import whole_file
 
 _METHODS = {"lore": "LoRe", "loact": "LoAct", "gre": "GRe"}
 _TITLES = {
@@ -80,13 +80,9 @@ def draw_certificate(certificate: Certificate) -> None:
             )
             top.set_xlabel("L2 budget of the whole episode")
         axes.locator_params(axis="x", nbins=5)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel(certificate.measure.removeprefix("mean_").replace("_", " "))
+    panels[0].set_ylabel(measure_label(certificate.measure))
     if certificate.measure in ("win_rate", "share_of_steps"):
-        panels[0].set_ylim(-0.03, 1.03)
-        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+        show_as_percent(panels[0])
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=1 + len(names), fontsize=9, frameon=False)
-    with whole_file(certificate.folder / "certificate.png") as file:
-        figure.savefig(file, format="png", dpi=110)
+    save_for_screen(figure, certificate.folder / "certificate.png")

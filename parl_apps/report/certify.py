@@ -31,7 +31,7 @@ def certify(
 
     certificate = prove(policy, options, None if output is None else Path(output).expanduser(), progress)
     with extra("plot"):
-        from parl_apps.report.certificate import draw_certificate
+        from parl_apps.report.certificate import draw_certificate  # matplotlib takes a second to load
 
         draw_certificate(certificate)
     if options.capture_video and not certificate.interrupted:

@@ -13,7 +13,7 @@ from parl_apps.report import rules
 from parl_apps.report.groups import Game, group_runs, suites
 from parl_apps.report.records import find_runs
 from parl_apps.report.run import Policy, Run, Warn
-from parl_apps.runs.files import whole_file
+from parl_apps.runs.files import write_all
 from parl_apps.runs.folder import check_output_is_free, new_folder
 from parl_apps.settings import PositiveCount, Settings
 
@@ -90,13 +90,12 @@ def report_files(
 
     runs = [run.up_to(options.up_to) if options.up_to else run for run in find_runs(sources, warn, labels)]
     policy, games = _ranking_policy(runs, options.rank_by), group_runs(runs, options.by, warn, rename)
-    from parl_apps.report.contents import Contents  # matplotlib takes a second to load
+    from parl_apps.report.contents import Contents  # matplotlib and pandas take a second to load
     from parl_apps.report.figures import lacks_letters
 
     for name in filter(lacks_letters, {name: None for game in games for name in (game.title, *game.runs)}):
         warn(f"the figures' fonts lack letters of {name!r}; install Noto Sans CJK, or choose another label")
     contents = Contents(games, policy)
-    contents.add_overview(games)
     for done, game in enumerate(games):
         if progress:
             progress(done, len(games), game.name)
@@ -135,7 +134,5 @@ def report(
         raise UserError(f"--labels takes one for each of the {len(sources)} folder(s), but got {len(labels)}")
     rename = dict(zip(rename, _checked_names(rename.values()), strict=True)) if rename else None
     files, folder = report_files(sources, options, progress, labels, rename), new_folder(folder, "report")
-    for name, content in files.items():
-        with whole_file(folder / name) as file:
-            file.write(content)
+    write_all({folder / name: content for name, content in files.items()})
     return folder

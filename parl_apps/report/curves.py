@@ -3,23 +3,20 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter
 from scipy.ndimage import median_filter
 
 from parl_apps.envs.contract import is_rate
 from parl_apps.envs.goals import goal_of
+from parl_apps.report.figures import save_for_screen, show_as_percent
+from parl_apps.report.groups import measure_label
 from parl_apps.runs.episode_log import read_episodes
-from parl_apps.runs.files import whole_file
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.tasks.base.lookup import find_task, method_name
 from parl_apps.training.scoreboard import WINDOW, metric_name
 
 _BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"
-
-
-def _label(measure: str) -> str:
-    return measure.removeprefix("mean_").replace("_", " ")
 
 
 def _mark_goal(axes: Axes, threshold: float | None, solved_x: float | None, unit: str) -> None:
@@ -33,21 +30,20 @@ def _mark_goal(axes: Axes, threshold: float | None, solved_x: float | None, unit
 def _draw_evaluations(axes: Axes, rows: list[dict[str, float]], measure: str) -> None:
     values = [row[metric_name("eval", measure)] for row in rows]
     axes.plot([row["env_steps"] for row in rows], values, ".-", color=_BLUE, label="greedy policy")
-    axes.set(title="Evaluation", xlabel="environment steps", ylabel=_label(measure))
+    axes.set(title="Evaluation", xlabel="environment steps", ylabel=measure_label(measure))
     if is_rate(measure):
-        axes.set_ylim(-0.03, 1.03)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        show_as_percent(axes)
 
 
-def _draw_episodes(axes: Axes, scores: np.ndarray, measure: str) -> None:
-    episode = np.arange(1, len(scores) + 1)
+def _draw_episodes(axes: Axes, episodes: dict[str, np.ndarray], measure: str) -> None:
+    episode, scores = (episodes["episode"], episodes[measure]) if measure in episodes else np.empty((2, 0))
     axes.plot(episode, scores, ".", color=_GREY, markersize=2, alpha=0.5, label="each episode")
     if len(scores) >= WINDOW:
         mean = np.convolve(scores, np.full(WINDOW, 1 / WINDOW), "valid")
         median = median_filter(scores, WINDOW, origin=(WINDOW - 1) // 2)[WINDOW - 1 :]
         axes.plot(episode[WINDOW - 1 :], median, color=_ORANGE, linewidth=1, label=f"median of last {WINDOW}")
         axes.plot(episode[WINDOW - 1 :], mean, color=_BLUE, linewidth=1.5, label=f"mean of last {WINDOW}")
-    axes.set(title="Training, with exploration", xlabel="episode", ylabel=_label(measure))
+    axes.set(title="Training, with exploration", xlabel="episode", ylabel=measure_label(measure))
 
 
 def draw_curves(run: RunFolder) -> None:
@@ -65,15 +61,12 @@ def draw_curves(run: RunFolder) -> None:
         evaluation, read_metrics(run.path), summary["headline"] if goal.in_training else goal.measure
     )
     if goal.in_training:
-        _draw_episodes(training, episodes.get(goal.measure, np.empty(0)), goal.measure)
+        _draw_episodes(training, episodes, goal.measure)
         _mark_goal(training, settings.success_threshold, solved_at.get("episode"), "episode")
     else:
-        _draw_episodes(training, episodes.get("mean_return", np.empty(0)), "mean_return")
+        _draw_episodes(training, episodes, "mean_return")
         _mark_goal(evaluation, settings.success_threshold, solved_at.get("env_steps"), "step")
     for axes in (evaluation, training):
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, fontsize=9, frameon=False)
-    with whole_file(run.curves) as file:
-        figure.savefig(file, format="png", dpi=110)
+    save_for_screen(figure, run.curves)

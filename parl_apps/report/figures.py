@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -17,6 +18,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from parl_apps.report.groups import ALGORITHMS, Comparison, Game, measure_label
 from parl_apps.report.statistics import Estimate
+from parl_apps.runs.files import whole_file
 
 Looks = Mapping[str, dict[str, Any]]
 Picture = dict[str, bytes]
@@ -106,16 +108,32 @@ def drawing(title: str, height_inches: float) -> Iterator[tuple[Axes, Picture]]:
         yield figure.subplots(), picture
 
 
-def add_legend(figure: Any, keys: Sequence[Any], labels: Sequence[str]) -> None:
+def show_as_percent(axes: Axes) -> None:
+    axes.set_ylim(-0.03, 1.03)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def save_for_screen(figure: Figure, path: Path) -> None:
+    """The plain picture that a run or a certificate keeps in its folder."""
+    for axes in figure.axes:
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    with whole_file(path) as file:
+        figure.savefig(file, format="png", dpi=110)
+
+
+def add_legend(figure: Any, keys: Mapping[str, Any]) -> None:
     """Below the axes, in as many columns as fit. The figure grows to hold it."""
     width, height = figure.get_size_inches()
-    labels = [textwrap.fill(label, int(15 * width), max_lines=3) for label in labels]
+    labels = [textwrap.fill(label, int(15 * width), max_lines=3) for label in keys]
     widest = max(len(line) for label in labels for line in label.split("\n"))
     n_columns = max(1, int(width / (0.45 + 0.055 * widest)))
     n_lines = sum(1 + label.count("\n") for label in labels)
     figure.set_size_inches(width, height + 0.15 * -(-n_lines // n_columns))
     # Given as labels, names that begin with an underscore would be hidden.
-    legend = figure.legend(keys, ["x"] * len(keys), loc="outside lower center", ncols=n_columns)
+    legend = figure.legend(
+        list(keys.values()), ["x"] * len(keys), loc="outside lower center", ncols=n_columns
+    )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
 
@@ -151,12 +169,8 @@ def _intervals(
 
 def interquartile_means(comparison: Comparison, looks: Looks) -> Picture:
     rows = [(name, iqm, looks[name]["color"]) for name, iqm in comparison.interquartile_means.items()]
-    return _intervals(
-        comparison.title,
-        rows,
-        f"IQM of {measure_label(comparison.measure)}, {comparison.policy} policy",
-        None,
-    )
+    label = f"IQM of {measure_label(comparison.measure)}, {comparison.policy} policy"
+    return _intervals(comparison.title, rows, label, None)
 
 
 def improvements(comparison: Comparison, looks: Looks) -> Picture:

@@ -1,14 +1,11 @@
-"""Lines of cells as CSV, LaTeX and plain text. A user's text stays text in each."""
+"""A table as CSV, as LaTeX and as lines of text. A user's text stays text in each."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
-Lines = Sequence[Sequence[Any]]
-"""The headings, then the rows."""
+import pandas as pd
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -24,19 +21,30 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 }
 
 
-class Number(str):
-    """A number as it is to be written, which no spreadsheet takes for a formula."""
+def _written(table: pd.DataFrame, write: Callable[[Any], str]) -> pd.DataFrame:
+    """Headings too, since an algorithm's label may be one."""
+    return table.map(write).rename(columns=write)
 
 
-def _csv_cell(value: Any) -> Any:
-    """A spreadsheet would run a folder named `=...` as a formula."""
-    return f"'{value}" if type(value) is str and value.startswith(tuple("=+-@\t\r")) else value
+def _text_cell(value: Any) -> str:
+    if pd.isna(value):
+        return "-"
+    return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
 
 
-def as_csv(lines: Lines) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_csv_cell, line) for line in lines)
-    return text.getvalue()
+def as_lines(table: pd.DataFrame) -> list[list[str]]:
+    """The headings, then the rows."""
+    return [list(table.columns), *table.map(_text_cell).to_numpy().tolist()]
+
+
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, str):  # a spreadsheet would run a folder named `=...` as a formula
+        return f"'{value}" if value.startswith(tuple("=+-@\t\r")) else value
+    return "" if pd.isna(value) else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    return _written(table, _csv_cell).to_csv(index=False, lineterminator="\r\n")
 
 
 def _latex_character(character: str) -> str:
@@ -47,18 +55,12 @@ def _latex_character(character: str) -> str:
     return _LATEX.get(character, character if character.isprintable() else " ")
 
 
-def _latex_cell(text: str) -> str:
-    if isinstance(text, Number):
-        return text.replace("%", r"\%").replace("-", "$-$")
-    return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, text)))
+def _latex_cell(value: Any) -> str:
+    """pandas's own escaping leaves out Greek, brackets and dashes."""
+    if isinstance(value, str) or pd.isna(value):
+        return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, _text_cell(value))))
+    return _text_cell(value).replace("%", r"\%").replace("-", "$-$")
 
 
-def as_latex(lines: Lines) -> str:
-    headings, *rows = (" & ".join(map(_latex_cell, line)) + r" \\" for line in lines)
-    opening = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{'l' * len(lines[0])}}}", r"\toprule"]
-    return "\n".join([*opening, headings, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
-
-
-def as_text(lines: Lines) -> str:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+def as_latex(table: pd.DataFrame) -> str:
+    return "% Needs \\usepackage{booktabs}.\n" + _written(table, _latex_cell).to_latex(index=False)

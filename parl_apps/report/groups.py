@@ -16,7 +16,7 @@ from parl_apps.errors import UserError, unknown_name
 from parl_apps.report import rules
 from parl_apps.report.records import some_of
 from parl_apps.report.run import Policy, Run, Warn
-from parl_apps.report.statistics import Estimate, interquartile_mean, probability_of_improvement
+from parl_apps.report.statistics import Curve, Estimate, interquartile_mean, probability_of_improvement
 
 _COSMETIC = ("no_graphics", "sc2_replay_dir")
 _UNNAMED = ("env", "sides", "facts")
@@ -59,6 +59,16 @@ class Game:
         return [run for runs in self.runs.values() for run in runs]
 
     @cached_property
+    def own_metrics(self) -> dict[str, dict[str, list[Curve]]]:
+        """What users' own classes reported: by metric, then by algorithm, a curve for each run."""
+        found: dict[str, dict[str, list[Curve]]] = {}
+        for algorithm, runs in self.runs.items():
+            for run in runs:
+                for metric, curve in run.own_metrics.items():
+                    found.setdefault(metric, {}).setdefault(algorithm, []).append(curve)
+        return dict(sorted(found.items()))
+
+    @cached_property
     def measure(self) -> str:
         """A fork's runs may lack the win rate that the others have."""
         if self.side:
@@ -69,6 +79,10 @@ class Game:
     @property
     def is_rate(self) -> bool:
         return is_rate(self.measure)
+
+    @property
+    def shown_name(self) -> str:
+        return self.label or self.name
 
     @property
     def title(self) -> str:

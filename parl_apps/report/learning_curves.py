@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from parl_apps.report.figures import GREY, WIDTH_INCHES, Looks, Picture, add_legend, drawing, sheet
+from parl_apps.report import figures
+from parl_apps.report.figures import GREY, Looks, Picture
 from parl_apps.report.groups import Game, measure_label
 from parl_apps.report.statistics import NOTICEABLY_LONGER, Estimate, average_curve, median
 
@@ -79,16 +80,28 @@ def _draw(
     if axis == "env_steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if games[0].is_rate:
-        axes.set_ylim(-0.03, 1.03)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        figures.show_as_percent(axes)
     return keys
 
 
 def figure(title: str, games: Sequence[Game], axis: str, average: Average, looks: Looks) -> Picture:
     """Several games share the axes, and then each line names its own."""
-    with drawing(title, 2.2) as (axes, picture):
+    with figures.drawing(title, 2.2) as (axes, picture):
         keys = _draw(axes, games, axis, average, looks, counts=True)
-        add_legend(axes.figure, list(keys.values()), list(keys))
+        figures.add_legend(axes.figure, keys)
+    return picture
+
+
+def own_metric(game: Game, metric: str, looks: Looks) -> Picture:
+    """What a user's class reported, with a line for each run."""
+    with figures.drawing(game.title, 2.2) as (axes, picture):
+        keys = Keys()
+        for algorithm, curves in game.own_metrics[metric].items():
+            for curve in curves:
+                (keys[algorithm],) = axes.plot(*curve, linewidth=1, markersize=2, **looks[algorithm])
+        axes.set(xlabel="environment steps", ylabel=metric.replace("_", " "), xlim=(0, None))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        figures.add_legend(axes.figure, keys)
     return picture
 
 
@@ -96,10 +109,13 @@ def panels(games: Sequence[Game], looks: Looks) -> Picture:
     """Two columns wide: each game's medians, under one legend."""
     n_columns = 2 if len(games) in (2, 4) else 3
     n_rows, keys = -(-len(games) // n_columns), Keys()
-    with sheet(2 * WIDTH_INCHES, n_rows * (2.3 if n_columns == 2 else 1.8)) as (whole, picture):
+    with figures.sheet(2 * figures.WIDTH_INCHES, n_rows * (2.3 if n_columns == 2 else 1.8)) as (
+        whole,
+        picture,
+    ):
         for place, game in enumerate(games, 1):
             axes = whole.add_subplot(n_rows, n_columns, place)
             axes.set_title(textwrap.fill(game.title, 96 // n_columns, max_lines=3), fontsize=7)
             keys |= _draw(axes, [game], "env_steps", median, looks, counts=False)
-        add_legend(whole, list(keys.values()), list(keys))
+        figures.add_legend(whole, keys)
     return picture

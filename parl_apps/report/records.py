@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.interop.sacred import is_sacred_run, read_sacred_run
 from parl_apps.report.run import AXES, Run, Warn
+from parl_apps.report.statistics import Curve
 from parl_apps.runs.certificate import CERTIFICATE_FILE, read_certificate
 from parl_apps.runs.files import read_text
 from parl_apps.runs.folder import RunFolder, read_config
@@ -22,7 +22,7 @@ MAX_LABEL_BYTES = 2**20
 _MOST_NAMED = 5
 
 
-def _own_metrics(rows: Sequence[dict[str, float]]) -> dict[str, tuple[Array, Array]]:
+def _own_metrics(rows: Sequence[dict[str, float]]) -> dict[str, Curve]:
     points: dict[str, list[tuple[float, float]]] = {}
     for row in rows:
         for name, value in row.items():
@@ -90,8 +90,8 @@ def _is_run(folder: Path) -> bool:
     return _is_ours(folder) or is_sacred_run(folder)
 
 
-def _holds_a_record(folder: Path) -> bool:
-    return _is_run(folder) or (folder / CERTIFICATE_FILE).is_file()
+def _is_certificate(folder: Path) -> bool:
+    return (folder / CERTIFICATE_FILE).is_file()
 
 
 def _attach_certificates(runs: Sequence[Run], folders: Sequence[Path], warn: Warn) -> None:
@@ -135,7 +135,7 @@ def find_runs(sources: Sequence[str | Path], warn: Warn, labels: Sequence[str] =
         root = Path(source).expanduser()
         if not root.is_dir():
             raise UserError(f"{source} is not a folder; give a run folder or a folder of runs, such as logs")
-        if not (found := list(filter(_holds_a_record, _folders_under(root)))):
+        if not (found := [each for each in _folders_under(root) if _is_run(each) or _is_certificate(each)]):
             raise UserError(
                 f"{source} holds no run: there is no config.yaml in it or below it, nor sacred's "
                 "config.json with its info.json"
@@ -159,6 +159,6 @@ def find_runs(sources: Sequence[str | Path], warn: Warn, labels: Sequence[str] =
         warn(problem)
     for group, label in zip(by_source, labels, strict=False):
         _give_label(group, label)
-    if certified := [folder for folder, _ in folders.values() if (folder / CERTIFICATE_FILE).is_file()]:
+    if certified := [folder for folder, _ in folders.values() if _is_certificate(folder)]:
         _attach_certificates(runs, certified, warn)
     return runs

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from parl_apps.envs.contract import Array, is_rate
-from parl_apps.report.statistics import Estimate
+from parl_apps.report.statistics import Curve, Estimate
 from parl_apps.runs.certificate import Certificate
 from parl_apps.runs.folder import RunFolder
 from parl_apps.training.scoreboard import metric_name
@@ -33,7 +33,7 @@ class Run:
     """The user's name for its algorithm."""
     certificates: list[tuple[str, Certificate]] = field(default_factory=list)
     """Each with the policy that it is of: `best` or `latest`."""
-    own_metrics: dict[str, tuple[Array, Array]] = field(default_factory=dict)
+    own_metrics: dict[str, Curve] = field(default_factory=dict)
     """Steps and values of what a user's class reported."""
 
     @property
@@ -48,7 +48,7 @@ class Run:
     def has(self, measure: str) -> bool:
         return metric_name("eval", measure) in self.columns
 
-    def curve(self, axis: str, measure: str) -> tuple[Array, Array]:
+    def curve(self, axis: str, measure: str) -> Curve:
         return self.columns[axis], self.columns[metric_name("eval", measure)]
 
     def score(self, policy: Policy, measure: str) -> Estimate | None:

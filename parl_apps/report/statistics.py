@@ -16,6 +16,7 @@ MAX_CURVE_POINTS = 500
 NOTICEABLY_LONGER = 1.05
 """Runs with the same budget still end a few steps apart."""
 Sample = Sequence[Array]
+Curve = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def shared_points(curves_x: Sequence[Array]) -> Array:
 
 
 def average_curve(
-    curves: Sequence[tuple[Array, Array]], average: Callable[..., Estimate] = mean, *, is_rate: bool
+    curves: Sequence[Curve], average: Callable[..., Estimate] = mean, *, is_rate: bool
 ) -> tuple[Array, list[Estimate]]:
     """Runs are evaluated at slightly different points, so each is read off its own straight lines."""
     if not curves:

@@ -117,7 +117,7 @@ def _write_gif(frames: Sequence[Array], frames_per_second: float, path: Path) ->
 
 
 def _write_mp4(frames: Sequence[Array], frames_per_second: float, path: Path) -> None:
-    import imageio.v3 as imageio
+    import imageio.v3 as imageio  # slow to load, and only an MP4 needs it
 
     video = imageio.imwrite(
         "<bytes>", list(frames), extension=".mp4", fps=frames_per_second, macro_block_size=2

@@ -27,6 +27,7 @@ class WholeRecordReader:
         self._offset = 0
 
     def get_remain(self) -> list[bytes]:
+        # Here and below, VisualDL is loaded only once `serve` has waited.
         from google.protobuf.message import DecodeError
         from visualdl.proto.record_pb2 import Record
 

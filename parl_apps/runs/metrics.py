@@ -39,7 +39,7 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
 def _record_makers() -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # its cloud storage client warns of its own syntax
-        from visualdl.component import base_component
+        from visualdl.component import base_component  # slow to load
     return base_component
 
 
@@ -74,8 +74,7 @@ class MetricsLog:
         rows: Sequence[Mapping[str, float]] = (),
     ) -> None:
         """`axis` names a row's whole-number x value; `compared` the scalars of the hyperparameter tab."""
-        base_component = _record_makers()
-        self._records, self._folder, self._axis = base_component, folder, axis
+        self._records, self._folder, self._axis = _record_makers(), folder, axis
         shown = {
             name: value if type(value) in (int, float) else str(value)
             for name, value in hyperparameters.items()
@@ -83,8 +82,8 @@ class MetricsLog:
         }
         now_ms = round(time.time() * 1000)
         opening = [
-            base_component.meta_data(walltime=now_ms),
-            base_component.hparam("", shown, compared, now_ms),
+            self._records.meta_data(walltime=now_ms),
+            self._records.hparam("", shown, compared, now_ms),
         ]
         with whole_file(folder / METRICS_FILE) as file:
             file.writelines(self._line(row) for row in rows)

@@ -94,6 +94,18 @@ def test_names_stay_text_and_an_unfinished_run_is_enough(tmp_path, monkeypatch):
     assert read_csv(folder / "runs.csv")[0]["run"] == f"'{name}"
 
 
+def test_a_label_as_a_heading_stays_text_and_a_negative_score_stays_a_number(tmp_path):
+    labels = ["game", "=A1{0}"]
+    for place in range(2):
+        write_seeds(tmp_path / str(place), [-1, -3], task="dqn")
+    folder = report([tmp_path / "0", tmp_path / "1"], tmp_path / "report", labels=labels, baselines="none")
+    assert (folder / "last-policy.csv").read_text().splitlines() == [
+        "game,measure,game,game q1,game q3,'=A1{0},'=A1{0} q1,'=A1{0} q3",
+        "paddle,mean_return,-2,-2.5,-1.5,-2,-2.5,-1.5",
+    ]
+    assert r"game & measure & game & =A1\{0\} \\" in (folder / "last-policy.tex").read_text()
+
+
 def test_games_of_one_family_get_an_aggregate(tmp_path):
     write_seeds(tmp_path / "a", [0.2, 0.4], env="battle:/one/map.yaml")
     write_seeds(tmp_path / "b", [0.6, 1.0], env="battle:/other/map.yaml")
@@ -150,4 +162,4 @@ def test_help_loads_nothing_heavy():
     loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "--baselines" in result.stdout
     assert "pydantic" in loaded
-    assert not loaded & {"matplotlib", "scipy", "numba", "paddle"}
+    assert not loaded & {"matplotlib", "pandas", "jinja2", "scipy", "numba", "paddle"}

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
 
 from parl_apps.cli.main import main
@@ -11,10 +12,10 @@ from parl_apps.errors import UserError
 from parl_apps.interop import sacred
 from parl_apps.report import figures, learning_curves
 from parl_apps.report.compare import report
-from parl_apps.report.formats import Number, as_latex
+from parl_apps.report.formats import as_latex
 from parl_apps.report.groups import group_runs
 from parl_apps.report.records import find_runs
-from parl_apps.report.statistics import median
+from parl_apps.report.statistics import Estimate, median
 from tests.report.made_up_runs import grouped, read_csv, write_run, write_seeds
 
 STEPS = [50, 10_050, 20_050]
@@ -83,7 +84,9 @@ def test_runs_can_be_compared_at_a_step(mixed):
 
 
 def test_latex_takes_any_label(mixed, tmp_path):
-    table = as_latex([["a_b", "TD(λ)"], [r"[x] \input{y} $5 #1 ~^<>|", Number("-1.0%")], ["*", "--"]])
+    rows = [[r"[x] \input{y} $5 #1 ~^<>|", Estimate(-0.01, is_rate=True)], ["*", "--"]]
+    table = as_latex(pd.DataFrame(rows, columns=["a_b", "TD(λ)"]))
+    assert r"& $-$1.0\% \\" in table
     assert r"a\_b & TD($\lambda$) \\" in table
     assert r"{[}x] \textbackslash{}input\{y\} \$5 \#1" in table
     if not shutil.which("pdflatex"):

@@ -1,6 +1,5 @@
 """Frozen settings, and how the text of flags and YAML files becomes them."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -144,6 +143,12 @@ _PLAIN_WORDS = {
 class _TextLoader(yaml.BaseLoader):
     """Keeps scalars as text, so a file's values are read exactly as flags are."""
 
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)  # which decodes all of it, by its byte-order mark or as UTF-8
+        for number, line in enumerate(self.buffer.splitlines(), 1):
+            if re.match(r" *\t\s*[^\s#\0]", line):  # how deep that is depends on the editor
+                raise yaml.YAMLError(f"line {number} is indented with a tab; use spaces")
+
     def peek(self, index: int = 0) -> str:
         """YAML lets a tab stand between words wherever a space may; PyYAML does not. Web pages add \\xa0."""
         character: str = super().peek(index)
@@ -187,16 +192,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
             content = file.read(MAX_YAML_BYTES + 1)
         if len(content) > MAX_YAML_BYTES:
             raise UserError(f"{path} is over the limit of {MAX_YAML_BYTES // 1024} KiB")
-        text = content.decode(json.detect_encoding(content))
-        for number, line in enumerate(text.splitlines(), 1):
-            if re.match(r" *\t\s*[^\s#]", line):  # how deep that is depends on the editor
-                raise yaml.YAMLError(f"line {number} is indented with a tab; use spaces")
-        values = yaml.load(text, _TextLoader)
+        values = yaml.load(content, _TextLoader)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except yaml.reader.ReaderError as error:
+        if error.encoding != "unicode":
+            raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         raise UserError(f"{path} holds the control character {error.character:#04x}; remove it") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{path} is not valid YAML: {_in_plain_words(error)}") from None

@@ -12,15 +12,21 @@ from parl_apps.runtime.cluster.key import key_path
 from parl_apps.runtime.cluster.network import LOOPBACK
 
 _USUAL_ADDRESS = f"{LOOPBACK}:{lasting.USUAL_PORT}"
+_ACTIONS = (
+    ("start", "Start a master and a worker on this machine.", "--slots 4"),
+    ("join", "Add this machine's slots to a cluster.", f"{_USUAL_ADDRESS} --key-file cluster.key"),
+    ("status", "List a cluster's workers and free slots.", "--json"),
+    ("stop", "End a cluster on all of its machines.", _USUAL_ADDRESS),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="start|join|status|stop")
-    start = actions.add_parser("start", help="Start a master and a worker on this machine.")
-    join = actions.add_parser("join", help="Add this machine's slots to a cluster.")
-    status = actions.add_parser("status", help="List a cluster's workers and free slots.")
-    stop = actions.add_parser("stop", help="End a cluster on all of its machines.")
-
+    parser.usage = "%(prog)s ACTION [FLAGS]"
+    actions = parser.add_subparsers(title="actions", required=True, metavar="ACTION", prog=parser.prog)
+    start, join, status, stop = (
+        actions.add_parser(name, help=summary, description=summary, example=f"cluster {name} {example}")
+        for name, summary, example in _ACTIONS
+    )
     start.add_argument(
         "--host",
         default=LOOPBACK,
@@ -39,7 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help="The master [%(default)s].",
         )
     for action in (start, join):
-        action.add_argument("--slots", type=int, help="How many actors this machine runs [one a core].")
+        action.add_argument(
+            "--slots", type=int, metavar="N", help="How many actors this machine runs [one a core]."
+        )
         action.add_argument(
             "--foreground",
             action="store_true",

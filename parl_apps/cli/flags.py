@@ -5,16 +5,43 @@ import inspect
 import re
 import shlex
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.settings import Settings, flag_for
 
 _SETTING = "setting:"
-
-
-def _alias_flag(alias: str) -> str:
-    return f"-{alias}" if len(alias) == 1 else flag_for(alias)
+_COMMON = "options"
+_GROUPS = {
+    _COMMON: "env scenario gym_id steps episodes episode lost seed stop_when_solved init_* actors device "
+    "method sigma m horizon attack",
+    "networks": "agent model mixer critic td3 dueling recurrent hidden_sizes *_dim hypernet_* qplex_* use_* "
+    "layer_norm normalize_* obs_agent_id *_last_action agent_specific_state",
+    "settings": "",
+    "exploration": "*exploration* noise_* initial_std entropy_weight",
+    "evaluation": "test_* final_episodes success_threshold score obs_noise",
+    "another project's weights": "dqn_type activation",
+    "the game": "env_args max_episode_steps sides fixed_start restrict_actions",
+    "a battle's rewards": "reward_*",
+    "StarCraft II and Unity": "difficulty sc2_replay_dir env_path no_graphics court",
+}
+"""The parts of `--help`, in order, with patterns for their fields. `settings` takes all others."""
+_VALUE_NAMES = {
+    "env": "GAME",
+    "scenario": "MAP",
+    "gym_id": "ID",
+    "env_args": "NAME=VALUE",
+    "env_path": "PATH",
+    "sc2_replay_dir": "DIR",
+    "cluster": "HOST:PORT",
+    "key_file": "FILE",
+    "by": "SETTING",
+    "sides": "SIDE",
+    "hidden_sizes": "WIDTH",
+    **dict.fromkeys(("init_from", "load_checkpoint"), "POLICY"),
+    **dict.fromkeys(("model", "algorithm"), "MODULE:CLASS"),
+}
 
 
 def _hyphenated(argument: str) -> str:
@@ -26,30 +53,27 @@ def _hyphenated(argument: str) -> str:
 class Parser(argparse.ArgumentParser):
     """Answers a mistake with one line, and a mistyped flag with the nearest valid one."""
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**{"allow_abbrev": False, **options})
+    def __init__(self, example: str = "", **options: Any) -> None:
+        super().__init__(
+            allow_abbrev=False,
+            epilog=f"example:\n  parl-apps {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            **options,
+        )
         # Before Python 3.13, argparse takes `-1e3` for a flag.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}; see `{self.prog} --help`")
 
-    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
-        parsed, left_over = self.parse_known_args([_hyphenated(argument) for argument in arguments])
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Nothing may be left over. A subcommand's parser is called by this name too."""
+        parsed, left_over = super().parse_known_args(list(map(_hyphenated, args)), namespace)
         if flags := [argument for argument in left_over if argument.startswith("-")]:
-            raise unknown_name("flag", flags[0].partition("=")[0], self._flags())
+            raise unknown_name("flag", flags[0].partition("=")[0], self._option_string_actions)
         if left_over:
             self.error(f"unexpected argument {left_over[0]!r}")
-        return parsed
-
-    def _flags(self) -> list[str]:
-        subcommands = [
-            parser
-            for action in self._actions
-            if isinstance(action, argparse._SubParsersAction)
-            for parser in action.choices.values()
-        ]
-        return [*self._option_string_actions, *(flag for parser in subcommands for flag in parser._flags())]
+        return parsed, []
 
 
 def _help(settings: type[Settings], name: str, default: Any) -> str:
@@ -62,44 +86,47 @@ def _help(settings: type[Settings], name: str, default: Any) -> str:
     return text.replace("%", "%%")
 
 
-def _defaults(settings: type[Settings], shown: Settings | None) -> dict[str, Any]:
-    stated = {name: field for name, field in settings.model_fields.items() if not field.is_required()}
-    return {name: field.get_default(call_default_factory=True) for name, field in stated.items()} | dict(
-        shown or {}
-    )
+def _value_name(annotation: Any) -> str:
+    """That of an optional setting, or of a list, is its item's."""
+    if get_origin(annotation) is Literal:
+        return "|".join(map(str, get_args(annotation)))
+    if inner := get_args(annotation):
+        return _value_name(inner[0])
+    return {bool: "true|false", int: "N", float: "NUMBER"}.get(annotation, "NAME")
+
+
+def _place(name: str) -> tuple[str, int]:
+    """A field's part of the help, and its rank there."""
+    for title, patterns in _GROUPS.items():
+        for rank, pattern in enumerate(patterns.split()):
+            if fnmatch(name, pattern):
+                return title, rank
+    return "settings", 0
 
 
 def add_settings(
-    parser: argparse.ArgumentParser,
-    settings: type[Settings],
-    *,
-    shown: Settings | None = None,
-    hide: Sequence[str] = (),
+    parser: argparse.ArgumentParser, settings: type[Settings], *, shown: Settings | None = None
 ) -> None:
-    """A flag for every field, alias and shorthand.
-
-    `shown` holds the defaults to print, where a preset changes them. Hidden flags work, but are not listed.
-    """
-    group, defaults = parser.add_argument_group("settings [and their defaults]"), _defaults(settings, shown)
-    for name, field in settings.model_fields.items():
-        flags = [
-            flag_for(name),
-            *(_alias_flag(alias) for alias, meant in settings.aliases.items() if meant == name),
-        ]
-        options: dict[str, Any] = {"dest": _SETTING + name, "default": argparse.SUPPRESS, "metavar": "X"}
-        if field.annotation is bool:
+    """A flag for every field and alias. `shown` holds the defaults to print, where a preset changes them."""
+    groups = {title: parser if title == _COMMON else parser.add_argument_group(title) for title in _GROUPS}
+    defaults = settings.defaults() | dict(shown or {})
+    for name in sorted(settings.model_fields, key=_place):
+        if name == "facts":
+            continue
+        group, annotation = groups[_place(name)[0]], settings.model_fields[name].annotation
+        aliases = [alias for alias, meant in settings.aliases.items() if meant == name]
+        flags = [flag_for(name), *(f"-{alias}" if len(alias) == 1 else flag_for(alias) for alias in aliases)]
+        options: dict[str, Any] = {"dest": _SETTING + name, "default": argparse.SUPPRESS}
+        if annotation is bool:
             group.add_argument(
-                f"--no-{flags[0][2:]}", **options, action="store_const", const=False, help=argparse.SUPPRESS
+                flag_for(f"no_{name}"), **options, action="store_const", const=False, help=argparse.SUPPRESS
             )
-            options |= {"nargs": "?", "const": True, "metavar": "true|false"}
-        elif get_origin(field.annotation) in (tuple, list, dict):
+            options |= {"nargs": "?", "const": True}
+        elif get_origin(annotation) in (tuple, list, dict):
             options["nargs"] = "+"
-        elif get_origin(field.annotation) is Literal:
-            options["metavar"] = "|".join(map(str, get_args(field.annotation)))
+        value_name = _VALUE_NAMES.get(name) or _value_name(annotation)
         group.add_argument(
-            *flags,
-            **options,
-            help=argparse.SUPPRESS if name in (*hide, "facts") else _help(settings, name, defaults.get(name)),
+            *flags, **options, metavar=value_name, help=_help(settings, name, defaults.get(name))
         )
 
 
@@ -113,11 +140,12 @@ def given(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def peek(parser: argparse.ArgumentParser, names: Sequence[str]) -> dict[str, str]:
-    """Those flags that decide which others there are."""
-    early = Parser(prog=parser.prog, add_help=False)
+    """Those flags that decide which others there are. One that lacks its value is refused later."""
+    early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in names:
-        early.add_argument(flag_for(name), default=argparse.SUPPRESS)
-    return vars(early.parse_known_args([_hyphenated(word) for word in parser.get_default("arguments")])[0])
+        early.add_argument(flag_for(name), nargs="?")
+    found = early.parse_known_args(list(map(_hyphenated, parser.get_default("arguments"))))[0]
+    return {name: value for name, value in vars(found).items() if value is not None}
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

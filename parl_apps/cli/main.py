@@ -33,11 +33,35 @@ COMMANDS = {
     "cluster": ("cluster", "Run a lasting xparl cluster across machines"),
     "doctor": ("doctor", "Report what is installed and found, and what to do about each gap"),
 }
+_HEADINGS = {"qmix": "training", "eval": "with a policy", "report": "results", "cluster": "machines"}
+"""Each stands above the command that opens its part of the list."""
+EXAMPLES = {
+    "qmix": "qmix --scenario 2s3z --stop-when-solved",
+    "ppo": "ppo --env battle:3m --critic local --seeds 1 2 3",
+    "ddpg": "ddpg --env gym:Pendulum-v1 --td3",
+    "dqn": "dqn --env gym:CartPole-v1 --output logs/cartpole",
+    "train": "train my_method:MyTask --env gym:CartPole-v1",
+    "resume": "resume logs/cartpole --steps 2e5",
+    "sweep": "sweep baselines --seeds 1 2 --check",
+    "eval": "eval zoo:3m --episodes 1000",
+    "replay": "replay zoo:3m --output battle.gif",
+    "record": "record zoo:3m --episodes 500 --output battles.npz",
+    "certify": "certify logs/cartpole --method gre --sigma 0.1 0.2 --m 1000",
+    "export": "export logs/cartpole",
+    "report": "report logs --by lr --output comparison",
+    "board": "board logs",
+    "cluster": "cluster start --slots 4",
+    "doctor": "doctor --device gpu",
+}
 
 
 def _usage() -> str:
-    commands = "\n".join(f"  {name:9}{summary}" for name, (_, summary) in COMMANDS.items())
-    return f"usage: parl-apps COMMAND [FLAGS]\n\n{commands}\n\n`parl-apps COMMAND --help` lists its flags."
+    lines = ["usage: parl-apps COMMAND [FLAGS]"]
+    for name, (_, summary) in COMMANDS.items():
+        lines += [f"\n{_HEADINGS[name]}:"] if name in _HEADINGS else []
+        lines.append(f"  {name:9}{summary}")
+    lines.append(f"\nexample:\n  parl-apps {EXAMPLES['qmix']}\n\n`parl-apps COMMAND --help` lists its flags.")
+    return "\n".join(lines)
 
 
 def read_command(arguments: Sequence[str]) -> "argparse.Namespace":
@@ -48,10 +72,10 @@ def read_command(arguments: Sequence[str]) -> "argparse.Namespace":
     if command not in COMMANDS:
         raise unknown_name("command", arguments[0], COMMANDS)
     module = importlib.import_module(f"parl_apps.cli.{COMMANDS[command][0]}")
-    parser = Parser(prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")
+    parser = Parser(EXAMPLES[command], prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")
     parser.set_defaults(command=command, module=module, arguments=arguments[1:])
     module.add_arguments(parser)
-    return parser.read(arguments[1:])
+    return parser.parse_args(arguments[1:])
 
 
 def _dispatch(arguments: Sequence[str], whole_process: bool) -> int:

@@ -7,6 +7,7 @@ from parl_apps.cli.train import add_launch_arguments, launch, print_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s RUN [FLAGS]"
     parser.add_argument("run", metavar="RUN", help="The folder of a run, or of an experiment.")
     parser.add_argument("--steps", metavar="N", help="A new, larger total of environment steps.")
     parser.add_argument(

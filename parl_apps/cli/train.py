@@ -8,23 +8,20 @@ from parl_apps.cli.flags import add_json, add_settings, given, peek
 from parl_apps.cli.json_output import print_json
 from parl_apps.cli.scores import last_score, score_table, seed_table
 from parl_apps.config.presets import config_file, resolve, settings_class
-from parl_apps.envs.lookup import options_of
 from parl_apps.tasks.base.lookup import TASK_NAMES, find_task
-
-# Whose options each command's --help lists.
-_GAMES = {"qmix": "smac:3m", "ddpg": "unity:PATH", "dqn": "paddle atari:ID"}
 
 
 def add_launch_arguments(
     parser: argparse.ArgumentParser, cluster: str = "Take the actors from this xparl cluster."
 ) -> None:
     """How a run is carried out, which `resume` may choose anew."""
-    parser.add_argument("--cluster", metavar="HOST:PORT", help=cluster)
-    parser.add_argument("--key-file", metavar="FILE", help="That cluster's key.")
-    parser.add_argument(
+    add_json(parser)
+    group = parser.add_argument_group("cluster and VisualDL")
+    group.add_argument("--cluster", metavar="HOST:PORT", help=cluster)
+    group.add_argument("--key-file", metavar="FILE", help="That cluster's key.")
+    group.add_argument(
         "--no-board", action="store_true", help="Do not serve VisualDL; its log is still written."
     )
-    add_json(parser)
 
 
 def launch(args: argparse.Namespace) -> dict[str, Any]:
@@ -64,7 +61,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         name = next(iter(parser.get_default("arguments")), "-")
     else:
         parser.set_defaults(task=command)
-    parser.epilog = "The defaults shown are those of the default game; another --env brings its own preset."
+    if not name.startswith("-"):
+        _add_settings_of(name, parser)
+    elif name not in ("-", "-h", "--help"):
+        parser.error("name the task first: train MODULE:TASK [FLAGS]")
     parser.add_argument(
         "--config",
         metavar="FILE",
@@ -76,20 +76,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seeds", nargs="+", metavar="N", help="Train each of these seeds, into one folder.")
     add_launch_arguments(parser)
-    if name.startswith("-"):
-        if name not in ("-", "-h", "--help"):
-            parser.error("name the task first: train MODULE:TASK [FLAGS]")
-        return
-    others = [game for task, games in _GAMES.items() if task != name for game in games.split()]
+
+
+def _add_settings_of(name: str, parser: argparse.ArgumentParser) -> None:
     task = find_task(name)
     early = peek(parser, ["config", *task.settings.code_fields])
     config = early.pop("config", None)
     exists = config is not None and config_file(config).exists()
     settings = settings_class(task, config if exists else None, early)
     shown = resolve(task, {}) if name in TASK_NAMES else None
-    add_settings(
-        parser, settings, shown=shown, hide=[option for game in others for option in options_of(game)]
-    )
+    if shown:
+        parser.description = (
+            f"{parser.description}\nDefaults, in brackets, are those of {shown.env}; "
+            "another game brings its own preset."
+        )
+    add_settings(parser, settings, shown=shown)
 
 
 def run(args: argparse.Namespace) -> None:

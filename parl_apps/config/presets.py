@@ -123,14 +123,18 @@ def _presets_of(task: Configurable, game: Mapping[str, Any]) -> list[Path]:
     return [presets[name] for name in (f"{task.name}-{family}", own) if name in presets]
 
 
-def with_presets(task: Configurable, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """What the user chose, by field, over the presets of the chosen game."""
-    chosen = task.settings.extended_for(chosen).by_field_name(chosen)
+def with_presets(
+    task: Configurable, chosen: Mapping[str, Any], pinned: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """What the user chose, by field, over the presets of the chosen game. `pinned` values override those."""
+    settings = task.settings.extended_for(chosen)
+    chosen = settings.by_field_name(chosen)
     game = chosen_game(task, chosen)
     preset: dict[str, Any] = {}
     for path in _presets_of(task, game):
         for values in read_layers(task, path).values():
             preset |= task.settings.by_field_name(values)
+    preset |= {name: value for name, value in (pinned or {}).items() if name in settings.model_fields}
     return {**task.settings.making_way(preset, chosen), **chosen, "env": game["env"]}
 
 

@@ -173,7 +173,7 @@ class ReplaySettings(TrainSettings):
     exploration_start: Fraction = 1.0
     """Each agent's chance of a random action at the start (ddpg: the scale of its noise)."""
     min_exploration: Fraction = 0.02
-    """The lowest that exploration falls. It gets there in one of the next three ways."""
+    """The lowest that exploration falls. It gets there by --exploration-steps or one of the two decays."""
     exploration_steps: PositiveCount | None = 40_000
     """Environment steps over which exploration falls, in a straight line."""
     exploration_decay: NonNegativeFloat | None = None

@@ -3,11 +3,12 @@
 import logging
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import RunError, UserError
 from parl_apps.experiments.schedule import Job, Place, ThisMachine, train_all
 from parl_apps.experiments.seeds import checked_seeds
@@ -45,9 +46,24 @@ def _each_note_once() -> Iterator[None]:
         logger.removeFilter(is_new)
 
 
-def _plan(cell: Cell, overrides: Mapping[str, Any]) -> Plan:
+def _presets_as_begun(cell: Cell, folder: Path, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """What presets and defaults gave to a cell that is laid out. It keeps that, whatever they give today."""
+    runs = [RunFolder(config.parent) for config in sorted((folder / cell.folder).glob("seed-*/config.yaml"))]
+    no_presets = {
+        *str(chosen.get(str(cell.folder), "")).split(),
+        *GameSettings.model_fields,
+        "success_threshold",
+    }
+    for run in sorted(runs, key=_has_begun, reverse=True):
+        with suppress(UserError):  # It is laid out anew, or else refused later.
+            task, settings = stored_settings(run)
+            return settings.model_dump(exclude=no_presets) if task.name == cell.task else {}
+    return {}
+
+
+def _plan(cell: Cell, overrides: Mapping[str, Any], pinned: Mapping[str, Any]) -> Plan:
     try:
-        plan = Plan.new(cell.task, cell.config, {**cell.flags, **overrides})
+        plan = Plan.new(cell.task, cell.config, {**cell.flags, **overrides}, pinned)
     except UserError as error:
         raise UserError(f"{cell.label} on {cell.flags['env']}: {error}") from None
     if plan.settings.actors != 1 or "actors" in cell.flags or plan.spec.external:
@@ -100,25 +116,26 @@ def _lay_out(job: Job, label: str) -> None:
         file.write(f"{label}\n".encode())
 
 
-def _earlier_report(folder: Path) -> list[str]:
-    """The names of its files."""
+def _read_record(folder: Path) -> dict[str, Any]:
+    """Under `report` the names of its files, and under `chosen` the settings that each cell was given."""
+    record: dict[str, Any] = {"format_version": FORMAT_VERSION, "report": [], "chosen": {}}
     if not (path := folder / SWEEP_FILE).exists():
         check_output_is_free(folder)
-        return []
+        return record
     content = read_json(path, MAX_SWEEP_FILE_BYTES)
     check_version(content.get("format_version"), path)
-    names = content.get("report")
-    return [Path(str(name)).name for name in names] if isinstance(names, list) else []
+    sound = [name for name in ("report", "chosen") if isinstance(content.get(name), type(record[name]))]
+    return record | {name: content[name] for name in sound}
 
 
-def _write_report(folder: Path, jobs: Sequence[Job], earlier: Sequence[str]) -> Path | None:
+def _write_report(folder: Path, jobs: Sequence[Job], record: dict[str, Any]) -> Path | None:
     """It replaces the one before, and leaves other files in that folder alone."""
     if not any(job.run.summary.exists() for job in jobs):
         return None
     files = report_files([job.run.path for job in jobs], ReportSettings(rank_by="last"))
-    write_json(folder / SWEEP_FILE, {"format_version": FORMAT_VERSION, "report": list(files)})
-    for name in earlier:
-        (folder / "report" / name).unlink(missing_ok=True)
+    write_json(folder / SWEEP_FILE, record | {"report": list(files)})
+    for name in record["report"]:
+        (folder / "report" / Path(str(name)).name).unlink(missing_ok=True)
     write_all({folder / "report" / name: content for name, content in files.items()})
     return folder / "report"
 
@@ -155,9 +172,10 @@ def sweep(
     if len(cells) * len(seeds or listed_seeds) > MAX_RUNS:
         raise UserError(f"{path} makes more than the limit of {MAX_RUNS:,} runs")
     folder = logs_root() / f"sweep-{path.stem}" if output is None else Path(output).expanduser()
-    earlier, (place, where) = _earlier_report(folder), _place(cluster, key_file)
+    record, (place, where) = _read_record(folder), _place(cluster, key_file)
+    overrides = {} if steps is None else {"steps": steps}
     with _each_note_once():
-        plans = [_plan(cell, {} if steps is None else {"steps": steps}) for cell in cells]
+        plans = [_plan(cell, overrides, _presets_as_begun(cell, folder, record["chosen"])) for cell in cells]
     methods = (method_name(plan.task.name, vars(plan.settings)) for plan in plans)
     names = list(map(Cell.label_for, cells, methods))
     # A seed at a time: a sweep that is cut short then has every cell, and the time left is well guessed.
@@ -178,15 +196,19 @@ def sweep(
     words += [] if seeds is None else ["--seeds", *seeds]
     how_to_go_on = "go on with: " + shlex.join(map(str, ["sweep", file, *words]))
     if not (folder / SWEEP_FILE).exists():
-        write_json(new_folder(folder, "sweep") / SWEEP_FILE, {"format_version": FORMAT_VERSION, "report": []})
+        write_json(new_folder(folder, "sweep") / SWEEP_FILE, record)
+    record["chosen"] |= {
+        str(cell.folder): " ".join(plan.chosen) for cell, plan in zip(cells, plans, strict=True)
+    }
     with exclusive(folder):
+        write_json(folder / SWEEP_FILE, record)
         for job, label in labels.items():
             _lay_out(job, label)
         try:
             failures = train_all(jobs, place, Launch(board=board, progress=progress), folder, how_to_go_on)
         except RunError as error:
             raise RunError(f"{error}\nEvery run's last checkpoint is kept; {how_to_go_on}") from None
-        report = _write_report(folder, list(labels), earlier)
+        report = _write_report(folder, list(labels), record)
     if failures:
         listed = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
         rest = f"The report on the rest is {report / 'report.html'}" if report else "No run has finished"

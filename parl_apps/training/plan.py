@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -122,18 +122,27 @@ class Plan:
     """The most that it takes, beside its idle processes."""
     start: PolicyRecipe | None = None
     resuming: bool = False
+    chosen: tuple[str, ...] = ()
+    """In a new run, the settings that the user gave, and so no preset."""
 
     @classmethod
-    def new(cls, task_name: str | type[Task], config: str | Path | None, flags: Mapping[str, Any]) -> "Plan":
+    def new(
+        cls,
+        task_name: str | type[Task],
+        config: str | Path | None,
+        flags: Mapping[str, Any],
+        pinned: Mapping[str, Any] | None = None,
+    ) -> "Plan":
+        """`pinned` holds what the presets gave to earlier runs that this one must be like."""
         task = find_task(task_name)
         chosen = chosen_values(task, config, flags)
         if start := starting_policy(task, chosen):
             source = start.source if is_zoo(start.source) else str(Path(start.source).expanduser().absolute())
             facts = {**chosen.get("facts", {}), "input_layout": start.game.facts.input_layout}
             chosen = _brought_along(task, start, chosen) | chosen | {"init_from": source, "facts": facts}
-        plan = cls.checked(task, with_presets(task, chosen), start)
+        plan = cls.checked(task, with_presets(task, chosen, pinned), start)
         warn_of_idle_rewards(plan.settings)
-        return plan
+        return replace(plan, chosen=tuple(chosen))
 
     @classmethod
     def checked(

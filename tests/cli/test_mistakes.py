@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from parl_apps.cli.main import COMMANDS, main
+from parl_apps.cli.main import COMMANDS, EXAMPLES, main, read_command
 from tests.short_runs import REPOSITORY
 
 
@@ -30,6 +30,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ("dqn --replay-buffer-size 1e12", "lower --replay-buffer-size"),
         ("dqn --replay-buffer-size 10", "lower --memory-warmup-size"),
         ("dqn --init-from nowhere", "nowhere does not exist"),
+        ("qmix --config", "expected one argument"),
+        ("qmix --scenario 3m --env battle:8m", "both set env"),
+        ("qmix --init-acting-only", "without --init-from"),
+        ("cluster status --jsno", "did you mean '--json'"),
         ("eval random", "add --env"),
         ("eval heuristic --env gym:CartPole-v1", "no scripted heuristic"),
         ("resume .", "not a run folder"),
@@ -64,3 +68,11 @@ sys.exit(" ".join({{"paddle", "parl", "numba", "scipy", "matplotlib", "visualdl"
     done = subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("usage: parl-apps") == len(COMMANDS)
+
+
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "train"])
+def test_help_ends_with_an_example_that_the_command_takes(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert capsys.readouterr().out.endswith(f"example:\n  parl-apps {EXAMPLES[command]}\n")
+    assert read_command(EXAMPLES[command].split()).command == command

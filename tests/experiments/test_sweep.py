@@ -4,10 +4,12 @@ import json
 import os
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 
 from parl_apps import api
+from parl_apps.config import presets
 from parl_apps.config.presets import shipped_sweeps
 from parl_apps.experiments import schedule
 from parl_apps.experiments import sweep as sweeping
@@ -132,6 +134,23 @@ def test_only_what_is_unfinished_is_trained_and_a_failure_is_named(write, tmp_pa
         api.sweep(plan)
     with pytest.raises(api.UserError, match="never overwritten"):
         api.sweep(plan, tmp_path)
+
+
+def test_a_sweep_keeps_the_presets_that_it_began_with_but_follows_its_file(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "RunProcess", InThisProcess)
+    monkeypatch.setattr(InThisProcess, "began", began := [], raising=False)
+    monkeypatch.setattr(sweeping, "report_files", lambda runs, _: {})
+    preset = tmp_path / "dqn-paddle.yaml"
+    monkeypatch.setattr(presets, "shipped_presets", lambda: {preset.stem: preset})
+    preset.write_text("gamma: 0.5")
+    plan = write(SHARED + "algorithms: {dqn: {lr: 0.01}}")
+    api.sweep(plan)
+    preset.write_text("gamma: 0.25")
+    runs = api.sweep(plan, seeds=[0, 1])["runs"]
+    assert began == ["paddle/DQN/seed-0", "paddle/DQN/seed-1"]
+    assert "gamma: 0.5\n" in Path(runs[1]["run"], "config.yaml").read_text()
+    with pytest.raises(api.UserError, match=r"trained with lr: 0\.01, but the sweep now gives 0\.0005"):
+        api.sweep(write(SHARED + "algorithms: [dqn]"))
 
 
 def test_a_run_outlives_its_machine_and_comes_home_as_if_trained_here(write, tmp_path):

@@ -180,8 +180,8 @@ def test_the_customary_flags_take_effect(given, field, value):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"nb_updates": "0"}, "nb_updates: must be a number above 0"),
-        ({"update_freq": "often", "nb_updates": "1"}, "update_freq: must be a number"),
+        ({"nb_updates": "0"}, "nb_updates: Input should be greater than 0"),
+        ({"update_freq": "often", "nb_updates": "1"}, "update_freq: Input should be a valid number"),
         ({"update_freq": "1", "nb_updates": "1", "env_steps_per_update": "1"}, "keep one"),
         ({"deterministic": "true", "device": "gpu"}, "learns on the CPU"),
         ({"tau": "0"}, "tau"),

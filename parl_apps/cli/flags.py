@@ -8,25 +8,26 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
+from parl_apps.envs.settings import REWARD_OPTIONS
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.settings import Settings, flag_for
 
 _SETTING = "setting:"
-_COMMON = "options"
+_COMMON, _OTHERS = "options", "tuning"
 _GROUPS = {
     _COMMON: "env scenario gym_id steps episodes episode lost seed stop_when_solved init_* actors device "
-    "method sigma m horizon attack",
-    "networks": "agent model mixer critic td3 dueling recurrent hidden_sizes *_dim hypernet_* qplex_* use_* "
-    "layer_norm normalize_* obs_agent_id *_last_action agent_specific_state",
-    "settings": "",
+    "method sigma m horizon attack by baselines rank_by up_to",
+    "networks and method": "agent model algorithm mixer critic td3 dueling recurrent hidden_sizes *_dim hypernet_* qplex_* use_* "
+    "layer_norm normalize_* obs_last_action obs_agent_id state_last_action agent_specific_state",
+    _OTHERS: "",
     "exploration": "*exploration* noise_* initial_std entropy_weight",
     "evaluation": "test_* final_episodes success_threshold score obs_noise",
     "another project's weights": "dqn_type activation",
     "the game": "env_args max_episode_steps sides fixed_start restrict_actions",
-    "a battle's rewards": "reward_*",
+    "a battle's rewards": " ".join(REWARD_OPTIONS),
     "StarCraft II and Unity": "difficulty sc2_replay_dir env_path no_graphics court",
 }
-"""The parts of `--help`, in order, with patterns for their fields. `settings` takes all others."""
+"""The parts of `--help`, in order, with patterns for their fields."""
 _VALUE_NAMES = {
     "env": "GAME",
     "scenario": "MAP",
@@ -101,7 +102,7 @@ def _place(name: str) -> tuple[str, int]:
         for rank, pattern in enumerate(patterns.split()):
             if fnmatch(name, pattern):
                 return title, rank
-    return "settings", 0
+    return _OTHERS, 0
 
 
 def add_settings(

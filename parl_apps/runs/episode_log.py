@@ -30,15 +30,15 @@ def _rows(path: Path) -> Iterator[dict[str, str]]:
     try:
         for row in reader:
             _numbers(row)
-            if episode and int(row["episode"]) != episode + 1:
+            if "env_steps" not in row or (episode and int(row["episode"]) != episode + 1):
                 raise ValueError
             episode = int(row["episode"])
             yield row
     except (ValueError, TypeError, KeyError, csv.Error):
         if not episode or lines.read(1) or text.endswith(("\n", "\r")):
             raise UserError(
-                f"line {reader.line_num} of {path} is not as training wrote it: "
-                "the next episode's numbers, between commas"
+                f"{path} is not as training wrote it: up to line {reader.line_num} there should be its "
+                "header, then each episode's numbers in order, between commas"
             ) from None
 
 

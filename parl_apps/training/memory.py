@@ -60,7 +60,7 @@ def _flags_behind(part: str, settings: Any) -> list[str]:
         names += _ROUND_SIZE
     values = {name: getattr(settings, name, None) for name in names}
     return [
-        f"{flag_for(name)} {' '.join(map(str, value)) if isinstance(value, tuple) else value}"
+        f"{flag_for(name)} (now {' '.join(map(str, value)) if isinstance(value, tuple) else f'{value:,}'})"
         for name, value in values.items()
         if value
     ]

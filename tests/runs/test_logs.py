@@ -22,6 +22,7 @@ IN_OTHER_FORMS = {
     "UTF-16": EPISODES.encode("utf-16"),
     "semicolons": EPISODES.replace(",", ";").replace(".", ",").encode(),
     "sorted by score": b"episode,env_steps,mean_return\n3,30,2.75\n1,10,0.5\n2,20,-1.25\n",
+    "a column renamed": EPISODES.replace("env_steps", "Env Steps").encode(),
     "a row lost": EPISODES.replace("2,20,-1.25\n", "").encode(),
     "the last row lost": EPISODES.removesuffix("3,30,2.75\n").encode(),
     "the last row cut": EPISODES.removesuffix(",2.75\n").encode(),

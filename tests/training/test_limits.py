@@ -100,4 +100,4 @@ def test_a_cap_on_address_space_counts(monkeypatch):
         lambda kind: (cap if kind == resource.RLIMIT_AS else resource.RLIM_INFINITY,) * 2,
     )
     assert addressable_bytes() == pytest.approx(1e9, rel=0.2)
-    assert "--replay-buffer-size 100000000" in refusal("dqn", {"replay_buffer_size": "1e8"})
+    assert "--replay-buffer-size (now 100,000,000)" in refusal("dqn", {"replay_buffer_size": "1e8"})

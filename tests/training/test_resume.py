@@ -147,7 +147,11 @@ def test_a_second_process_on_the_same_folder_is_refused(tmp_path):
         (lambda run: [path.unlink() for path in run.glob("checkpoints/state-*")], {}, "--init-from"),
         (lambda run: edit(run / "config.yaml", "batch_size: 8", "batch_size: 9"), {}, "batch_size: 9, but"),
         (lambda run: (run / "notes").symlink_to(run / "config.yaml"), {}, "is a link"),
-        (lambda run: (run / "summary.json").write_text("{"), {}, "summary.json is damaged"),
+        (
+            lambda run: (run / "summary.json").write_text("{"),
+            {},
+            "summary.json is not valid JSON.*`resume` writes it again",
+        ),
         (lambda run: None, {"launch": Launch(cluster="127.0.0.1:1")}, "--cluster would go unused"),
     ],
     ids=["checkpoints deleted", "settings edited", "link", "summary damaged", "wrong flag"],

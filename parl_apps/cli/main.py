@@ -1,18 +1,17 @@
 """The `parl-apps` command."""
 
+import argparse
 import importlib
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
 
 from parl_apps import __version__
+from parl_apps.cli.display import show_notes
+from parl_apps.cli.json_output import only_json
 from parl_apps.errors import RunError, UserError, unknown_name
 from parl_apps.runtime.signals import run_program
-
-if TYPE_CHECKING:
-    import argparse
 
 # Command -> the module with its `add_arguments` and `run`, and what it does.
 COMMANDS = {
@@ -64,9 +63,9 @@ def _usage() -> str:
     return "\n".join(lines)
 
 
-def read_command(arguments: Sequence[str]) -> "argparse.Namespace":
+def read_command(arguments: Sequence[str]) -> argparse.Namespace:
     """Only the chosen command's module is imported, which keeps `--help` quick."""
-    from parl_apps.cli.flags import Parser
+    from parl_apps.cli.flags import Parser  # loads pydantic
 
     command = arguments[0].lower()
     if command not in COMMANDS:
@@ -82,9 +81,7 @@ def _dispatch(arguments: Sequence[str], whole_process: bool) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "--version"):
         print(f"parl-apps {__version__}" if "--version" in arguments else _usage())
         return 0
-    from parl_apps.cli.display import show_notes
-    from parl_apps.cli.json_output import only_json
-    from parl_apps.runtime.tuning import tune_process
+    from parl_apps.runtime.tuning import tune_process  # loads threadpoolctl
 
     tune_process()  # before NumPy loads, so that it starts no idle threads
     args = read_command(arguments)
@@ -98,7 +95,7 @@ def _run(arguments: Sequence[str], whole_process: bool = False) -> int:
     try:
         return _dispatch(arguments, whole_process)
     except (UserError, RunError, OSError) as error:
-        from parl_apps.user_code import is_at_fault
+        from parl_apps.user_code import is_at_fault  # loads cloudpickle
 
         if isinstance(error, OSError) and is_at_fault(error):
             raise

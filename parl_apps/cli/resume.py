@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from parl_apps import api
+    from parl_apps import api  # loads libraries that --help does without
 
     with progress_display("resume", "steps") as progress:
         summary = api.resume(

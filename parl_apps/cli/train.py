@@ -94,7 +94,7 @@ def _add_settings_of(name: str, parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from parl_apps import api
+    from parl_apps import api  # loads libraries that --help does without
 
     with progress_display(args.task.rpartition(":")[2], "steps") as progress:
         summary = api.train(

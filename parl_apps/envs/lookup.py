@@ -39,7 +39,7 @@ def _split(name: str) -> tuple[str, str]:
     prefix, _, argument = (part.strip() for part in name.partition(":"))
     family = _FAMILIES.get(prefix.lower())
     if family is None:
-        from parl_apps.envs.battle.maps import map_names
+        from parl_apps.envs.battle.maps import map_names  # loads Numba
 
         if name.strip().lower() in map(str.lower, map_names()):
             real = "smacv2" if parse_scenario(name.strip()) else "smac"

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from parl_apps.runs.files import check_version
 from parl_apps.settings import read_yaml
 
@@ -110,6 +112,9 @@ def _checkpoint_1_to_2(state: Stored, path: Path) -> Stored:
         "parts": {"alg": algorithm, "replay": state["replay"]},
         "data": {name: state["run"][name] for name in ("updates", "replayed_transitions")},
     }
+    if state["settings"]["env"].startswith(("gym:", "python:", "atari:")):
+        for games in filter(None, state["run"]["games"]):  # Games in mid-play had no masks.
+            games["env"]["mask"] = np.ones((len(games["env"]["obs"]), 1, 1), bool)
     settings = _settings_1_to_2(_task_of(state["settings"]), state["settings"]) | _settled_since(path)
     return {"run": state["run"], "rng": state["rng"], "settings": settings, "learner": learner}
 

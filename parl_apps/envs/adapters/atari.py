@@ -16,7 +16,7 @@ from parl_apps.errors import UserError, pip_command
 from parl_apps.runtime.watchdog import tick
 
 try:
-    import ale_py
+    import ale_py  # an extra
 except ImportError:
     raise UserError(f"atari: games need the Atari extra: {pip_command('install', 'ale-py')}") from None
 

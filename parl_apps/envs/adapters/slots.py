@@ -249,8 +249,7 @@ class RestorableSlots(Slots):
 
     def restore(self, snapshot: Snapshot) -> Step:
         for name, array in self._lasting().items():
-            # Checkpoints of format 1 hold no mask.
-            array[...] = snapshot.get(name, True) if name == "mask" else snapshot[name]
+            array[...] = snapshot[name]
         self._masked = [not mask_NA.all() for mask_NA in self._now.mask_ENA]
         with blaming(self.spec.name, "on being restored"):
             for slot, game in enumerate(self._games):

@@ -60,7 +60,7 @@ class UnityGame:
                 raise UserError(f"--court has no effect on {self._executable}, all of whose agents play")
             self._client = Api4Client(player, greeting, seed, self._training)
         else:
-            from parl_apps.envs.adapters.unity.current import CurrentClient
+            from parl_apps.envs.adapters.unity.current import CurrentClient  # needs the mlagents extra
 
             self._client = CurrentClient(player, greeting, seed, self.court)
             self.court = self._client.court

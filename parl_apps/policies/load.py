@@ -98,8 +98,7 @@ class PolicyRecipe:
             chained = ChainBehaviour(self.chain, self.weights, self.spec)
             self._load(chained.model, self.weights)
             return chained
-        task = find_task(str(self.task))
-        behaviour = make_behaviour(task, self.settings, self.spec)
+        behaviour = make_behaviour(find_task(str(self.task)), self.settings, self.spec)
         self._load(behaviour.model, self._acting_weights())
         return behaviour
 

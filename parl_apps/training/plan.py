@@ -53,13 +53,11 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
 
 def stored_settings(run: RunFolder) -> tuple[Task, Any]:
     name, values = read_config(run.config)
-    try:
+    with blaming_file(run.config):
         if name is None:
             raise UserError("task is missing")
         task = find_task(name)
         return task, task.settings.parse(values)
-    except UserError as error:
-        raise UserError(f"{run.config}: {error}") from None
 
 
 def _map_content(asked: TrainSettings) -> dict[str, Any] | None:

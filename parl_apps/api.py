@@ -36,6 +36,8 @@ _LAZY = {
     "Learner": "tasks.base.learner",
     "OnPolicyLearner": "tasks.base.learner",
     "ReplayLearner": "tasks.base.learner",
+    "Critic": "tasks.ppo.critic",
+    "EpisodeReplay": "replay.episodes",
     "nets": "nets.public",
     "certify": "report.certify",
     "read_certificate": "runs.certificate",

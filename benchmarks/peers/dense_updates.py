@@ -42,7 +42,7 @@ def updates_per_second(update: Callable[[], object]) -> float:
 
 def measure_updates(task_name: str, game: str) -> dict[str, float]:
     # Imported here, so that measuring Atari's memory loads no second Paddle beside it.
-    from parl_apps.nets.tensors import plain_forms
+    from parl_apps.nets.autograd import plain_forms
     from parl_apps.runtime.backend import paddle, parl
     from parl_apps.tasks.base.plugins import make_learner
 
@@ -52,16 +52,16 @@ def measure_updates(task_name: str, game: str) -> dict[str, float]:
     replay, policy = make_learner(task, settings, env.spec).replay, RandomPolicy(env.spec)
     replay.add(Collector(env, SLOTS, 0).collect(lambda *seen: (*policy.act(*seen, rng), {}), 256, rng)[0])
     batch: Any = replay.sample(settings.batch_size, rng)
-    alg, for_stock = (make_learner(task, settings, env.spec).alg for _ in range(2))
+    ours, for_stock = (make_learner(task, settings, env.spec) for _ in range(2))
     if task_name == "dqn":
         stock = parl.algorithms.DDQN(for_stock.model, 0.99, settings.lr)
-        ours, action = (batch,), batch.action_B[:, None]
+        action = batch.action_B[:, None]
     else:
         stock = parl.algorithms.DDPG(for_stock.model, 0.99, settings.tau, settings.lr, settings.lr)
-        ours, action = (batch, rng), batch.action_B
+        action = batch.action_B
     terminal_B1 = (batch.discount_B[:, None] == 0).astype(np.float32)
     theirs = (batch.obs_BO, action, batch.reward_B[:, None], batch.next_obs_BO, terminal_B1)
-    rates = {"our": updates_per_second(lambda: alg.learn(*ours))}
+    rates = {"our": updates_per_second(lambda: ours.learn(batch, rng))}
     with plain_forms():
         rates["parl"] = updates_per_second(lambda: stock.learn(*map(paddle.to_tensor, theirs)))
     return {

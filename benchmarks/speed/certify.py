@@ -23,7 +23,7 @@ from parl_apps.certify.sampler import Sampler
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import make_env
-from parl_apps.nets.tensors import plain_forms
+from parl_apps.nets.autograd import plain_forms
 from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.rollout.pool import open_pool
 from parl_apps.runs.certificate import read_certificate

@@ -82,6 +82,8 @@ class EnvSpec:
     entities: Entities | None = None
     input_size: int = 0
     """In the spec that an agent's network is built from: its observation, last action and id together."""
+    last_action_size: int = 0
+    """How many of those are the last action, which follows the observation."""
 
     @property
     def groups(self) -> tuple[tuple[int, ...], ...]:

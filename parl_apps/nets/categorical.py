@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Floats
+from parl_apps.nets.autograd import call, suits_kernels
 from parl_apps.nets.elementwise import ZERO, kernel
-from parl_apps.nets.tensors import array_view, refuse_second_derivatives, suits_kernels, tensor_view
 from parl_apps.runtime.backend import paddle
 
 _UNAVAILABLE = -1e9
@@ -41,20 +41,17 @@ def _backward(chosen_BA: Floats, tape: Floats, entropy_B: Floats, grad_2B: Float
             out_BA[b, a] = grad_2B[0, b] * (chosen_BA[b, a] - p) - grad_2B[1, b] * p * surprise
 
 
-class _Softmax(paddle.autograd.PyLayer):
-    @staticmethod
-    def forward(ctx: Any, logit_BA: paddle.Tensor, mask_BA: Floats, chosen_BA: Floats) -> paddle.Tensor:
-        ctx.chosen_BA, ctx.tape = chosen_BA, np.zeros((2, *mask_BA.shape), np.float32)
-        ctx.out_2B = np.empty((2, len(mask_BA)), np.float32)
-        _forward(array_view(logit_BA), mask_BA, chosen_BA, ctx.tape, ctx.out_2B)
-        return tensor_view(ctx.out_2B)
+def _kernel(arrays: list[Floats], _: bool) -> Any:
+    logit_BA, mask_BA, chosen_BA = arrays
+    tape, out_2B = np.zeros((2, *mask_BA.shape), np.float32), np.empty((2, len(mask_BA)), np.float32)
+    _forward(logit_BA, mask_BA, chosen_BA, tape, out_2B)
 
-    @staticmethod
-    def backward(ctx: Any, grad_2B: paddle.Tensor) -> paddle.Tensor:
-        refuse_second_derivatives()
-        grad_BA = np.empty_like(ctx.chosen_BA)
-        _backward(ctx.chosen_BA, ctx.tape, ctx.out_2B[1], array_view(grad_2B), grad_BA)
-        return tensor_view(grad_BA)
+    def backward(grads: list[Floats | None], _: list[bool]) -> list[Floats]:
+        grad_2B = np.array([np.zeros_like(out_2B[0]) if grad is None else grad for grad in grads])
+        _backward(chosen_BA, tape, out_2B[1], grad_2B, grad_BA := np.empty_like(chosen_BA))
+        return [grad_BA]
+
+    return out_2B, backward
 
 
 def categorical(
@@ -64,7 +61,7 @@ def categorical(
     if not (logit_BA.ndim == 2 and logit_BA.shape == mask_BA.shape == chosen_BA.shape):
         raise ValueError(f"expected one [B, A] shape, got {logit_BA.shape, mask_BA.shape, chosen_BA.shape}")
     if suits_kernels(logit_BA, mask_BA, chosen_BA):
-        log_prob_B, entropy_B = _Softmax.apply(logit_BA, array_view(mask_BA), array_view(chosen_BA)).unbind()
+        log_prob_B, entropy_B = call(_kernel, logit_BA, mask_BA.detach(), chosen_BA.detach())
         return log_prob_B, entropy_B
     log_p_BA = paddle.nn.functional.log_softmax(logit_BA + (1 - mask_BA) * _UNAVAILABLE)
     return (log_p_BA * chosen_BA).sum(axis=1), -(log_p_BA.exp() * log_p_BA * mask_BA).sum(axis=1)

@@ -9,47 +9,33 @@ from typing import Any
 
 import numpy as np
 
+from parl_apps.envs.contract import Floats
 from parl_apps.nets import dense_kernels
-from parl_apps.nets.tensors import (
-    anchored,
-    anchored_gradients,
-    array_view,
-    refuse_second_derivatives,
-    suits_kernels,
-    tensor_view,
-)
+from parl_apps.nets.autograd import call, is_bare, suits_kernels
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle
 
 
-class _Stack(paddle.autograd.PyLayer):
-    @staticmethod
-    def forward(ctx: Any, n_relus: int, tensors: list[paddle.Tensor]) -> paddle.Tensor:
-        x_BI, *ctx.parameters = map(array_view, tensors[1:])
-        ctx.input_wanted, ctx.n_relus = not tensors[1].stop_gradient, n_relus
-        ctx.trace = dense_kernels.forward(x_BI, ctx.parameters, n_relus)
-        return tensor_view(ctx.trace[-1])
+def _by_kernel(x: paddle.Tensor, parameters: Sequence[paddle.Tensor], n_relus: int) -> paddle.Tensor:
+    def kernel(arrays: list[Floats], _: bool) -> Any:
+        x_BI, *weights = arrays
+        trace = dense_kernels.forward(x_BI.reshape(-1, x_BI.shape[-1]), weights, n_relus)
 
-    @staticmethod
-    def backward(ctx: Any, grad: paddle.Tensor) -> Any:
-        refuse_second_derivatives()
-        by_input, grads = dense_kernels.backward(
-            ctx.trace, ctx.parameters, ctx.n_relus, array_view(grad), ctx.input_wanted
-        )
-        return anchored_gradients([by_input, *grads])
+        def backward(grads: list[Floats], wanted: list[bool]) -> list[Any]:
+            grad_BU = grads[0].reshape(trace[-1].shape)
+            by_x, *by_weights = dense_kernels.backward(
+                trace, weights, n_relus, grad_BU, wanted[0], any(wanted[1:])
+            )
+            return [by_x.reshape(x_BI.shape) if wanted[0] else None, *by_weights]
+
+        return [trace[-1].reshape(*x_BI.shape[:-1], -1)], backward
+
+    return call(kernel, x, *parameters)[0]
 
 
-def _through(x: paddle.Tensor, parameters: Sequence[paddle.Tensor], n_relus: int) -> paddle.Tensor:
-    if not (suits_kernels(x, parameters[0]) and 0 not in x.shape and x.shape[-1] == parameters[0].shape[0]):
-        for depth in range(len(parameters) // 2):
-            x = paddle.nn.functional.linear(x, parameters[2 * depth], parameters[2 * depth + 1])
-            x = paddle.nn.functional.relu(x) if depth < n_relus else x
-        return x
-    if x.ndim != 2:
-        return _through(x.reshape([-1, x.shape[-1]]), parameters, n_relus).reshape([*x.shape[:-1], -1])
-    if paddle.is_grad_enabled():
-        return _Stack.apply(n_relus, anchored(x, *parameters))
-    return tensor_view(dense_kernels.forward(array_view(x), [array_view(p) for p in parameters], n_relus)[-1])
+def _fits(x: paddle.Tensor, weight_IU: paddle.Tensor) -> bool:
+    """Paddle's own operations explain a mismatch."""
+    return suits_kernels(x, weight_IU) and x.shape[-1:] == weight_IU.shape[:1]
 
 
 class Linear(paddle.nn.Linear):
@@ -66,7 +52,21 @@ class Linear(paddle.nn.Linear):
         draw_weights(self, n_inputs**-0.5, rng)
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
-        return _through(x, [self.weight, self.bias], int(self.relu))
+        weight_IU, bias_U = self.weight, self.bias
+        if _fits(x, weight_IU):
+            return _by_kernel(x, [weight_IU, bias_U], int(self.relu))
+        x = paddle.nn.functional.linear(x, weight_IU, bias_U)
+        return paddle.nn.functional.relu(x) if self.relu else x
+
+
+def bare_parameters(layers: Sequence[Any], n_relus: int) -> list[paddle.Tensor] | None:
+    """Each layer's weight and bias, if all are bare `Linear`s, and only the first `n_relus` have a ReLU."""
+    parameters: list[paddle.Tensor] = []
+    for depth, layer in enumerate(layers):
+        if not is_bare(layer, Linear) or layer.relu != (depth < n_relus):
+            return None
+        parameters += layer._parameters.values()
+    return parameters
 
 
 class MLP(paddle.nn.Layer):
@@ -81,11 +81,17 @@ class MLP(paddle.nn.Layer):
             self.add_sublayer(str(depth), Linear(n_inputs, n_outputs, relu=depth < self._n_relus, rng=rng))
 
     @property
+    def stack(self) -> list[Linear]:
+        return list(self._sub_layers.values())
+
+    @property
     def last(self) -> Linear:
-        return list(self.children())[-1]
+        return self.stack[-1]
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
-        parameters = []
-        for layer in self._sub_layers.values():
-            parameters += [layer.weight, layer.bias]
-        return _through(x, parameters, self._n_relus)
+        parameters = bare_parameters(self.stack, self._n_relus)
+        if parameters and _fits(x, parameters[0]):
+            return _by_kernel(x, parameters, self._n_relus)
+        for layer in self.stack:
+            x = layer(x)
+        return x

@@ -35,7 +35,7 @@ def _backward(
     scratch: tuple[Floats, Floats],
     grads: tuple[Floats, Floats],
 ) -> None:
-    """Adds to `grads`. `relu_BU` is empty if there is no ReLU, and `x_grad_BI` if it is not wanted."""
+    """Adds to `grads`. `relu_BU` is empty if there is no ReLU, and a gradient if it is not wanted."""
     (block_BU, zero_1I), (by_weight_IU, by_bias_1U) = scratch, grads
     for first in range(0, len(x_BI), BLOCK):
         rows = slice(first, first + BLOCK)
@@ -43,8 +43,9 @@ def _backward(
         if len(relu_BU):
             relu_backward(relu_BU[rows], grad, block_BU[: len(grad)])
             grad = block_BU[: len(grad)]
-        add_rows(grad, by_bias_1U)
-        matmul_fetching(x_BI[rows].T, grad, by_weight_IU, by_weight_IU, grad_BU[first + BLOCK :][:BLOCK])
+        if len(by_weight_IU):
+            add_rows(grad, by_bias_1U)
+            matmul_fetching(x_BI[rows].T, grad, by_weight_IU, by_weight_IU, grad_BU[first + BLOCK :][:BLOCK])
         if len(x_grad_BI):
             matmul(grad, weight_UI, zero_1I, x_grad_BI[rows])
 
@@ -80,9 +81,14 @@ def forward(x_BI: Floats, parameters: Sequence[Floats], n_relus: int) -> list[Fl
 
 
 def backward(
-    trace: Sequence[Floats], parameters: Sequence[Floats], n_relus: int, grad_BU: Floats, input_wanted: bool
-) -> tuple[Floats | None, Sequence[Floats]]:
-    """The gradients by the input and by the parameters."""
+    trace: Sequence[Floats],
+    parameters: Sequence[Floats],
+    n_relus: int,
+    grad_BU: Floats,
+    input_wanted: bool,
+    weights_wanted: bool = True,
+) -> list[Floats]:
+    """The gradient by the input, then those by the parameters. One that is not wanted may be empty."""
     weights = parameters[::2]
     input_grad_BI = empty(len(grad_BU) * input_wanted, trace[0].shape[1])
 
@@ -94,7 +100,10 @@ def backward(
             if weight_IU.size <= _LARGEST_THIN_MATRIX:
                 n_inputs, width = weight_IU.shape
                 weight_UI = copied(weight_IU.T) if len(x_grad) else weight_IU
-                by_weight_IU, by_bias_1U = zeros(n_inputs, width), np.zeros((1, width), np.float32)
+                by_weight_IU, by_bias_1U = (
+                    zeros(n_inputs * weights_wanted, width),
+                    np.zeros((1, width), np.float32),
+                )
                 scratch = empty(BLOCK, width), np.zeros((1, n_inputs), np.float32)
                 _backward(x, weight_UI, out, grad, x_grad, scratch, (by_weight_IU, by_bias_1U))
                 grads[:0] = by_weight_IU, by_bias_1U[0]
@@ -104,4 +113,4 @@ def backward(
         return grads
 
     grads = summed(side_by_side(through, row_spans(len(grad_BU), sum(weight.size for weight in weights))))
-    return input_grad_BI if input_wanted else None, grads
+    return [input_grad_BI, *grads]

@@ -55,3 +55,10 @@ def add_rows(x_BU: Floats, total_1U: Floats) -> None:
         for b in range(len(x_BU)):
             total += load(x_BU, b, u)
         store(total_1U, 0, u, load(total_1U, 0, u) + total)
+
+
+@kernel
+def add(x_BU: Floats, total_BU: Floats) -> None:
+    for b in range(len(x_BU)):
+        for u in range(0, x_BU.shape[1], WIDTH):
+            store(total_BU, b, u, load(total_BU, b, u) + load(x_BU, b, u))

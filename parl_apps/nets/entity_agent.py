@@ -4,90 +4,71 @@ The idea is HPN's (Hao et al., 2023): what is known of the units enters as a sum
 value comes from its own target. `J` counts units, `F` their features, `K` the width of their codes.
 """
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from parl_apps.envs.contract import Array
-from parl_apps.nets.columns import Columns
-from parl_apps.nets.dense import Linear
+from parl_apps.envs.contract import Array, EnvSpec
+from parl_apps.errors import UserError
+from parl_apps.nets import entity_kernels
+from parl_apps.nets.autograd import call, is_bare, suits_kernels
+from parl_apps.nets.dense import Linear, bare_parameters
+from parl_apps.nets.entity_kernels import Layout, Side
 from parl_apps.nets.gru import GRU
-from parl_apps.nets.inputs import Inputs
-from parl_apps.nets.units import EntityColumns, UnitColumns, UnitEncoder, Units
+from parl_apps.nets.tensors import array_view
+from parl_apps.nets.units import UnitEncoder
 from parl_apps.runtime.backend import paddle, parl
 
 
-def _columns(inputs: Inputs) -> EntityColumns:
-    """An enemy includes its last-action bit."""
-    layout = inputs.spec.entities
-    assert layout is not None
-    targets = range(inputs.n_obs + layout.first_target, inputs.n_obs + inputs.n_last)
-    enemies = UnitColumns(
-        layout.first_enemy, layout.n_enemies, layout.enemy_size, targets[0] if targets else -1
-    )
-    allies = UnitColumns(
-        enemies.first + enemies.count * enemies.size, inputs.spec.n_agents - 1, layout.ally_size
-    )
-    own = set(range(inputs.size)).difference(enemies.column_JF.flat, allies.column_JF.flat, targets)
-    return EntityColumns(
-        enemies, allies, sorted(own), layout.healer_columns, layout.first_target, inputs.spec.n_actions
-    )
+def _layout(spec: EnvSpec) -> Layout:
+    """An enemy includes its bit of the last action."""
+    if (units := spec.entities) is None:
+        raise UserError(f"the entity network needs a battle's list of units, which {spec.name} lacks")
+    n_obs, n_inputs = spec.obs_shape[0], spec.input_size or spec.obs_shape[0]
+    first_id = n_obs + spec.last_action_size
+    heals = bool(units.healer_columns) and spec.n_agents > 1
+    if heals and first_id == n_inputs:
+        raise UserError(f"the entity network needs --obs-agent-id in {spec.name}, where healers aim by id")
+    if heals and spec.n_agents > spec.n_actions - units.first_target:
+        raise UserError(f"the entity network needs an action to heal each agent, which {spec.name} lacks")
+    first_mark = n_obs + units.first_target if spec.last_action_size else -1
+    enemies = Side(units.first_enemy, units.n_enemies, units.enemy_size, first_mark)
+    allies = Side(enemies.stop, spec.n_agents - 1, units.ally_size, -1)
+    own = (0, enemies.first), (allies.stop, max(n_obs, first_mark)), (first_id, n_inputs)
+    healer = units.healer_columns if heals else ()
+    return Layout(enemies, allies, own, healer, units.first_target, spec.n_actions)
 
 
-class _Healing:
-    """The targets' values: a healer's are its allies', by their ids, and the others' are the enemies'."""
+def _units(input_BI: paddle.Tensor, side: Side) -> paddle.Tensor:
+    x_BJF = input_BI[:, side.first : side.stop].reshape([-1, side.n_units, side.size])
+    if side.first_mark < 0:
+        return x_BJF
+    return paddle.concat([x_BJF, input_BI[:, side.first_mark : side.first_mark + side.n_units, None]], axis=2)
 
-    def __init__(self, inputs: Inputs, n_targets: int) -> None:
-        layout, n_agents = inputs.spec.entities, inputs.spec.n_agents
-        assert layout is not None
-        self._healer = Columns(*((0, [column] * n_targets) for column in layout.healer_columns))
-        self._n_kinds = len(layout.healer_columns)
-        self._ids = Columns((0, range(inputs.size - n_agents, inputs.size)))
-        self._from_own_NJ = np.triu(np.ones((n_agents, n_targets), np.float32))
-        self._from_own_NJ[:, n_agents:] = 0
-        self._enemies = Columns((0, range(layout.n_enemies)), width=n_targets)
-        self._before, self._after = (
-            Columns((first, range(n_agents - 1)), width=n_targets) for first in (0, 1)
-        )
 
-    def __call__(
-        self, input_BI: paddle.Tensor, enemy_BJ: paddle.Tensor, ally_BJ: paddle.Tensor
-    ) -> paddle.Tensor:
-        healer_BJ = self._healer(*[input_BI] * self._n_kinds).clip(0, 1)
-        # An agent's list of allies skips itself, and the actions that heal do not.
-        past_BJ = self._ids(input_BI).detach() @ paddle.to_tensor(self._from_own_NJ)
-        enemy_BJ, before_BJ = self._enemies(enemy_BJ), self._before(ally_BJ)
-        by_id_BJ = before_BJ + past_BJ * (self._after(ally_BJ) - before_BJ)
-        return enemy_BJ + healer_BJ * (by_id_BJ - enemy_BJ)
+def _placed(x_BJ: paddle.Tensor, first: int, width: int) -> paddle.Tensor:
+    return paddle.nn.functional.pad(x_BJ, [0, 0, first, width - first - x_BJ.shape[1]])
 
 
 class EntityAgent(parl.Model):
+    """On a CPU, the layers before the GRU run as one block, and so do those after it."""
+
     def __init__(
-        self, inputs: Inputs, width: int, rng: np.random.Generator, *, recurrent: bool = True
+        self, spec: EnvSpec, width: int, rng: np.random.Generator | None = None, *, recurrent: bool = True
     ) -> None:
         super().__init__()
-        assert inputs.spec.entities is not None
-        layout, n_allies = inputs.spec.entities, inputs.spec.n_agents - 1
+        self.layout = layout = _layout(spec)
         self.hidden_size, self._recurrent = width, recurrent
-        self.can_fuse = recurrent and n_allies > 0
-        n_targets, heals = (
-            inputs.spec.n_actions - layout.first_target,
-            bool(layout.healer_columns and n_allies),
-        )
+        enemies, allies = layout.enemies, layout.allies
 
-        self.columns = columns = _columns(inputs)
-        own = columns.own
-        sums = [(len(own) + side * width, range(width)) for side in range(1 + bool(n_allies))]
-        self._known = Columns((0, own), *sums)
-        n_valued = n_targets if heals else layout.n_enemies
-        self._actions = Columns((0, columns.moves), (layout.first_target, range(n_valued)))
-        self._healing = _Healing(inputs, n_targets) if heals else None
+        def encoder(side: Side, n_summed: int) -> UnitEncoder:
+            return UnitEncoder(side.n_features, width, scale=n_summed**-0.5, rng=rng)
 
-        def encoder(units: UnitColumns, n_summed: int) -> UnitEncoder:
-            return UnitEncoder(units.n_features, width, scale=n_summed**-0.5, rng=rng)
-
-        self.enemies, self.foes = encoder(columns.enemies, layout.n_enemies), encoder(columns.enemies, width)
-        self.allies = encoder(columns.allies, n_allies) if n_allies else None
-        self.patients = encoder(columns.allies, width) if heals else None
-        self.fc1 = Linear(self._known.width, width, relu=True, rng=rng)
+        self.enemies, self.foes = encoder(enemies, enemies.n_units), encoder(enemies, width)
+        self.allies = encoder(allies, allies.n_units) if allies.n_units else None
+        self.patients = encoder(allies, width) if layout.healer else None
+        self.fc1 = Linear(layout.n_own + width * (2 if allies.n_units else 1), width, relu=True, rng=rng)
         self.rnn = GRU(width, width, rng=rng) if recurrent else Linear(width, width, relu=True, rng=rng)
         self.moves = Linear(width, layout.first_target + 1, rng=rng)
         self.query = Linear(width, width, rng=rng)
@@ -95,13 +76,65 @@ class EntityAgent(parl.Model):
     def forward(
         self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        enemies, allies = Units(input_BI, self.columns.enemies), Units(input_BI, self.columns.allies)
-        seen = [self.enemies(enemies), *([] if self.allies is None else [self.allies(allies)])]
-        features = self.fc1(self._known(input_BI, *seen))
+        before, after = self._blocks(input_BI) or (self._features, partial(self._values, input_BI))
+        features = before(input_BI)
         features = self.rnn(features, hidden_BH, first_row_T) if self._recurrent else self.rnn(features)
+        return after(features), features
 
-        query_BK = self.query(features)
-        target_BJ = self.foes(enemies, query_BK)
-        if self._healing and self.patients is not None:
-            target_BJ = self._healing(input_BI, target_BJ, self.patients(allies, query_BK))
-        return self._actions(self.moves(features), target_BJ), features
+    def _features(self, input_BI: paddle.Tensor) -> paddle.Tensor:
+        layout = self.layout
+        known = [input_BI[:, first:stop] for first, stop in layout.own if first < stop]
+        known.append(self.enemies(_units(input_BI, layout.enemies)))
+        if self.allies is not None:
+            known.append(self.allies(_units(input_BI, layout.allies)))
+        return self.fc1(paddle.concat(known, axis=1))
+
+    def _values(self, input_BI: paddle.Tensor, features: paddle.Tensor) -> paddle.Tensor:
+        layout, query_BK, move_BM = self.layout, self.query(features), self.moves(features)
+        n_targets = layout.n_actions - layout.first_target
+        target_BJ = _placed(self.foes(_units(input_BI, layout.enemies), query_BK), 0, n_targets)
+        if self.patients is not None:
+            healing_B1 = paddle.add_n([input_BI[:, column : column + 1] for column in layout.healer]).clip(
+                0, 1
+            )
+            ally_BJ = self.patients(_units(input_BI, layout.allies), query_BK)
+            target_BJ += healing_B1 * (self._by_id(input_BI, ally_BJ, n_targets) - target_BJ)
+        # All targets share the last of the moves' values.
+        return paddle.concat([move_BM[:, :-1], move_BM[:, -1:] + target_BJ], axis=1)
+
+    def _by_id(self, input_BI: paddle.Tensor, ally_BJ: paddle.Tensor, n_targets: int) -> paddle.Tensor:
+        """An agent's list of allies skips itself, and the actions that heal do not."""
+        n_agents = self.layout.allies.n_units + 1
+        past_BJ = _placed(input_BI[:, -n_agents:].detach().cumsum(axis=1), 0, n_targets)
+        before_BJ, after_BJ = _placed(ally_BJ, 0, n_targets), _placed(ally_BJ, 1, n_targets)
+        return before_BJ + past_BJ * (after_BJ - before_BJ)
+
+    def _blocks(self, input_BI: paddle.Tensor) -> Any:
+        """The kernels' `_features` and `_values`, or None where they cannot serve: they need allies, check no
+        index, and have no gradient by the input."""
+        layout, patients = self.layout, self.patients or self.allies  # With no healer, no row uses them.
+        encoders: list[Any] = [self.enemies, self.allies, self.foes, patients]
+        if not (suits_kernels(input_BI) and all(is_bare(encoder, UnitEncoder) for encoder in encoders)):
+            return None
+        layers = [encoder.layer for encoder in encoders]
+        early = bare_parameters([*layers[:2], self.fc1], 3)
+        late = bare_parameters([*layers[2:], self.query, self.moves], 2)
+        if not (early and late and suits_kernels(early[0]) and input_BI.stop_gradient):
+            return None
+        if input_BI.shape[1:] != [layout.own[-1][1]] or [p.shape for p in (*early[::2], *late[::2])] != (
+            layout.weight_shapes(early[0].shape[1])
+        ):
+            return None
+        pieces, scales = _seen(input_BI, layout), [encoder.scale for encoder in encoders]
+        return (
+            lambda _: call(partial(entity_kernels.features, layout, pieces, scales[:2]), *early)[0],
+            lambda x: call(partial(entity_kernels.values, layout, pieces, scales[2:]), x, *late)[0],
+        )
+
+
+def _seen(input_BI: paddle.Tensor, layout: Layout) -> entity_kernels.Pieces:
+    """Kept on the tensor, since a target network reads the same one next."""
+    key = layout, input_BI.inplace_version
+    if getattr(input_BI, "_units_seen", (None,))[0] != key:
+        input_BI._units_seen = key, entity_kernels.read(array_view(input_BI), layout)
+    return input_BI._units_seen[1]

@@ -1,6 +1,6 @@
 """The recurrence over a packed batch of episodes."""
 
-from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -8,37 +8,32 @@ import numpy as np
 
 from parl_apps.envs.contract import Array
 from parl_apps.nets import gru_kernels
-from parl_apps.nets.tensors import (
-    anchored,
-    anchored_gradients,
-    array_view,
-    refuse_second_derivatives,
-    suits_kernels,
-    tensor_view,
-)
+from parl_apps.nets.autograd import call, suits_kernels
+from parl_apps.nets.tensors import as_array
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle
 
 
-def _unroll(tensors: Sequence[paddle.Tensor], first_row_T: Array, *, taped: bool) -> gru_kernels.Unrolled:
-    x_BI, start_BH, *parameters = map(array_view, tensors)
-    return gru_kernels.unroll(x_BI, start_BH, first_row_T, parameters, taped=taped)
-
-
-class _Recurrence(paddle.autograd.PyLayer):
-    @staticmethod
-    def forward(ctx: Any, first_row_T: Array, tensors: list[paddle.Tensor]) -> paddle.Tensor:
-        ctx.input_wanted, ctx.unrolled = (
-            not tensors[1].stop_gradient,
-            _unroll(tensors[1:], first_row_T, taped=True),
+def checked_packing(
+    first_row_T: Any, x_BI: paddle.Tensor, hidden_BH: paddle.Tensor, input_size: int, hidden_size: int
+) -> Array:
+    """`first_row_T` as the kernels take it, since they check no index."""
+    if first_row_T is None:
+        first_row_T = np.array([0, x_BI.shape[0]], np.int64)
+    else:
+        first_row_T = np.array(as_array(first_row_T), np.int64)
+        rows_T = first_row_T[1:] - first_row_T[:-1]
+        if first_row_T[0] or rows_T[-1] < 1 or (rows_T[1:] > rows_T[:-1]).any():
+            raise ValueError(
+                "first_row_T must start at 0, and no step may have more rows than the one before"
+            )
+    needed = [[int(first_row_T[-1]), input_size], [int(first_row_T[1]), hidden_size]]
+    if (given := [list(x_BI.shape), list(hidden_BH.shape)]) != needed:
+        raise ValueError(
+            f"expected an input and a hidden state of shapes {needed}, but got {given}; "
+            "for whole episodes, pass first_row_T"
         )
-        return tensor_view(ctx.unrolled.hidden_BH)
-
-    @staticmethod
-    def backward(ctx: Any, grad_BH: paddle.Tensor) -> Any:
-        refuse_second_derivatives()
-        by_input, *others = ctx.unrolled.backward(array_view(grad_BH), input_wanted=ctx.input_wanted)
-        return anchored_gradients([by_input if ctx.input_wanted else None, *others])
+    return first_row_T
 
 
 class GRU(paddle.nn.Layer):
@@ -63,28 +58,11 @@ class GRU(paddle.nn.Layer):
         """
         if not paddle.in_dynamic_mode():
             return self._step(self._projected(x_BI), hidden_BH)
-        first_row_T = np.array([0, x_BI.shape[0]] if first_row_T is None else first_row_T, np.int64)
-        self._check(x_BI, hidden_BH, first_row_T)
-        tensors = (x_BI, hidden_BH, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        if not suits_kernels(*tensors[:3]):
-            return self._plain(x_BI, hidden_BH, first_row_T)
-        if paddle.is_grad_enabled():
-            return _Recurrence.apply(first_row_T, anchored(*tensors))
-        return tensor_view(_unroll(tensors, first_row_T, taped=False).hidden_BH)
-
-    def _check(self, x_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array) -> None:
-        """The kernels check no index."""
-        rows_T = np.diff(first_row_T)
-        if first_row_T[0] or rows_T.min() < 1 or (np.diff(rows_T) > 0).any():
-            raise ValueError(
-                "first_row_T must start at 0, and no step may have more rows than the one before"
-            )
-        needed = [[int(first_row_T[-1]), self.input_size], [int(rows_T[0]), self.hidden_size]]
-        if (given := [list(x_BI.shape), list(hidden_BH.shape)]) != needed:
-            raise ValueError(
-                f"the GRU expected an input and a hidden state of shapes {needed}, but got {given}; "
-                "for whole episodes, pass it first_row_T"
-            )
+        first_row_T = checked_packing(first_row_T, x_BI, hidden_BH, self.input_size, self.hidden_size)
+        parameters = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
+        if suits_kernels(x_BI, hidden_BH, parameters[0]):
+            return call(partial(gru_kernels.unroll, first_row_T), x_BI, hidden_BH, *parameters)[0]
+        return self._plain(x_BI, hidden_BH, first_row_T)
 
     def _projected(self, x_BI: paddle.Tensor) -> paddle.Tensor:
         return paddle.matmul(x_BI, self.weight_ih, transpose_y=True) + self.bias_ih

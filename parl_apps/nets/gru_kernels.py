@@ -5,13 +5,13 @@ then the hidden state's share of the new gate. A stream is one place in every st
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Array, Floats
-from parl_apps.nets.elementwise import HALF, ONE, add_rows, inner, kernel, tanh
+from parl_apps.nets.elementwise import HALF, ONE, add, add_rows, inner, kernel, tanh
 from parl_apps.nets.matmul import matmul, matmul_fetching
 from parl_apps.nets.threads import side_by_side, stream_spans, summed
 from parl_apps.nets.workspace import copied, empty, zeros
@@ -187,9 +187,7 @@ def _backward(
     x_grad_BI, passed_back = input_grads[0], input_grads[1][streams[0] :]
     for t in range(len(first_row_T) - 2, -1, -1):
         start, n = rows_of(first_row_T, t, streams)
-        for b in range(n):
-            for h in range(0, grad_BH.shape[1], WIDTH):
-                store(passed_back, b, h, load(passed_back, b, h) + load(grad_BH, start + b, h))
+        add(grad_BH[start : start + n], passed_back)
         rows, last = slice(start, start + n), state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
         ahead = coming(
             tape,
@@ -204,36 +202,23 @@ def _backward(
         )
 
 
-@dataclass(frozen=True)
-class Unrolled:
-    x_BI: Floats
-    start_BH: Floats
-    first_row_T: Array
-    parameters: Sequence[Floats]
-    spans: list[tuple[int, int]]
-    tape: Floats
-    hidden_BH: Floats
-
-    def backward(self, grad_BH: Floats, *, input_wanted: bool) -> list[Floats]:
-        """The gradients by the input, which is empty unless wanted, the first state and the parameters."""
-        given, weights = (self.x_BI, self.start_BH, self.first_row_T), backward_weights(*self.parameters[:2])
-        by_inputs = empty(len(self.x_BI) * input_wanted, self.x_BI.shape[1]), zeros(*self.start_BH.shape)
-
-        def through(streams: tuple[int, int]) -> Blocks:
-            grads, planes = zero_grads(weights), empty(4, streams[1] - streams[0], grad_BH.shape[1])
-            _backward(*given, streams, weights, self.tape, self.hidden_BH, grad_BH, planes, by_inputs, grads)
-            return grads
-
-        return [*by_inputs, *by_parameter(summed(side_by_side(through, self.spans)))]
-
-
-def unroll(
-    x_BI: Floats, start_BH: Floats, first_row_T: Array, parameters: Sequence[Floats], *, taped: bool
-) -> Unrolled:
-    weights, size = forward_weights(*parameters), start_BH.shape[1]
+def unroll(first_row_T: Array, arrays: list[Floats], taped: bool) -> Any:
+    """The kernel of `GRU`."""
+    x_BI, start_BH, *parameters = arrays
+    weights, size, given = forward_weights(*parameters), start_BH.shape[1], (x_BI, start_BH, first_row_T)
     tape, hidden_BH = empty(4, len(x_BI if taped else start_BH), size), empty(len(x_BI), size)
     spans = stream_spans(first_row_T, weights[0].size + weights[1].size)
-    side_by_side(
-        lambda streams: _forward(x_BI, start_BH, first_row_T, streams, weights, tape, hidden_BH), spans
-    )
-    return Unrolled(x_BI, start_BH, first_row_T, parameters, spans, tape, hidden_BH)
+    side_by_side(lambda streams: _forward(*given, streams, weights, tape, hidden_BH), spans)
+
+    def backward(by_outputs: list[Floats], wanted: list[bool]) -> list[Floats]:
+        turned = backward_weights(*parameters[:2])
+        by_inputs = empty(len(x_BI) * wanted[0], x_BI.shape[1]), zeros(*start_BH.shape)
+
+        def through(streams: tuple[int, int]) -> Blocks:
+            grads, planes = zero_grads(turned), empty(4, streams[1] - streams[0], size)
+            _backward(*given, streams, turned, tape, hidden_BH, by_outputs[0], planes, by_inputs, grads)
+            return grads
+
+        return [*by_inputs, *by_parameter(summed(side_by_side(through, spans)))]
+
+    return [hidden_BH], backward

@@ -6,11 +6,13 @@ published QMIX settings. These follow PyTorch's formulas.
 """
 
 import math
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from parl_apps.envs.contract import Floats, Snapshot
+from parl_apps.nets.autograd import Sink
 from parl_apps.nets.flat_weights import Flat, FlatWeights
 from parl_apps.nets.tensors import array_view
 from parl_apps.runtime.backend import paddle
@@ -34,6 +36,20 @@ def _descend(values: Floats, grad: Floats, mean: Floats, square: Floats, constan
         values[i] -= step_size * new_mean / (np.sqrt(new_square * square_scale) + epsilon)
 
 
+def _add(grads: dict[str, Floats], reached: set[str], name: str, grad: Floats) -> None:
+    grads[name] += grad
+    reached.add(name)
+
+
+def _has_hook(parameter: paddle.Tensor) -> bool:
+    """Paddle tells only by the number that it gives the next one."""
+    if parameter.stop_gradient:
+        return False
+    probe = parameter.register_hook(lambda grad: grad)
+    probe.remove()
+    return bool(probe._hook_id)
+
+
 class Optimizer:
     def __init__(
         self,
@@ -45,27 +61,43 @@ class Optimizer:
         self.weights, self.lr, self.clip_norm, self.kind = weights, lr, clip_norm, kind
         self.grad, self._mean, self._square = (weights.library.zeros_like(weights.values) for _ in range(3))
         self.grads = weights.split(self.grad) if weights.on_host else {}
-        """On the CPU, views of `grad` by parameter name, for a fused backward pass to fill."""
+        """On the CPU, views of `grad` by parameter name."""
+        self.reached: set[str] = set()
+        """The parameters that the last backward pass reached."""
+        self.ever_reached: set[str] = set()
         self.steps = 0
         # Frozen layers and a batch norm's statistics are parameters too, and must not decay.
         learned = [np.full(int(np.prod(p.shape)), not p.stop_gradient) for p in weights.parameters.values()]
         self._decaying = 1.0 if all(map(np.all, learned)) else weights.placed(np.concatenate(learned))
 
+    @cached_property
+    def sinks(self) -> dict[int, Sink | None]:
+        """For kernels to add to `grad` directly. A parameter that has a hook must get its own from Paddle."""
+        direct = {name: p for name, p in self.weights.parameters.items() if self.grads and not _has_hook(p)}
+        return {
+            id(parameter): partial(_add, self.grads, self.reached, name) for name, parameter in direct.items()
+        }
+
     def clear(self) -> None:
         """Call before a backward pass: another loss may have flowed through these parameters."""
+        self.reached.clear()
+        if self.weights.on_host:
+            self.grad.fill(0)
         for parameter in self.weights.parameters.values():
             parameter.clear_gradient(False)  # dropped, not zeroed
 
     def collect(self) -> None:
-        """Take the gradient that Paddle's backward pass has left on the parameters."""
+        """Add the gradient that Paddle's own operations have left on the parameters."""
         parameters = self.weights.parameters
+        left = {name: grad for name, parameter in parameters.items() if (grad := parameter.grad) is not None}
         if self.weights.on_host:
-            for name, parameter in parameters.items():
-                grad = parameter.grad
-                self.grads[name][...] = 0 if grad is None else array_view(grad)
+            for name, grad in left.items():
+                _add(self.grads, self.reached, name, array_view(grad))
         else:
-            parts = (paddle.zeros_like(p) if p.grad is None else p.grad for p in parameters.values())
+            self.reached.update(left)
+            parts = (left[name] if name in left else paddle.zeros_like(p) for name, p in parameters.items())
             self.grad = paddle.concat([part.detach().flatten() for part in parts])
+        self.ever_reached |= self.reached
 
     def step(self, shrink: float = 0.0) -> float:
         """Shrink the weights by that share, and descend along `grad`. Returns its norm before clipping."""

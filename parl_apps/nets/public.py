@@ -1,10 +1,34 @@
 """What `api.nets` offers."""
 
+from parl_apps.nets.autograd import plain_forms
 from parl_apps.nets.categorical import categorical
 from parl_apps.nets.dense import MLP, Linear
+from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.gru import GRU
-from parl_apps.nets.tensors import plain_forms
+from parl_apps.nets.losses import chosen, clipped_loss, masked_td_loss, value_loss
+from parl_apps.nets.mixer import HyperMixer
+from parl_apps.nets.recurrent_agent import RecurrentAgent
+from parl_apps.nets.returns import advantages, best_actions, lambda_returns
 from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.nets.units import UnitEncoder
 
-__all__ = ["GRU", "MLP", "Linear", "Trainable", "UnitEncoder", "categorical", "plain_forms", "training_mode"]
+__all__ = [
+    "GRU",
+    "MLP",
+    "EntityAgent",
+    "HyperMixer",
+    "Linear",
+    "RecurrentAgent",
+    "Trainable",
+    "UnitEncoder",
+    "advantages",
+    "best_actions",
+    "categorical",
+    "chosen",
+    "clipped_loss",
+    "lambda_returns",
+    "masked_td_loss",
+    "plain_forms",
+    "training_mode",
+    "value_loss",
+]

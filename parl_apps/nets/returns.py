@@ -1,49 +1,69 @@
-"""What values are regressed on: best actions and returns, as pure functions of a batch's rows."""
+"""What values are regressed on: best actions and returns, as pure functions of a batch's rows.
+
+They give NumPy arrays, since no gradient passes through them.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import Array, Flags, Floats
+from parl_apps.nets.tensors import as_array
 from parl_apps.runtime.compiled import cached
 
 
-def best_available(q_BA: Floats, mask_BA: Flags) -> Array:
-    return np.where(mask_BA, q_BA, -np.inf).argmax(axis=-1)
-
-
 @cached()
-def best_actions(q_BA: Floats, mask_RNA: Array) -> Array:
-    """Each agent's first best available action, `[R, N]`, from values in `R * N` rows; 0 if it has none."""
+def _best(q_RNA: Floats, mask_RNA: Array) -> Array:
     n_rows, n_agents, n_actions = mask_RNA.shape
     action_RN = np.empty((n_rows, n_agents), np.int64)
     for row in range(n_rows):
         for agent in range(n_agents):
             best, best_q = 0, np.float32(-np.inf)
             for action in range(n_actions):
-                q = q_BA[row * n_agents + agent, action]
+                q = q_RNA[row, agent, action]
                 better = (mask_RNA[row, agent, action] != 0) & (q > best_q)
                 best, best_q = action if better else best, q if better else best_q
             action_RN[row, agent] = best
     return action_RN
 
 
-@cached()
-def lambda_returns(
-    reward_R: Floats, value_RV: Floats, previous_R: Array, acted_R: Flags, gamma: float, td_lambda: float
-) -> Floats:
-    """G(t) = r(t) + gamma * ((1 - lambda) * V(t + 1) + lambda * G(t + 1)).
+def best_actions(q_RNA: Any, mask_RNA: Any) -> Array:
+    """Each row's first best available action, or 0 if it has none. The rows may have one axis or two."""
+    q_RNA, mask_RNA = as_array(q_RNA), as_array(mask_RNA)
+    if q_RNA.shape != mask_RNA.shape or q_RNA.ndim not in (2, 3):
+        raise ValueError(f"expected one [B, A] or [R, N, A] shape, got {q_RNA.shape} and {mask_RNA.shape}")
+    return _best(q_RNA, mask_RNA) if q_RNA.ndim == 3 else _best(q_RNA[None], mask_RNA[None])[0]
 
-    Nothing follows a true ending, so there G is the reward alone. At a time limit's last observation G is V.
-    """
+
+@cached()
+def _returns(
+    reward_R: Floats, value_RV: Floats, previous_R: Array, acted_R: Array, gamma: float, td_lambda: float
+) -> Floats:
     return_RV = np.zeros(value_RV.shape, np.float32)
     for row in range(len(return_RV) - 1, -1, -1):
+        before = previous_R[row]
+        if before >= row:
+            raise ValueError("previous_R must name an earlier row")
         for v in range(value_RV.shape[1]):
             value = value_RV[row, v]
             return_RV[row, v] = return_RV[row, v] + reward_R[row] if acted_R[row] else value
-            if previous_R[row] >= 0:
-                return_RV[previous_R[row], v] = gamma * (
-                    (1 - td_lambda) * value + td_lambda * return_RV[row, v]
-                )
+            if before >= 0:
+                return_RV[before, v] = gamma * ((1 - td_lambda) * value + td_lambda * return_RV[row, v])
     return return_RV
+
+
+def lambda_returns(
+    reward_R: Any, value_RV: Any, previous_R: Any, acted_R: Any, *, gamma: float, td_lambda: float
+) -> Floats:
+    """G(t) = r(t) + gamma * ((1 - lambda) * V(t + 1) + lambda * G(t + 1)), over packed episodes.
+
+    Nothing follows a true ending, so there G is the reward alone. At a time limit's last observation G is V.
+    """
+    reward_R, value_RV, previous_R, acted_R = map(as_array, (reward_R, value_RV, previous_R, acted_R))
+    if not value_RV.shape[:-1] == reward_R.shape == previous_R.shape == acted_R.shape == (len(reward_R),):
+        shapes = reward_R.shape, value_RV.shape, previous_R.shape, acted_R.shape
+        raise ValueError(f"expected shapes [R], [R, V], [R] and [R], got {shapes}")
+    return _returns(reward_R, value_RV, previous_R, acted_R != 0, float(gamma), float(td_lambda))
 
 
 def advantages(
@@ -60,6 +80,12 @@ def advantages(
     A row is `known` if an action was taken there and the next row holds its outcome. The others get 0, which
     also keeps one episode's errors from the one before. Only a true ending has no value.
     """
+    reward_TEN, value_TEN = as_array(reward_TEN), as_array(value_TEN)
+    (n_rows, n_games, _), shapes = value_TEN.shape, (reward_TEN.shape, known_TE.shape, terminated_TE.shape)
+    if shapes != (value_TEN[1:].shape, (n_rows - 1, n_games), (n_rows, n_games)):
+        raise ValueError(
+            f"values of {value_TEN.shape} do not go with rewards, known and terminated of {shapes}"
+        )
     next_TEN = value_TEN[1:] * ~terminated_TE[1:, :, None]
     advantage_TEN = (reward_TEN + np.float32(gamma) * next_TEN - value_TEN[:-1]) * known_TE[..., None]
     carried_TE1 = np.float32(gamma * gae_lambda) * known_TE[..., None]

@@ -5,10 +5,25 @@ from contextlib import contextmanager
 from typing import Any
 
 from parl_apps.envs.contract import Snapshot
+from parl_apps.nets.autograd import Sink, backward_into
 from parl_apps.nets.flat_weights import FlatWeights
 from parl_apps.nets.optimizer import Optimizer
 from parl_apps.nets.soap import Soap
 from parl_apps.runtime.backend import paddle
+
+
+def layers_in(*roots: paddle.nn.Layer) -> list[paddle.nn.Layer]:
+    """As `sublayers` with the roots themselves, in a tenth of its time."""
+    layers = list(roots)
+    for layer in layers:
+        layers += (sublayer for sublayer in layer._sub_layers.values() if sublayer is not None)
+    return layers
+
+
+def reported_by(*roots: paddle.nn.Layer) -> dict[str, Any]:
+    """What layers have left in their `metrics`."""
+    found = (vars(layer).get("metrics") for layer in reversed(layers_in(*roots)))
+    return {name: value for metrics in found if isinstance(metrics, dict) for name, value in metrics.items()}
 
 
 @contextmanager
@@ -38,7 +53,7 @@ class Trainable:
         self.layer, self._settings, self._lr = layer, settings, lr_scale * settings.lr
         self.online = FlatWeights(layer)
         self.target = None if target is None else FlatWeights(target)
-        self._target_buffers = {} if target is None else dict(target.named_buffers())
+        self._buffered_target = target if target is not None and target.buffers() else None
         self.optimizer = (
             Soap(self.online, self._lr, settings.grad_clip)
             if settings.optimizer == "soap"
@@ -59,13 +74,19 @@ class Trainable:
         """A share `tau` of the way to the learned weights."""
         if self.target is not None:
             self.target.blend_towards(self.online, tau)
-            for name, buffer in self.layer.named_buffers() if self._target_buffers else ():
-                self._target_buffers[name].set_value(buffer.numpy())
+        if self._buffered_target is not None:
+            buffers = dict(self._buffered_target.named_buffers())
+            for name, learned in self.layer.named_buffers():
+                if name in buffers and buffers[name].shape == learned.shape:
+                    buffers[name].set_value(learned.numpy())
 
     def _named_buffers(self) -> dict[str, paddle.Tensor]:
-        both = {"buffer": dict(self.layer.named_buffers()), "target_buffer": self._target_buffers}
+        layers = {"buffer": self.layer, "target_buffer": self._buffered_target}
         return {
-            f"{kind}.{name}": buffer for kind, buffers in both.items() for name, buffer in buffers.items()
+            f"{kind}.{name}": buffer
+            for kind, layer in layers.items()
+            if layer is not None
+            for name, buffer in layer.named_buffers()
         }
 
     def snapshot(self) -> Snapshot:
@@ -77,16 +98,21 @@ class Trainable:
         self.online.assign(snapshot["online"])
         if self.target:
             self.target.assign(snapshot["target"])
-        for name, buffer in self._named_buffers().items():
-            if name in snapshot:  # a checkpoint of version 1 holds none
+        if "no_buffers" not in snapshot:
+            for name, buffer in self._named_buffers().items():
                 buffer.set_value(snapshot[name])
         self.optimizer.restore(snapshot)
 
 
-def backward(loss: paddle.Tensor, *networks: Trainable) -> None:
-    """Leave the gradient of `loss`, and of no earlier one, with each network's optimiser."""
+def backward(loss: paddle.Tensor, *networks: Trainable, through: Trainable | None = None) -> None:
+    """Leave the gradient of `loss`, and of no earlier one, with each network's optimiser.
+
+    Kernels spare themselves the gradient by the weights of `through`.
+    """
+    sinks: dict[int, Sink | None] = dict.fromkeys(through.optimizer.sinks) if through else {}
     for network in networks:
         network.optimizer.clear()
-    loss.backward()
+        sinks |= network.optimizer.sinks
+    backward_into(sinks, loss)
     for network in networks:
         network.optimizer.collect()

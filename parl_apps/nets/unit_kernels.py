@@ -44,7 +44,7 @@ def blocks_for(n_units: int, width: int) -> Floats:
 
 @kernel
 def find(input_BI: Floats, first: int, size: int, first_mark: int, units: Present) -> None:
-    """The three numbers are as in `UnitColumns`."""
+    """Units of `size` features from column `first`, and one more from `first_mark` if that is 0 or more."""
     p, x_PF, marks = units.first_B[0], units.x_PF, first_mark >= 0
     for b in range(len(input_BI)):
         for top in range(0, units.n_units, _BITS):

@@ -31,16 +31,3 @@ def copied(array: Floats) -> Floats:
     copy = empty(*array.shape)
     copy[...] = array
     return copy
-
-
-class Workspace:
-    """Named arrays that are reused from batch to batch."""
-
-    def __init__(self) -> None:
-        self._memory: dict[str, Floats] = {}
-
-    def __call__(self, name: str, *shape: int) -> Floats:
-        size = math.prod(shape)
-        if name not in self._memory or len(self._memory[name]) < size:
-            self._memory[name] = empty(size + size // 4)
-        return self._memory[name][:size].reshape(shape)

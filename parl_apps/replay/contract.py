@@ -1,6 +1,6 @@
 """What the training loop asks of a replay buffer."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ class Batch(Protocol):
     @property
     def n_transitions(self) -> int:
         """Real transitions only: never padding."""
+
+    def as_network_input(self, obs_noise: float, rng: np.random.Generator) -> Any:
+        """The same batch with float observations, each under fresh Gaussian noise."""
 
 
 class Replay(Protocol):
@@ -27,6 +30,9 @@ class Replay(Protocol):
 
     def sample(self, batch_size: int, rng: np.random.Generator) -> Batch:
         """The batch's arrays are valid until the next call."""
+
+    def prioritise(self, batch: Any, priority: Any) -> None:
+        """From now on, draw in proportion to priorities. One is given for each row of `batch`."""
 
     def snapshot(self) -> Snapshot:
         """Views of the filled part, unfinished episodes included; valid until the next `add`."""

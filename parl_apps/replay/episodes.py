@@ -2,14 +2,16 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Snapshot
-from parl_apps.errors import RunError
+from parl_apps.errors import RunError, UserError
 from parl_apps.replay.packing import append_rows, most_words, unpack_rows
+from parl_apps.replay.sampler import Sampler, flat_pair
 from parl_apps.replay.trajectory import Trajectory
 
 _log = logging.getLogger(__name__)
@@ -38,18 +40,21 @@ class EpisodeBatch:
     acted_R: Flags
     """False at the last observation of an episode cut short by a time limit, which serves only to
     bootstrap from. An episode that really ended has no such row."""
+    episode_R: Array
+    """Which episode each row is of. They are numbered from 0, as they were stored."""
+    weight_R: Floats
+    """All 1 until priorities are handed back; from then on, what undoes the episodes' uneven chances."""
 
     @property
     def n_transitions(self) -> int:
-        return int(self.acted_R.sum())
+        return int(np.count_nonzero(self.acted_R))
 
-    def longest(self, n_episodes: int) -> "EpisodeBatch":
-        running_T = np.minimum(np.diff(self.first_row_T), n_episodes)
-        first_row_T = np.concatenate([[0], np.cumsum(running_T)])
-        row_R = np.arange(first_row_T[-1]) + np.repeat(self.first_row_T[:-1] - first_row_T[:-1], running_T)
-        previous_R = np.where(self.previous_R[row_R] < 0, -1, np.searchsorted(row_R, self.previous_R[row_R]))
-        by_row = (self.obs_RNO, self.state_RS, self.mask_RNA, self.action_RN, self.reward_R, self.acted_R)
-        return EpisodeBatch(first_row_T, previous_R, *(array[row_R] for array in by_row))
+    def as_network_input(self, obs_noise: float, rng: np.random.Generator) -> "EpisodeBatch":
+        if not obs_noise:
+            return self
+        noise_RNO = rng.standard_normal(self.obs_RNO.shape, np.float32)
+        noise_RNO *= obs_noise
+        return replace(self, obs_RNO=np.add(self.obs_RNO, noise_RNO, out=noise_RNO))
 
 
 class EpisodeReplay:
@@ -59,8 +64,20 @@ class EpisodeReplay:
     """
 
     def __init__(
-        self, spec: EnvSpec, n_slots: int, *, capacity: int, max_bytes: int, min_episodes: int, max_batch: int
+        self,
+        spec: EnvSpec,
+        n_slots: int,
+        *,
+        capacity: int,
+        max_bytes: int = 2 * 10**9,
+        min_episodes: int = 1,
+        max_batch: int = 32,
     ) -> None:
+        """`n_slots` counts the games of a round. `max_batch` serves only to estimate `full_bytes`."""
+        if spec.pixels or not spec.discrete:
+            raise UserError(
+                f"whole episodes are replayed only of vectors and discrete actions, unlike {spec.name}'s"
+            )
         n = self._n_agents = spec.n_agents
         sizes = (n * spec.obs_shape[0], spec.state_size, n * spec.n_actions, n, 1)
         self._field_ends = np.cumsum(sizes)[:-1]
@@ -73,7 +90,7 @@ class EpisodeReplay:
         self._oldest = self._added = self._words_added = 0
         self._open_words_E = np.zeros(n_slots, np.int64)
         self._open_rows_E = np.zeros(n_slots, np.int64)
-        self._warned = False
+        self._warned, self._sampler = False, Sampler(capacity)
 
     # Allocated on first use, so that `full_bytes` can be asked of a buffer that the machine could not hold.
     @cached_property
@@ -131,9 +148,9 @@ class EpisodeReplay:
         words = self._open_EX[slot, : self._open_words_E[slot]]
         end = self._words_added + len(words)
         if len(self) == self._capacity:
-            self._oldest += 1
+            self._drop_oldest()
         while end - self._oldest_word > self._ring_words:
-            self._oldest += 1
+            self._drop_oldest()
             if not self._warned:
                 self._warned = True
                 _log.warning(
@@ -145,7 +162,12 @@ class EpisodeReplay:
         before_wrap[:], after_wrap[:] = words[: len(before_wrap)], words[len(before_wrap) :]
         entry = (self._words_added, len(words), self._open_rows_E[slot], truncated)
         self._table[self._added % self._capacity] = entry
+        self._sampler.renew(np.array(self._added % self._capacity), True)
         self._added, self._words_added = self._added + 1, end
+
+    def _drop_oldest(self) -> None:
+        self._sampler.renew(np.array(self._oldest % self._capacity), False)
+        self._oldest += 1
 
     @property
     def _oldest_word(self) -> int:
@@ -156,15 +178,30 @@ class EpisodeReplay:
         before_wrap = self._ring[start % self._ring_words :][: end - start]
         return before_wrap, self._ring[: end - start - len(before_wrap)]
 
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Floats]:
+        if not self._sampler.is_used:
+            chosen_B = rng.choice(len(self), count, replace=count > len(self))
+            return self._oldest + chosen_B, np.ones(count, np.float32)
+        place_B, weight_B = self._sampler.draw(count, rng)
+        return self._oldest + (place_B - self._oldest) % self._capacity, weight_B
+
+    def prioritise(self, batch: EpisodeBatch, priority_R: Any) -> None:
+        """An episode's priority is the mean of its rows'."""
+        episode_R, priority_R = flat_pair(batch.episode_R, priority_R)
+        kept_R, held = episode_R >= self._oldest, np.arange(self._oldest, self._added) % self._capacity
+        self._sampler.hand_back(episode_R[kept_R] % self._capacity, priority_R[kept_R], held)
+
     def sample(self, batch_size: int, rng: np.random.Generator) -> EpisodeBatch:
-        chosen_B = self._oldest + rng.choice(len(self), batch_size, replace=batch_size > len(self))
-        episodes = self._table[chosen_B % self._capacity]
-        episodes = episodes[np.argsort(-episodes[:, _ROWS], kind="stable")]
+        chosen_B, weight_B = self._draw(batch_size, rng)
+        order_B = np.argsort(-self._table[chosen_B % self._capacity, _ROWS], kind="stable")
+        episodes = self._table[chosen_B[order_B] % self._capacity]
         rows_B = episodes[:, _ROWS]
         running_T = (rows_B > np.arange(rows_B[0])[:, None]).sum(axis=1)
         first_row_T = np.concatenate([[0], np.cumsum(running_T)])
         n_rows = int(first_row_T[-1])
 
+        if n_rows > len(self._batch_RW):
+            self._batch_RW = np.empty((batch_size * self._max_rows, self._batch_shape[1]), np.float32)
         rows_RW = self._batch_RW[:n_rows]
         bits_RW = rows_RW.view(np.uint32)
         for place, (start, n_words, length, _) in enumerate(episodes.tolist()):
@@ -176,6 +213,7 @@ class EpisodeReplay:
         previous_R[:batch_size] = -1
         acted_R = np.ones(n_rows, bool)
         acted_R[first_row_T[rows_B - 1] + np.arange(batch_size)] = episodes[:, _TRUNCATED] == 0
+        drawn_R = order_B[np.arange(n_rows) - np.repeat(first_row_T[:-1], running_T)]
         obs, state_RS, mask, action_RN, reward = np.split(rows_RW, self._field_ends, axis=1)
         return EpisodeBatch(
             first_row_T,
@@ -187,6 +225,8 @@ class EpisodeReplay:
             np.where(acted_R[:, None], action_RN, 0).astype(np.int64),
             reward[:, 0].copy(),
             acted_R,
+            chosen_B[drawn_R],
+            weight_B[drawn_R],
         )
 
     def snapshot(self) -> Snapshot:
@@ -199,10 +239,12 @@ class EpisodeReplay:
             "open": np.concatenate([x[:n] for x, n in zip(self._open_EX, self._open_words_E, strict=True)]),
             "open_words": self._open_words_E,
             "open_rows": self._open_rows_E,
+            **self._sampler.snapshot(),
         }
 
     def restore(self, snapshot: Snapshot) -> None:
         self._oldest, self._added, self._words_added = snapshot["counts"].tolist()
+        self._sampler.restore(snapshot)
         self._table[: self._added] = snapshot["table"]
         before_wrap, after_wrap = self._spans(self._oldest_word, self._words_added)
         before_wrap[:], after_wrap[:] = snapshot["before_wrap"], snapshot["after_wrap"]

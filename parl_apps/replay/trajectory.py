@@ -54,6 +54,12 @@ class Trajectory:
         }
         return _from_parts, ({name: value for name, value in vars(self).items() if name not in large}, large)
 
+    @property
+    def has_choice_TEN(self) -> Flags:
+        """False for an agent that is dead or absent: it has one discrete action, or no continuous one."""
+        is_discrete = self.action_TEN.ndim == 3
+        return self.mask_TENA.sum(axis=3) > is_discrete
+
     def with_following(self) -> "Trajectory":
         """`T + 1` rows, without the extras."""
         ours, theirs = vars(self), vars(self.following)

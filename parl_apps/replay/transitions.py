@@ -7,17 +7,22 @@ observation of the row before, and in pixel games a part of the following rows' 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Snapshot, network_input
+from parl_apps.replay.sampler import Sampler, flat_pair
 from parl_apps.replay.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
 class TransitionBatch:
-    """One agent's steps. The value to learn is `reward + discount * value(next_obs)`."""
+    """Whole teams' steps, an agent a row, in the agents' order.
+
+    The value to learn is `reward + discount * value(next_obs)`.
+    """
 
     obs_BO: Array
     action_B: Array
@@ -28,15 +33,17 @@ class TransitionBatch:
     """Gamma to the power of the steps summed, or zero where the game ended."""
     next_obs_BO: Array
     next_mask_BA: Flags
-    agent_B: Array | None = None
+    agent_B: Array
+    step_B: Array
+    """Which step each row is of. They are numbered as they were stored."""
+    weight_B: Floats
+    """All 1 until priorities are handed back; from then on, what undoes the steps' uneven chances."""
 
     @property
     def n_transitions(self) -> int:
         return len(self.reward_B)
 
     def as_network_input(self, obs_noise: float, rng: np.random.Generator) -> "TransitionBatch":
-        """The same batch with float observations, each under fresh Gaussian noise."""
-
         def prepare(obs: Array) -> Floats:
             floats = network_input(obs)
             return floats + obs_noise * rng.standard_normal(obs.shape, np.float32) if obs_noise else floats
@@ -70,25 +77,15 @@ def _follow(
 
 
 class TransitionReplay:
-    """Uniform replay of about the newest `capacity` transitions; an episode's closing row takes one place."""
+    """Replay of about the newest `capacity` transitions; an episode's closing row takes one place."""
 
-    def __init__(
-        self,
-        spec: EnvSpec,
-        n_slots: int,
-        capacity: int,
-        *,
-        n_step: int,
-        gamma: float,
-        whole_steps: bool = False,
-    ) -> None:
-        """With `whole_steps`, a batch is rounded up to hold all the agents of each step, in order."""
-        self._n_step, self._gamma, self._whole_steps = n_step, gamma, whole_steps
+    def __init__(self, spec: EnvSpec, n_slots: int, capacity: int, *, n_step: int, gamma: float) -> None:
+        self._n_step, self._gamma, self._n_slots = n_step, gamma, n_slots
         self._n_agents, self._row_size = spec.n_agents, n_slots * spec.n_agents
         self._n_frames = spec.obs_shape[0] if spec.pixels else 1
         self._pixels = spec.pixels
         self._n_rows = math.ceil(capacity / self._row_size) + self._n_frames
-        self._rows_added = 0
+        self._rows_added, self._sampler = 0, Sampler(self._n_rows * n_slots)
         agents = (n_slots, spec.n_agents)
         self._row_layout: dict[str, tuple[tuple[int, ...], type]] = {
             "obs": ((*agents, *spec.obs_shape[1:]), np.uint8)
@@ -145,13 +142,17 @@ class TransitionReplay:
         if self._rows_added > self._n_rows:
             # The oldest rows have lost the earlier frames of their stacks.
             ring["usable"][(rows_T[-1] + np.arange(1, self._n_frames)) % self._n_rows] = False
+        changed_T = (rows_T[0] + np.arange(-1, n_kept + self._n_frames - 1)) % self._n_rows
+        place_TE = changed_T[:, None] * self._n_slots + np.arange(self._n_slots)
+        self._sampler.renew(place_TE, ring["usable"][changed_T])
 
     def sample(self, batch_size: int, rng: np.random.Generator) -> TransitionBatch:
-        ring = self._ring
-        n_agents = self._n_agents
-        start_B = self._draw(math.ceil(batch_size / n_agents) if self._whole_steps else batch_size, rng)
-        if self._whole_steps:
-            start_B = ((start_B - start_B % n_agents)[:, None] + np.arange(n_agents)).ravel()
+        """The batch is rounded up to whole teams."""
+        ring, n_agents = self._ring, self._n_agents
+        draw = self._sampler.draw if self._sampler.is_used else self._draw_evenly
+        place_X, weight_X = draw(math.ceil(batch_size / n_agents), rng)
+        start_B = (place_X[:, None] * n_agents + np.arange(n_agents)).ravel()
+        last_step = self._rows_added * self._n_slots - 1
         end_B, reward_B, discount_B = _follow(
             start_B, ring["reward"], ring["usable"], ring["terminated"], self._n_step, self._gamma
         )
@@ -163,18 +164,27 @@ class TransitionReplay:
             next_obs_BO=self._observations(end_B),
             next_mask_BA=self._take("mask", end_B),
             agent_B=start_B % n_agents,
+            step_B=(last_step - (last_step - place_X) % ring["usable"].size).repeat(n_agents),
+            weight_B=weight_X.repeat(n_agents),
         )
 
-    def _draw(self, batch_size: int, rng: np.random.Generator) -> Array:
+    def prioritise(self, batch: TransitionBatch, priority_B: Any) -> None:
+        """A step's priority is the mean of its agents'."""
+        (step_B, priority_B), usable = flat_pair(batch.step_B, priority_B), self._ring["usable"].reshape(-1)
+        place_B = step_B % len(usable)
+        kept_B = (step_B >= self._rows_added * self._n_slots - len(usable)) & usable[place_B]
+        held = place_B[:0] if self._sampler.is_used else np.flatnonzero(usable)
+        self._sampler.hand_back(place_B[kept_B], priority_B[kept_B], held)
+
+    def _draw_evenly(self, count: int, rng: np.random.Generator) -> tuple[Array, Floats]:
         """By rejection: only an episode's last row is unusable, so one draw is nearly always enough."""
-        usable = self._ring["usable"].reshape(-1)
-        found = np.empty(0, np.int64)
-        while len(found) < batch_size:
-            drawn = rng.integers(self._rows_filled * self._row_size, size=2 * batch_size)
-            found = np.concatenate([found, drawn[usable[drawn // self._n_agents]]])
+        usable, found = self._ring["usable"].reshape(-1), np.empty(0, np.int64)
+        while len(found) < count:
+            drawn = rng.integers(self._rows_filled * self._n_slots, size=2 * count)
+            found = np.concatenate([found, drawn[usable[drawn]]])
             if not len(found) and not len(self):
                 raise ValueError("the replay buffer holds no transition yet")
-        return found[:batch_size]
+        return found[:count], np.ones(count, np.float32)
 
     def _take(self, name: str, index: Array) -> Array:
         values = self._ring[name]
@@ -192,9 +202,10 @@ class TransitionReplay:
 
     def snapshot(self) -> Snapshot:
         filled = {name: values[: self._rows_filled] for name, values in self._ring.items()}
-        return {**filled, "rows_added": np.array([self._rows_added])}
+        return {**filled, "rows_added": np.array([self._rows_added]), **self._sampler.snapshot()}
 
     def restore(self, snapshot: Snapshot) -> None:
         self._rows_added = int(snapshot["rows_added"][0])
+        self._sampler.restore(snapshot)
         for name, values in self._ring.items():
             values[: self._rows_filled] = snapshot[name]

@@ -107,10 +107,12 @@ def _checkpoint_1_to_2(state: Stored, path: Path) -> Stored:
         copies = int(networks["actor"]["steps"])
     else:
         copies = state["run"]["updates"] // state["settings"]["update_target_interval"]
-    algorithm = {"parts": networks, "data": {"target_update_count": copies}}
+    networks = {name: arrays | {"no_buffers": True} for name, arrays in networks.items()}
+    algorithm = {"parts": networks, "data": {"target_update_count": copies}, "tensors": {}}
     learner = {
         "parts": {"alg": algorithm, "replay": state["replay"]},
         "data": {name: state["run"][name] for name in ("updates", "replayed_transitions")},
+        "tensors": {},
     }
     if state["settings"]["env"].startswith(("gym:", "python:", "atari:")):
         for games in filter(None, state["run"]["games"]):  # Games in mid-play had no masks.
@@ -128,6 +130,13 @@ def _settled_since(checkpoint: Path) -> Stored:
 
 
 def _checkpoint_2_to_3(state: Stored, path: Path) -> Stored:
+    """It told which of two forms of the update ran, and PPO's critic kept its memory with the Learner."""
+    for name in ("update_form", "episode_log_bytes"):
+        state["run"].pop(name, None)
+    data, algorithm = state["learner"]["data"], state["learner"]["parts"]["alg"]
+    algorithm["parts"].pop("fusion", None)
+    if "_critic_hidden_SH" in data:
+        algorithm["data"]["model.critic.memory_SH"] = data.pop("_critic_hidden_SH")
     return state | {"settings": _settings_2_to_3(_task_of(state["settings"]), state["settings"])}
 
 

@@ -1,6 +1,7 @@
 """A user's classes, tried on a made-up game before any process starts or any file changes."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,22 +9,15 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Seeds, Step
 from parl_apps.errors import UserError
-from parl_apps.nets.trainable import Trainable
 from parl_apps.nets.weights import load_weights, shape_differences, weights_of
+from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector
 from parl_apps.runtime.backend import paddle
+from parl_apps.tasks.base.checks import check_signature, describe, shaped
 from parl_apps.tasks.base.contract import Behaviour, Extras, Task, opening_step
 from parl_apps.tasks.base.learner import Learner, OnPolicyLearner, ReplayLearner
-from parl_apps.tasks.base.metrics import as_metrics
-from parl_apps.tasks.base.plugins import (
-    check_signature,
-    describe,
-    make_behaviour,
-    make_learner,
-    seed_paddle,
-    shaped,
-)
-from parl_apps.tasks.base.state import parts_of
+from parl_apps.tasks.base.plugins import make_behaviour, make_learner, seed_paddle
+from parl_apps.training import faults
 
 _LENGTH = 3
 _log = logging.getLogger(__name__)
@@ -101,29 +95,11 @@ def _check_acting(task: Task, behaviour: Behaviour, learner: Learner) -> None:
         raise UserError(f"{owner}: the Learner's acting weights do not fit its Behaviour: {differences[0]}")
 
 
-def _check_nothing_is_left_out(owner: str, learner: Learner) -> None:
-    holders = {**vars(learner), **vars(learner.alg), **parts_of(learner), **parts_of(learner.alg)}
-    trained = [part.layer for part in holders.values() if isinstance(part, Trainable)]
-    known = {id(parameter) for layer in trained for parameter in layer.parameters()}
-    for name, part in holders.items():
-        if isinstance(part, paddle.optimizer.Optimizer):
-            raise UserError(f"{owner}: no checkpoint can hold Paddle's optimiser, {name}; use nets.Trainable")
-        parameters = part.parameters() if isinstance(part, paddle.nn.Layer) else []
-        if trained and any(id(p) not in known and p.grad is not None for p in parameters):
-            raise UserError(
-                f"{owner}: the loss depends on {name}, which nothing trains or saves; wrap it in "
-                "self.also_train(...) or a nets.Trainable, or call it under paddle.no_grad()"
-            )
-
-
-def rehearse(task: Task, settings: Any, spec: EnvSpec) -> None:
-    owner = f"algorithm {settings.algorithm}" if "algorithm" in settings.own_code else f"task {task.name}"
-    few = {"batch_size": 4, "replay_buffer_size": 64, "memory_warmup_size": 4, "policy_delay": 1}
-    settings = settings.model_copy(update={name: n for name, n in few.items() if hasattr(settings, name)})
-    behaviour, learner = make_behaviour(task, settings, spec), make_learner(task, settings, spec)
-    _check_acting(task, behaviour, learner)
+def _played(owner: str, behaviour: Behaviour, learner: Learner, spec: EnvSpec) -> Trajectory:
+    """A round of the made-up game, with every action checked."""
     load_weights(behaviour.model, learner.acting_weights())
-    rng, game = np.random.default_rng(0), _BlankGame(spec, settings.n_slots)
+    settings, rng = learner.settings, np.random.default_rng(0)
+    game = _BlankGame(spec, settings.n_slots)
 
     def act(step: Step, memory_ENM: Floats, exploration: float | None = 1.0) -> tuple[Array, Floats, Extras]:
         return _checked_act(owner, behaviour.act(step, memory_ENM, rng, exploration), spec, memory_ENM)
@@ -133,24 +109,66 @@ def rehearse(task: Task, settings: Any, spec: EnvSpec) -> None:
     step, memory_ENM = game.step(trajectory.action_TEN[0]), trajectory.first_memory_ENM
     assert memory_ENM is not None
     act(step, memory_ENM, None)
-    if type(behaviour).scores is not Behaviour.scores:
+    if _has_scores(behaviour):
         scores = behaviour.scores(paddle.to_tensor(step.obs_ENO, "float32"), step, memory_ENM)
         shaped(owner, "scores", scores, "[games, agents, actions]", *step.mask_ENA.shape)
+    return trajectory
+
+
+def _has_scores(behaviour: Behaviour) -> bool:
+    return type(behaviour).scores is not Behaviour.scores
+
+
+def _faults(owner: str, task: Task, settings: Any, spec: EnvSpec) -> Iterator[str]:
+    """Raises what would stop a run anyway, and yields what would not."""
+    behaviour, learner = make_behaviour(task, settings, spec), make_learner(task, settings, spec)
+    is_stock_task = ":" not in task.name
+    _check_acting(task, behaviour, learner)
+    yield from faults.unregistered_layers(learner)
+    yield from faults.idle_hooks(learner)
+    trajectory = _played(owner, behaviour, learner, spec)
 
     def update(which: Learner, number: int) -> dict[str, bytes]:
         seed_paddle(number)
         with np.errstate(all="ignore"):
-            as_metrics(which.rehearse(trajectory, np.random.default_rng(number)) or {}, owner)
+            which.reported(which.try_update(trajectory, np.random.default_rng(number)) or {})
         return {name: array.tobytes() for name, array in weights_of(which.model).items()}
 
     update(learner, 0)
-    _check_nothing_is_left_out(owner, learner)
-    resumed = make_learner(task, settings, spec)
-    resumed.restore(learner.copied_snapshot())
-    if [update(resumed, n) for n in (1, 2)] != [update(learner, n) for n in (1, 2)]:
-        _log.warning(
-            "a resumed run will differ from an unbroken one: %s keeps state that a checkpoint does not "
-            "hold, or "
-            "draws chance from neither `rng` nor Paddle",
-            " or ".join(settings.own_code.values()) or task.name,
+    unsaved, resumed = faults.unsaved_state(learner), make_learner(task, settings, spec)
+    snapshot, unbroken = learner.copied_snapshot(), [update(learner, number) for number in (1, 2)]
+    yield from learner.faults(np.random.default_rng(0))
+    if is_stock_task:
+        remembers = bool(getattr(behaviour.model, "hidden_size", 0)) and not isinstance(
+            learner, ReplayLearner
         )
+        yield from faults.crossed_teams(behaviour, spec, remembers)
+    yield from faults.unread_fields(learner)
+    yield from faults.untrained_weights(learner, is_stock_task)
+    yield from faults.lost_state(unsaved, faults.unsaved_state(learner))
+    if _has_scores(behaviour):
+        yield from faults.numbers_that_actors_lack(learner)
+    try:
+        resumed.restore(snapshot)
+    except (ValueError, LookupError) as error:
+        yield f"a checkpoint of it cannot be loaded ({error}); make all networks and objects in __init__"
+        return
+    # A GPU's sums differ from one call to the next.
+    if paddle.get_device() == "cpu" and [update(resumed, number) for number in (1, 2)] != unbroken:
+        yield (
+            "a resumed run would differ from an unbroken one; keep all state in attributes, and draw all "
+            "chance from `rng`, from Paddle, or from a seeded NumPy Generator that is an attribute"
+        )
+
+
+def dry_run(task: Task, settings: Any, spec: EnvSpec, *, resuming: bool = False) -> None:
+    """A run that has begun must be able to go on, so there a fault is only named."""
+    owner = (
+        " with ".join(f"{field} {name}" for field, name in settings.own_code.items()) or f"task {task.name}"
+    )
+    few = {"batch_size": 4, "replay_buffer_size": 64, "memory_warmup_size": 4, "policy_delay": 1}
+    small = settings.model_copy(update={name: n for name, n in few.items() if hasattr(settings, name)})
+    for fault in _faults(owner, task, small, spec):
+        if not resuming:
+            raise UserError(f"{owner}: {fault}")
+        _log.warning("%s: %s", owner, fault)

@@ -7,7 +7,6 @@ fixed order, and timing never changes a run.
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -30,7 +29,7 @@ from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.runtime.progress import STARTING
-from parl_apps.tasks.base.metrics import Metrics, as_metrics
+from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.training.actor import RoundRequest, RoundResult
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
@@ -45,7 +44,6 @@ if TYPE_CHECKING:
 MIN_SECONDS_BETWEEN_SAVES = 10.0
 # Saves are spaced by this many times what the last one took, which keeps them near 2% of a run.
 _SAVE_SPACING = 50
-_log = logging.getLogger(__name__)
 
 
 class DivergedError(RunError):
@@ -73,7 +71,7 @@ class Loop:
     ) -> None:
         """`reopen` is called before the first of the run's files changes."""
         self._run, self._task, self._settings, self._learner = run, task, settings, learner
-        self._has_told_its_form = False
+        self._has_updated = False
         self._rng = stream(settings.seed, Stream.LEARNER)
         if checkpoint is None:
             self.state = RunState(games=[None] * max(1, settings.actors))
@@ -216,20 +214,16 @@ class Loop:
 
         state, settings, learner = self.state, self._settings, self._learner
         steps = min(state.env_steps, settings.steps)
-        progress(
-            steps, settings.steps, self._scoreboard.latest_score if self._has_told_its_form else STARTING
-        )
+        progress(steps, settings.steps, self._scoreboard.latest_score if self._has_updated else STARTING)
         learner.anneal(state.env_steps)
         while True:
             self._interrupts.check()
             if time.monotonic() >= self._save_at:
                 self._save()
-            is_fused = learner.alg.fusion.fused is not None
-            if not is_fused:
-                seed_paddle(settings.seed, Stream.LEARNER, state.updates)
+            seed_paddle(settings.seed, Stream.LEARNER, state.updates)
             if (metrics := learner.update(steps, self._rng)) is None:
                 return
-            self._count_update(metrics if is_fused else as_metrics(metrics))
+            self._count_update(learner.reported(metrics))
 
     def _count_update(self, metrics: Metrics) -> None:
         state = self.state
@@ -238,9 +232,7 @@ class Loop:
         if state.updates == 0:
             self.read_clock()
             state.first_update_seconds = round(state.wall_seconds, 3)
-        if not self._has_told_its_form:
-            self._has_told_its_form, state.update_form = True, self._learner.alg.fusion.description
-            _log.info("Update:   %s", state.update_form)
+        self._has_updated = True
         state.updates += 1
         state.replayed_transitions = self._learner.replayed_transitions
         self._scoreboard.add_update(metrics)

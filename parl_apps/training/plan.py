@@ -166,9 +166,9 @@ class Plan:
             select_device("gpu")
         memory_bytes = checked_memory_bytes(task, settings, spec)
         if task.name not in TASK_NAMES or settings.own_code:
-            from parl_apps.training.dry_run import rehearse  # loads Paddle
+            from parl_apps.training.dry_run import dry_run  # loads Paddle
 
-            rehearse(task, settings, spec)
+            dry_run(task, settings, spec, resuming=resuming)
         return cls(task, settings, spec, memory_bytes, start, resuming)
 
     @property

@@ -20,7 +20,6 @@ class RunState:
     wall_seconds: float = 0.0
     save_seconds: float = 0.0
     first_update_seconds: float | None = None
-    update_form: str | None = None
 
     # What this round's actors were sent. Keeping it lets a checkpoint fall between any two updates.
     acting_weights: Snapshot = field(default_factory=dict)
@@ -39,4 +38,3 @@ class RunState:
     update_sums: dict[str, list[float]] = field(default_factory=dict)
     """Sum and count of each update metric since the last row."""
     rows: list[dict[str, float]] = field(default_factory=list)
-    episode_log_bytes: int = 0

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from parl_apps.api import UserError, nets, paddle
-from parl_apps.nets.columns import Columns
 
 
 def both_forms(layer, arrays, *more):
@@ -100,13 +99,3 @@ def test_the_softmax_over_available_actions():
             return paddle.stack(nets.categorical(logit, *given))
 
     assert_forms_agree(Both(), [5 * rng.standard_normal((40, 7), "f")])
-
-
-def test_columns_are_picked_repeated_and_added_where_they_overlap():
-    columns = Columns((0, [2, 0, 0]), (2, [1, 0]))
-    columns.parameters = list
-    arrays = np.array([[1, 2, 3]], "f"), np.array([[10, 20]], "f")
-    assert columns(*map(paddle.to_tensor, arrays)).tolist() == [[3, 1, 21, 10]]
-    assert_forms_agree(columns, arrays)
-    with pytest.raises(Exception, match="index"):
-        columns(paddle.zeros([1, 2]), paddle.zeros([1, 2]))

@@ -6,7 +6,7 @@ import pytest
 from parl_apps import api
 from parl_apps.api import nets, paddle
 from parl_apps.config.schema import TrainSettings
-from parl_apps.nets import tensors
+from parl_apps.nets import autograd, tensors
 from parl_apps.nets.weights import weights_of
 from tests.short_runs import SHORT, what_was_learned
 
@@ -43,9 +43,9 @@ def test_either_optimiser_goes_on_alike_from_the_others_checkpoint(optimizer, mo
 @pytest.mark.parametrize("task", ["qmix", "dqn", "ddpg"])
 def test_a_run_on_that_path_resumes_bit_for_bit(task, tmp_path, monkeypatch):
     monkeypatch.setattr(tensors, "on_host", lambda tensor: False)
+    monkeypatch.setattr(autograd._Call, "apply", None)  # no kernel may run
     settings = SHORT[task] | {"env_steps_per_update": 50, "test_steps": 10_000, "max_episode_steps": 20}
-    summary = api.train(task, output=tmp_path / "whole", **settings | {"steps": 600})
+    api.train(task, output=tmp_path / "whole", **settings | {"steps": 600})
     api.train(task, output=tmp_path / "halves", **settings | {"steps": 300})
     api.resume(tmp_path / "halves", steps=600)
-    assert "on a GPU" in summary["update_form"]
     assert what_was_learned(tmp_path / "whole") == what_was_learned(tmp_path / "halves")

@@ -1,5 +1,6 @@
 """Users' classes, sound and mistaken."""
 
+import itertools
 from collections import defaultdict
 from copy import deepcopy
 
@@ -191,3 +192,167 @@ class TrainsTwice(api.QMIX):
     def __init__(self, model, settings, spec):
         super().__init__(model, settings, spec)
         self.also_train(model.agent.fc1)
+
+
+class Talk(parl.Model):
+    """Each agent hears the mean of its team's features, before its GRU."""
+
+    hidden_size = 8
+
+    def __init__(self, spec):
+        super().__init__()
+        self.n_agents, self.encode = spec.n_agents, nets.Linear(spec.input_size, 8)
+        self.gru, self.out = nets.GRU(8, 8), nets.Linear(8, spec.n_actions)
+
+    def heard(self, features):
+        return features.reshape([-1, self.n_agents, 8]).mean(1).repeat_interleave(self.n_agents, 0)
+
+    def forward(self, inputs, hidden, first_row_T=None):
+        features = self.encode(inputs)
+        hidden = self.gru(features + 3 * self.heard(features), hidden, first_row_T)
+        return self.out(hidden), hidden
+
+
+class Eavesdropping(Talk):
+    hidden_size = 0
+
+    def forward(self, inputs, hidden):
+        features = self.encode(inputs)
+        return self.out(self.gru(features, features.mean(0).expand(features.shape))), hidden
+
+
+class PlainList(Talk):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.stack = [nn.Linear(8, 8)]
+
+    def heard(self, features):
+        return self.stack[0](features)
+
+
+class Cooling(Talk):
+    calls = 0
+
+    def heard(self, features):
+        self.calls += self.training
+        return features * (self.calls // 1000)
+
+
+class Spare(parl.Model):
+    def __init__(self, spec):
+        super().__init__()
+        self.values, self.spare = nets.Linear(spec.obs_shape[0], spec.n_actions), nets.Linear(1, 1)
+
+    def forward(self, obs):
+        return self.values(obs)
+
+
+class LooseParameter(Spare):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.gains = {"first": self.create_parameter([1])}
+
+
+class SharedEncoder(parl.Model):
+    """Its encoder belongs to neither the actor nor the critic."""
+
+    def __init__(self, spec):
+        super().__init__()
+        self.encoder, self.critic_model = nn.Linear(spec.obs_shape[0], 4), nn.Linear(4 + spec.n_actions, 1)
+        self.actor_model = nn.Linear(spec.obs_shape[0], spec.n_actions)
+
+    def policy(self, obs):
+        return self.actor_model(obs).tanh()
+
+    def value(self, obs, action):
+        return self.critic_model(paddle.concat([self.encoder(obs), action], axis=1))
+
+
+class AsksAmiss(parl.Model):
+    def forward(self, q_RN, state_RS, hidden_RN=None):
+        return q_RN
+
+
+class CutMixer(parl.Model):
+    def __init__(self, spec):
+        super().__init__()
+        self.bias = nn.Linear(spec.state_size, 1)
+
+    def forward(self, q_RN, state_RS):
+        return q_RN.detach().sum(1, keepdim=True) + self.bias(state_RS)
+
+
+class Annealed(parl.Model):
+    """Keeps a number, a tensor that is made late, and a setting of one of Paddle's layers."""
+
+    def __init__(self, spec):
+        super().__init__()
+        self.bias, self.dropout, self.calls, self.level = nn.Linear(spec.state_size, 1), nn.Dropout(), 0, None
+
+    def forward(self, q_RN, state_RS):
+        self.calls += self.training
+        self.dropout.p *= 0.9
+        self.level = q_RN.detach().mean() + (0 if self.level is None else self.level / 2)
+        return (
+            q_RN.sum(1, keepdim=True) * (1 + self.calls // 5) + self.bias(self.dropout(state_RS)) + self.level
+        )
+
+
+class Prioritised(api.QMIX):
+    def loss(self, batch, values):
+        batch.priority_R = (values.team_q_RV - values.return_RV).abs().mean(1)
+        return super().loss(batch, values)[0], {"least_weight": batch.weight_R.min()}
+
+
+class Ensemble(api.DQN):
+    """Keeps slow copies of its model in a list, which it moves by hand."""
+
+    def __init__(self, model, settings, spec):
+        super().__init__(model, settings, spec)
+        self.past = {"copies": [deepcopy(model) for _ in range(2)], "calls": 0}
+
+    def loss(self, batch, values):
+        self.past["calls"] += 1
+        if self.past["calls"] % 3 == 0:
+            self.past["copies"][self.past["calls"] % 2].set_state_dict(self.model.state_dict())
+        with paddle.no_grad():
+            old_BA = sum(copy(batch.obs_BO) for copy in self.past["copies"]) / 2
+        gap = (values.q_BA - old_BA).square().mean()
+        return super().loss(batch, values)[0] + gap, {"gap": gap}
+
+
+class Counting(api.QMIX):
+    def __init__(self, model, settings, spec):
+        super().__init__(model, settings, spec)
+        self.ticks = itertools.count()
+
+    def loss(self, batch, values):
+        return super().loss(batch, values)[0] * (1 + next(self.ticks) // 1000)
+
+
+class LateBonus(api.QMIX):
+    def loss(self, batch, values):
+        batch.reward_R = batch.reward_R + 1
+        return super().loss(batch, values)
+
+
+class BonusPerAgent(api.QMIX):
+    def values(self, batch):
+        batch.reward_R = batch.reward_R.unsqueeze(1) + batch.obs_RNO.sum(2)
+        return super().values(batch)
+
+
+class RewardingPPO(api.PPO):
+    def values(self, batch):
+        batch.reward_B = batch.advantage_B + 1
+        return super().values(batch)
+
+
+class WithCriticLoss(api.DDPG):
+    def critic_loss(self, batch):
+        return batch.reward_B.sum()
+
+
+class Mistyped(api.DQN):
+    def value(self, batch):
+        return super().values(batch)

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from parl_apps.envs.contract import EnvSpec, Step
+from parl_apps.envs.contract import Entities, EnvSpec, Step
+from parl_apps.replay.episodes import EpisodeBatch
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.rollout.collector import Collector
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.plugins import make_learner
 
 PICTURES = EnvSpec("probe", "Probe", 1, (2, 36, 44), 3, 9, pixels=True)
+# 2 values, 4 enemies of 20, 2 allies of 7, and 5 more, the last two of which may mark a healer.
+BATTLE = EnvSpec("toy", "a toy", 3, (101,), 5, 9, state_size=19, entities=Entities(2, 4, 20, 7, 1, (99, 100)))
 
 
 class Clock:
@@ -89,14 +92,31 @@ def random_batch(spec, rng, size=32):
         discount_B=np.float32(0.9) * (rng.random(size) < 0.8),
         next_obs_BO=observations(),
         next_mask_BA=np.ones(actions, bool),
+        agent_B=np.arange(size) % spec.n_agents,
+        step_B=np.arange(size) // spec.n_agents,
+        weight_B=np.ones(size, "f"),
     )
-
-
-def unfused(agent):
-    agent.alg.fusion.fused = None
-    return agent
 
 
 def scores(behaviour, step, memory):
     """A row for each agent of each game."""
     return behaviour.scores(paddle.to_tensor(step.obs_ENO), step, memory).flatten(0, 1).numpy()
+
+
+def episodes(spec, running, rng):
+    """A packed batch of noise, in which many units are out of sight. Its third row did not act."""
+    n_rows, first_row, teams = sum(running), np.cumsum([0, *running]), (sum(running), spec.n_agents)
+    previous = np.concatenate([np.full(running[0], -1), *map(np.add, first_row, map(np.arange, running[1:]))])
+    in_sight = (rng.random((*teams, spec.obs_shape[0] // 25 + 1)) < 0.6).repeat(25, axis=2)
+    return EpisodeBatch(
+        first_row,
+        previous,
+        rng.standard_normal((*teams, *spec.obs_shape), "f") * in_sight[..., : spec.obs_shape[0]],
+        rng.standard_normal((n_rows, spec.state_size), "f"),
+        (rng.random((*teams, spec.n_actions)) < 0.7).astype("f"),
+        rng.integers(spec.n_actions, size=teams),
+        rng.standard_normal(n_rows, "f"),
+        np.arange(n_rows) != 2,
+        np.concatenate([np.arange(count) for count in running]),
+        np.ones(n_rows, "f"),
+    )

@@ -77,7 +77,7 @@ def test_a_replay_learner_is_given_its_batches_under_the_noise():
     env, rng, seen = Clock(last_step_pays), np.random.default_rng(0), []
     agent = build(DQN, env.spec, obs_noise=50, envs_per_actor=env.n_slots)
     agent.learn = lambda batch, rng: seen.extend([batch.obs_BO.std(), batch.next_obs_BO.std()])
-    agent.rehearse(
+    agent.try_update(
         Collector(env, env.n_slots, 0).collect(lambda *s: agent.behaviour.act(*s, rng, 1), 8, rng)[0], rng
     )
     assert seen == pytest.approx([50, 50], rel=0.15)
@@ -85,7 +85,7 @@ def test_a_replay_learner_is_given_its_batches_under_the_noise():
 
 def test_the_buffer_can_always_hold_the_warm_up():
     env = Clock(last_step_pays, length=1)
-    replay = build(DQN, env.spec, memory_size=64, memory_warmup_size=64).replay
+    replay = build(DQN, env.spec, replay_buffer_size=64, memory_warmup_size=64).replay
     stay = np.zeros((env.n_slots, 1), int)
     replay.add(
         Collector(env, env.n_slots, 0).collect(lambda _, m: (stay, m, {}), 99, np.random.default_rng(0))[0]

@@ -1,20 +1,28 @@
-"""A Model's `forward` and a task's `*_loss` are what is learned, whichever form computes them."""
+"""What one reads is what runs, for a stock method and for a user's alike."""
 
 import importlib
-import shutil
+import re
+import traceback
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from parl_apps import api
-from parl_apps.tasks import fusion
-from parl_apps.training.train import train
-from tests.short_runs import SHORT, what_was_learned
+from parl_apps.api import nets
+from parl_apps.cli.main import main
+from parl_apps.nets.trainable import Trainable
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import make_learner
+from tests.short_runs import REPOSITORY, SHORT, flags, what_was_learned
+from tests.tasks.probes import BATTLE, Clock, episodes, last_step_pays, random_batch
 
 DEFINITIONS = [
     ("qmix", "model.RecurrentAgent.forward"),
-    ("qmix", "model.Mixer.forward"),
-    ("qmix", "algorithm.td_loss"),
+    ("qmix", "model.HyperMixer.forward"),
+    ("qmix", "algorithm.masked_td_loss"),
+    ("ppo", "network.Network.forward"),
+    ("ppo", "algorithm.clipped_loss"),
     ("dqn", "model.QNetwork.forward"),
     ("dqn", "algorithm.td_loss"),
     ("ddpg", "model.Actor.forward"),
@@ -22,25 +30,16 @@ DEFINITIONS = [
     ("ddpg", "algorithm.critic_loss"),
     ("ddpg", "algorithm.actor_loss"),
 ]
-every_task = pytest.mark.parametrize("task", ["qmix", "dqn", "ddpg"])
 
 
-def short(task, folder):
-    summary = train(task, output=folder, **SHORT[task] | {"steps": 300, "max_episode_steps": 20})
-    return summary["update_form"], what_was_learned(folder)[0]
+def short(task, folder, **settings):
+    api.train(task, output=folder, **SHORT[task] | {"steps": 300, "max_episode_steps": 20} | settings)
+    return what_was_learned(folder)[0]
 
 
 @pytest.fixture(scope="module")
 def stock(tmp_path_factory):
-    return {task: short(task, tmp_path_factory.mktemp(task)) for task in ("qmix", "dqn", "ddpg")}
-
-
-@every_task
-def test_a_stock_run_is_fused(task, stock):
-    checksum = fusion.source_checksum(Path(fusion.__file__).with_name(task))
-    mend = f"make nets/fused/{task}.py follow the edit, then set its MIRRORS to {checksum}"
-    assert checksum == importlib.import_module(f"parl_apps.nets.fused.{task}").MIRRORS, mend
-    assert stock[task][0].startswith("fused")
+    return {task: short(task, tmp_path_factory.mktemp(task)) for task in SHORT}
 
 
 @pytest.mark.parametrize(("task", "name"), DEFINITIONS)
@@ -55,24 +54,64 @@ def test_a_changed_definition_changes_what_is_learned(task, name, stock, tmp_pat
         return (-result[0], result[1]) if isinstance(result, tuple) else -result
 
     monkeypatch.setattr(owner, attribute, changed)
-    form, weights = short(task, tmp_path)
-    assert form == "Paddle's autograd, since the fused update does not equal the Model and its loss"
-    assert weights != stock[task][1]
+    assert short(task, tmp_path) != stock[task]
 
 
-def test_a_change_that_shows_only_on_large_errors_is_noticed(tmp_path, monkeypatch):
-    def huber_loss(q, target, acted):
-        penalty = api.paddle.nn.functional.smooth_l1_loss(q, target, reduction="none", delta=20.0)
-        return 2 * (penalty[:, 0] * acted).sum() / acted.sum()
+@pytest.mark.parametrize("task", SHORT)
+def test_a_subclass_that_changes_nothing_learns_the_same_bits(task, stock, tmp_path):
+    class Same(getattr(api, task.upper())):
+        def values(self, batch):
+            for name in [name for name in vars(batch)["_fields"] if getattr(batch, name) is not None]:
+                setattr(batch, name, getattr(batch, name))
+            return super().values(batch)
 
-    monkeypatch.setattr("parl_apps.tasks.qmix.algorithm.td_loss", huber_loss)
-    assert "does not equal" in short("qmix", tmp_path)[0]
+    assert short(task, tmp_path, algorithm=Same) == stock[task]
 
 
-def test_any_edit_to_the_code_but_none_to_a_comment_changes_the_checksum(tmp_path):
-    source = Path(fusion.__file__).with_name("dqn")
-    for name, edit in {"comment": "  # why\r\n", "code": ".clip(max=1e9)\n"}.items():
-        loss = Path(shutil.copytree(source, tmp_path / name)) / "loss.py"
-        loss.write_text(loss.read_text().rstrip() + edit)
-    comment, code = (fusion.source_checksum(tmp_path / name) for name in ("comment", "code"))
-    assert comment == fusion.source_checksum(source) != code
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        ("qmix", {}),
+        ("qmix", {"hypernet_layers": 1, "double_q": False}),
+        ("qmix", {"mixer": "none", "agent": "entity"}),
+        ("dqn", {"dueling": True}),
+        ("ddpg", {}),
+        ("ddpg", {"td3": True, "action_penalty": 0.1}),
+    ],
+    ids=str,
+)
+def test_a_whole_update_equals_its_plain_form(task, settings):
+    spec = (
+        BATTLE
+        if task == "qmix"
+        else Clock(last_step_pays, bounds=(task == "ddpg" and ((-1,), (1,))) or None).spec
+    )
+    task = find_task(task)
+    fast, plain = (make_learner(task, task.settings(**settings, optimizer="adam"), spec) for _ in range(2))
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        batch = episodes(spec, [9, 9, 4], rng) if spec is BATTLE else random_batch(spec, rng)
+        metrics = fast.learn(batch, np.random.default_rng(seed))
+        with nets.plain_forms():
+            assert plain.learn(batch, np.random.default_rng(seed)) == pytest.approx(
+                metrics, rel=1e-3, abs=1e-6
+            )
+        for ours, theirs in zip(fast.networks().values(), plain.networks().values(), strict=True):
+            grad = theirs.optimizer.grad
+            np.testing.assert_allclose(ours.optimizer.grad, grad, atol=1e-3 * np.abs(grad).max())
+
+
+def test_the_manual_lists_every_file_between_a_flag_and_a_gradient_step(tmp_path, monkeypatch):
+    page = (REPOSITORY / "docs" / "architecture.md").read_text()
+    listed = re.findall(r"^\| \d+ \| `(\S+\.py)`", page, re.MULTILINE)
+    passed, step = set(), Trainable.step
+
+    def watched(network):
+        files = (Path(frame.filename) for frame in traceback.extract_stack())
+        passed.update(file for file in files if file.is_relative_to(REPOSITORY / "parl_apps"))
+        return step(network)
+
+    monkeypatch.setattr(Trainable, "step", watched)
+    assert main([*flags("qmix", steps=400), "--no-board", "--output", str(tmp_path)]) == 0
+    files = {REPOSITORY / "parl_apps" / name for name in listed}
+    assert len(passed) > 5 and passed <= files and len(files) <= 12 and all(map(Path.is_file, files))

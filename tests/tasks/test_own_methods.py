@@ -5,15 +5,17 @@ import json
 import pickle
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from parl_apps import api, user_code
+from parl_apps.api import nets
 from parl_apps.cli.main import main
 from parl_apps.config.presets import resolve
 from parl_apps.envs.lookup import describe
-from parl_apps.nets.tensors import Tensors
+from parl_apps.nets.batch import Batch
 from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.tasks.base.lookup import find_task
@@ -21,12 +23,13 @@ from parl_apps.tasks.base.plugins import make_behaviour, make_learner
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.short_runs import REPOSITORY, SHORT, flags, what_was_learned
-from tests.tasks.qmix.test_fused import SPEC, episodes
+from tests.tasks.probes import BATTLE, episodes
 from tests.tasks.qmix.test_learning import two_step_game
 
 OWN = "tests.tasks.own_methods"
 MIXER, LOSS = "examples.own_mixer:AttentionMixer", "examples.own_loss:OptimisticQMIX"
 REINFORCE, NETWORK = "examples.own_task:Reinforce", "examples.own_network:DeeperAgent"
+ACTOR_CRITIC = "examples.own_actor_critic:ActorCritic"
 BRIEF = {"steps": 400, "env_steps_per_update": 50, "max_episode_steps": 20}
 ON_POLICY = {"actors": 0, "round_steps": 25, "steps": 400, "test_episodes": 2, "final_episodes": 2}
 
@@ -36,7 +39,6 @@ def test_a_mixer_and_a_loss_from_the_command_line(tmp_path, capsys):
     config.write_text(f"Algorithm: {LOSS}\nheads: 2\n")
     own = ["--config", config, "--mixer", MIXER, "--optimism", "5e-1", "--output", run, "--no-board"]
     assert main([*flags("qmix", **BRIEF), *map(str, own)]) == 0
-    assert "autograd, since the algorithm is your own" in capsys.readouterr().out
     assert read_config(run / "config.yaml")[1].items() >= {"heads": "2", "optimism": "0.5"}.items()
     assert 1 / 3 <= read_metrics(run)[-1]["train_largest_share"] <= 1
     assert b"train_underestimate_loss" in (run / "vdlrecords.log").read_bytes()
@@ -71,6 +73,9 @@ def test_a_mixer_and_a_loss_from_the_command_line(tmp_path, capsys):
             "drift",
         ),
         (REINFORCE, {"obs_noise": 0.1}, "loss"),
+        ("qmix", {"mixer": f"{OWN}:Annealed", "algorithm": f"{OWN}:Prioritised"}, "least_weight"),
+        ("dqn", {"algorithm": f"{OWN}:Ensemble"}, "gap"),
+        ("ppo", {"model": f"{OWN}:Talk", "recurrent": True, "critic": "local", "envs_per_actor": 4}, "loss"),
     ],
 )
 def test_a_resume_is_bit_for_bit(task, settings, metric, tmp_path, caplog):
@@ -89,15 +94,16 @@ def test_a_packed_network_is_exported_a_step_at_a_time(tmp_path):
     train("qmix", output=tmp_path, model=f"{OWN}:Packed", width=5, **SHORT["qmix"] | BRIEF)
     exported = api.paddle.jit.load(str(api.export(tmp_path) / "policy"))
     values, hidden = exported(api.paddle.ones([2, 42]), api.paddle.zeros([2, 5]))
-    assert (values.shape, hidden.shape) == ([2, 9], [2, 5]) and (values[0] == values[1]).all()
+    assert (values.shape, hidden.shape) == ([2, 9], [2, 5])
+    np.testing.assert_allclose(values[0], values[1], atol=1e-6)  # Paddle rounds each row its own way
 
 
 def test_dropout_is_on_in_the_loss_alone():
     task = find_task("qmix")
-    algorithm = make_learner(task, task.settings.parse({"model": f"{OWN}:Packed"}), SPEC).alg
+    algorithm = make_learner(task, task.settings.parse({"model": f"{OWN}:Packed"}), BATTLE).alg
     algorithm.model.agent.norm._momentum = 1.0
-    batch = episodes([9, 9, 4], np.random.default_rng(0))
-    one, other = (algorithm.values(Tensors(batch, input_BI=algorithm._inputs(batch))) for _ in range(2))
+    batch = episodes(BATTLE, [9, 9, 4], np.random.default_rng(0))
+    one, other = (algorithm.values(Batch(**vars(batch))) for _ in range(2))
     assert (one.return_RV == other.return_RV).all() and (one.team_q_RV != other.team_q_RV).any()
     assert not any(layer.training for layer in algorithm.model.sublayers())
 
@@ -168,6 +174,22 @@ def test_actors_build_the_acting_network_alone():
         ("qmix", "algorithm", "MetricPerRow", "'returns' must be one number"),
         ("qmix", "algorithm", "Predicting", "would never run"),
         ("qmix", "algorithm", "Conservative", "must be a subclass of api.QMIX"),
+        ("qmix", "mixer", "AsksAmiss", "hidden_RNH, but asks for hidden_RN"),
+        ("qmix", "mixer", "CutMixer", "no gradient reaches agent.fc1.weight and 7 more"),
+        ("qmix", "model", "PlainList", "PlainList.stack.0 lies in a plain list"),
+        ("ppo", "model", "PlainList", "use nn.LayerList"),
+        ("dqn", "model", "LooseParameter", "use nn.ParameterList"),
+        ("dqn", "model", "Spare", "no gradient reaches spare.weight and 1 more"),
+        ("ddpg", "model", "SharedEncoder", "nothing trains"),
+        ("qmix", "model", "Cooling", "model.agent.calls changes in training and changes the actions"),
+        ("qmix", "algorithm", "Unseeded", "a resumed run would differ"),
+        ("qmix", "algorithm", "Counting", "ticks (a count) changes in training, but no checkpoint"),
+        ("qmix", "algorithm", "LateBonus", "batch.reward_R is assigned, but nothing reads it"),
+        ("qmix", "algorithm", "BonusPerAgent", "batch.reward_R must stay a tensor of [12]"),
+        ("ppo", "algorithm", "RewardingPPO", "batch.reward_B is assigned, but nothing reads it"),
+        ("ddpg", "algorithm", "WithCriticLoss", "critic_loss would never run"),
+        ("dqn", "algorithm", "Mistyped", "Mistyped.value would never run"),
+        ("ppo", "model", "Eavesdropping", "one game's values depend on another's rows"),
         ("dqn", "model", "OneColumn", "here [4, 3], but returned [4, 1]"),
         ("ddpg", "model", "OneColumn", "lacks actor_model, critic_model, policy, value"),
     ],
@@ -176,7 +198,7 @@ def test_a_mistake_is_named_before_anything_starts(task, flag, name, message, tm
     monkeypatch.setattr(subprocess, "Popen", None)
     assert main([*flags(task, actors=1), f"--{flag}={OWN}:{name}", "--output", str(tmp_path / "run")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert name in line and message in line and not any(tmp_path.iterdir())
+    assert (name in line or message.startswith("batch.")) and message in line and not any(tmp_path.iterdir())
 
 
 def test_a_weight_cannot_have_two_optimisers():
@@ -194,9 +216,48 @@ def test_a_reloaded_module_is_what_runs(tmp_path, monkeypatch):
     assert user_code.find("edited:A", api.QMIX).version == 22
 
 
-def test_unseeded_chance_is_warned_of(tmp_path, caplog):
-    train("qmix", output=tmp_path, algorithm=f"{OWN}:Unseeded", **SHORT["qmix"] | {"steps": 1})
-    assert "a resumed run will differ" in caplog.text
+def test_a_run_that_has_begun_goes_on_with_its_fault_named(tmp_path, caplog):
+    with mock.patch("parl_apps.training.dry_run.dry_run"):
+        train("qmix", output=tmp_path, mixer=f"{OWN}:CutMixer", **SHORT["qmix"] | BRIEF)
+    assert resume(tmp_path, steps=600)["env_steps"] >= 600
+    assert "no gradient reaches agent.fc1.weight and 7 more" in caplog.text
+
+
+def test_a_task_built_from_the_public_critic_and_loss_learns(tmp_path):
+    summary = train(ACTOR_CRITIC, output=tmp_path, actors=0, steps=2e4, final_episodes=10, test_episodes=4)
+    assert summary["final"]["mean_return"] > 100  # random play lasts 22 steps
+    assert read_metrics(tmp_path)[-1]["train_explained_variance"] > 0
+
+
+def test_a_task_built_on_the_public_episode_buffer_learns(tmp_path):
+    from examples.own_task import Softmax
+
+    class MonteCarlo(api.ReplayLearner):
+        def __init__(self, settings, spec):
+            replay = api.EpisodeReplay(spec, settings.n_slots, capacity=100)
+            super().__init__(Softmax(settings, spec), settings, spec, replay=replay)
+            self.network = nets.Trainable(self.model, settings)
+
+        def learn(self, batch, rng):
+            tensor = api.paddle.to_tensor
+            q_RN = nets.chosen(self.model(tensor(batch.obs_RNO)), tensor(batch.action_RN))
+            rows = batch.reward_R, q_RN, batch.previous_R, batch.acted_R
+            return_RN = nets.lambda_returns(*rows, gamma=0.5, td_lambda=1)
+            self.replay.prioritise(batch, abs(q_RN.numpy() - return_RN)[:, 0])
+            loss = nets.masked_td_loss(q_RN, tensor(return_RN), tensor(batch.acted_R, "float32"))
+            self.model.metrics = {"first_value": q_RN[0, 0]}
+            return {"grad_norm": self.network.minimize(loss)}
+
+    class Task(api.Task):
+        class Settings(api.ReplaySettings):
+            width: int = 8
+
+        Behaviour, Learner = Softmax, MonteCarlo
+
+    settings = {"env": "gym:CartPole-v1", "memory_warmup_size": 8, "batch_size": 40, "lr": 0.03}
+    train(Task, output=tmp_path, **ON_POLICY | settings | {"steps": 1200, "test_steps": 200})
+    # Each step pays 1, and no episode is short.
+    assert read_metrics(tmp_path)[-1]["train_first_value"] == pytest.approx(2, abs=0.15)
 
 
 def test_users_exceptions_keep_their_traceback(tmp_path, monkeypatch):

@@ -9,7 +9,6 @@ from parl_apps import api
 from parl_apps.envs.adapters.sides import sides_by_rewards
 from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
-from parl_apps.nets.tensors import Tensors
 from parl_apps.runs.folder import read_config
 from parl_apps.tasks.base.lookup import find_task, method_name
 from parl_apps.training.train import train
@@ -149,11 +148,9 @@ def test_ddpg_tells_like_agents_apart_unless_the_run_is_of_the_first_layout(tmp_
 def test_a_central_critic_sees_every_observation_and_the_others_actions():
     spec = Clock(last_step_pays, length=1, bounds=((-1.0,), (1.0,)), n_agents=2).spec
     algorithm = build(find_task("ddpg"), spec, critic="central").alg
-    batch = Tensors(random_batch(spec, np.random.default_rng(0), size=4))
-    (o, a), view = (
-        (batch.arrays.obs_BO[:, 0], batch.arrays.action_B[:, 0]),
-        algorithm.view(batch.obs_BO, batch.action_B),
-    )
+    batch = random_batch(spec, np.random.default_rng(0), size=4)
+    o, a = batch.obs_BO[:, 0], batch.action_B[:, 0]
+    view = algorithm.q._central_view(*map(api.paddle.to_tensor, (batch.obs_BO, batch.action_B)))
     assert view.numpy()[2:].tolist() == [[o[2], o[3], 0, a[3], o[2]], [o[2], o[3], a[2], 0, o[3]]]
 
 

@@ -6,19 +6,17 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.replay.contract import Replay
 
 
-def transition_replay(settings: Any, spec: EnvSpec, *, whole_steps: bool = False) -> Replay:
+def transition_replay(settings: Any, spec: EnvSpec) -> Replay:
     from parl_apps.replay.transitions import TransitionReplay  # loads Numba
 
     # Closing rows take up to half the places, and a buffer that cannot hold the warm-up would never be used.
     capacity = max(settings.replay_buffer_size, 2 * settings.memory_warmup_size)
     n_step = getattr(settings, "n_step", 1)
-    return TransitionReplay(
-        spec, settings.n_slots, capacity, n_step=n_step, gamma=settings.gamma, whole_steps=whole_steps
-    )
+    return TransitionReplay(spec, settings.n_slots, capacity, n_step=n_step, gamma=settings.gamma)
 
 
 def episode_replay(settings: Any, spec: EnvSpec) -> Replay:
-    from parl_apps.replay.episodes import EpisodeReplay
+    from parl_apps.replay.episodes import EpisodeReplay  # loads Numba
 
     return EpisodeReplay(
         spec,

@@ -44,7 +44,7 @@ class Behaviour:
 
     def scores_alone(self, obs_BO: Array, spec: EnvSpec) -> Floats:
         """`[B, A]`, for an agent that plays alone, with no memory and no masks."""
-        from parl_apps.runtime.backend import paddle
+        from parl_apps.runtime.backend import paddle  # not at start-up
 
         obs_ENO = network_input(obs_BO).astype(np.float32, copy=False)[:, None]
         memory_ENM = np.zeros((len(obs_BO), 1, self.memory_size), np.float32)

@@ -3,23 +3,24 @@
 It owns learning: the loop only hands it rounds and asks for updates.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Snapshot, Step
 from parl_apps.errors import UserError
-from parl_apps.nets.trainable import Trainable
+from parl_apps.nets.batch import Batch
+from parl_apps.nets.trainable import Trainable, reported_by
 from parl_apps.nets.weights import weights_of
 from parl_apps.replay.contract import Replay
 from parl_apps.replay.trajectory import Trajectory
-from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.algorithm import Algorithm
 from parl_apps.tasks.base.buffers import transition_replay
 from parl_apps.tasks.base.contract import Behaviour
-from parl_apps.tasks.base.metrics import Metrics
-from parl_apps.tasks.base.state import Stateful, parts_of
+from parl_apps.tasks.base.metrics import Metrics, as_metrics
+from parl_apps.tasks.base.state import Stateful
 
 
 class Learner(Stateful, parl.Agent):
@@ -28,6 +29,8 @@ class Learner(Stateful, parl.Agent):
     learns_from_what_was_seen = False
     """Whether trajectories hold observations with the `obs_noise` under which the actions were chosen."""
     replayed_transitions = 0
+    unread_fields: tuple[str, ...] = ()
+    """Those of the last batches that the Algorithm assigned in vain."""
 
     def __init__(self, behaviour: Behaviour, settings: Any, spec: EnvSpec, algorithm: Any = None) -> None:
         """`behaviour` acts with the very layers that are learned.
@@ -52,7 +55,20 @@ class Learner(Stateful, parl.Agent):
         """One update, or None if nothing is owed. A checkpoint may follow any; `rng` is the only chance."""
         raise NotImplementedError
 
-    def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
+    def reported(self, metrics: Any) -> Metrics:
+        """What an update returned, with what the networks that the Learner itself trains have reported."""
+        own = (part.layer for part in vars(self).values() if isinstance(part, Trainable))
+        return as_metrics(reported_by(*own)) | as_metrics(metrics)
+
+    def _note_unread(self, batch: Batch) -> None:
+        if batch.unread:
+            self.unread_fields = tuple(sorted({*self.unread_fields, *batch.unread}))
+
+    def faults(self, rng: np.random.Generator) -> Iterator[str]:
+        """What a task's own checks find wrong with a user's classes, before training starts."""
+        yield from ()
+
+    def try_update(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
         """An update on one made-up round, by a learner that is then thrown away, to show mistakes early."""
         self.absorb(trajectory)
         return self.update(trajectory.closing_TE.size, rng)
@@ -62,17 +78,17 @@ class Learner(Stateful, parl.Agent):
 
     def adopt_weights(self) -> None:
         """Weights were just loaded into the model from outside: the targets start from them too."""
-        for network in self._networks():
+        for network in self.networks().values():
             network.move_target()
 
-    def _networks(self) -> list[Trainable]:
-        parts = (*parts_of(self).values(), *parts_of(self.alg).values())
-        return [part for part in parts if isinstance(part, Trainable)]
+    def networks(self) -> dict[str, Trainable]:
+        parts = self.parts() | self.alg.parts()
+        return {path: part for path, part in parts.items() if isinstance(part, Trainable)}
 
     def anneal(self, env_steps: int) -> None:
         """The loop calls this before each round's updates."""
         if span := self.settings.lr_anneal_steps:
-            for network in self._networks():
+            for network in self.networks().values():
                 network.lr_share = max(0.01, 1 - env_steps / span)
 
     def gauges(self) -> Metrics:
@@ -136,18 +152,25 @@ class ReplayLearner(Learner):
             return None
         return self._learn_from_replay(rng)
 
-    def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
+    def try_update(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
         self.absorb(trajectory)
         return self._learn_from_replay(rng)
 
     def _learn_from_replay(self, rng: np.random.Generator) -> Metrics:
         batch = self.replay.sample(self.settings.batch_size, rng)
-        if isinstance(batch, TransitionBatch):
-            batch = batch.as_network_input(self.settings.obs_noise, rng)
-        metrics = self.learn(batch, rng)
+        metrics = self.learn(batch.as_network_input(self.settings.obs_noise, rng), rng)
         self.updates += 1
         self.replayed_transitions += int(batch.n_transitions)
         return metrics or {}
+
+    def _teach(self, replayed: Any, priority: str, **changes: Any) -> Metrics:
+        """The Algorithm's update. What it leaves in the field named by `priority` goes back to the buffer."""
+        batch = Batch(**vars(replayed) | {"n_transitions": replayed.n_transitions, priority: None} | changes)
+        metrics = self.alg.learn(batch)
+        if getattr(batch, priority) is not None:
+            self.replay.prioritise(replayed, batch.array(priority))
+        self._note_unread(batch)
+        return metrics
 
     def gauges(self) -> Metrics:
         return {"replay_buffer_size": len(self.replay), "target_update_count": self.alg.target_update_count}

@@ -1,7 +1,7 @@
 """What an update reports. Every name opens with `train_`, as in PARL's examples."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from parl_apps.errors import UserError
@@ -12,21 +12,23 @@ _NAME = re.compile(r"[\w./-]{1,64}")
 _OF_EPISODES = ("reward", "steps", "win_rate", "mean_score")
 
 
-def as_metrics(reported: Any, owner: str = "the learner") -> Metrics:
-    """From numbers, or tensors of one number, under any names."""
+def as_metrics(reported: Any, owner: Callable[[], str] = lambda: "the learner") -> Metrics:
+    """From numbers, or tensors of one number, under any names. `owner` is asked only for a message."""
     if not isinstance(reported, Mapping):
-        raise UserError(f"{owner}: an update must return a dict of metrics, not a {type(reported).__name__}")
+        raise UserError(
+            f"{owner()}: an update must return a dict of metrics, not a {type(reported).__name__}"
+        )
     metrics = {}
     for name, value in reported.items():
         short = str(name).removeprefix("train_")
         if not _NAME.fullmatch(short) or short in _OF_EPISODES:
             raise UserError(
-                f"{owner}: {name!r} cannot name a metric: use up to 64 letters, digits and _ . / -, "
+                f"{owner()}: {name!r} cannot name a metric: use up to 64 letters, digits and _ . / -, "
                 f"and none of {', '.join(_OF_EPISODES)}, which describe the episodes"
             )
         shape = list(getattr(value, "shape", ()))
         if shape not in ([], [1]) or not hasattr(value, "__float__"):
             given = f"of shape {shape}" if shape else f"a {type(value).__name__}"
-            raise UserError(f"{owner}: the metric {name!r} must be one number, but is {given}")
+            raise UserError(f"{owner()}: the metric {name!r} must be one number, but is {given}")
         metrics[f"train_{short}"] = float(value.item() if hasattr(value, "item") else value)
     return metrics

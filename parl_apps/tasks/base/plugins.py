@@ -1,7 +1,7 @@
 """Building a task's parts, a user's own among them, with one clear message for each that does not fit."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,58 +10,14 @@ from parl_apps import user_code
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.runtime.backend import paddle
+from parl_apps.tasks.base.checks import accepts, check_signature, describe
 from parl_apps.tasks.base.contract import Behaviour, Task
+from parl_apps.tasks.base.learner import Learner
 
 
 def seed_paddle(*numbers: int) -> None:
     """Dropout and the like draw from Paddle's own generator, which no checkpoint holds."""
     paddle.seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
-
-
-def accepts(function: Callable[..., Any], *names: str, keywords: Sequence[str] = ()) -> bool:
-    try:
-        inspect.signature(function).bind(*names, **dict.fromkeys(keywords))
-    except TypeError:
-        return False
-    return True
-
-
-def check_signature(
-    owner: str, method: str, function: Callable[..., Any], *names: str, keywords: Sequence[str] = ()
-) -> None:
-    if not accepts(function, *names, keywords=keywords):
-        given = ", ".join(map(str, inspect.signature(function).parameters))
-        raise UserError(
-            f"{owner}: {method} must take ({', '.join([*names, *keywords])}), but takes ({given})"
-        )
-
-
-def check_forward(owner: str, layer: paddle.nn.Layer, *names: str, keywords: Sequence[str] = ()) -> None:
-    if type(layer).forward is paddle.nn.Layer.forward:
-        raise UserError(f"{owner} has no forward({', '.join(names)})")
-    check_signature(owner, "forward", layer.forward, *names, keywords=keywords)
-
-
-def describe(value: Any) -> str:
-    if isinstance(value, paddle.Tensor):
-        return f"{list(value.shape)}" + ("" if value.dtype == paddle.float32 else f" of {value.dtype}")
-    if isinstance(value, np.ndarray):
-        return f"a NumPy array of {list(value.shape)}"
-    if isinstance(value, tuple | list):
-        return f"({', '.join(map(describe, value))})"
-    return "None" if value is None else f"a {type(value).__name__}"
-
-
-def shaped(owner: str, method: str, output: Any, axes: str, *shape: int) -> paddle.Tensor:
-    """A wrong shape would otherwise broadcast silently, or fail far from its cause."""
-    if not (
-        isinstance(output, paddle.Tensor) and output.shape == [*shape] and output.dtype == paddle.float32
-    ):
-        raise UserError(
-            f"{owner}: {method} must return a tensor of {axes}, here {[*shape]}, but returned "
-            f"{describe(output)}"
-        )
-    return output
 
 
 def own_layer(field: str, settings: Any, spec: EnvSpec, needs: Sequence[str] = ()) -> Any:
@@ -101,16 +57,11 @@ def make_algorithm(stock: Any, model: paddle.nn.Layer, settings: Any, spec: EnvS
     check_signature(owner, "__init__", kind, "model", "settings", "spec")
     paddle.seed(settings.seed + 2)
     algorithm = kind(model, settings, spec)
-    if not hasattr(algorithm, "fusion"):
+    if not hasattr(algorithm, "_added"):
         raise UserError(f"{owner}: __init__ must call super().__init__(model, settings, spec)")
     for method, function in inspect.getmembers(stock, inspect.isfunction):
-        if method.startswith("_") or getattr(kind, method) is function:
+        if method.startswith("_") or method in ("predict", "sample") or getattr(kind, method) is function:
             continue
-        if method in ("predict", "sample"):
-            raise UserError(
-                f"{owner} has its own {method}, which would never run: actors hold the model alone. "
-                "Change the model, or write a task with its own Behaviour"
-            )
         check_signature(
             owner, method, getattr(algorithm, method), *list(inspect.signature(function).parameters)[1:]
         )
@@ -136,8 +87,6 @@ def make_behaviour(task: Task, settings: Any, spec: EnvSpec) -> Behaviour:
 
 def make_learner(task: Task, settings: Any, spec: EnvSpec) -> Any:
     """First weights depend on the settings' seed alone."""
-    from parl_apps.tasks.base.learner import Learner
-
     learner = _built(task, "Learner", Learner, settings, spec)
     learner.note_beginning()
     learner.alg.note_beginning()

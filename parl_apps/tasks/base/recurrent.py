@@ -1,15 +1,17 @@
-"""Calling an agent's network, a user's own included, a step at a time or over packed episodes."""
+"""An agent's network, a user's own included, behind one signature: a step at a time, or packed episodes."""
 
 import inspect
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Array
+from parl_apps.envs.contract import Array, Floats
 from parl_apps.errors import UserError
+from parl_apps.nets.tensors import as_tensor
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.base.plugins import check_forward, describe, shaped
+from parl_apps.tasks.base.checks import check_forward, describe, shaped
 
 
 class AgentCall:
@@ -17,17 +19,22 @@ class AgentCall:
 
     def __init__(self, owner: str, agent: paddle.nn.Layer, n_outputs: int) -> None:
         self._owner, self._agent, self._n_outputs = owner, agent, n_outputs
-        self.takes_episodes = "first_row_T" in inspect.signature(agent.forward).parameters
-        check_forward(owner, agent, "inputs", "hidden", keywords=["first_row_T"] * self.takes_episodes)
-
-    def traced(self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None) -> Any:
-        """Unchecked, for when shapes are not known."""
-        packing = {"first_row_T": first_row_T} if self.takes_episodes else {}
-        return self._agent(input_BI, hidden_BH, **packing)
+        self._takes_episodes = "first_row_T" in inspect.signature(agent.forward).parameters
+        check_forward(owner, agent, "inputs", "hidden", keywords=["first_row_T"] * self._takes_episodes)
 
     def __call__(
         self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, Any]:
+        if first_row_T is None or hidden_BH is None or self._takes_episodes:
+            return self._checked(input_BI, hidden_BH, first_row_T)
+        return self._by_steps(input_BI, hidden_BH, first_row_T)
+
+    def traced(self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None) -> Any:
+        """Unchecked, for when shapes are not known."""
+        packing = {"first_row_T": first_row_T} if self._takes_episodes else {}
+        return self._agent(input_BI, hidden_BH, **packing)
+
+    def _checked(self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None) -> Any:
         outputs, owner, n_rows = self.traced(input_BI, hidden_BH, first_row_T), self._owner, input_BI.shape[0]
         if not (isinstance(outputs, tuple | list) and len(outputs) == 2):
             raise UserError(
@@ -39,28 +46,30 @@ class AgentCall:
         shape = n_rows, hidden_BH.shape[1]
         return output_BA, shaped(owner, "forward", outputs[1], "[rows, hidden_size] second", *shape)
 
-    def unroll(
-        self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array, *, by_steps: bool = False
-    ) -> tuple[paddle.Tensor, Any]:
-        if hidden_BH is None or (self.takes_episodes and not by_steps):
-            return self(input_BI, hidden_BH, first_row_T)
+    def _by_steps(self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array) -> Any:
         outputs = []
         for start, stop in pairwise(first_row_T.tolist()):
-            outputs.append(self(input_BI[start:stop], hidden_BH[: stop - start]))
+            outputs.append(self._checked(input_BI[start:stop], hidden_BH[: stop - start], None))
             hidden_BH = outputs[-1][1]
-        output_BA, hidden_BH = map(paddle.concat, zip(*outputs, strict=True))
-        return output_BA, hidden_BH
+        return tuple(map(paddle.concat, zip(*outputs, strict=True)))
 
-    def check_episodes_equal_steps(self, input_BI: paddle.Tensor, first_row_T: Array) -> None:
+    def faults(self, n_agents: int, n_inputs: int, rng: np.random.Generator) -> Iterator[str]:
         """Agents act a step at a time, so a network that computes otherwise over episodes learns in vain."""
-        hidden_BH = paddle.zeros([int(first_row_T[1]), self._agent.hidden_size])
+        if not self._agent.hidden_size:
+            return
+        first_row_T = n_agents * np.array([0, 2, 4, 5])
+        input_BI = paddle.to_tensor(rng.standard_normal((first_row_T[-1], n_inputs), np.float32))
+        arguments = input_BI, paddle.zeros([2 * n_agents, self._agent.hidden_size]), first_row_T
         with paddle.no_grad():
-            whole, stepped = (
-                self.unroll(input_BI, hidden_BH, first_row_T, by_steps=by_steps)[0].numpy()
-                for by_steps in (False, True)
-            )
+            whole, stepped = self(*arguments)[0].numpy(), self._by_steps(*arguments)[0].numpy()
         if not np.allclose(whole, stepped, rtol=1e-2, atol=1e-3 * np.abs(stepped).max(), equal_nan=True):
-            raise UserError(
-                f"{self._owner}: forward gives other values for whole episodes than a step at a time; "
+            yield (
+                "forward gives other values for whole episodes than a step at a time; "
                 "carry the hidden state only through nets.GRU, or drop the argument first_row_T"
             )
+
+
+def with_gradient(obs_RNO: paddle.Tensor, input_BI: Floats) -> paddle.Tensor:
+    """Input rows in which these observations stand for those that they were made from."""
+    obs_BO, rest_BI = obs_RNO.flatten(0, 1), input_BI[:, obs_RNO.shape[2] :]
+    return paddle.concat([obs_BO, as_tensor(rest_BI)], axis=1) if rest_BI.size else obs_BO

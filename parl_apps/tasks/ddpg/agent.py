@@ -1,24 +1,23 @@
 """Play within the game's action bounds, with Ornstein-Uhlenbeck noise to explore."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
 from parl_apps.nets.bounded import ActionBounds, Bounded
-from parl_apps.nets.fused import ddpg as fused
-from parl_apps.nets.tensors import parameter_views
+from parl_apps.nets.tensors import as_array, as_tensor
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
-from parl_apps.tasks.base.buffers import transition_replay
+from parl_apps.tasks.base.checks import check_signature, owner_of, shaped
 from parl_apps.tasks.base.contract import Behaviour, Extras
 from parl_apps.tasks.base.learner import ReplayLearner
 from parl_apps.tasks.base.metrics import Metrics
-from parl_apps.tasks.base.plugins import check_signature, make_algorithm, shaped
+from parl_apps.tasks.base.plugins import make_algorithm
 from parl_apps.tasks.ddpg.algorithm import DDPG
-from parl_apps.tasks.ddpg.model import Actor, build_model
+from parl_apps.tasks.ddpg.model import build_model
 from parl_apps.tasks.ddpg.settings import DDPGSettings
-from parl_apps.tasks.fusion import checked_on_first_use, obstacle
+
+TARGET_NOISE_LIMIT = 2.5
+"""In standard deviations (Fujimoto et al., 2018)."""
 
 
 class _Numbered(paddle.nn.Layer):
@@ -44,21 +43,13 @@ class DDPGBehaviour(Behaviour):
         whole = build_model(settings, spec, with_critic=False) if whole is None else whole
         whole.eval()
         self.model, self.memory_size, self.bounds = whole.actor_model, spec.n_actions, ActionBounds(spec)
-        self._policy, self._owner, self._settings = whole.policy, f"model {settings.model}", settings
+        self._policy, self._owner, self._settings = whole.policy, owner_of("model", settings), settings
         check_signature(self._owner, "policy", self._policy, "obs")
         self.inputs = settings.inputs(spec)
-        can_fuse = not (settings.model or len(spec.groups) > 1 or obstacle(self.model, Actor, fused.MIRRORS))
-        self._unit_actions = checked_on_first_use(
-            self._forward, fused.actions(parameter_views(self.model)) if can_fuse else None
-        )
 
     def _call(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
         shape = obs_BO.shape[0], self.memory_size
         return shaped(self._owner, "policy", self._policy(obs_BO), "[batch, actions]", *shape)
-
-    def _forward(self, obs_BO: Floats) -> Floats:
-        with paddle.no_grad():
-            return self._call(paddle.to_tensor(obs_BO)).numpy()
 
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
         input_BI = _with_ids(obs_ENO) if self.inputs.agent_id else obs_ENO.flatten(0, 1)
@@ -67,8 +58,9 @@ class DDPGBehaviour(Behaviour):
     def act(
         self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float | None
     ) -> tuple[Array, Floats, Extras]:
-        obs_BO = self.inputs.rows(step.obs_ENO)
-        unit_ENA, settings = self._unit_actions(obs_BO).reshape(*step.obs_ENO.shape[:2], -1), self._settings
+        with paddle.no_grad():
+            unit_BA = as_array(self._call(as_tensor(self.inputs.rows(step.obs_ENO))))
+        unit_ENA, settings = unit_BA.reshape(*step.obs_ENO.shape[:2], -1), self._settings
         if exploration is not None:
             kick_ENA = settings.noise_sigma * rng.standard_normal(memory_ENM.shape, np.float32)
             memory_ENM = (1 - settings.noise_theta) * memory_ENM + kick_ENA
@@ -87,13 +79,26 @@ class DDPGAgent(ReplayLearner):
 
     def __init__(self, settings: DDPGSettings, spec: EnvSpec) -> None:
         algorithm = make_algorithm(DDPG, build_model(settings, spec), settings, spec)
-        replay = transition_replay(settings, spec, whole_steps=settings.critic == "central")
-        super().__init__(DDPGBehaviour(settings, spec, algorithm.model), settings, spec, algorithm, replay)
+        super().__init__(DDPGBehaviour(settings, spec, algorithm.model), settings, spec, algorithm)
 
     def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> Metrics:
-        batch = replace(batch, action_B=self.behaviour.bounds.to_unit(batch.action_B))
-        if self.behaviour.inputs.agent_id:
-            id_BN = np.eye(self.spec.n_agents, dtype=np.float32)[batch.agent_B]
-            obs_BO, next_obs_BO = (np.hstack([obs, id_BN]) for obs in (batch.obs_BO, batch.next_obs_BO))
-            batch = replace(batch, obs_BO=obs_BO, next_obs_BO=next_obs_BO)
-        return self.alg.learn(batch, rng)
+        settings, inputs, noise_BA = self.settings, self.behaviour.inputs, None
+        if settings.td3 and settings.target_noise:
+            noise_BA = rng.standard_normal(batch.action_B.shape, np.float32)
+            noise_BA = settings.target_noise * noise_BA.clip(-TARGET_NOISE_LIMIT, TARGET_NOISE_LIMIT)
+
+        def rows(obs_BO: Floats) -> Floats:
+            return (
+                inputs.rows(obs_BO.reshape(-1, self.spec.n_agents, inputs.n_obs))
+                if inputs.agent_id
+                else obs_BO
+            )
+
+        return self._teach(
+            batch,
+            "priority_B",
+            obs_BO=rows(batch.obs_BO),
+            next_obs_BO=rows(batch.next_obs_BO),
+            action_B=self.behaviour.bounds.to_unit(batch.action_B),
+            target_noise_BA=noise_BA,
+        )

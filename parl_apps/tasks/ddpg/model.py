@@ -11,6 +11,7 @@ from parl_apps.nets.dense import MLP
 from parl_apps.nets.grouped import Grouped
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.base.checks import check_signature, owner_of, shaped
 from parl_apps.tasks.base.plugins import own_layer
 from parl_apps.tasks.ddpg.settings import DDPGSettings
 
@@ -36,11 +37,10 @@ class Actor(parl.Model):
         super().__init__()
         self.layers = _layers(sizes, rng, groups)
 
-    def before_tanh(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
-        return self.layers(obs_BO)
-
-    def forward(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
-        return paddle.tanh(self.before_tanh(obs_BO))
+    def forward(self, obs_BO: paddle.Tensor, with_raw: bool = False) -> Any:
+        raw_BA = self.layers(obs_BO)
+        action_BA = paddle.tanh(raw_BA)
+        return (action_BA, raw_BA) if with_raw else action_BA
 
 
 class Critic(parl.Model):
@@ -57,7 +57,8 @@ class Critic(parl.Model):
     def forward(self, obs_BO: paddle.Tensor, action_BA: paddle.Tensor) -> paddle.Tensor:
         """Values, `[B, K]`."""
         joined = paddle.concat([obs_BO, action_BA], axis=1)
-        return paddle.concat([layers(joined) for layers in self.networks], axis=1)
+        values = [layers(joined) for layers in self.networks]
+        return values[0] if len(values) == 1 else paddle.concat(values, axis=1)
 
 
 class ActorCritic(parl.Model):
@@ -91,6 +92,46 @@ class ActorCritic(parl.Model):
 
     def get_critic_params(self) -> list[paddle.Tensor]:
         return self.critic_model.parameters()
+
+
+def policy_and_raw(model: parl.Model, obs_BO: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """The actions, and what they were before tanh. A user's own model does not tell that."""
+    if isinstance(model, ActorCritic):
+        return model.actor_model(obs_BO, with_raw=True)
+    return model.policy(obs_BO), paddle.zeros([1, 1])
+
+
+class CriticCall:
+    """A model's `value`, given what its critic is meant to see, and checked."""
+
+    def __init__(self, model: parl.Model, settings: DDPGSettings, spec: EnvSpec) -> None:
+        self._model, self._settings, self._spec, self._owner = (
+            model,
+            settings,
+            spec,
+            owner_of("model", settings),
+        )
+        check_signature(self._owner, "value", model.value, "obs", "action")
+
+    def __call__(
+        self, obs_BO: paddle.Tensor, action_BA: paddle.Tensor, others_BA: paddle.Tensor | None = None
+    ) -> paddle.Tensor:
+        """`[B, K]`, also from a model that returns a pair of columns, as those written for PARL's TD3 do.
+
+        A central critic takes the teammates' actions from `others_BA`, if that is given.
+        """
+        if self._settings.critic == "central":
+            obs_BO = self._central_view(obs_BO, action_BA if others_BA is None else others_BA)
+        q_BK = self._model.value(obs_BO, action_BA)
+        q_BK = paddle.concat(list(q_BK), axis=-1) if isinstance(q_BK, tuple | list) else q_BK
+        return shaped(self._owner, "value", q_BK, "[batch, critics]", len(obs_BO), self._settings.n_critics)
+
+    def _central_view(self, obs_BO: paddle.Tensor, action_BA: paddle.Tensor) -> paddle.Tensor:
+        """Every agent's observation, the others' actions, and then the agent's own observation."""
+        n_agents, n_obs, n_actions = self._spec.n_agents, self._spec.obs_shape[0], self._spec.n_actions
+        all_obs = obs_BO[:, :n_obs].reshape([-1, 1, n_agents * n_obs]).tile([1, n_agents, 1])
+        others = action_BA.reshape([-1, 1, n_agents, n_actions]) * (1 - paddle.eye(n_agents)).unsqueeze(2)
+        return paddle.concat([all_obs.flatten(0, 1), others.reshape([len(obs_BO), -1]), obs_BO], axis=1)
 
 
 def build_model(settings: DDPGSettings, spec: EnvSpec, *, with_critic: bool = True) -> parl.Model:

@@ -3,19 +3,18 @@
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step, network_input
-from parl_apps.nets.fused.dqn import FusedQNetwork
-from parl_apps.nets.returns import best_available
-from parl_apps.nets.tensors import parameter_views
+from parl_apps.nets.returns import best_actions
+from parl_apps.nets.tensors import as_array, as_tensor
 from parl_apps.replay.transitions import TransitionBatch
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.base.checks import check_forward, owner_of, shaped
 from parl_apps.tasks.base.contract import Behaviour, Extras
 from parl_apps.tasks.base.learner import ReplayLearner
 from parl_apps.tasks.base.metrics import Metrics
-from parl_apps.tasks.base.plugins import check_forward, make_algorithm, shaped
-from parl_apps.tasks.dqn.algorithm import DQN, fusion_obstacle
+from parl_apps.tasks.base.plugins import make_algorithm
+from parl_apps.tasks.dqn.algorithm import DQN
 from parl_apps.tasks.dqn.model import build_model
 from parl_apps.tasks.dqn.settings import DQNSettings
-from parl_apps.tasks.fusion import checked_on_first_use
 
 
 class DQNBehaviour(Behaviour):
@@ -23,21 +22,16 @@ class DQNBehaviour(Behaviour):
 
     def __init__(self, settings: DQNSettings, spec: EnvSpec, model: parl.Model | None = None) -> None:
         self.model = model = build_model(settings, spec) if model is None else model
-        self._owner, self._spec = f"model {settings.model}", spec
+        self._owner, self._spec = owner_of("model", settings), spec
         check_forward(self._owner, model, "obs")
-        fused = None if fusion_obstacle(model) else FusedQNetwork(parameter_views(model), model.dueling)
-        self._q_values = checked_on_first_use(self._forward, fused)
 
     def _call(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
         shape = obs_BO.shape[0], self._spec.n_actions
         return shaped(self._owner, "forward", self.model(obs_BO), "[batch, actions]", *shape)
 
-    def _forward(self, obs_BO: Floats) -> Floats:
-        with paddle.no_grad():
-            return self._call(paddle.to_tensor(obs_BO)).numpy()
-
     def scores_alone(self, obs_BO: Array, spec: EnvSpec) -> Floats:
-        return self._q_values(network_input(obs_BO).astype(np.float32, copy=False))
+        with paddle.no_grad():
+            return as_array(self._call(as_tensor(network_input(obs_BO).astype(np.float32, copy=False))))
 
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
         return self._call(obs_ENO.flatten(0, 1)).reshape([*obs_ENO.shape[:2], -1])
@@ -46,9 +40,9 @@ class DQNBehaviour(Behaviour):
         self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float | None
     ) -> tuple[Array, Floats, Extras]:
         q_BA = self.scores_alone(step.obs_ENO.reshape(-1, *step.obs_ENO.shape[2:]), self._spec)
-        action_EN = best_available(q_BA.reshape(step.mask_ENA.shape), step.mask_ENA)
+        action_EN = best_actions(q_BA.reshape(step.mask_ENA.shape), step.mask_ENA)
         if exploration is not None:
-            random_EN = best_available(rng.random(step.mask_ENA.shape, np.float32), step.mask_ENA)
+            random_EN = best_actions(rng.random(step.mask_ENA.shape, np.float32), step.mask_ENA)
             action_EN = np.where(rng.random(action_EN.shape) < exploration, random_EN, action_EN)
         return action_EN, memory_ENM, {}
 
@@ -61,4 +55,4 @@ class DQNAgent(ReplayLearner):
         super().__init__(DQNBehaviour(settings, spec, algorithm.model), settings, spec, algorithm)
 
     def learn(self, batch: TransitionBatch, rng: np.random.Generator) -> Metrics:
-        return self.alg.learn(batch)
+        return self._teach(batch, "priority_B")

@@ -1,24 +1,14 @@
-"""DQN's target and loss."""
+"""DQN's loss."""
 
+from parl_apps.nets.losses import check_same_shape
 from parl_apps.runtime.backend import paddle
 
-_UNAVAILABLE = -1e30
 
-
-def td_target(
-    reward_B: paddle.Tensor,
-    discount_B: paddle.Tensor,
-    next_q_BA: paddle.Tensor,
-    choosing_q_BA: paddle.Tensor,
-    next_mask_BA: paddle.Tensor,
+def td_loss(
+    q_B: paddle.Tensor, target_B: paddle.Tensor, weight_B: paddle.Tensor, *, huber: bool
 ) -> paddle.Tensor:
-    """`choosing_q` picks the next action and `next_q` values it; plain DQN passes the same values twice."""
-    next_action_B1 = (choosing_q_BA + _UNAVAILABLE * (1 - next_mask_BA)).argmax(axis=1, keepdim=True)
-    return reward_B + discount_B * paddle.take_along_axis(next_q_BA, next_action_B1, axis=1).squeeze(1)
-
-
-def td_loss(q_B: paddle.Tensor, target_B: paddle.Tensor, *, huber: bool) -> paddle.Tensor:
-    if q_B.shape != target_B.shape:
-        raise ValueError(f"expected a single [B] shape, got {q_B.shape} and {target_B.shape}")
-    penalty = paddle.nn.functional.smooth_l1_loss if huber else paddle.nn.functional.mse_loss
-    return penalty(q_B, target_B.detach())
+    """The mean of the weighted squared errors, or of Huber's penalty, which grows linearly beyond 1."""
+    check_same_shape(q_B, target_B, weight_B)
+    if huber:
+        return (paddle.nn.functional.smooth_l1_loss(q_B, target_B.detach(), "none") * weight_B).mean()
+    return ((q_B - target_B.detach()).square() * weight_B).mean()

@@ -1,29 +1,30 @@
-"""PPO's Agent: drawing actions, and turning a round into minibatches. `S` counts streams."""
+"""PPO's Agent: drawing actions, and turning a round into minibatches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Step
+from parl_apps.nets.batch import Batch
 from parl_apps.nets.bounded import ActionBounds, Bounded
-from parl_apps.nets.returns import advantages
-from parl_apps.nets.tensors import Tensors, as_tensor
-from parl_apps.replay.sequences import Packed, Sequences
+from parl_apps.nets.tensors import as_array, as_tensor
+from parl_apps.replay.sequences import Sequences
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.contract import Behaviour, Extras, opening_step
 from parl_apps.tasks.base.learner import OnPolicyLearner
 from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.tasks.base.plugins import make_algorithm
-from parl_apps.tasks.ppo.algorithm import PPO, Batch, CriticBatch, PolicyBatch
+from parl_apps.tasks.base.recurrent import with_gradient
+from parl_apps.tasks.ppo.algorithm import PPO
+from parl_apps.tasks.ppo.critic import Judged, packed_fields
 from parl_apps.tasks.ppo.model import Actor, PPOModel
 from parl_apps.tasks.ppo.settings import PPOSettings
 
-_Source = tuple[Sequences, Callable[[Packed], Any]]
-"""What one network learns from, and how some of it becomes a minibatch."""
+_Pass = Callable[[int, np.random.Generator], Iterator[Batch]]
+"""Gives so many minibatches, which together hold a round once."""
 
 
 class _Exported(paddle.nn.Layer):
@@ -48,21 +49,19 @@ class PPOBehaviour(Behaviour):
         n_last = 1 if spec.discrete else spec.n_actions
         self.memory_size = self.model.hidden_size + n_last * settings.obs_last_action
 
-    def inputs(self, obs_RNO: Floats, memory_RNM: Floats) -> Floats:
+    def last_actions(self, memory_RNM: Floats) -> Array:
         last_RNA = memory_RNM[..., self.model.hidden_size :]
-        return self.model.inputs.rows(
-            obs_RNO, last_RNA.astype(np.int64) - 1 if self._spec.discrete else last_RNA
-        )
+        return last_RNA.astype(np.int64) - 1 if self._spec.discrete else last_RNA
+
+    def inputs(self, obs_RNO: Floats, memory_RNM: Floats) -> Floats:
+        return self.model.inputs.rows(obs_RNO, self.last_actions(memory_RNM))
 
     def _forward(self, input_BI: paddle.Tensor, memory_ENM: Floats) -> tuple[paddle.Tensor, Any]:
         size = self.model.hidden_size
         return self.model(input_BI, as_tensor(memory_ENM[..., :size].reshape(-1, size)) if size else None)
 
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
-        input_BI = obs_ENO.flatten(0, 1)
-        if self.model.inputs.size > obs_ENO.shape[2]:
-            rest_BI = self.inputs(step.obs_ENO, memory_ENM)[:, obs_ENO.shape[2] :]
-            input_BI = paddle.concat([input_BI, paddle.to_tensor(rest_BI.copy())], axis=1)
+        input_BI = with_gradient(obs_ENO, self.inputs(step.obs_ENO, memory_ENM))
         output_ENA = self._forward(input_BI, memory_ENM)[0].reshape(step.mask_ENA.shape)
         return output_ENA if self._spec.discrete else output_ENA.clip(-1, 1)
 
@@ -71,12 +70,12 @@ class PPOBehaviour(Behaviour):
     ) -> tuple[Array, Floats, Extras]:
         with paddle.no_grad():
             output_BA, hidden_BH = self._forward(as_tensor(self.inputs(step.obs_ENO, memory_ENM)), memory_ENM)
-        output_ENA = output_BA.numpy().reshape(step.mask_ENA.shape)
+        output_ENA = as_array(output_BA).reshape(step.mask_ENA.shape)
         draw = self._choose if self._bounds is None else self._steer
         action_EN, last_ENA, extras = draw(output_ENA, step.mask_ENA, None if exploration is None else rng)
         next_ENM, size = np.empty_like(memory_ENM), self.model.hidden_size
         if size:
-            next_ENM[..., :size] = hidden_BH.numpy().reshape(*memory_ENM.shape[:2], size)
+            next_ENM[..., :size] = as_array(hidden_BH).reshape(*memory_ENM.shape[:2], size)
         if self.memory_size > size:
             next_ENM[..., size:] = last_ENA
         return action_EN, next_ENM, {**extras, "memory": memory_ENM}
@@ -126,51 +125,70 @@ class PPOAgent(OnPolicyLearner):
     def __init__(self, settings: PPOSettings, spec: EnvSpec) -> None:
         algorithm = make_algorithm(PPO, PPOModel(settings, spec), settings, spec)
         super().__init__(PPOBehaviour(settings, spec, algorithm.model.actor), settings, spec, algorithm)
-        self.lag, critic = settings.weight_lag, self.model.critic
-        n_views = spec.n_agents if critic.per_agent else 1
-        self._critic_groups = spec.groups if critic.per_agent else ((0,),)
-        self._critic_hidden_SH = np.zeros((settings.n_slots * n_views, critic.hidden_size), np.float32)
+        self.lag = settings.weight_lag
 
     def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics:
-        settings, model, rows = self.settings, self.model, trajectory.with_following()
-        known_TE = ~trajectory.closing_TE & ~rows.opening_TE[1:]
-        free_TEN = rows.mask_TENA.sum(axis=3) > self.spec.discrete
-        input_BI, view_BI = self._inputs(rows, trajectory, free_TEN)
-        scaled_BI, scaled_view_BI = model.actor.scaled.applied(input_BI), model.critic.scaled.applied(view_BI)
-
-        output_BV, hidden_BH = self._judge(scaled_view_BI, rows.opening_TE)
-        mean_N, std_N = model.critic.returns.mean_and_std()
-        value_TEN = mean_N + std_N * output_BV.reshape(free_TEN.shape)
-        discounts = {"gamma": settings.gamma, "gae_lambda": settings.gae_lambda}
-        advantage_TEN = advantages(
-            trajectory.reward_TEN, value_TEN, known_TE, rows.terminated_TE, **discounts
+        settings, actor = self.settings, self.model.actor
+        memory_RNM = _by_row(trajectory.extras["memory"])
+        assert trajectory.following is not None and trajectory.following.first_memory_ENM is not None
+        memories = memory_RNM, trajectory.following.first_memory_ENM
+        judged = self.model.critic.judge(
+            trajectory,
+            gamma=settings.gamma,
+            gae_lambda=settings.gae_lambda,
+            chunk_length=settings.chunk_length,
+            last_action_RN=np.concatenate([self.behaviour.last_actions(memory) for memory in memories]),
         )
-        return_TEN = value_TEN[:-1] + advantage_TEN
-        model.critic.returns.observe(return_TEN[known_TE])
-        mean_N, std_N = model.critic.returns.mean_and_std()
-        target_BV = ((return_TEN - mean_N) / std_N).reshape(-1, output_BV.shape[1])
-
-        sources = [
-            self._policy_source(
-                group, trajectory, scaled_BI, advantage_TEN, free_TEN[:-1] & known_TE[..., None]
-            )
-            for group in range(len(self.spec.groups))
+        input_BI = self.behaviour.inputs(_by_row(trajectory.obs_TENO), memory_RNM)
+        scaled_RNI = actor.scaled.applied(input_BI).reshape(*memory_RNM.shape[:2], -1)
+        groups = range(len(self.spec.groups))
+        passes = [
+            (self.alg.learn, self._policy_pass(group, trajectory, scaled_RNI, judged)) for group in groups
         ]
-        for group, members in enumerate(self._critic_groups):
-            wanted_TES = known_TE[..., None] & self._among(members, len(output_BV) // rows.opening_TE.size)
-            sequences = self._cut(trajectory.opening_TE, wanted_TES, model.critic.hidden_size)
-            arrays = scaled_view_BI, output_BV, target_BV
-            sources.append((sequences, self._batcher(CriticBatch, group, hidden_BH, *arrays)))
-        metrics = self._run_epochs(sources, rng)
+        passes.append((self.alg.learn_values, judged.minibatches))
+
+        reported = defaultdict(list)
+        for _ in range(settings.epochs):
+            for learn, minibatches in passes:
+                for batch in minibatches(settings.minibatches, rng):
+                    for name, value in learn(batch).items():
+                        reported[name].append(value)
+                    self._note_unread(batch)
+        metrics = {name: float(np.mean(values)) for name, values in reported.items()}
 
         if not self._still_acts(trajectory):  # The actors would meet that before the next loss does.
             metrics["train_loss"] = np.nan
-        model.actor.scaled.observe(input_BI[: advantage_TEN.size])
-        model.critic.scaled.observe(view_BI)
-        unexplained_N, spread_N = (x_TEN[known_TE].var(axis=0) for x_TEN in (advantage_TEN, return_TEN))
-        if known_TE.any() and spread_N.any():
-            metrics["train_explained_variance"] = float(1 - unexplained_N.sum() / spread_N.sum())
-        return metrics
+        actor.scaled.observe(input_BI)
+        return metrics | {"train_explained_variance": judged.explained_variance}
+
+    def _policy_pass(self, group: int, trajectory: Trajectory, input_RNI: Floats, judged: Judged) -> _Pass:
+        """A batch holds whole teams. Agents with no choice, and other groups', are in it with no weight."""
+        spec, extras, size = self.spec, trajectory.extras, self.model.actor.hidden_size
+        is_member_N = np.isin(np.arange(spec.n_agents), spec.groups[group])
+        wanted_TEN = trajectory.has_choice_TEN & judged.known_TE[..., None] & is_member_N
+        advantage_TEN = np.zeros_like(judged.advantage_TEN)
+        if len(own := judged.advantage_TEN[wanted_TEN]):
+            advantage_TEN[wanted_TEN] = (own - own.mean()) / (own.std() + np.float32(1e-8))
+        one_hot_AA = np.eye(spec.n_actions, dtype=np.float32)
+        arrays = {
+            "mask_BA": trajectory.mask_TENA,
+            "action_BA": one_hot_AA.take(trajectory.action_TEN, axis=0) if spec.discrete else extras["unit"],
+            "log_prob_B": extras["log_prob"],
+            "advantage_B": advantage_TEN,
+            "share_B": wanted_TEN,
+        }
+        arrays = {"input_BI": input_RNI, **{name: _by_row(array) for name, array in arrays.items()}}
+        hidden_RNH = np.ascontiguousarray(_by_row(extras["memory"])[..., :size])
+        length = self.settings.chunk_length if size else 1
+        sequences = Sequences.cut(trajectory.opening_TE, wanted_TEN.max(axis=2), length)
+
+        def minibatches(count: int, rng: np.random.Generator) -> Iterator[Batch]:
+            for packed in sequences.minibatches(count, rng):
+                fields = packed_fields(packed, hidden_RNH, **arrays)
+                fields["share_B"] = fields["share_B"] / np.float32(fields["share_B"].sum())
+                yield Batch(group=group, **fields)
+
+        return minibatches
 
     def _still_acts(self, trajectory: Trajectory) -> bool:
         obs_ENO, memory_ENM = trajectory.obs_TENO[-1], trajectory.extras["memory"][-1]
@@ -178,112 +196,10 @@ class PPOAgent(OnPolicyLearner):
             scores = self.behaviour.scores(as_tensor(obs_ENO), opening_step(self.spec, obs_ENO), memory_ENM)
         return bool(np.isfinite(scores.numpy()).all())
 
-    def rehearse(self, trajectory: Trajectory, rng: np.random.Generator) -> Metrics | None:
-        if self.model.actor.hidden_size:
-            input_BI = paddle.to_tensor(rng.standard_normal((5, self.model.actor.inputs.size), np.float32))
-            self.model.actor.calls[0].check_episodes_equal_steps(input_BI, np.array([0, 2, 4, 5]))
-        return super().rehearse(trajectory, rng)
+    def faults(self, rng: np.random.Generator) -> Iterator[str]:
+        actor = self.model.actor
+        return actor.policies[0].call.faults(self.spec.n_agents, actor.inputs.size, rng)
 
-    def _inputs(self, rows: Trajectory, trajectory: Trajectory, free_TEN: Flags) -> tuple[Floats, Floats]:
-        """The actor's and the critic's, for the round and the row that follows it."""
-        critic, (n_rows, n_games, n_agents) = self.model.critic, free_TEN.shape
-        assert trajectory.following is not None and trajectory.following.first_memory_ENM is not None
-        memory_TENM = np.concatenate(
-            [trajectory.extras["memory"], trajectory.following.first_memory_ENM[None]]
-        )
-        memory_RNM = memory_TENM.reshape(n_rows * n_games, n_agents, memory_TENM.shape[3])
-        obs_RNO = rows.obs_TENO.reshape(n_rows * n_games, n_agents, -1)
-        own_BI = input_BI = self.behaviour.inputs(obs_RNO, memory_RNM)
-        if self.settings.clean_critic and rows.true_obs_TENO is not None and critic.per_agent:
-            obs_RNO = rows.true_obs_TENO.reshape(obs_RNO.shape)
-            own_BI = self.behaviour.inputs(obs_RNO, memory_RNM)
-        if not critic.n_shared:
-            return input_BI, own_BI
-        shared_RS = (rows.state_TES if self.spec.state_size else obs_RNO).reshape(len(obs_RNO), -1)
-        if not critic.per_agent:
-            return input_BI, shared_RS
-        # A dead agent's critic sees only that it is dead, and learns one value for that.
-        shared_BS = (shared_RS[:, None] * free_TEN.reshape(-1, n_agents, 1)).reshape(len(input_BI), -1)
-        return input_BI, np.concatenate([shared_BS, own_BI], axis=1)
 
-    def _judge(self, view_BI: Floats, opening_TE: Flags) -> tuple[Floats, Floats]:
-        """The critic's outputs at every row, and its hidden state before each."""
-        critic, n_streams = self.model.critic, len(self._critic_hidden_SH)
-        n_views, size = n_streams // opening_TE.shape[1], critic.hidden_size
-        output_BV = np.empty((len(view_BI), self.spec.n_agents // n_views), np.float32)
-        hidden_BH = np.zeros((len(view_BI) + n_streams, size), np.float32)
-        opening_B = opening_TE.repeat(n_views)
-        hidden_BH[:n_streams] = self._critic_hidden_SH * ~opening_B[:n_streams, None]
-        for group, members in enumerate(self._critic_groups):
-            wanted_TES = np.broadcast_to(self._among(members, n_views), (*opening_TE.shape, n_views))
-            packed = self._cut(opening_TE, wanted_TES, size, whole=True).packed()
-            start_QH = np.zeros((len(packed.start_Q), size), np.float32)
-            first_Q = packed.start_Q < n_streams
-            start_QH[first_Q] = hidden_BH[packed.start_Q[first_Q]]
-            batch = Batch(
-                group, packed.first_row_T, start_QH if size else None, view_BI.take(packed.row_B, 0)
-            )
-            with paddle.no_grad():
-                output, after = self.alg.judged(Tensors(batch))
-            output_BV[packed.row_B] = output.numpy()
-            if size:
-                hidden_BH[packed.row_B + n_streams] = after.numpy()
-        hidden_BH = hidden_BH[:-n_streams] * ~opening_B[:, None]
-        self._critic_hidden_SH = hidden_BH[-n_streams:].copy()
-        return output_BV, hidden_BH
-
-    @staticmethod
-    def _among(members: Sequence[int], n_agents: int) -> Flags:
-        return np.isin(np.arange(n_agents), members)
-
-    def _cut(self, opening_TE: Flags, wanted_TEN: Flags, hidden_size: int, whole: bool = False) -> Sequences:
-        n_rows, _, n_agents = wanted_TEN.shape
-        length = (n_rows if whole else self.settings.chunk_length) if hidden_size else 1
-        starts_TE = opening_TE | (np.arange(n_rows) % length == 0)[:, None]
-        return Sequences.cut(starts_TE.repeat(n_agents, axis=1), wanted_TEN.reshape(n_rows, -1))
-
-    @staticmethod
-    def _batcher(kind: Any, group: int, hidden_BH: Floats, *arrays: Array) -> Callable[[Packed], Any]:
-        def batch(packed: Packed) -> Any:
-            hidden_QH = hidden_BH[packed.start_Q] if hidden_BH.shape[1] else None
-            return kind(group, packed.first_row_T, hidden_QH, *(a.take(packed.row_B, axis=0) for a in arrays))
-
-        return batch
-
-    def _policy_source(
-        self, group: int, trajectory: Trajectory, input_BI: Floats, advantage_TEN: Floats, free_TEN: Flags
-    ) -> _Source:
-        """Rows after an agent's last choice, as after its death, are left out."""
-        spec, extras, size = self.spec, trajectory.extras, self.model.actor.hidden_size
-        wanted_TEN = free_TEN & self._among(spec.groups[group], spec.n_agents)
-        if wanted_TEN.any():
-            own = advantage_TEN[wanted_TEN]
-            advantage_TEN = (advantage_TEN - own.mean()) / (own.std() + np.float32(1e-8))
-        action_TENA = (
-            trajectory.action_TEN[..., None] == np.arange(spec.n_actions) if spec.discrete else extras["unit"]
-        )
-        per_row: tuple[Array, ...] = (
-            trajectory.mask_TENA,
-            action_TENA,
-            extras["log_prob"],
-            advantage_TEN,
-            wanted_TEN,
-        )
-        hidden_BH, *arrays = (a.reshape(wanted_TEN.size, *a.shape[3:]) for a in (extras["memory"], *per_row))
-
-        rows = self._batcher(PolicyBatch, group, hidden_BH[:, :size], input_BI, *arrays)
-
-        def batcher(packed: Packed) -> PolicyBatch:
-            batch = rows(packed)
-            return replace(batch, share_B=batch.share_B / np.float32(batch.share_B.sum()))
-
-        return self._cut(trajectory.opening_TE, wanted_TEN, size), batcher
-
-    def _run_epochs(self, sources: Sequence[_Source], rng: np.random.Generator) -> Metrics:
-        reported = defaultdict(list)
-        for _ in range(self.settings.epochs):
-            for sequences, batcher in sources:
-                for packed in sequences.minibatches(self.settings.minibatches, rng):
-                    for name, value in self.alg.learn(batcher(packed)).items():
-                        reported[name].append(value)
-        return {name: float(np.mean(values)) for name, values in reported.items()}
+def _by_row(array_TE: Array) -> Array:
+    return array_TE.reshape(len(array_TE) * array_TE.shape[1], *array_TE.shape[2:])

@@ -1,35 +1,100 @@
-"""QMIX's networks, in PyMARL's form so that agents can be exchanged with it.
+"""QMIX's Model: an agent network that the whole team shares, and a mixer.
 
-Beyond the usual axes: `I` agent input, `H` GRU width, `K` mixer width, `R` rows of a batch.
+A batch is `R` rows of packed episodes, and the agent network sees `B = R * N` of them, each of `I` inputs.
 """
+
+import inspect
 
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec
-from parl_apps.nets.dense import MLP, Linear
+from parl_apps.errors import UserError, near_miss
+from parl_apps.nets.batch import Batch
+from parl_apps.nets.dense import Linear
 from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.gru import GRU
+from parl_apps.nets.losses import chosen
+from parl_apps.nets.mixer import HyperMixer
+from parl_apps.nets.recurrent_agent import RecurrentAgent
+from parl_apps.nets.tensors import as_tensor
 from parl_apps.runtime.backend import paddle, parl
+from parl_apps.tasks.base.checks import check_forward, owner_of, shaped
 from parl_apps.tasks.base.plugins import own_layer
+from parl_apps.tasks.base.recurrent import AgentCall, with_gradient
+from parl_apps.tasks.qmix.mixers import DuplexMixer, NoMixer, SumMixer
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
+MIXER_INPUTS = ("q_RNA", "action_RN", "mask_RNA", "obs_RNO", "hidden_RNH")
+"""What a mixer's `forward` may ask for by name, after its first two arguments."""
 
-class RecurrentAgent(parl.Model):
-    """One network for the whole team. Its input is the observation, the last action and the agent's id."""
 
-    def __init__(self, n_inputs: int, hidden_size: int, n_actions: int, rng: np.random.Generator) -> None:
+class QMIXModel(parl.Model):
+    differs_in_training: bool | None = None
+    """Whether the agent network has dropout or the like. The first batch shows that."""
+
+    def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
         super().__init__()
-        self.hidden_size = hidden_size
-        self.fc1 = Linear(n_inputs, hidden_size, relu=True, rng=rng)
-        self.rnn = GRU(hidden_size, hidden_size, rng=rng)
-        self.fc2 = Linear(hidden_size, n_actions, rng=rng)
+        rng = np.random.default_rng(settings.seed)
+        self.agent, self.mixer = build_agent_network(settings, spec, rng), build_mixer(settings, spec, rng)
+        self._inputs, self._mixers_owner = settings.inputs(spec), owner_of("mixer", settings)
+        self._call = AgentCall(owner_of("model", settings), self.agent, spec.n_actions)
+        self._asked_for = _asked_for(self._mixers_owner, self.mixer)
 
-    def forward(
-        self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
-    ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        """Each row's action values and next hidden state: for one step, or for whole packed episodes."""
-        hidden_BH = self.rnn(self.fc1(input_BI), hidden_BH, first_row_T)
-        return self.fc2(hidden_BH), hidden_BH
+    def inputs(self, batch: Batch) -> tuple[paddle.Tensor, Array]:
+        """The agent network's rows, and where each step's begin."""
+        action_RN, previous_R = batch.array("action_RN"), batch.array("previous_R")
+        last_action_RN = np.where(previous_R[:, None] < 0, -1, action_RN.take(previous_R, axis=0))
+        rows_BI = self._inputs.rows(batch.array("obs_RNO"), last_action_RN)
+        input_BI = (
+            with_gradient(batch.obs_RNO, rows_BI) if batch.has_gradient("obs_RNO") else as_tensor(rows_BI)
+        )
+        return input_BI, batch.array("first_row_T") * action_RN.shape[1]
+
+    def unroll(self, input_BI: paddle.Tensor, first_row_T: Array) -> tuple[paddle.Tensor, paddle.Tensor]:
+        """Every agent's action values and hidden state at every row: `q_RNA` and `hidden_RNH`."""
+        q_BA, hidden_BH = self._call(
+            input_BI, paddle.zeros([int(first_row_T[1]), self.agent.hidden_size]), first_row_T
+        )
+        teams = len(input_BI) // self._inputs.spec.n_agents, self._inputs.spec.n_agents
+        return q_BA.reshape([*teams, q_BA.shape[1]]), hidden_BH.reshape([*teams, hidden_BH.shape[1]])
+
+    def as_in_acting(
+        self, q_RNA: paddle.Tensor, input_BI: paddle.Tensor, first_row_T: Array
+    ) -> paddle.Tensor:
+        """`q_RNA` without dropout. Most networks give the same in training, which saves a pass."""
+        if self.differs_in_training is False:
+            return q_RNA
+        acting_RNA, _ = self.unroll(input_BI, first_row_T)
+        self.differs_in_training = self.differs_in_training or not (acting_RNA == q_RNA).all()
+        return acting_RNA
+
+    def mix(
+        self, q_RNA: paddle.Tensor, hidden_RNH: paddle.Tensor, action_RN: paddle.Tensor, batch: Batch
+    ) -> paddle.Tensor:
+        """The team's value of these actions, `[R, 1]`; with no mixer, each agent's."""
+        q_RN, at_hand = (
+            chosen(q_RNA, action_RN),
+            {"q_RNA": q_RNA, "hidden_RNH": hidden_RNH, "action_RN": action_RN},
+        )
+        more = {name: at_hand[name] if name in at_hand else getattr(batch, name) for name in self._asked_for}
+        team_q_RV = self.mixer(q_RN, batch.state_RS, **more)
+        width = q_RN.shape[1] if isinstance(self.mixer, NoMixer) else 1
+        return shaped(self._mixers_owner, "forward", team_q_RV, "[R, 1]", q_RN.shape[0], width)
+
+
+def _asked_for(owner: str, mixer: paddle.nn.Layer) -> tuple[str, ...]:
+    """A mistyped name that has a default would silently keep it."""
+    parameters = list(inspect.signature(mixer.forward).parameters.values())[2:]
+    for p in parameters:
+        is_needed = p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        if p.name not in MIXER_INPUTS and (is_needed or near_miss(p.name, MIXER_INPUTS)):
+            raise UserError(
+                f"{owner}: after (q_RN, state_RS), forward may ask for {', '.join(MIXER_INPUTS)}, "
+                f"but asks for {p.name}"
+            )
+    names = tuple(p.name for p in parameters if p.name in MIXER_INPUTS)
+    check_forward(owner, mixer, "q_RN", "state_RS", keywords=names)
+    return names
 
 
 class VariedAgent(parl.Model):
@@ -55,87 +120,12 @@ class VariedAgent(parl.Model):
         return self.fc2(self.layer_norm(hidden_BH)), hidden_BH
 
 
-class Mixer(parl.Model):
-    """The team's value. The state sets its weights, which are never negative, so it rises with each agent's
-    value and the agents' own best actions are together the team's best."""
-
-    def __init__(self, spec: EnvSpec, settings: QMIXSettings, rng: np.random.Generator) -> None:
-        super().__init__()
-        hidden_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
-        n_state, width = spec.state_size, settings.mixing_embed_dim
-        self.hyper_w_1 = MLP((n_state, *hidden_sizes, spec.n_agents * width), rng=rng)
-        self.hyper_b_1 = MLP((n_state, width), rng=rng)
-        self.hyper_w_2 = MLP((n_state, *hidden_sizes, width), rng=rng)
-        self.hyper_b_2 = MLP((n_state, width, 1), rng=rng)
-
-    def forward(self, q_RN: paddle.Tensor, state_RS: paddle.Tensor) -> paddle.Tensor:
-        w1_RNK = self.hyper_w_1(state_RS).abs().reshape([*q_RN.shape, -1])
-        mixed_RK = paddle.bmm(q_RN.unsqueeze(1), w1_RNK).squeeze(1)
-        hidden_RK = paddle.nn.functional.elu(mixed_RK + self.hyper_b_1(state_RS))
-        return (hidden_RK * self.hyper_w_2(state_RS).abs()).sum(1, keepdim=True) + self.hyper_b_2(state_RS)
-
-
-class DuplexMixer(parl.Model):
-    """QPLEX (Wang et al., 2021): the sum of the agents' best values, plus their advantages under positive
-    weights. Those depend on the joint action, so it can hold any values whose best is the agents' own."""
-
-    def __init__(self, spec: EnvSpec, settings: QMIXSettings, rng: np.random.Generator) -> None:
-        super().__init__()
-        n_state, n_agents, heads = spec.state_size, spec.n_agents, settings.qplex_heads
-        hidden_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
-        self.scale = MLP((n_state, *hidden_sizes, n_agents), rng=rng)
-        self.shift = MLP((n_state, *hidden_sizes, 1), rng=rng)
-        self.keys = MLP((n_state, *hidden_sizes, heads), rng=rng)
-        self.by_agent = MLP((n_state, *hidden_sizes, heads * n_agents), rng=rng)
-        self.by_action = MLP((n_state + n_agents * spec.n_actions, *hidden_sizes, heads * n_agents), rng=rng)
-
-    def forward(
-        self,
-        q_RN: paddle.Tensor,
-        state_RS: paddle.Tensor,
-        q_RNA: paddle.Tensor,
-        action_RN: paddle.Tensor,
-        mask_RNA: paddle.Tensor,
-    ) -> paddle.Tensor:
-        functional, scale_RN = paddle.nn.functional, self.scale(state_RS).abs() + 1e-10
-        best_RN = (q_RNA.detach() + (mask_RNA - 1) * 1e9).max(axis=2)
-        # A time limit's last row holds no action, so what stands there may be unavailable.
-        advantage_RN = (scale_RN * (q_RN - best_RN).clip(max=0)).detach()
-        joint = paddle.concat([state_RS, functional.one_hot(action_RN, q_RNA.shape[2]).flatten(1)], axis=1)
-        gate_RKN = functional.sigmoid(self.by_agent(state_RS)) * functional.sigmoid(self.by_action(joint))
-        # Its authors take the keys' absolute value. Leaving a poor joint action takes large weights, and an
-        # exponential reaches them sooner.
-        key_R1K = self.keys(state_RS).clip(max=8).exp().unsqueeze(1)
-        weight_RN = paddle.bmm(key_R1K, gate_RKN.reshape([len(q_RN), -1, q_RN.shape[1]])).squeeze(1)
-        return (scale_RN * q_RN + (weight_RN - 1) * advantage_RN).sum(1, keepdim=True) + self.shift(state_RS)
-
-
-class SumMixer(parl.Model):
-    """VDN: the team's value is the sum of the agents'."""
-
-    def forward(self, q_RN: paddle.Tensor, state_RS: paddle.Tensor) -> paddle.Tensor:
-        return q_RN.sum(1, keepdim=True)
-
-
-class NoMixer(parl.Model):
-    """IQL: each agent learns the team's return on its own."""
-
-    def forward(self, q_RN: paddle.Tensor, state_RS: paddle.Tensor) -> paddle.Tensor:
-        return q_RN
-
-
-class QMIXModel(parl.Model):
-    def __init__(self, agent: paddle.nn.Layer, mixer: paddle.nn.Layer) -> None:
-        super().__init__()
-        self.agent, self.mixer = agent, mixer
-
-
 def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
     inputs = settings.inputs(spec)
     if (own := own_layer("model", settings, inputs.for_network, needs=("hidden_size",))) is not None:
         return own
     if settings.agent == "entity":
-        return EntityAgent(inputs, settings.rnn_hidden_dim, rng, recurrent=settings.use_rnn)
+        return EntityAgent(inputs.for_network, settings.rnn_hidden_dim, rng, recurrent=settings.use_rnn)
     if settings.use_layer_norm or not settings.use_rnn:
         return VariedAgent(inputs.size, spec.n_actions, settings, rng)
     return RecurrentAgent(inputs.size, settings.rnn_hidden_dim, spec.n_actions, rng)
@@ -145,12 +135,8 @@ def build_mixer(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator)
     if (own := own_layer("mixer", settings, spec)) is not None:
         return own
     if settings.mixer == "qmix":
-        return Mixer(spec, settings, rng)
+        hyper_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
+        return HyperMixer(spec.n_agents, spec.state_size, settings.mixing_embed_dim, hyper_sizes, rng)
     if settings.mixer == "qplex":
         return DuplexMixer(spec, settings, rng)
     return SumMixer() if settings.mixer == "vdn" else NoMixer()
-
-
-def build_model(settings: QMIXSettings, spec: EnvSpec) -> QMIXModel:
-    rng = np.random.default_rng(settings.seed)
-    return QMIXModel(build_agent_network(settings, spec, rng), build_mixer(settings, spec, rng))

@@ -4,47 +4,30 @@ import numpy as np
 import pytest
 
 from parl_apps.errors import UserError
-from parl_apps.nets.tensors import Tensors
+from parl_apps.nets.batch import Batch
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.ddpg.algorithm import DDPG
 from parl_apps.tasks.ddpg.loss import actor_loss, critic_loss
 from parl_apps.tasks.ddpg.model import ActorCritic
 from parl_apps.tasks.ddpg.settings import DDPGSettings
-from tests.tasks.probes import Clock, build, last_step_pays, random_batch, trained, unfused
+from tests.tasks.probes import Clock, build, last_step_pays, random_batch, trained
 
 TASK = find_task("ddpg")
 UNIT = ((-1.0, -1.0), (1.0, 1.0))
 SPEC = Clock(last_step_pays, bounds=UNIT).spec
 
 
-def networks(hidden_sizes=(16, 8), n_critics=1, kind=ActorCritic):
-    return kind(3, 2, hidden_sizes, n_critics=n_critics, rng=np.random.default_rng(0))
+def networks(hidden_sizes=(16, 8), n_critics=1):
+    return ActorCritic(3, 2, hidden_sizes, n_critics=n_critics, rng=np.random.default_rng(0))
 
 
 def test_the_losses_on_paper():
     q_BK, target_B = paddle.to_tensor([[1.0, 2.0], [0.0, 3.0]]), paddle.to_tensor([0.0, 1.0])
-    assert float(critic_loss(q_BK, target_B)) == (1 + 1) / 2 + (4 + 4) / 2
-    assert float(actor_loss(target_B, q_BK, action_penalty=2)) == 2 * 14 / 4 - 0.5
+    assert float(critic_loss(q_BK, target_B, paddle.to_tensor([1.0, 2]))) == (1 + 2) / 2 + (4 + 8) / 2
+    assert float(actor_loss(q_BK, q_BK, action_penalty=2)) == 2 * 14 / 4 - 0.5
     with pytest.raises(ValueError, match="shapes"):
-        critic_loss(q_BK, target_B.unsqueeze(1))
-
-
-@pytest.mark.parametrize("hidden_sizes", [(7,), (16, 8, 5)])
-@pytest.mark.parametrize("td3", [False, True])
-def test_the_hand_written_update_matches_autograd(hidden_sizes, td3):
-    values = {"td3": td3, "lr": 0.03, "tau": 0.3, "action_penalty": 0.1, "grad_clip": 0.5}
-    fast, plain = (build(TASK, SPEC, hidden_sizes=hidden_sizes, **values) for _ in range(2))
-    fast, plain = fast.alg, unfused(plain).alg
-    for seed in range(6):
-        batch = random_batch(SPEC, np.random.default_rng(seed))
-        metrics, expected = (alg.learn(batch, np.random.default_rng(seed)) for alg in (fast, plain))
-        assert metrics == pytest.approx(expected, rel=1e-4, abs=1e-6)
-        np.testing.assert_allclose(fast.critic.optimizer.grad, plain.critic.optimizer.grad, atol=1e-5)
-        np.testing.assert_allclose(
-            fast.actor.optimizer.grad, plain.actor.optimizer.grad, rtol=1e-3, atol=1e-7
-        )
-    assert fast.fusion.fused
+        critic_loss(q_BK, target_B.unsqueeze(1), target_B)
 
 
 def test_without_its_extras_it_learns_what_parl_does():
@@ -59,18 +42,13 @@ def test_without_its_extras_it_learns_what_parl_does():
         batch = random_batch(SPEC, rng)
         terminal_B = (batch.discount_B == 0).astype("f")
         fed = batch.obs_BO, batch.action_B, batch.reward_B[:, None], batch.next_obs_BO, terminal_B[:, None]
-        losses, metrics = theirs.learn(*map(paddle.to_tensor, fed)), ours.learn(batch, rng)
+        losses, metrics = (
+            theirs.learn(*map(paddle.to_tensor, fed)),
+            ours.learn(Batch(**vars(batch), target_noise_BA=None)),
+        )
         assert (metrics["train_loss"], metrics["train_actor_loss"]) == pytest.approx(
             tuple(map(float, losses)), abs=1e-4
         )
-
-
-def test_only_the_stock_model_takes_the_hand_written_path():
-    class Own(ActorCritic):
-        pass
-
-    assert DDPG(networks(), DDPGSettings(), SPEC).fusion.fused
-    assert not DDPG(networks(kind=Own), DDPGSettings(), SPEC).fusion.fused
 
 
 class Normalised(parl.Model):
@@ -116,7 +94,7 @@ def test_td3_bootstraps_from_the_lower_critic_and_delays_the_actor():
     target.values[:] = 0
     target.named["networks.0.2.bias"][:], target.named["networks.1.2.bias"][:] = 5, 2
     batch = random_batch(SPEC, rng)
-    target_B = agent.alg.values(Tensors(batch, target_noise_BA=None)).target_B.numpy()
+    target_B = agent.alg.values(Batch(**vars(batch), target_noise_BA=None)).target_B.numpy()
     np.testing.assert_allclose(target_B, batch.reward_B + 2 * batch.discount_B)
     assert ["train_actor_loss" in agent.learn(batch, rng) for _ in range(6)] == [False, False, True] * 2
     assert agent.alg.target_update_count == 2
@@ -155,9 +133,9 @@ def test_actions_stay_within_any_bounds():
 
 
 def test_the_noise_scale_falls_with_each_update_to_its_floor():
-    settings = DDPGSettings.parse({"eps": 2, "eps_decay": 0.01, "min_eps": 0.5})
+    settings = DDPGSettings.parse({"eps": 2, "eps_decay": 0.01, "min_exploration": 0.5})
     assert [settings.exploration(0, updates) for updates in (0, 100, 1000)] == [2, 1, 0.5]
-    assert DDPGSettings.parse({"eps": 0, "min_eps": 0.5}).exploration(0, 0) == 0
+    assert DDPGSettings.parse({"eps": 0, "min_exploration": 0.5}).exploration(0, 0) == 0
 
 
 @pytest.mark.parametrize(

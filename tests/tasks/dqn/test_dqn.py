@@ -3,14 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from parl_apps.nets.batch import Batch
 from parl_apps.nets.weights import weights_of
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.dqn.algorithm import DQN
-from parl_apps.tasks.dqn.loss import td_loss, td_target
+from parl_apps.tasks.dqn.loss import td_loss
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
-from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch, trained, unfused
+from tests.tasks.probes import PICTURES, Clock, build, last_step_pays, random_batch, trained
 
 TASK = find_task("dqn")
 SPEC = Clock(last_step_pays).spec
@@ -26,21 +27,24 @@ def first_values(agent, env):
     return agent.behaviour.scores_alone(env.first_step().obs_ENO[0], env.spec)[0]
 
 
-def test_the_target_takes_the_best_available_action_of_the_choosing_network():
-    reward_B, discount_B, mask_BA, next_q_BA, choosing_q_BA = (
-        paddle.to_tensor(values, "float32")
-        for values in ([1, 2], [0.5, 0], [[1, 1, 0], [0, 0, 0]], [[10, 20, 30]] * 2, [[2, 1, 3]] * 2)
-    )
-    assert td_target(reward_B, discount_B, next_q_BA, next_q_BA, mask_BA).tolist() == [11, 2]
-    assert td_target(reward_B, discount_B, next_q_BA, choosing_q_BA, mask_BA).tolist() == [6, 2]
+@pytest.mark.parametrize(("double_q", "expected"), [(False, [11, 2]), (True, [6, 2])])
+def test_the_target_takes_the_best_available_action_of_the_choosing_network(double_q, expected):
+    algorithm = build(TASK, SPEC, double_q=double_q).alg
+    for weights, values in ((algorithm.network.online, [2, 1, 3]), (algorithm.network.target, [10, 20, 30])):
+        weights.values[:] = 0
+        weights.named["layers.2.bias"][:] = values
+    batch = Batch(**vars(random_batch(SPEC, np.random.default_rng(0), 2)))
+    batch.reward_B, batch.discount_B = np.array([1, 2]), np.array([0.5, 0])
+    batch.next_mask_BA = np.array([[1, 1, 0], [0, 0, 0]])
+    assert algorithm.values(batch).target_B.tolist() == expected
 
 
 def test_the_losses_on_paper():
-    q_B, target_B = paddle.to_tensor([0.5, -3.0]), paddle.zeros([2])
-    assert float(td_loss(q_B, target_B, huber=False)) == (0.25 + 9) / 2
-    assert float(td_loss(q_B, target_B, huber=True)) == (0.125 + 2.5) / 2
+    q_B, target_B, weight_B = paddle.to_tensor([0.5, -3.0]), paddle.zeros([2]), paddle.to_tensor([2.0, 1])
+    assert float(td_loss(q_B, target_B, weight_B, huber=False)) == (2 * 0.25 + 9) / 2
+    assert float(td_loss(q_B, target_B, weight_B, huber=True)) == (2 * 0.125 + 2.5) / 2
     with pytest.raises(ValueError, match="shape"):
-        td_loss(q_B.unsqueeze(1), target_B, huber=False)
+        td_loss(q_B.unsqueeze(1), target_B, weight_B, huber=False)
 
 
 def test_the_duelling_head_adds_the_value_to_centred_advantages():
@@ -51,20 +55,6 @@ def test_pixel_games_get_the_nature_network():
     model = build(TASK, replace(PICTURES, obs_shape=(4, 84, 84)), hidden_sizes=(512,)).behaviour.model
     shapes = [array.shape for name, array in weights_of(model).items() if name.endswith("weight")]
     assert shapes == [(32, 4, 8, 8), (64, 32, 4, 4), (64, 64, 3, 3), (3136, 512), (512, 3)]
-
-
-@pytest.mark.parametrize("hidden_sizes", [(7,), (16, 8, 5)])
-@pytest.mark.parametrize("loss", ["mse", "huber"])
-@pytest.mark.parametrize("dueling", [False, True])
-def test_the_hand_written_update_matches_autograd(hidden_sizes, loss, dueling):
-    values = {"hidden_sizes": hidden_sizes, "loss": loss, "dueling": dueling, "lr": 0.01, "grad_clip": 0.5}
-    fused, plain = build(TASK, SPEC, **values).alg, unfused(build(TASK, SPEC, **values)).alg
-    rng = np.random.default_rng(0)
-    for _ in range(4):
-        batch = random_batch(SPEC, rng)
-        assert fused.learn(batch) == pytest.approx(plain.learn(batch), rel=1e-4, abs=1e-6)
-        np.testing.assert_allclose(fused.network.optimizer.grad, plain.network.optimizer.grad, atol=1e-5)
-    assert fused.fusion.fused
 
 
 @pytest.mark.parametrize("stock", ["DQN", "DDQN"])
@@ -83,7 +73,7 @@ def test_without_its_extras_it_learns_what_parl_does(stock):
             terminal_B[:, None],
         )
         loss = theirs.learn(*map(paddle.to_tensor, fed))
-        assert ours.learn(batch)["train_loss"] == pytest.approx(float(loss), rel=1e-4)
+        assert ours.learn(Batch(**vars(batch)))["train_loss"] == pytest.approx(float(loss), rel=1e-4)
 
 
 class Table(parl.Model):
@@ -95,11 +85,10 @@ class Table(parl.Model):
         return self.table(obs)
 
 
-def test_a_model_of_the_users_own_learns_by_autograd():
+def test_a_model_of_the_users_own_learns():
     env, model = Clock(last_step_pays), "tests.tasks.dqn.test_dqn:Table"
     agent = trained(TASK, env, n_rounds=5, model=model, lr=0.05, update_target_interval=25)
     assert first_values(agent, env) == pytest.approx([0.5**2] * 3, abs=0.03)
-    assert agent.alg.fusion.description == "Paddle's autograd, since the model is your own"
 
 
 def test_the_target_network_is_copied_on_schedule_and_only_then():
@@ -129,9 +118,7 @@ def test_exploration_falls_in_a_line_to_its_floor():
 
 
 def test_the_customary_names_are_settings():
-    settings = DQNSettings.parse(
-        {"LEARN_FREQ": "5", "MEMORY_SIZE": "2e4", "LEARNING_RATE": "1e-3", "b": "32"}
-    )
+    settings = DQNSettings.parse({"ENV_STEPS_PER_UPDATE": "5", "BUFFER_SIZE": "2e4", "LR": "1e-3", "b": "32"})
     assert (settings.env_steps_per_update, settings.replay_buffer_size) == (5, 20_000)
     assert (settings.lr, settings.batch_size) == (1e-3, 32)
 

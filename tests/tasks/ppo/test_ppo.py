@@ -9,12 +9,13 @@ import pytest
 from parl_apps.api import paddle
 from parl_apps.config.presets import shipped_presets
 from parl_apps.nets.categorical import categorical
+from parl_apps.nets.losses import clipped_loss, value_loss
 from parl_apps.nets.moments import Moments
 from parl_apps.nets.returns import advantages
 from parl_apps.replay.sequences import Sequences
 from parl_apps.rollout.collector import Collector
 from parl_apps.tasks.base.lookup import find_task
-from parl_apps.tasks.ppo.loss import gaussian, policy_loss, value_loss
+from parl_apps.tasks.ppo.model import gaussian
 from parl_apps.training.plan import chosen_values
 from tests.tasks.probes import Clock, build, last_step_pays
 
@@ -64,8 +65,8 @@ def test_clipping_stops_only_the_gains():
     ratio = T([1.5, 1.5, 0.5, 0.5, 1.1, 9])
     ratio.stop_gradient = False
     share = T([0.2] * 5 + [0])
-    loss = policy_loss(ratio, T([1, -1, 1, -1, 2, -5]), T([3] * 6), share, clip_range=0.2, entropy_weight=0.1)
-    assert float(loss) == pytest.approx(-(1.2 - 1.5 + 0.5 - 0.8 + 2.2) / 5 - 0.3)
+    loss = clipped_loss(ratio, T([1, -1, 1, -1, 2, -5]), share, clip_range=0.2)
+    assert float(loss) == pytest.approx(-(1.2 - 1.5 + 0.5 - 0.8 + 2.2) / 5)
     assert paddle.grad(loss, ratio)[0].numpy() == pytest.approx([0, 0.2, -0.2, 0, -0.4, 0])
 
 
@@ -89,8 +90,8 @@ def test_the_distributions_count_only_what_is_available():
 def test_sequences_end_at_their_last_wanted_row_and_pack_longest_first():
     starts = np.array([[0, 0], [0, 0], [1, 0], [0, 0]], bool)
     wanted = np.array([[0, 1], [0, 0], [1, 1], [0, 0]], bool)
-    packed = Sequences.cut(starts, wanted).packed()
-    assert (packed.row_B.tolist(), packed.first_row_T.tolist()) == ([1, 4, 3, 5], [0, 2, 3, 4])
+    packed = Sequences.cut(starts, wanted, 4).packed()
+    assert (packed.row_R.tolist(), packed.first_row_T.tolist()) == ([1, 4, 3, 5], [0, 2, 3, 4])
 
 
 def test_moments_are_those_of_all_that_was_seen():

@@ -126,7 +126,8 @@ def test_observation_noise_is_fresh_and_leaves_the_batch_alone(learner):
     for noise_seed in (0, 0, 1):
         team = learner(two_step_game, 3, 2, obs_noise=0.5)
         batch = team.replay.sample(8, team.rng)
-        losses.append(team.agent.learn(batch, np.random.default_rng(noise_seed))["train_loss"])
+        team.replay.sample = lambda *_, batch=batch: batch
+        losses.append(team.agent.update(10**9, np.random.default_rng(noise_seed))["train_loss"])
         assert set(np.unique(batch.obs_RNO)) == {0, 1}
     assert losses[0] == losses[1] != losses[2]
 

@@ -6,7 +6,7 @@ import pytest
 from parl_apps.api import paddle
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.tasks.base.lookup import find_task
-from parl_apps.tasks.qmix.model import DuplexMixer
+from parl_apps.tasks.qmix.mixers import DuplexMixer
 
 # The best joint action lies among penalties (Son et al., 2019).
 PAYOFF = np.array([[8, -12, -12], [-12, 0, 0], [-12, 0, 0]])

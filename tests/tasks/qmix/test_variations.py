@@ -14,7 +14,7 @@ from parl_apps.tasks.qmix.settings import QMIXSettings
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
-from tests.tasks.qmix.test_fused import episodes
+from tests.tasks.probes import BATTLE, episodes
 from tests.tasks.qmix.test_learning import last_step_pays
 
 
@@ -73,7 +73,9 @@ def test_an_agent_without_a_gru_acts_on_its_current_weights_without_paddle(learn
 
 def test_standardising_counts_the_padding_and_all_earlier_batches():
     # Three episodes of 3, 2 and no steps; the last is only the observation at a time limit.
-    batch = replace(episodes([3, 2, 1], np.random.default_rng(0)), reward_R=np.float32([1, 2, 99, 3, 4, 8]))
+    batch = replace(
+        episodes(BATTLE, [3, 2, 1], np.random.default_rng(0)), reward_R=np.float32([1, 2, 99, 3, 4, 8])
+    )
     padded = np.array([1, 2, 3, 4, 8, 0, 0, 0, 0])
     rewards, moments = standardised(batch, NO_REWARDS_YET)
     assert rewards[0] == pytest.approx((1 - 2) / padded.std(ddof=1), rel=1e-3)

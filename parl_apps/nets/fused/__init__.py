@@ -1,1 +1,0 @@
-"""The stock updates by hand, for the CPU. Each is used only once it is shown to equal its Model and loss."""

@@ -1,0 +1,139 @@
+"""`RecurrentAgent` over whole episodes, forward and backward, all its layers a step at a time.
+
+The tape has a fifth plane, for the GRU's input.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from parl_apps.envs.contract import Array, Floats
+from parl_apps.nets import gru_kernels
+from parl_apps.nets.elementwise import add, add_rows, kernel, relu, relu_backward
+from parl_apps.nets.gru_kernels import Blocks, coming, rows_of, state_before, step, step_backward
+from parl_apps.nets.matmul import matmul, matmul_fetching
+from parl_apps.nets.threads import side_by_side, stream_spans, summed
+from parl_apps.nets.workspace import copied, empty, zeros
+from parl_apps.runtime.lanes import WIDTH, load, nonzero_bits, store
+
+_INPUT = 4
+
+
+@kernel
+def _forward(
+    input_BI: Floats,
+    start_BH: Floats,
+    first_row_T: Array,
+    streams: tuple[int, int],
+    dense: tuple[Floats, ...],
+    gru: Blocks,
+    tape: Floats,
+    hidden_BH: Floats,
+    q_BA: Floats,
+) -> None:
+    """A tape of one step is overwritten."""
+    fc1, fc1_bias, fc2, fc2_bias = dense
+    for t in range(len(first_row_T) - 1):
+        start, n = rows_of(first_row_T, t, streams)
+        rows, at = slice(start, start + n), start if tape.shape[1] == len(input_BI) else streams[0]
+        x, following = tape[_INPUT][at : at + n], first_row_T[t + 1] + streams[0]
+        matmul_fetching(input_BI[rows], fc1, fc1_bias, x, input_BI[following : following + n])
+        relu(x)
+        last = state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
+        step(
+            x,
+            last,
+            gru,
+            tape,
+            at,
+            hidden_BH[rows],
+            coming(tape, tape[_INPUT], hidden_BH, following, following, n),
+        )
+        matmul(hidden_BH[rows], fc2, fc2_bias, q_BA[rows])
+
+
+@kernel
+def output_backward(
+    q_grad_BA: Floats, hidden_BH: Floats, weight_AH: Floats, grad_BH: Floats, grads: tuple[Floats, Floats]
+) -> None:
+    """Adds to the last two. Few actions have a gradient, in Q-learning only the one taken, so skipping the
+    others beats a matrix product."""
+    by_weight_AH, by_bias_1A = grads
+    for b in range(len(grad_BH)):
+        for first in range(0, q_grad_BA.shape[1], WIDTH):
+            left = nonzero_bits(load(q_grad_BA, b, first))
+            while left:
+                action, left = first + trailing_zeros(left), left & (left - 1)  # type: ignore[call-arg]
+                q_grad = q_grad_BA[b, np.uint64(action)]
+                by_bias_1A[0, np.uint64(action)] += q_grad
+                for h in range(0, grad_BH.shape[1], WIDTH):
+                    store(grad_BH, b, h, load(grad_BH, b, h) + q_grad * load(weight_AH, action, h))
+                    store(
+                        by_weight_AH,
+                        action,
+                        h,
+                        load(by_weight_AH, action, h) + q_grad * load(hidden_BH, b, h),
+                    )
+
+
+@kernel
+def _backward(
+    input_BI: Floats,
+    start_BH: Floats,
+    first_row_T: Array,
+    streams: tuple[int, int],
+    by_outputs: tuple[Floats, Floats],
+    fc2_AH: Floats,
+    gru: Blocks,
+    tape: Floats,
+    hidden_BH: Floats,
+    scratch: Floats,
+    dense_grads: tuple[Floats, ...],
+    gru_grads: Blocks,
+) -> None:
+    """`scratch` is six zeroed planes of one step, and the last becomes the gradient by the first state.
+    An output that has no gradient has an empty one."""
+    (q_grad_BA, hidden_grad_BH), (fc1_grad, fc1_bias_grad) = by_outputs, dense_grads[:2]
+    for t in range(len(first_row_T) - 2, -1, -1):
+        start, n = rows_of(first_row_T, t, streams)
+        x, x_grad, hidden_grad = tape[_INPUT][start : start + n], scratch[4][:n], scratch[5][:n]
+        rows = slice(start, start + n)
+        add(hidden_grad_BH[rows], hidden_grad)
+        if len(q_grad_BA):
+            output_backward(q_grad_BA[rows], hidden_BH[rows], fc2_AH, hidden_grad, dense_grads[2:])
+        last = state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
+        earlier = rows_of(first_row_T, t - 1, streams)[0]
+        ahead = coming(tape, tape[_INPUT], hidden_BH, earlier, rows_of(first_row_T, t - 2, streams)[0], n)
+        step_backward(x, last, gru, tape, start, scratch, hidden_grad, x_grad, gru_grads, ahead)
+        relu_backward(x, x_grad, x_grad)
+        matmul_fetching(input_BI[rows].T, x_grad, fc1_grad, fc1_grad, input_BI[earlier : earlier + n])
+        add_rows(x_grad, fc1_bias_grad)
+
+
+def unroll(first_row_T: Array, arrays: list[Floats], taped: bool) -> Any:
+    """The kernel of `RecurrentAgent`."""
+    input_BI, start_BH, fc1, fc1_bias, fc2, fc2_bias, *gru = arrays
+    (size, n_actions), n_rows, given = fc2.shape, len(input_BI), (input_BI, start_BH, first_row_T)
+    dense, blocks = (copied(fc1), fc1_bias[None], fc2, fc2_bias[None]), gru_kernels.forward_weights(*gru)
+    tape = empty(5, n_rows if taped else len(start_BH), size)
+    hidden_BH, q_BA = empty(n_rows, size), empty(n_rows, n_actions)
+    spans = stream_spans(first_row_T, sum(array.size for array in arrays[2:]))
+    side_by_side(lambda streams: _forward(*given, streams, dense, blocks, tape, hidden_BH, q_BA), spans)
+
+    def backward(grads: list[Floats | None], _: list[bool]) -> list[Floats | None]:
+        by_outputs = tuple(hidden_BH[:0] if grad is None else grad for grad in grads)
+        turned, by_start_BH = (copied(fc2.T), gru_kernels.backward_weights(*gru[:2])), empty(*start_BH.shape)
+
+        def through(streams: tuple[int, int]) -> tuple[Floats, ...]:
+            by_dense = zeros(*fc1.shape), zeros(1, size), zeros(n_actions, size), zeros(1, n_actions)
+            by_gru, scratch = gru_kernels.zero_grads(turned[1]), zeros(6, streams[1] - streams[0], size)
+            _backward(*given, streams, by_outputs, *turned, tape, hidden_BH, scratch, by_dense, by_gru)
+            by_start_BH[slice(*streams)] = scratch[5]
+            return *by_dense, *by_gru
+
+        by_fc1, by_fc1_bias, by_fc2, by_fc2_bias, *by_gru = summed(side_by_side(through, spans))
+        by_dense = by_fc1, by_fc1_bias[0], by_fc2.T, by_fc2_bias[0]
+        return [None, by_start_BH, *by_dense, *gru_kernels.by_parameter(by_gru)]
+
+    return [q_BA, hidden_BH], backward

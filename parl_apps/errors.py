@@ -34,7 +34,9 @@ def near_miss(name: str, valid: Iterable[str]) -> str | None:
     n_slips = sum(len(typed) >= length for length in (2, 8, 16))
     as_long = {meant: each for each, meant in letters.items() if abs(len(meant) - len(typed)) <= n_slips}
     # Each slip costs a letter's share of the likeness. Among equals difflib takes the last: a game's newest.
-    if near := difflib.get_close_matches(typed, as_long, 1, cutoff=0.99 - n_slips / max(3, len(typed))):
+    if len(typed) <= 2:  # Half of so short a name must be right, and its first letter says most.
+        as_long = {meant: each for meant, each in as_long.items() if meant[:1] == typed[:1]}
+    if near := difflib.get_close_matches(typed, as_long, 1, cutoff=0.99 - n_slips / max(2, len(typed))):
         return as_long[near[0]]
     longer = [candidate for candidate in letters if words and set(words) <= set(_words(candidate))]
     return longer[0] if len(longer) == 1 else None

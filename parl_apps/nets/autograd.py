@@ -22,7 +22,7 @@ Sink = Callable[[Floats], None]
 
 _plain = ContextVar("plain", default=False)
 _sinks = ContextVar[dict[int, Sink | None]]("sinks")
-_NOTHING = np.zeros(1, np.float32)
+_NOTHING = tensor_view(np.zeros(1, np.float32))
 
 
 @contextmanager
@@ -69,7 +69,7 @@ class _Anchor(paddle.autograd.PyLayer):
     def forward(ctx: Any, *inputs: paddle.Tensor) -> paddle.Tensor:
         ctx.n_inputs = len(inputs)
         ctx.set_materialize_grads(False)
-        return tensor_view(_NOTHING)
+        return _NOTHING.detach()
 
     @staticmethod
     def backward(ctx: Any, _: paddle.Tensor) -> tuple[None, ...]:
@@ -78,10 +78,12 @@ class _Anchor(paddle.autograd.PyLayer):
 
 class _Call(paddle.autograd.PyLayer):
     @staticmethod
-    def forward(ctx: Any, kernel: Kernel, anchored: list[paddle.Tensor]) -> tuple[paddle.Tensor, ...]:
+    def forward(ctx: Any, kernel: Kernel, count: int, anchored: list[paddle.Tensor]) -> Any:
+        """The inputs are the last `count` of the list."""
         ctx.set_materialize_grads(False)
-        ctx.inputs = [(id(x), not x.stop_gradient) for x in anchored[1:]]
-        outputs, ctx.back = kernel([array_view(x) for x in anchored[1:]], True)
+        ctx.n_anchors, inputs = len(anchored) - count, anchored[-count:]
+        ctx.inputs = [(id(x), not x.stop_gradient) for x in inputs]
+        outputs, ctx.back = kernel([array_view(x) for x in inputs], True)
         return tuple(map(tensor_view, outputs))
 
     @staticmethod
@@ -100,11 +102,12 @@ class _Call(paddle.autograd.PyLayer):
                     sink(grads[i])
                 elif wanted[i]:
                     by_inputs[i] = tensor_view(np.ascontiguousarray(grads[i]))
-        return ([tensor_view(_NOTHING), *by_inputs],)
+        return ([_NOTHING.detach()] * ctx.n_anchors + by_inputs,)
 
 
 def call(kernel: Kernel, *inputs: paddle.Tensor) -> Sequence[paddle.Tensor]:
     """The kernel's outputs, as differentiable tensors. Ask `suits_kernels` first."""
     if paddle.is_grad_enabled() and not all(x.stop_gradient for x in inputs):
-        return _Call.apply(kernel, [_Anchor.apply(*inputs), *inputs])
+        anchors = [_Anchor.apply(*inputs)] if len(inputs) > 1 else []
+        return _Call.apply(kernel, len(inputs), [*anchors, *inputs])
     return [tensor_view(output) for output in kernel([array_view(x) for x in inputs], False)[0]]

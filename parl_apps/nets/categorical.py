@@ -1,5 +1,6 @@
 """A softmax over the available actions. Paddle's operations are slow on rows this short."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from parl_apps.envs.contract import Floats
 from parl_apps.nets.autograd import call, suits_kernels
 from parl_apps.nets.elementwise import ZERO, kernel
+from parl_apps.nets.tensors import array_view
 from parl_apps.runtime.backend import paddle
 
 _UNAVAILABLE = -1e9
@@ -41,8 +43,8 @@ def _backward(chosen_BA: Floats, tape: Floats, entropy_B: Floats, grad_2B: Float
             out_BA[b, a] = grad_2B[0, b] * (chosen_BA[b, a] - p) - grad_2B[1, b] * p * surprise
 
 
-def _kernel(arrays: list[Floats], _: bool) -> Any:
-    logit_BA, mask_BA, chosen_BA = arrays
+def _kernel(mask_BA: Floats, chosen_BA: Floats, arrays: list[Floats], _: bool) -> Any:
+    (logit_BA,) = arrays
     tape, out_2B = np.zeros((2, *mask_BA.shape), np.float32), np.empty((2, len(mask_BA)), np.float32)
     _forward(logit_BA, mask_BA, chosen_BA, tape, out_2B)
 
@@ -61,7 +63,7 @@ def categorical(
     if not (logit_BA.ndim == 2 and logit_BA.shape == mask_BA.shape == chosen_BA.shape):
         raise ValueError(f"expected one [B, A] shape, got {logit_BA.shape, mask_BA.shape, chosen_BA.shape}")
     if suits_kernels(logit_BA, mask_BA, chosen_BA):
-        log_prob_B, entropy_B = call(_kernel, logit_BA, mask_BA.detach(), chosen_BA.detach())
+        log_prob_B, entropy_B = call(partial(_kernel, array_view(mask_BA), array_view(chosen_BA)), logit_BA)
         return log_prob_B, entropy_B
     log_p_BA = paddle.nn.functional.log_softmax(logit_BA + (1 - mask_BA) * _UNAVAILABLE)
     return (log_p_BA * chosen_BA).sum(axis=1), -(log_p_BA.exp() * log_p_BA * mask_BA).sum(axis=1)

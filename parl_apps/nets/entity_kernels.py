@@ -158,28 +158,25 @@ def _after(
 
 
 @kernel
-def _targets_backward(
+def _target_backward(
     seen: _Seen,
     row: int,
+    target: int,
+    grad: np.float32,
     encoders: tuple[Encoder, ...],
-    by_target_1J: Floats,
-    query: tuple[Floats, Floats],
+    query_1K: Floats,
+    by_query_1K: Floats,
     grads: tuple[Floats, ...],
 ) -> None:
-    """For one row, whose query comes with the gradient by it. Few targets have a gradient."""
     healing = seen.own_BO[row, -1]
-    for first in range(0, by_target_1J.shape[1], WIDTH):
-        left = nonzero_bits(load(by_target_1J, 0, first))
-        while left:
-            target, left = first + trailing_zeros(left), left & (left - 1)  # type: ignore[call-arg]
-            for side in range(2 if healing else 1):
-                units, place = (seen.allies, _patient(seen, row, target)) if side else (seen.enemies, target)
-                share = by_target_1J[0, target] * (healing if side else ONE - healing)
-                if share != 0 and 0 <= place < units.n_units:
-                    by_layer = grads[2 * side], grads[2 * side + 1]
-                    unit_kernels.one_product_backward(
-                        units, row, place, encoders[side], share, query[0], query[1], by_layer
-                    )
+    for side in range(2 if healing else 1):
+        units, place = (seen.allies, _patient(seen, row, target)) if side else (seen.enemies, target)
+        share = grad * (healing if side else ONE - healing)
+        if share != 0 and 0 <= place < units.n_units:
+            by_layer = grads[2 * side], grads[2 * side + 1]
+            unit_kernels.one_product_backward(
+                units, row, place, encoders[side], share, query_1K, by_query_1K, by_layer
+            )
 
 
 @kernel
@@ -203,8 +200,14 @@ def _after_backward(
         matmul(hidden, query, query_bias, query_BK)
         by_query_BK[:] = 0
         for b in range(len(grad)):
-            by_target_1J = q_grad[b : b + 1, first_target:]
-            _targets_backward(seen, top + b, encoders, by_target_1J, (query_BK[b:], by_query_BK[b:]), grads)
+            for first in range(first_target, q_grad.shape[1], WIDTH):
+                left = nonzero_bits(load(q_grad, b, first))  # Few targets have a gradient.
+                while left:
+                    action, left = first + trailing_zeros(left), left & (left - 1)  # type: ignore[call-arg]
+                    query_1K, by_query_1K, target = query_BK[b:], by_query_BK[b:], action - first_target
+                    _target_backward(
+                        seen, top + b, target, q_grad[b, action], encoders, query_1K, by_query_1K, grads
+                    )
         matmul(by_query_BK, query_KH, zero_1H, grad)
         matmul(hidden.T, by_query_BK, grads[4], grads[4])
         add_rows(by_query_BK, grads[5])

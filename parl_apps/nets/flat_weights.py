@@ -49,7 +49,7 @@ class FlatWeights:
         self.values = self.placed(np.concatenate([p.numpy().ravel() for p in self.parameters.values()]))
         self.named: dict[str, Floats] = self.split(self.values) if self.on_host else {}
         for name, view in self.named.items():
-            self.parameters[name].get_tensor().set(view, paddle.CPUPlace(), True)  # True: no copy
+            tensors.house(self.parameters[name], view)
 
     def placed(self, array: Array) -> Flat:
         """A copy, where the weights are."""

@@ -49,5 +49,5 @@ class HyperMixer(parl.Model):
         if not (suits_kernels(q_RN, state_RS, networks[0][0]) and q_RN.ndim == 2):
             return None
         (n_rows, n_agents), widths = q_RN.shape, [parameters[-1].shape[0] for parameters in networks]
-        fits = widths == [n_agents * widths[1], widths[1], widths[1], 1]
+        fits = widths == [n_agents * widths[1], widths[1], widths[1], 1] and max(map(len, networks)) <= 4
         return networks if fits and state_RS.shape == [n_rows, networks[0][0].shape[0]] else None

@@ -1,15 +1,21 @@
-"""`HyperMixer`, forward and backward."""
+"""`HyperMixer`, forward and backward. `C` counts the columns of all its first layers."""
 
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import Floats
-from parl_apps.nets import dense_kernels
-from parl_apps.nets.elementwise import HALF, ONE, ZERO, inner, kernel, relu, relu_backward, tanh
-from parl_apps.nets.workspace import empty
+from parl_apps.envs.contract import Array, Floats
+from parl_apps.nets.elementwise import HALF, ONE, ZERO, add_rows, inner, kernel, relu, relu_backward, tanh
+from parl_apps.nets.matmul import BLOCK, matmul, matmul_fetching
+from parl_apps.nets.threads import row_spans, side_by_side, summed
+from parl_apps.nets.workspace import copied, empty, zeros
 from parl_apps.runtime.lanes import WIDTH, Lanes, if_above, load, magnitude, splat, store, total_of
+
+_Layer = tuple[Floats, Floats]
+_Four = tuple[Floats, ...]
+"""One for each hypernetwork."""
+_NONE = np.zeros((0, 0), np.float32)
 
 
 @kernel
@@ -53,46 +59,98 @@ def _mix_backward(
             by_q_RN[r, n] = total_of(q_grad)
 
 
-def _spans(lengths: list[int]) -> list[slice]:
-    return [slice(*span) for span in pairwise(accumulate(lengths, initial=0))]
+@kernel
+def _forward(
+    state_RS: Floats, first: _Layer, seconds: tuple[_Layer, ...], edges: Array, first_RC: Floats, outs: _Four
+) -> None:
+    """The hypernetworks. One with no second layer has an empty one, and ends in `first_RC`."""
+    for top in range(0, len(state_RS), BLOCK):
+        rows = slice(top, top + BLOCK)
+        matmul_fetching(state_RS[rows], first[0], first[1], first_RC[rows], state_RS[top + BLOCK :][:BLOCK])
+        for i in range(4):
+            if len(seconds[i][0]):
+                hidden = first_RC[rows, edges[i] : edges[i + 1]]
+                relu(hidden)
+                matmul(hidden, seconds[i][0], seconds[i][1], outs[i][rows])
+
+
+@kernel
+def _backward(
+    state_RS: Floats,
+    turned: _Four,
+    edges: Array,
+    first_RC: Floats,
+    by_outs: _Four,
+    by_first_RC: Floats,
+    zero_1C: Floats,
+    grads: tuple[_Layer, ...],
+) -> None:
+    """`turned` are the second layers' weights, transposed. Adds to `grads`, the first layer's last."""
+    for top in range(0, len(state_RS), BLOCK):
+        rows = slice(top, top + BLOCK)
+        for i in range(4):
+            if len(turned[i]):
+                columns, grad = slice(edges[i], edges[i + 1]), by_outs[i][rows]
+                hidden, by_hidden = first_RC[rows, columns], by_first_RC[rows, columns]
+                matmul(hidden.T, grad, grads[i][0], grads[i][0])
+                add_rows(grad, grads[i][1])
+                matmul(grad, turned[i], zero_1C[:, columns], by_hidden)
+                relu_backward(hidden, by_hidden, by_hidden)
+        matmul_fetching(
+            state_RS[rows].T, by_first_RC[rows], grads[4][0], grads[4][0], state_RS[top + BLOCK :][:BLOCK]
+        )
+        add_rows(by_first_RC[rows], grads[4][1])
 
 
 def mix(counts: list[int], arrays: list[Floats], _: bool) -> Any:
-    """The kernel of `HyperMixer`. `counts` says how many of the parameters each hypernetwork has.
+    """The kernel of `HyperMixer`. `counts` says whether each hypernetwork has two parameters or four.
 
     Their first layers are joined into one, so that the state is read once.
     """
     q_RN, state_RS, *parameters = arrays
-    networks = [parameters[span] for span in _spans(counts)]
-    columns, rests = _spans([len(network[1]) for network in networks]), [network[2:] for network in networks]
-    joined = [np.concatenate([network[i] for network in networks], axis=-1) for i in (0, 1)]
-    first, traces = dense_kernels.forward(state_RS, joined, 0), []
-    for rest, span in zip(rests, columns, strict=True):
-        trace = [first[-1][:, span]]
-        if rest:
-            relu(trace[0])
-            trace = dense_kernels.forward(trace[0], rest, len(rest) // 2 - 1)
-        traces.append(trace)
-    w1, b1_RK, w2_RK, b2_R1 = (trace[-1] for trace in traces)
-    operands, team_q_R1 = (q_RN, w1.reshape(*q_RN.shape, -1), b1_RK, w2_RK), b2_R1.copy()
-    _mix(*operands, team_q_R1.ravel())
+    networks = [parameters[start:stop] for start, stop in pairwise(accumulate(counts, initial=0))]
+    first = tuple(np.concatenate([np.atleast_2d(network[i]) for network in networks], axis=1) for i in (0, 1))
+    seconds = tuple((network[2], network[3][None]) if network[2:] else (_NONE, _NONE) for network in networks)
+    edges = np.array([*accumulate((len(network[1]) for network in networks), initial=0)])
+    columns, (n_rows, n_agents) = [slice(*span) for span in pairwise(edges.tolist())], q_RN.shape
+    spans = row_spans(n_rows, sum(parameter.size for parameter in parameters))
 
-    def backward(grads: list[Floats], wanted: list[bool]) -> list[Floats]:
-        by_first, by_q_RN, by_rests = empty(*first[-1].shape), empty(*q_RN.shape), []
-        by_last = [empty(*traces[i][-1].shape) if rests[i] else by_first[:, columns[i]] for i in range(4)]
-        by_operands = by_q_RN, by_last[0].reshape(operands[1].shape), by_last[1], by_last[2]
-        _mix_backward(*operands, grads[0].ravel(), by_operands)
-        by_last[3][...] = grads[0]
-        for trace, rest, span, grad in zip(traces, rests, columns, by_last, strict=True):
-            by_rest: list[Floats] = []
-            if rest:
-                by_hidden, *by_rest = dense_kernels.backward(trace, rest, len(rest) // 2 - 1, grad, True)
-                relu_backward(trace[0], by_hidden, by_first[:, span])
-            by_rests.append(by_rest)
-        by_state_RS, by_weight, by_bias = dense_kernels.backward(first, joined, 0, by_first, wanted[1])
-        by_inputs = [by_q_RN, by_state_RS]
-        for span, by_rest in zip(columns, by_rests, strict=True):
-            by_inputs += by_weight[:, span], by_bias[span], *by_rest
+    def room() -> tuple[Floats, list[Floats], list[Floats]]:
+        """For the first layer's outputs and the second layers'; and where each hypernetwork's last lie."""
+        first_RC, outs = empty(n_rows, edges[-1]), [empty(n_rows, bias.shape[1]) for _, bias in seconds]
+        return (
+            first_RC,
+            outs,
+            [out if out.size else first_RC[:, span] for out, span in zip(outs, columns, strict=True)],
+        )
+
+    def operands(lasts: list[Floats], rows: slice) -> tuple[Floats, ...]:
+        return lasts[0].reshape(n_rows, n_agents, -1)[rows], lasts[1][rows], lasts[2][rows]
+
+    first_RC, outs, lasts = room()
+
+    def forward(rows: slice) -> None:
+        _forward(state_RS[rows], first, seconds, edges, first_RC[rows], tuple(out[rows] for out in outs))
+        _mix(q_RN[rows], *operands(lasts, rows), lasts[3][rows, 0])
+
+    def backward(by_outputs: list[Floats], wanted: list[bool]) -> list[Any]:
+        (by_first_RC, by_outs, by_lasts), by_q_RN = room(), np.empty_like(q_RN)
+        by_lasts[3][...], turned = by_outputs[0], tuple(copied(weight.T) for weight, _ in seconds)
+
+        def through(rows: slice) -> list[Floats]:
+            by_operands = by_q_RN[rows], *operands(by_lasts, rows)
+            _mix_backward(q_RN[rows], *operands(lasts, rows), by_lasts[3][rows, 0], by_operands)
+            grads = tuple((zeros(*weight.shape), zeros(*bias.shape)) for weight, bias in (*seconds, first))
+            by_rows = tuple(by_out[rows] for by_out in by_outs), by_first_RC[rows]
+            _backward(state_RS[rows], turned, edges, first_RC[rows], *by_rows, np.zeros_like(first[1]), grads)
+            return [grad for layer in grads for grad in layer]
+
+        *by_seconds, by_weight, by_bias = summed(side_by_side(through, spans))
+        by_inputs = [by_q_RN, by_first_RC @ first[0].T if wanted[1] else None]
+        for i, span in enumerate(columns):
+            by_inputs += by_weight[:, span], by_bias[0, span]
+            by_inputs += (by_seconds[2 * i], by_seconds[2 * i + 1][0]) if counts[i] > 2 else ()
         return by_inputs
 
-    return [team_q_R1], backward
+    side_by_side(forward, spans)
+    return [np.ascontiguousarray(lasts[3])], backward

@@ -6,33 +6,52 @@ They give NumPy arrays, since no gradient passes through them.
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from parl_apps.envs.contract import Array, Flags, Floats
+from parl_apps.nets.elementwise import ONE, ZERO, inner, kernel
 from parl_apps.nets.tensors import as_array
 from parl_apps.runtime.compiled import cached
+from parl_apps.runtime.lanes import WIDTH, Lanes, if_above, largest_of, load, nonzero_bits
+
+_LOWEST = np.float32(-np.inf)
 
 
-@cached()
-def _best(q_RNA: Floats, mask_RNA: Array) -> Array:
-    n_rows, n_agents, n_actions = mask_RNA.shape
-    action_RN = np.empty((n_rows, n_agents), np.int64)
-    for row in range(n_rows):
-        for agent in range(n_agents):
-            best, best_q = 0, np.float32(-np.inf)
-            for action in range(n_actions):
-                q = q_RNA[row, agent, action]
-                better = (mask_RNA[row, agent, action] != 0) & (q > best_q)
-                best, best_q = action if better else best, q if better else best_q
-            action_RN[row, agent] = best
-    return action_RN
+@inner
+def _available(q_NA: Floats, mask_NA: Floats, n: int, first: int) -> Lanes:
+    """What is unavailable, or no number, is the lowest."""
+    q = load(q_NA, n, first)
+    return if_above(load(mask_NA, n, first), ZERO, if_above(q, _LOWEST, q, _LOWEST), _LOWEST)
+
+
+@kernel
+def _best(q_RNA: Floats, mask_RNA: Floats, action_RN: Array) -> None:
+    for r in range(len(q_RNA)):
+        q_NA, mask_NA = q_RNA[r], mask_RNA[r]
+        for n in range(len(q_NA)):
+            best, best_q = 0, _LOWEST
+            for first in range(0, q_NA.shape[1], WIDTH):
+                q = _available(q_NA, mask_NA, n, first)
+                top = largest_of(q)
+                action = first + trailing_zeros(nonzero_bits(if_above(top, q, ZERO, ONE)))  # type: ignore[call-arg]
+                best, best_q = action if top > best_q else best, max(top, best_q)
+            action_RN[r, n] = best
+
+
+def _by_rows(value: Any) -> Floats:
+    array = as_array(value)
+    return array if array.dtype == np.float32 and array.strides[-1] == 4 else array.astype(np.float32, "C")
 
 
 def best_actions(q_RNA: Any, mask_RNA: Any) -> Array:
     """Each row's first best available action, or 0 if it has none. The rows may have one axis or two."""
-    q_RNA, mask_RNA = as_array(q_RNA), as_array(mask_RNA)
+    q_RNA, mask_RNA = _by_rows(q_RNA), _by_rows(mask_RNA)
     if q_RNA.shape != mask_RNA.shape or q_RNA.ndim not in (2, 3):
         raise ValueError(f"expected one [B, A] or [R, N, A] shape, got {q_RNA.shape} and {mask_RNA.shape}")
-    return _best(q_RNA, mask_RNA) if q_RNA.ndim == 3 else _best(q_RNA[None], mask_RNA[None])[0]
+    if q_RNA.ndim == 2:
+        return best_actions(q_RNA[None], mask_RNA[None])[0]
+    _best(q_RNA, mask_RNA, action_RN := np.empty(q_RNA.shape[:2], np.int64))
+    return action_RN
 
 
 @cached()

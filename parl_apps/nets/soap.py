@@ -5,6 +5,7 @@ that decide whom to shoot. Our matrices are small, so rotating them costs little
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import eigh
@@ -14,6 +15,7 @@ from parl_apps.nets.elementwise import kernel
 from parl_apps.nets.flat_weights import Flat, FlatWeights
 from parl_apps.nets.matmul import matmul
 from parl_apps.nets.optimizer import Optimizer
+from parl_apps.nets.threads import side_by_side
 from parl_apps.nets.workspace import copied, empty, zeros
 from parl_apps.runtime.lanes import WIDTH, load, store
 
@@ -89,6 +91,7 @@ class _Rotation:
     def __init__(self, weights: FlatWeights, name: str, shape: list[int]) -> None:
         self.span, self.shape, self._on_host = weights.spans[name], shape, weights.on_host
         self.sides = {i: _Side(weights, shape[0], shape[i]) for i in (1, 2) if 1 < shape[i] <= _LONGEST_SIDE}
+        self.work = math.prod(shape) * sum(shape[i] for i in self.sides)
         self._transposed, self._turned = empty(shape[2], shape[1]), zeros(shape[1] + 1, shape[2])
 
     def observe(self, grad: Flat) -> None:
@@ -134,7 +137,8 @@ class Soap(Optimizer):
             return
         grad, steps, library = self.grad * grad_scale, self.steps, self.weights.library
         refresh = steps % REFRESH_STEPS == 0 or steps in (1, 2, 3, 6, 10)
-        for rotation in self._rotations.values():
+
+        def into_axes(rotation: _Rotation) -> None:
             rotation.observe(grad)
             if refresh:
                 rotation.turn(self._mean, back=True)
@@ -144,12 +148,18 @@ class Soap(Optimizer):
                 rotation.turn(self._mean)
             rotation.turn(grad)
 
+        self._for_each_rotation(into_axes)
         unbiased = math.sqrt(1 - _SQUARE_DECAY**steps) / (1 - _MEAN_DECAY**steps)
         change, step_size = library.zeros_like(grad), self.lr * unbiased * min(1, steps / REFRESH_STEPS)
         change = self._moved(change, grad, (1.0, step_size, 1.0), (_MEAN_DECAY, _SQUARE_DECAY, _EPSILON))
-        for rotation in self._rotations.values():
-            rotation.turn(change, back=True)
+        self._for_each_rotation(lambda rotation: rotation.turn(change, back=True))
         self.weights.values += change
+
+    def _for_each_rotation(self, job: Callable[[_Rotation], None]) -> None:
+        """Each has a span of its own, so they can share out the cores."""
+        work = sum(rotation.work for rotation in self._rotations.values()) * self.weights.on_host
+        by_work = sorted(self._rotations.values(), key=lambda rotation: -rotation.work)
+        side_by_side(lambda rotations: list(map(job, rotations)), [by_work[::2], by_work[1::2]], work)
 
     def _flushed(self, array: Flat) -> Flat:
         """A dead unit's statistics would decay into the subnormal range, where arithmetic is slow."""

@@ -32,7 +32,15 @@ class _Memory:
 
 def array_view(tensor: paddle.Tensor) -> Floats:
     """A float32 tensor on the CPU, copied only if it is not contiguous."""
+    if (kept := tensor.__dict__.get("own_array")) is not None:
+        return kept
     return np.asarray(_Memory(tensor if tensor.is_contiguous() else tensor.contiguous()))
+
+
+def house(parameter: paddle.Tensor, array: Floats) -> None:
+    """From now on the parameter lives in this array, which `array_view` then finds at once."""
+    parameter.get_tensor().set(array, _HOST, True)  # True: no copy
+    parameter.own_array = array
 
 
 def tensor_view(array: Array) -> paddle.Tensor:
@@ -42,10 +50,12 @@ def tensor_view(array: Array) -> paddle.Tensor:
     return tensor
 
 
-def as_tensor(array: Array) -> paddle.Tensor:
+def as_tensor(array: Array | paddle.Tensor) -> paddle.Tensor:
     """On the current device. Flags become zeros and ones; on the CPU, other arrays keep their memory."""
+    if not isinstance(array, np.ndarray):
+        return array
     array = np.asarray(array, np.float32 if array.dtype == bool else None, order="C")
-    if array.size and array.flags.writeable and paddle.get_device() == "cpu":
+    if array.size and array.flags.writeable and paddle.in_dynamic_mode() and paddle.get_device() == "cpu":
         return tensor_view(array)
     return paddle.to_tensor(array)
 

@@ -26,14 +26,22 @@ def reported_by(*roots: paddle.nn.Layer) -> dict[str, Any]:
     return {name: value for metrics in found if isinstance(metrics, dict) for name, value in metrics.items()}
 
 
+def _set_mode(root: paddle.nn.Layer, training: bool) -> None:
+    """Paddle's own two methods take as long as a small layer's arithmetic, but a user's must run."""
+    if (type(root).train, type(root).eval) != (paddle.nn.Layer.train, paddle.nn.Layer.eval):
+        return root.train() if training else root.eval()
+    for layer in layers_in(root):
+        vars(layer)["training"] = training
+
+
 @contextmanager
 def training_mode(layer: paddle.nn.Layer) -> Iterator[None]:
     """Dropout and batch statistics apply only inside, so that an action never depends on other slots."""
-    layer.train()
+    _set_mode(layer, True)
     try:
         yield
     finally:
-        layer.eval()
+        _set_mode(layer, False)
 
 
 class Trainable:

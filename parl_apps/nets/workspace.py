@@ -7,24 +7,23 @@ from numba import njit
 
 from parl_apps.envs.contract import Floats
 
+_FLOAT = np.dtype(np.float32)
+
 
 @njit(cache=True)
-def _first_aligned(memory: Floats) -> int:
+def _bytes_to_a_line(memory: Floats) -> int:
     """In Python, asking for an address takes longer than the allocation."""
-    return int((64 - np.int64(memory.ctypes.data) % 64) % 64 // 4)
+    return int((64 - np.int64(memory.ctypes.data) % 64) % 64)
 
 
 def empty(*shape: int) -> Floats:
-    size = math.prod(shape)
-    memory = np.empty(size + 16, np.float32)
-    first = _first_aligned(memory)
-    return memory[first : first + size].reshape(shape)
+    memory = np.empty(math.prod(shape) + 16, _FLOAT)
+    return np.ndarray(shape, _FLOAT, memory, _bytes_to_a_line(memory))
 
 
 def zeros(*shape: int) -> Floats:
-    array = empty(*shape)
-    array.fill(0)
-    return array
+    memory = np.zeros(math.prod(shape) + 16, _FLOAT)
+    return np.ndarray(shape, _FLOAT, memory, _bytes_to_a_line(memory))
 
 
 def copied(array: Floats) -> Floats:

@@ -4,6 +4,7 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from parl_apps.errors import RunError, UserError
 from parl_apps.replay.packing import append_rows, most_words, unpack_rows
 from parl_apps.replay.sampler import Sampler, flat_pair
 from parl_apps.replay.trajectory import Trajectory
+from parl_apps.runtime.compiled import cached
 
 _log = logging.getLogger(__name__)
 _WORD_BYTES = 4
@@ -57,6 +59,29 @@ class EpisodeBatch:
         return replace(self, obs_RNO=np.add(self.obs_RNO, noise_RNO, out=noise_RNO))
 
 
+@cached()
+def _unpack(ring: Array, episodes: Array, bits_RW: Array) -> tuple[Array, Array, Flags, Array]:
+    """Lays out `episodes`, which are entries of the table from longest to shortest, as a batch's rows.
+
+    Gives `first_row_T`, `previous_R`, `acted_R`, and the place of each row's episode.
+    """
+    first_row_T = np.zeros(episodes[0, _ROWS] + 1, np.int64)
+    for t in range(len(first_row_T) - 1):
+        first_row_T[t + 1] = first_row_T[t] + np.count_nonzero(episodes[:, _ROWS] > t)
+    previous_R, place_R = np.empty(len(bits_RW), np.int64), np.empty(len(bits_RW), np.int64)
+    acted_R = np.ones(len(bits_RW), np.bool_)
+    for place in range(len(episodes)):
+        start, n_words = episodes[place, _START] % len(ring), episodes[place, _WORDS]
+        words, row_T = ring[start : start + n_words], first_row_T[: episodes[place, _ROWS]] + place
+        if len(words) < n_words:
+            words = np.concatenate((words, ring[: n_words - len(words)]))
+        unpack_rows(words, bits_RW, row_T)
+        for t, row in enumerate(row_T):
+            previous_R[row], place_R[row] = row_T[t - 1] if t else -1, place
+        acted_R[row_T[-1]] = not episodes[place, _TRUNCATED]
+    return first_row_T, previous_R, acted_R, place_R
+
+
 class EpisodeReplay:
     """Keeps the newest `capacity` episodes, or as many as fit in `max_bytes`, packed in one ring.
 
@@ -80,7 +105,7 @@ class EpisodeReplay:
             )
         n = self._n_agents = spec.n_agents
         sizes = (n * spec.obs_shape[0], spec.state_size, n * spec.n_actions, n, 1)
-        self._field_ends = np.cumsum(sizes)[:-1]
+        self._fields = [slice(*span) for span in pairwise(accumulate(sizes, initial=0))]
         self._capacity, self._n_slots = capacity, n_slots
         self._max_rows = spec.max_steps + 1
         self._batch_shape = (max_batch * self._max_rows, sum(sizes))
@@ -195,26 +220,13 @@ class EpisodeReplay:
         chosen_B, weight_B = self._draw(batch_size, rng)
         order_B = np.argsort(-self._table[chosen_B % self._capacity, _ROWS], kind="stable")
         episodes = self._table[chosen_B[order_B] % self._capacity]
-        rows_B = episodes[:, _ROWS]
-        running_T = (rows_B > np.arange(rows_B[0])[:, None]).sum(axis=1)
-        first_row_T = np.concatenate([[0], np.cumsum(running_T)])
-        n_rows = int(first_row_T[-1])
-
+        n_rows = int(episodes[:, _ROWS].sum())
         if n_rows > len(self._batch_RW):
             self._batch_RW = np.empty((batch_size * self._max_rows, self._batch_shape[1]), np.float32)
         rows_RW = self._batch_RW[:n_rows]
-        bits_RW = rows_RW.view(np.uint32)
-        for place, (start, n_words, length, _) in enumerate(episodes.tolist()):
-            words, wrapped = self._spans(start, start + n_words)
-            words = np.concatenate([words, wrapped]) if len(wrapped) else words
-            unpack_rows(words, bits_RW, first_row_T[:length] + place)
-
-        previous_R = np.arange(n_rows) - np.repeat(np.concatenate([[0], running_T[:-1]]), running_T)
-        previous_R[:batch_size] = -1
-        acted_R = np.ones(n_rows, bool)
-        acted_R[first_row_T[rows_B - 1] + np.arange(batch_size)] = episodes[:, _TRUNCATED] == 0
-        drawn_R = order_B[np.arange(n_rows) - np.repeat(first_row_T[:-1], running_T)]
-        obs, state_RS, mask, action_RN, reward = np.split(rows_RW, self._field_ends, axis=1)
+        first_row_T, previous_R, acted_R, place_R = _unpack(self._ring, episodes, rows_RW.view(np.uint32))
+        drawn_R = order_B[place_R]
+        obs, state_RS, mask, action_RN, reward = (rows_RW[:, span] for span in self._fields)
         return EpisodeBatch(
             first_row_T,
             previous_R,

@@ -163,13 +163,22 @@ def magnitude(builder: Any, value: Any) -> Any:
     return _emit_call(builder, "fabs.v16f32", _VECTOR, value)
 
 
+def _emit_by_halves(builder: Any, value: Any, join: Callable[[Any, Any], Any]) -> Any:
+    for half in (8, 4, 2, 1):
+        parts = (ir.VectorType(INT32, half)(list(range(first, first + half))) for first in (0, half))
+        value = join(*(builder.shuffle_vector(value, value, part) for part in parts))
+    return builder.extract_element(value, INT32(0))
+
+
 @_in_kernels(types.float32)
 def total_of(builder: Any, value: Any) -> Any:
     """Summed by halves, so in one order on every processor."""
-    for half in (8, 4, 2, 1):
-        parts = (ir.VectorType(INT32, half)(list(range(first, first + half))) for first in (0, half))
-        value = builder.fadd(*(builder.shuffle_vector(value, value, part) for part in parts))
-    return builder.extract_element(value, INT32(0))
+    return _emit_by_halves(builder, value, builder.fadd)
+
+
+@_in_kernels(types.float32)
+def largest_of(builder: Any, value: Any) -> Any:
+    return _emit_by_halves(builder, value, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 @_in_kernels(types.int64)

@@ -76,7 +76,7 @@ def test_the_mixer(width, hyper_sizes, n_rows, kernel_calls):
     rng = np.random.default_rng(0)
     arrays = 3 * rng.standard_normal((n_rows, 3), "f"), rng.standard_normal((n_rows, 19), "f")
     assert_forms_agree(nets.HyperMixer(3, 19, width, hyper_sizes, rng), arrays)
-    assert len(kernel_calls) == 1
+    assert len(kernel_calls) == (1 if len(hyper_sizes) < 2 else 4)  # a deeper one goes an MLP at a time
 
 
 @pytest.mark.parametrize("rows", [(7,), (4, 3)], ids=str)
@@ -90,7 +90,7 @@ def test_the_chosen_values(rows):
     assert_forms_agree(Chosen(), [q], paddle.to_tensor(action))
     found = nets.chosen(paddle.to_tensor(q), paddle.to_tensor(action))
     assert np.array_equal(found, np.take_along_axis(q, action[..., None], -1)[..., 0])
-    with pytest.raises(ValueError, match="from 0 to 4"):
+    with pytest.raises(ValueError, match="outside its row"):
         nets.chosen(paddle.to_tensor(q), paddle.to_tensor(action + 5))
 
 
@@ -99,6 +99,11 @@ def test_the_masked_td_loss_on_paper():
     acted, weight = paddle.to_tensor([1.0, 1, 0]), paddle.to_tensor([1.0, 0.5, 1])
     assert float(nets.masked_td_loss(q, target, acted)) == (4 + 16) / 2
     assert float(nets.masked_td_loss(q.tile([1, 2]), target.tile([1, 2]), acted, weight)) == (4 + 8) / 2
+
+    class Loss(paddle.nn.Layer):
+        forward = staticmethod(nets.masked_td_loss)
+
+    assert_forms_agree(Loss(), [q.numpy()], target, acted, weight)
     with pytest.raises(ValueError, match="shape"):
         nets.masked_td_loss(q, target[:, 0], acted)
 

@@ -36,3 +36,10 @@ def test_rows_that_do_not_go_together_are_refused():
         lambda_returns(one, one[:, None], np.array([-1, 7]), one, **settings)
     with pytest.raises(ValueError, match="shape"):
         best_actions(np.ones((2, 3), "f"), np.ones((3, 3)))
+
+
+def test_the_best_action_is_the_first_of_numpys_among_many():
+    rng = np.random.default_rng(0)
+    q, mask = rng.integers(-9, 0, (50, 3, 37)).astype("f"), rng.random((50, 3, 37)) < 0.2
+    q[rng.random(q.shape) < 0.1] = np.nan
+    assert np.array_equal(best_actions(q, mask), np.where(mask & ~np.isnan(q), q, -np.inf).argmax(2))

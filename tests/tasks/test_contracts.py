@@ -43,6 +43,7 @@ class Badges(Clock):
 def trained(task, n_updates=2, **values):
     env, rng, kind = Badges(task), np.random.default_rng(0), find_task(task)
     values |= {"envs_per_actor": 8, "optimizer": "adam"} | ({} if task == "ppo" else {"batch_size": 20})
+    values |= {"loss": "mse"} if task == "dqn" else {}  # Huber's slope is the same for all large errors
     learner = make_learner(kind, kind.settings.parse(values), env.spec)
     collector = Collector(env, 8, learner.behaviour.memory_size)
     for _ in range(n_updates):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from parl_apps.envs.contract import Floats
 from parl_apps.errors import UserError
 
 Metrics = dict[str, float]
@@ -32,3 +33,7 @@ def as_metrics(reported: Any, owner: Callable[[], str] = lambda: "the learner") 
             raise UserError(f"{owner()}: the metric {name!r} must be one number, but is {given}")
         metrics[f"train_{short}"] = float(value.item() if hasattr(value, "item") else value)
     return metrics
+
+
+def td_metrics(q_B: Floats, target_B: Floats) -> Metrics:
+    return {"td_error": abs(q_B - target_B).sum() / len(q_B), "q": q_B.sum() / len(q_B)}

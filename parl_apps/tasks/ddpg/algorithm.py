@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.nets.batch import Batch
+from parl_apps.nets.tensors import as_array
 from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.algorithm import Algorithm, Loss
-from parl_apps.tasks.base.metrics import Metrics
+from parl_apps.tasks.base.metrics import Metrics, td_metrics
 from parl_apps.tasks.ddpg.loss import actor_loss, critic_loss
 from parl_apps.tasks.ddpg.model import CriticCall, policy_and_raw
 from parl_apps.tasks.ddpg.settings import DDPGSettings
@@ -47,8 +48,7 @@ class DDPG(Algorithm):
         return Values(q_BK, batch.reward_B + batch.discount_B * next_q_B)
 
     def loss(self, batch: Batch, values: Values) -> Loss:
-        q_B = values.q_BK.detach()[:, 0]
-        metrics = {"td_error": (q_B - values.target_B).abs().mean(), "q": q_B.mean()}
+        metrics = td_metrics(as_array(values.q_BK)[:, 0], as_array(values.target_B))
         return critic_loss(values.q_BK, values.target_B, batch.weight_B), metrics
 
     def actor_loss(self, batch: Batch) -> Loss:

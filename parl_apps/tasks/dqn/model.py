@@ -6,6 +6,7 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.nets.dense import MLP
+from parl_apps.nets.tensors import as_tensor
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.plugins import own_layer
@@ -42,15 +43,15 @@ class QNetwork(parl.Model):
             channels, picture = filters, [(side - kernel) // stride + 1 for side in picture]
         n_features = channels * int(np.prod(picture))
         self.layers = MLP([n_features, *hidden_sizes, n_actions + dueling], rng=rng)
+        # The value plus the advantages less their mean, as one product: Paddle is slow at short rows.
+        centring_AA = np.eye(n_actions) - 1 / n_actions
+        self._duel = np.vstack([centring_AA, np.ones(n_actions)]).astype(np.float32)
 
     def after_convolutions(self, features: paddle.Tensor) -> paddle.Tensor:
-        return self.head(self.layers(features.flatten(1)))
+        return self.head(self.layers(features.flatten(1) if features.ndim > 2 else features))
 
     def head(self, last_layer_output: paddle.Tensor) -> paddle.Tensor:
-        if not self.dueling:
-            return last_layer_output
-        advantage_BA, value_B1 = last_layer_output[:, :-1], last_layer_output[:, -1:]
-        return value_B1 + advantage_BA - advantage_BA.mean(axis=1, keepdim=True)
+        return last_layer_output @ as_tensor(self._duel) if self.dueling else last_layer_output
 
     def forward(self, obs_BO: paddle.Tensor) -> paddle.Tensor:
         features = obs_BO

@@ -40,22 +40,23 @@ class QMIX(Algorithm):
         episodes = model.inputs(batch)
         with training_mode(model):
             q_RNA, hidden_RNH = model.unroll(*episodes)
-            team_q_RV = model.mix(q_RNA, hidden_RNH, batch.action_RN, batch)
+            team_q_RV = model.mix(q_RNA, hidden_RNH, batch.array("action_RN"), batch)
         with paddle.no_grad():
             target_q_RNA, target_hidden_RNH = target.unroll(*episodes)
             choosing_RNA = model.as_in_acting(q_RNA, *episodes) if settings.double_q else target_q_RNA
-            greedy_RN = as_tensor(best_actions(choosing_RNA, batch.array("mask_RNA")))
+            greedy_RN = best_actions(choosing_RNA, batch.array("mask_RNA"))
             value_RV = target.mix(target_q_RNA, target_hidden_RNH, greedy_RN, batch)
         reward_R, previous_R, acted_R = map(batch.array, ("reward_R", "previous_R", "acted_R"))
         return_RV = lambda_returns(
             reward_R, value_RV, previous_R, acted_R, gamma=settings.gamma, td_lambda=settings.td_lambda
         )
-        return Values(q_RNA, hidden_RNH, team_q_RV, as_tensor(return_RV), greedy_RN)
+        return Values(q_RNA, hidden_RNH, team_q_RV, as_tensor(return_RV), as_tensor(greedy_RN))
 
     def loss(self, batch: Batch, values: Values) -> Loss:
-        loss = masked_td_loss(values.team_q_RV, values.return_RV, batch.acted_R, batch.weight_R)
-        error_RV, acted_R = as_array(values.team_q_RV) - as_array(values.return_RV), batch.array("acted_R")
-        return loss, {"td_error": (acted_R @ abs(error_RV)).mean() / acted_R.sum()}
+        return_RV, acted_R = as_array(values.return_RV), batch.array("acted_R")
+        loss = masked_td_loss(values.team_q_RV, return_RV, acted_R, batch.array("weight_R"))
+        error_V = acted_R @ abs(as_array(values.team_q_RV) - return_RV)
+        return loss, {"td_error": error_V.sum() / (len(error_V) * acted_R.sum())}
 
     def learn(self, batch: Batch) -> Metrics:
         metrics = self._minimize(self.loss(batch, self.values(batch)), self.network)

@@ -4,6 +4,7 @@ A batch is `R` rows of packed episodes, and the agent network sees `B = R * N` o
 """
 
 import inspect
+from typing import Any
 
 import numpy as np
 
@@ -40,43 +41,42 @@ class QMIXModel(parl.Model):
         self._call = AgentCall(owner_of("model", settings), self.agent, spec.n_actions)
         self._asked_for = _asked_for(self._mixers_owner, self.mixer)
 
-    def inputs(self, batch: Batch) -> tuple[paddle.Tensor, Array]:
-        """The agent network's rows, and where each step's begin."""
+    def inputs(self, batch: Batch) -> tuple[paddle.Tensor, paddle.Tensor, Array]:
+        """What the agent network is given: its rows, its first hidden state, and where each step begins."""
         action_RN, previous_R = batch.array("action_RN"), batch.array("previous_R")
         last_action_RN = np.where(previous_R[:, None] < 0, -1, action_RN.take(previous_R, axis=0))
-        rows_BI = self._inputs.rows(batch.array("obs_RNO"), last_action_RN)
-        input_BI = (
-            with_gradient(batch.obs_RNO, rows_BI) if batch.has_gradient("obs_RNO") else as_tensor(rows_BI)
-        )
-        return input_BI, batch.array("first_row_T") * action_RN.shape[1]
+        input_BI = self._inputs.rows(batch.array("obs_RNO"), last_action_RN)
+        if batch.has_gradient("obs_RNO"):
+            input_BI = with_gradient(batch.obs_RNO, input_BI)
+        first_row_T = batch.array("first_row_T") * action_RN.shape[1]
+        start_BH = np.zeros((first_row_T[1], self.agent.hidden_size), np.float32)
+        return as_tensor(input_BI), as_tensor(start_BH), first_row_T
 
-    def unroll(self, input_BI: paddle.Tensor, first_row_T: Array) -> tuple[paddle.Tensor, paddle.Tensor]:
+    def unroll(self, *inputs: Any) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Every agent's action values and hidden state at every row: `q_RNA` and `hidden_RNH`."""
-        q_BA, hidden_BH = self._call(
-            input_BI, paddle.zeros([int(first_row_T[1]), self.agent.hidden_size]), first_row_T
-        )
-        teams = len(input_BI) // self._inputs.spec.n_agents, self._inputs.spec.n_agents
-        return q_BA.reshape([*teams, q_BA.shape[1]]), hidden_BH.reshape([*teams, hidden_BH.shape[1]])
+        q_BA, hidden_BH = self._call(*inputs)
+        (n_rows, n_actions), n_agents = q_BA.shape, self._inputs.spec.n_agents
+        teams = n_rows // n_agents, n_agents
+        return q_BA.reshape([*teams, n_actions]), hidden_BH.reshape([*teams, hidden_BH.shape[1]])
 
-    def as_in_acting(
-        self, q_RNA: paddle.Tensor, input_BI: paddle.Tensor, first_row_T: Array
-    ) -> paddle.Tensor:
+    def as_in_acting(self, q_RNA: paddle.Tensor, *inputs: Any) -> paddle.Tensor:
         """`q_RNA` without dropout. Most networks give the same in training, which saves a pass."""
         if self.differs_in_training is False:
             return q_RNA
-        acting_RNA, _ = self.unroll(input_BI, first_row_T)
+        acting_RNA, _ = self.unroll(*inputs)
         self.differs_in_training = self.differs_in_training or not (acting_RNA == q_RNA).all()
         return acting_RNA
 
     def mix(
-        self, q_RNA: paddle.Tensor, hidden_RNH: paddle.Tensor, action_RN: paddle.Tensor, batch: Batch
+        self, q_RNA: paddle.Tensor, hidden_RNH: paddle.Tensor, action_RN: Any, batch: Batch
     ) -> paddle.Tensor:
         """The team's value of these actions, `[R, 1]`; with no mixer, each agent's."""
-        q_RN, at_hand = (
-            chosen(q_RNA, action_RN),
-            {"q_RNA": q_RNA, "hidden_RNH": hidden_RNH, "action_RN": action_RN},
-        )
-        more = {name: at_hand[name] if name in at_hand else getattr(batch, name) for name in self._asked_for}
+        q_RN = chosen(q_RNA, action_RN)
+        at_hand = {"q_RNA": q_RNA, "hidden_RNH": hidden_RNH, "action_RN": action_RN}
+        more = {
+            name: as_tensor(at_hand[name]) if name in at_hand else getattr(batch, name)
+            for name in self._asked_for
+        }
         team_q_RV = self.mixer(q_RN, batch.state_RS, **more)
         width = q_RN.shape[1] if isinstance(self.mixer, NoMixer) else 1
         return shaped(self._mixers_owner, "forward", team_q_RV, "[R, 1]", q_RN.shape[0], width)

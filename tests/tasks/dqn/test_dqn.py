@@ -48,7 +48,9 @@ def test_the_losses_on_paper():
 
 
 def test_the_duelling_head_adds_the_value_to_centred_advantages():
-    assert network(dueling=True).head(paddle.to_tensor([[1.0, 2, 6, 10]])).tolist() == [[8, 9, 13]]
+    assert network(dueling=True).head(paddle.to_tensor([[1.0, 2, 6, 10]])).numpy()[0] == pytest.approx(
+        [8, 9, 13]
+    )
 
 
 def test_pixel_games_get_the_nature_network():

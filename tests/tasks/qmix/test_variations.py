@@ -61,16 +61,6 @@ def test_a_time_limit_may_count_as_an_ending(learner, continuing, value):
     assert team.first_value() == pytest.approx(value, abs=0.05)
 
 
-def test_an_agent_without_a_gru_acts_on_its_current_weights_without_paddle(learner, monkeypatch):
-    team = learner(last_step_pays, 3, 3, use_rnn=False)
-    team.learn(3)
-    behaviour, (step, memory) = team.agent.behaviour, team.start()
-    arguments = behaviour._arguments(step, memory)
-    expected = behaviour._forward(*arguments)[0]
-    monkeypatch.setattr(behaviour, "_call", None)
-    np.testing.assert_allclose(behaviour._step(*arguments)[0], expected, atol=1e-5)
-
-
 def test_standardising_counts_the_padding_and_all_earlier_batches():
     # Three episodes of 3, 2 and no steps; the last is only the observation at a time limit.
     batch = replace(

@@ -81,6 +81,7 @@ class Plan:
     """Makes a slot's `Game` of a fresh copy."""
     restorable: bool = False
     agents: Sequence[Any] = (0,)
+    obeys_seeds: bool = False
 
 
 def _positive(value: Any) -> float:
@@ -172,8 +173,7 @@ class Constructor:
                     title=self.title,
                     max_steps=stated_limit or self._fallback_limit(sample),
                     steps_per_second=_positive(_metadata(sample, "render_fps")) or 30.0,
-                    obeys_seeds=type(sample.unwrapped).__module__.startswith("gymnasium.envs.")
-                    and not self.name.startswith("python:"),
+                    obeys_seeds=plan.obeys_seeds,
                     **plan.spec_fields,
                 )
                 spec = self._with_sides(spec, plan, sample)

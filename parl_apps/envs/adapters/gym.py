@@ -46,7 +46,7 @@ _CLASSIC_REWARDS = {
 
 def _core(env: gymnasium.Env) -> Any:
     """The game itself, unless a wrapper might change what it declares."""
-    return env.env if isinstance(env, OrderEnforcing) else env
+    return env.env if type(env) is OrderEnforcing else env
 
 
 @dataclass(frozen=True)
@@ -154,6 +154,14 @@ def _takes_long_seeds(name: str, game: gymnasium.Env) -> bool:
     return takes_them
 
 
+def _is_gymnasium_s_own(name: str, core: Any) -> bool:
+    """Only if no one else's code had a hand in it: a wrapper, a subclass, a function or an import."""
+    if name != f"gym:{getattr(core.spec, 'id', '')}":
+        return False
+    places = (type(core).__module__, str(core.spec.entry_point))
+    return all(place.startswith("gymnasium.envs.") for place in places)
+
+
 def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: int | None = None) -> Plan:
     name, core = constructor.name, _core(sample)
     conventions.check_reset_takes_a_seed(name, core)
@@ -174,10 +182,12 @@ def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: 
     rules = _declared_rules(name, core)
     if "return_range" in rules:
         rules["whole_steps"] = whole_steps(own_limit)
-    class_name = type(core).__name__
+    class_name, is_stock = type(core).__name__, _is_gymnasium_s_own(name, core)
     if type(core).__module__.startswith("gymnasium.envs.classic_control") and class_name in _CLASSIC_REWARDS:
-        game_class, rules = ClassicControlGame, {"random_steps": False}
-        if core.spec is not None and not core.spec.kwargs:
+        game_class = ClassicControlGame
+        if is_stock:
+            rules["random_steps"] = False
+        if is_stock and not core.spec.kwargs:
             rules |= _classic_ranges(class_name, constructor.stated_limit(own_limit) or DEFAULT_MAX_STEPS)
     observations, actions = reader_for(name, sample.observation_space), Actions(name, sample.action_space)
     interface = _Interface(name, observations, actions, _takes_long_seeds(name, core))
@@ -187,7 +197,8 @@ def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: 
         "n_actions": actions.size,
         "action_bounds": actions.bounds,
     }
-    return Plan(layout | rules, own_limit, partial(game_class, interface), game_class is not GymGame)
+    adapt, restorable = partial(game_class, interface), game_class is not GymGame
+    return Plan(layout | rules, own_limit, adapt, restorable, obeys_seeds=is_stock)
 
 
 def _registration(argument: str) -> Registration:

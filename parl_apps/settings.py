@@ -1,7 +1,7 @@
 """Frozen settings, and how the text of flags and YAML files becomes them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
@@ -44,6 +44,13 @@ def flag_for(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
+def refuse_idle(idle: Mapping[str, str], given: Container[str]) -> None:
+    """`idle` holds the fields that have no effect, each with the reason."""
+    for name, reason in idle.items():
+        if name in given:
+            raise UserError(f"{flag_for(name)} has no effect {reason}; take it out")
+
+
 def spell_out(named: dict[str, Any], short: str, field: str, convert: Callable[[Any], Any]) -> dict[str, Any]:
     """`named`, with `field` in the place of the shorthand for it."""
     if (value := named.pop(short, None)) is None:
@@ -77,11 +84,9 @@ class Settings(BaseModel):
             return _allow_exponent(value)  # also where a user's class declares a plain int
         if get_origin(annotation) in (tuple, list):
             return re.findall(r"[^\s,']+", value)
-        if get_origin(annotation) is Literal:
-            return next(
-                (choice for choice in get_args(annotation) if str(choice).lower() == value.lower()), value
-            )
-        return value
+        kinds = [kind for kind in (annotation, *get_args(annotation)) if get_origin(kind) is Literal]
+        choices = [choice for kind in kinds for choice in get_args(kind)]
+        return next((choice for choice in choices if str(choice).lower() == value.lower()), value)
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:

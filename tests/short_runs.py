@@ -37,7 +37,6 @@ SHORT = {
         "optimizer": "adam",
         "minibatches": 1,
         "epochs": 1,
-        "chunk_length": 3,
     },
     "dqn": _COMMON | _TRANSITIONS | {"update_target_interval": 7},
     "ddpg": _COMMON | _TRANSITIONS,

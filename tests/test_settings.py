@@ -5,7 +5,8 @@ from parl_apps.envs.battle.maps import map_names
 from parl_apps.errors import UserError
 from parl_apps.settings import MAX_YAML_BYTES
 from parl_apps.tasks.base.lookup import find_task
-from parl_apps.training.plan import chosen_values
+from parl_apps.training.chosen import chosen_values
+from parl_apps.training.plan import Plan
 from tests.short_runs import REPOSITORY
 
 QMIX = find_task("qmix")
@@ -15,7 +16,7 @@ CLEAN = "steps: 1000000\nlr: 0.0005\ndouble_q: false\noptimizer: rmsprop\n"
 def settings_from(tmp_path, content, **flags):
     path = tmp_path / "config.yaml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return resolve(QMIX, chosen_values(QMIX, path, flags))
+    return resolve(QMIX, chosen_values(QMIX, path, flags).values)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_flags_beat_the_file_which_beats_the_preset_which_beats_the_defaults(tmp
 @pytest.mark.parametrize("name", shipped_presets())
 def test_every_shipped_preset_is_valid(name):
     task = find_task(name.partition("-")[0])
-    settings = resolve(task, chosen_values(task, name, {}))
+    settings = resolve(task, chosen_values(task, name, {}).values)
     assert task.settings.parse(settings.model_dump(mode="json")) == settings
     assert getattr(settings, "memory_warmup_size", 0) <= getattr(settings, "replay_buffer_size", 0)
 
@@ -132,13 +133,12 @@ def test_a_users_file_extends_a_file_beside_it_and_that_a_preset(tmp_path):
         ({}, "entity"),
         ({"model": None, "use_layer_norm": False, "obs_agent_id": True}, "entity"),
         ({"stop_when_solved": True}, "entity"),
-        ({"obs_agent_id": "no"}, "flat"),
+        ({"obs_agent_id": "no"}, "entity"),
         ({"agent": "flat"}, "flat"),
-        ({"use_layer_norm": True}, "flat"),
         ({"model": "examples.own_network:DeeperAgent"}, "flat"),
     ],
 )
-def test_a_presets_network_yields_to_the_user(chosen, agent):
+def test_a_presets_network_yields_only_to_another_that_the_user_names(chosen, agent):
     assert resolve(QMIX, {"env": "battle:mmm2", **chosen}).agent == agent
 
 
@@ -148,15 +148,17 @@ def test_a_presets_sizes_make_room_for_the_users():
 
 
 def test_a_presets_learning_rate_lasts_as_long_as_the_run():
-    dqn = find_task("dqn")
-    assert resolve(dqn, {"steps": "1e7"}).lr_anneal_steps == 10**7
-    assert resolve(dqn, {"steps": 100}).lr_anneal_steps == resolve(dqn, {}).lr_anneal_steps
-    assert resolve(dqn, {"steps": "1e7", "lr_anneal_steps": 5}).lr_anneal_steps == 5
+    def span(**flags):
+        return Plan.new("dqn", None, flags).settings.lr_anneal_steps
+
+    assert span(steps="1e7") == 10**7
+    assert span(steps=100) == resolve(find_task("dqn"), {}).lr_anneal_steps
+    assert span(steps="1e7", lr_anneal_steps=5) == 5
 
 
 def test_a_preset_adds_nothing_to_the_settings_of_an_older_run():
     old = REPOSITORY / "tests" / "training" / "format-1"
     flags = {"env": "battle:MMM2", "stop_when_solved": True}
-    assert resolve(QMIX, chosen_values(QMIX, old / "qmix", flags)).agent == "flat"
+    assert resolve(QMIX, chosen_values(QMIX, old / "qmix", flags).values).agent == "flat"
     dqn = find_task("dqn")
-    assert resolve(dqn, chosen_values(dqn, old / "dqn", {})).lr_anneal_steps is None
+    assert resolve(dqn, chosen_values(dqn, old / "dqn", {}).values).lr_anneal_steps is None

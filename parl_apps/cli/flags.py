@@ -113,7 +113,7 @@ def add_settings(
     groups = {title: parser if title == _COMMON else parser.add_argument_group(title) for title in _GROUPS}
     defaults = settings.defaults() | dict(shown or {})
     for name in sorted(settings.model_fields, key=_place):
-        if name == "facts":
+        if name in ("facts", "provenance"):
             continue
         group, annotation = groups[_place(name)[0]], settings.model_fields[name].annotation
         aliases = [alias for alias, meant in settings.aliases.items() if meant == name]

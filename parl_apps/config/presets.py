@@ -77,9 +77,13 @@ def config_chain(config: str | Path) -> list[tuple[Path, str | None, dict[str, A
                 raise UserError(f"`extends` leads through more than the limit of {MAX_EXTENDED} files")
 
 
+def is_preset(path: Path) -> bool:
+    return path.resolve().parent == _FOLDER
+
+
 def written_for(path: Path, stated: str | None) -> str | None:
     """The task of a file. A preset's name begins with it."""
-    return stated or (path.stem.partition("-")[0] if path.parent == _FOLDER else None)
+    return stated or (path.stem.partition("-")[0] if is_preset(path) else None)
 
 
 def read_layers(task: Configurable, config: str | Path | None) -> dict[Path, dict[str, Any]]:

@@ -6,17 +6,29 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from parl_apps.config.declared import Extensible
+from parl_apps.config.provenance import Provenance
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.goals import goal_of
+from parl_apps.envs.settings import GameSettings, idle_rewards
 from parl_apps.errors import UserError
-from parl_apps.settings import Count, Fraction, PositiveCount, Settings, Shorthand, spell_out
+from parl_apps.settings import Count, Fraction, PositiveCount, Settings, Shorthand, flag_for, spell_out
 
 MAX_LAYERS = 16
 MAX_WIDTH = 4096
 Widths = Annotated[
     tuple[Annotated[PositiveCount, Field(le=MAX_WIDTH)], ...], Field(min_length=1, max_length=MAX_LAYERS)
 ]
+OWN_MODEL = "with a --model that does not read it"
 _SCHEDULES = ("exploration_steps", "exploration_decay", "exploration_decay_per_update")
+
+
+def idle_agent_id(spec: EnvSpec, wanted: bool | None) -> dict[str, str]:
+    """For tasks that give each group of agents its own weights."""
+    if spec.n_agents == 1:
+        return {"obs_agent_id": f"on {spec.name}, which has one agent"}
+    if len(spec.groups) > 1 and not wanted:
+        return {"obs_agent_id": f"on {spec.name}, whose agents differ and so are always told their ids"}
+    return {}
 
 
 class TrainSettings(Extensible, GameSettings):
@@ -41,9 +53,9 @@ class TrainSettings(Extensible, GameSettings):
     score: Literal["max", "mean"] = "max"
     """What --success-threshold judges in Tennis and Unity games: the agents' best return or their mean."""
     stop_when_solved: bool = False
-    """End the run once the game is solved."""
+    """End the run once the game is solved, on the weights that solved it."""
     init_from: str | None = None
-    """Start from the weights of this run folder, weights file or zoo:MAP."""
+    """Start from the weights of this run folder, weights file or zoo:MAP; with no --env, on its game."""
     init_acting_only: bool = False
     """Take only the acting network from --init-from, and start the mixer or the critic afresh."""
 
@@ -82,6 +94,9 @@ class TrainSettings(Extensible, GameSettings):
     final_episodes: PositiveCount = 100
     """Fresh episodes that score the best policy when the run ends."""
 
+    provenance: Provenance = Field(default_factory=Provenance)
+    """No flag gives this."""
+
     @model_validator(mode="after")
     def _check_the_start(self) -> "TrainSettings":
         if self.init_acting_only and self.init_from is None:
@@ -96,11 +111,20 @@ class TrainSettings(Extensible, GameSettings):
     @classmethod
     def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         """A game's preset, changed where it would work against what the user chose."""
-        values = dict(preset)
-        given = cls.some_of({**preset, **chosen}, "steps", "lr_anneal_steps")
-        if given.lr_anneal_steps:  # The rate lasts as long as the run.
-            values["lr_anneal_steps"] = max(given.lr_anneal_steps, given.steps)
-        return values
+        return dict(preset)
+
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        """The fields that the stock code gives no effect, each with words that follow "has no effect"."""
+        idle = idle_rewards(self)
+        if not goal_of(spec.name, spec.headline).in_training:
+            idle["score"] = f"on {spec.name}, being for Tennis and Unity games"
+        elif self.success_threshold is None:
+            idle["score"] = "without a --success-threshold"
+        if (self.max_episode_steps or 0) > spec.max_steps:
+            idle["max_episode_steps"] = f"on {spec.name}, whose episodes end by step {spec.max_steps:,}"
+        if not self.obs_noise:
+            idle["test_with_noise"] = "without --obs-noise"
+        return idle
 
     def left_to(self, spec: EnvSpec) -> dict[str, Any]:
         """The values that only the game decides. Raises a `UserError` for what it cannot honour."""
@@ -148,7 +172,10 @@ class BattleSettings(Settings):
                 f"--agent entity needs a battle's list of units, which {spec.name} lacks; drop it"
             )
         if spec.entities.healer_columns and not getattr(self, "obs_agent_id", True):
-            raise UserError(f"--agent entity needs --obs-agent-id in {spec.name}, where healers aim by id")
+            raise UserError(
+                f"--agent entity needs --obs-agent-id in {spec.name}, where healers aim by id; "
+                "add --agent flat"
+            )
         return {}
 
 
@@ -198,6 +225,17 @@ class ReplaySettings(TrainSettings):
             )
         return self
 
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        idle, start = super().idle(spec), self.exploration_start
+        pace = next(name for name in _SCHEDULES if getattr(self, name) is not None)
+        if start <= self.min_exploration:
+            idle[pace] = f"when exploration starts at {start:g}, which is not above --min-exploration"
+        if start < self.min_exploration:
+            idle["min_exploration"] = f"above --exploration-start, {start:g}, since exploration never rises"
+        elif start > self.min_exploration and not getattr(self, pace):
+            idle["min_exploration"] = f"with {flag_for(pace)} 0"
+        return idle
+
     def exploration(self, env_steps: int, updates: int) -> float:
         start, floor = self.exploration_start, self.min_exploration
         if self.exploration_steps is not None:
@@ -216,3 +254,11 @@ class TransitionSettings(ReplaySettings):
     """Widths of the hidden ReLU layers; in pixel games they follow the Nature CNN's convolutions."""
     n_step: Annotated[PositiveCount, Field(le=1000)] = 1
     """Rewards summed before bootstrapping."""
+
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        idle = super().idle(spec)
+        if self.replay_buffer_size < 2 * self.memory_warmup_size:
+            idle["replay_buffer_size"] = f"below twice --memory-warmup-size, {self.memory_warmup_size:,}"
+        if getattr(self, "model", None):
+            idle["hidden_sizes"] = OWN_MODEL
+        return idle

@@ -9,6 +9,7 @@ from parl_apps.envs.contract import BatchEnv, EnvSpec
 from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
 from parl_apps.envs.smacv2_names import parse_scenario
 from parl_apps.errors import UserError, near_miss, unknown_name
+from parl_apps.settings import refuse_idle
 
 
 @dataclass(frozen=True)
@@ -91,16 +92,22 @@ def options_of(name: str) -> tuple[str, ...]:
     return _FAMILIES[_split(name)[0]].options
 
 
+def idle_options(name: str) -> dict[str, str]:
+    """The fields of `GameSettings` that only other families read, each with the reason."""
+    return {
+        option: f"on {name}, being for "
+        + " and ".join(family.example for family in _FAMILIES.values() if option in family.options)
+        for option in sorted(_FAMILY_OPTIONS.difference(options_of(name)))
+    }
+
+
 def make_env(game: GameSettings, n_envs: int, *, training: bool = False, drawing: bool = False) -> BatchEnv:
     """`training` allows what only helps learning, such as ending an Atari episode with each life.
 
     Python games are `Drawable` only with `drawing`, since being opened for it may slow or change them.
     """
     prefix, argument = _split(game.env)
-    for option in _FAMILY_OPTIONS.difference(options_of(game.env)):
-        if getattr(game, option) != GameSettings.model_fields[option].get_default(call_default_factory=True):
-            games = " and ".join(family.example for family in _FAMILIES.values() if option in family.options)
-            raise UserError(f"--{option.replace('_', '-')} has no effect on {game.env}; it is for {games}")
+    refuse_idle(idle_options(game.env), game.model_dump(exclude_defaults=True))
     module = importlib.import_module(f"parl_apps.envs.{_FAMILIES[prefix].module}")
     extra = {"drawing": drawing} if is_python_game(game.env) else {}
     env: BatchEnv = module.make(argument, n_envs, game, training, **extra)

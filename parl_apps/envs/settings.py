@@ -2,7 +2,6 @@
 
 import ast
 import json
-import logging
 import re
 import shlex
 from collections.abc import Mapping
@@ -17,7 +16,6 @@ from parl_apps.settings import Count, PositiveCount, Settings
 
 _TUPLE = re.compile(r"\(([-+.\de ]+,)+[-+.\de ]*\)")
 """Some games insist on a tuple for a shape. JSON and YAML have none, so it is stored as text."""
-_log = logging.getLogger(__name__)
 
 
 def with_tuples(value: Any) -> Any:
@@ -32,19 +30,19 @@ def with_tuples(value: Any) -> Any:
     return value
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     """Flags and YAML give text, where a game expects numbers, true, false and None."""
     if isinstance(value, Mapping):
-        return {name: _typed(item) for name, item in value.items()}
+        return {name: typed(item) for name, item in value.items()}
     if isinstance(value, tuple) and _TUPLE.fullmatch(repr(value)):
         return repr(value)
     if isinstance(value, (list, tuple)):
-        return [_typed(item) for item in value]
+        return [typed(item) for item in value]
     if isinstance(value, str):
         with suppress(ValueError):
             read = json.loads(value.lower().replace("none", "null") if value.isalpha() else value)
             # Reading a stored value again must change nothing, so quotes are never taken off.
-            return value if isinstance(read, str) else _typed(read)
+            return value if isinstance(read, str) else typed(read)
     elif not isinstance(value, (bool, int, float, type(None))):
         raise ValueError(f"{value!r} cannot be stored in config.yaml; give numbers, text or lists of them")
     return value
@@ -56,7 +54,7 @@ def _keyword_arguments(value: Any) -> Any:
         if not all(name and equals for name, equals, _ in pairs):
             raise ValueError("write each argument as NAME=VALUE")
         value = {name: text for name, _, text in pairs}
-    return _typed(value)
+    return typed(value)
 
 
 class Facts(Settings):
@@ -68,6 +66,8 @@ class Facts(Settings):
     """What the file of battle:FILE.yaml held when it began. It plays by this."""
     input_layout: Annotated[Count, Field(ge=1, le=2)] = 2
     """How a Python game's values reach its networks: see `adapters/layouts.py`."""
+    stretches: tuple[Count, ...] = ()
+    """The steps at which a larger total stretched its schedule, which sets it apart from other runs."""
 
 
 def facts_in(stored: Mapping[str, Any]) -> Facts:
@@ -143,8 +143,8 @@ def own_rewards(game: GameSettings) -> dict[str, Any]:
     return game.model_dump(include=set(REWARD_OPTIONS), exclude_defaults=True)
 
 
-def warn_of_idle_rewards(game: GameSettings) -> None:
-    """Options that others switch off. SMAC takes them and PyMARL's files hold them, so they only warn."""
+def idle_rewards(game: GameSettings) -> dict[str, str]:
+    """The reward options that others switch off, each with the reason."""
     needs: dict[str, str] = {}
     if game.reward_sparse:
         needs |= dict.fromkeys(("only_positive", "negative_scale", "defeat"), "--no-reward-sparse")
@@ -154,7 +154,4 @@ def warn_of_idle_rewards(game: GameSettings) -> None:
         needs["scale_rate"] = "--reward-scale"
         if game.reward_sparse:  # Otherwise these two still set the scale.
             needs |= dict.fromkeys(("win", "death_value"), "--no-reward-sparse")
-    changed = own_rewards(game)
-    for name, flag in needs.items():
-        if f"reward_{name}" in changed:
-            _log.warning("reward_%s has no effect without %s", name, flag)
+    return {f"reward_{name}": f"without {flag}" for name, flag in needs.items()}

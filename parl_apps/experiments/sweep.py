@@ -24,7 +24,7 @@ from parl_apps.training.plan import Plan, stored_settings
 
 SWEEP_FILE = "sweep.json"
 MAX_SWEEP_FILE_BYTES = 16 * 2**20
-_MAY_DIFFER = ("device", "court")
+_MAY_DIFFER = ("device", "court", "provenance")
 _log = logging.getLogger(__name__)
 
 
@@ -53,6 +53,7 @@ def _presets_as_begun(cell: Cell, folder: Path, chosen: Mapping[str, Any]) -> di
         *str(chosen.get(str(cell.folder), "")).split(),
         *GameSettings.model_fields,
         "success_threshold",
+        "provenance",
     }
     for run in sorted(runs, key=_has_begun, reverse=True):
         with suppress(UserError):  # It is laid out anew, or else refused later.

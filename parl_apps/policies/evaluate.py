@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from parl_apps.envs.contract import Array, Seeds, Step, is_rate
 from parl_apps.envs.lookup import make_env
-from parl_apps.envs.settings import GameSettings, own_rewards, warn_of_idle_rewards
+from parl_apps.envs.settings import GameSettings, idle_rewards, own_rewards
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
 from parl_apps.policies.load import PolicyRecipe
@@ -18,7 +18,7 @@ from parl_apps.policies.own import PolicySource
 from parl_apps.rollout.episodes import Episode, Keep, NoisyPolicy, each_episode, reported_values
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.device import select_device
-from parl_apps.settings import Count, PositiveCount
+from parl_apps.settings import Count, PositiveCount, refuse_idle
 
 MAX_EPISODES = 1_000_000
 Progress = Callable[[float, float, str], None]
@@ -140,5 +140,5 @@ def evaluate(policy: PolicySource, *, progress: Progress | None = None, **settin
     """Score a run folder, a weights file, your own class or a baseline. Settings are the flags of `eval`."""
     options = EvalSettings.parse(settings)
     recipe = options.open(policy)
-    warn_of_idle_rewards(recipe.game)
+    refuse_idle(idle_rewards(recipe.game), options.model_fields_set)
     return score(recipe, options.episodes, options.seed, options.obs_noise, progress)

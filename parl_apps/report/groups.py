@@ -212,7 +212,7 @@ def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
     values = {
         name: list(dict.fromkeys(_shown(run.settings.get(name)) for run in finished))
         for name in {name: None for run in finished for name in run.settings}
-        if name not in (*_COSMETIC, "seed")
+        if name not in (*_COSMETIC, "seed", "provenance")
     }
     differing = [name for name, seen in values.items() if len(seen) > 1]
     for run in finished:

@@ -19,6 +19,8 @@ UNVERSIONED = 2
 """What a hand-written settings file is read as. It may hold lines that were copied from a run of then."""
 
 Stored = dict[str, Any]
+_OF_A_WHOLE_RECORD = {"env", "env_args", "max_episode_steps", "sc2_replay_dir", "steps", "init_from"}
+_PRESETS_SPANS = ("None", "null", "120000", "800000", "1400000", "2000000", "3000000")
 
 
 def _steps_due(steps: Sequence[Callable[..., Stored]], version: object, path: Path) -> Sequence[Any]:
@@ -66,7 +68,19 @@ def _settings_2_to_3(task: str | None, settings: Stored) -> Stored:
             settings["device"] = "cpu"
         if str(facts.get("input_layout")) == "1" and settings.get("obs_agent_id") in (None, "null"):
             settings["obs_agent_id"] = False
+    if settings.keys() >= _OF_A_WHOLE_RECORD:
+        settings.setdefault("provenance", _provenance_of(settings))
     return settings | ({"facts": facts} if facts else {})
+
+
+def _provenance_of(settings: Stored) -> Stored:
+    """It did not say what was given, but a span was if it is neither a preset's nor the run's length."""
+    game = {name: settings[name] for name in ("env", "env_args", "max_episode_steps")}
+    derived = {name: settings[name] for name in ("success_threshold", "sides", "court") if name in settings}
+    span = settings.get("lr_anneal_steps")
+    if str(span) not in (*_PRESETS_SPANS, str(settings["steps"])):
+        return {"given": ["lr_anneal_steps"], "derived": derived, "game": game}
+    return {"derived": derived | {"lr_anneal_steps": span}, "game": game}
 
 
 # Policy files

@@ -1,54 +1,32 @@
 """A run that has been checked: every mistake that can be found before a process starts is found here."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from parl_apps.config.declared import declared_by
-from parl_apps.config.presets import blaming_file, chosen_game, read_layers, settings_class, with_presets
-from parl_apps.config.schema import ReplaySettings, TrainSettings
+from parl_apps.config.presets import blaming_file, with_presets
+from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import own_threshold
-from parl_apps.envs.lookup import describe, map_file
-from parl_apps.envs.settings import facts_in, warn_of_idle_rewards
+from parl_apps.envs.lookup import canonical_name, describe, idle_options, map_file
 from parl_apps.errors import UserError
-from parl_apps.interop.pymarl.reading import flat
-from parl_apps.interop.pymarl.translate import is_foreign, translate
-from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.nets.threads import n_threads
-from parl_apps.policies.load import PolicyRecipe, open_policy
-from parl_apps.policies.zoo import is_zoo
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.runs.folder import RunFolder, config_bytes, read_config
 from parl_apps.runtime.device import select_device
-from parl_apps.settings import read_yaml
+from parl_apps.settings import read_yaml, refuse_idle
 from parl_apps.tasks.base.contract import Task
 from parl_apps.tasks.base.lookup import TASK_NAMES, check_fit, find_task
+from parl_apps.training.chosen import Chosen, bring_along, chosen_values, starting_policy
 from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
+from parl_apps.training.own_reads import read_by_own_code
 
 _log = logging.getLogger(__name__)
-
-
-def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """What the user asked for, by field: `config`, which may be another project's, and the flags over it."""
-    settings = settings_class(task, config, flags)
-    from_files: dict[str, Any] = {}
-    flags = settings.by_field_name(flags)
-    for path, values in read_layers(task, config).items():
-        with blaming_file(path):
-            if is_foreign(values, task.name, settings):
-                file = translate(flat(values), task.name, settings, flags)
-                _log.info("Settings: %s, read as %s's\n%s", path, file.project.name, file.account())
-                values = file.settings
-            from_files |= settings.by_field_name(values)
-    if "facts" in from_files:
-        # Another run's history is not this one's, and a map that is named anew is read anew.
-        dropped = {"battle_rules", "map_content"} if "env" in flags else {"battle_rules"}
-        from_files["facts"] = facts_in(from_files).model_dump(exclude=dropped, exclude_unset=True)
-    return {**from_files, **flags}
 
 
 def stored_settings(run: RunFolder) -> tuple[Task, Any]:
@@ -85,30 +63,27 @@ def _left_to_the_game(asked: TrainSettings, spec: EnvSpec) -> dict[str, Any]:
     return values
 
 
-def starting_policy(task: Task, chosen: Mapping[str, Any]) -> PolicyRecipe | None:
-    if (source := task.settings.some_of(chosen, "init_from").init_from) is None:
-        return None
-    told = FileSettings.some_of(chosen, "obs_last_action")
-    start = open_policy(source, chosen_game(task, chosen), FileSettings(**dict(told)))
-    if start.has_network and start.task is None:
-        raise UserError(f"--init-from {source} can be played, but no stock network has its form")
-    if start.task != task.name:
-        raise UserError(f"--init-from {source} is not a {task.name} policy")
-    return start
+def _spanning_the_run(asked: TrainSettings) -> dict[str, Any]:
+    """A learning rate's span that the user did not give lasts as long as the run."""
+    provenance, span = asked.provenance, asked.lr_anneal_steps
+    if span is None or "lr_anneal_steps" in provenance.given:
+        return {}
+    shortest = provenance.shortest_span or span
+    provenance = provenance.model_copy(update={"shortest_span": shortest})
+    return {"lr_anneal_steps": max(shortest, asked.steps), "provenance": provenance}
 
 
-def _brought_along(task: Task, start: PolicyRecipe, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that give a policy's weights their meaning, and all that its own classes declare."""
-    trained = start.settings
-    names = list(trained.architecture)
-    if not task.settings.some_of(chosen, "init_acting_only").init_acting_only:
-        names += trained.critic_architecture
-    if task.name not in TASK_NAMES:
-        names += task.Settings.model_fields.keys() - ReplaySettings.model_fields.keys()
-    for field, code in trained.own_code.items():
-        if field in names and chosen.get(field, code) == code and (declared := declared_by(code)):
-            names += declared.model_fields
-    return {name: getattr(trained, name) for name in names}
+def _without_other_games(task: Task, chosen: Chosen) -> dict[str, str]:
+    """Takes out what was derived from another game, and other games' options. Returns why those are idle."""
+    values = chosen.values
+    env = canonical_name(str(values["env"])) if "env" in values else task.settings.defaults().get("env")
+    if env is None:
+        return {}
+    game = dict(task.settings.some_of(values, "env_args", "max_episode_steps"), env=env)
+    idle = idle_options(env)
+    for name in (*chosen.provenance.outdated_by(game), *idle):
+        values.pop(name, None)
+    return idle
 
 
 @dataclass(frozen=True)
@@ -122,6 +97,8 @@ class Plan:
     resuming: bool = False
     chosen: tuple[str, ...] = ()
     """In a new run, the settings that the user gave, and so no preset."""
+    idle: Mapping[str, str] = field(default_factory=dict)
+    """The settings that have no effect on this run, each with words that follow "has no effect"."""
 
     @classmethod
     def new(
@@ -130,17 +107,31 @@ class Plan:
         config: str | Path | None,
         flags: Mapping[str, Any],
         pinned: Mapping[str, Any] | None = None,
+        may_idle: Collection[str] = (),
     ) -> "Plan":
-        """`pinned` holds what the presets gave to earlier runs that this one must be like."""
+        """`pinned` holds what the presets gave to earlier runs that this one must be like.
+
+        A setting that the user wrote must have an effect, unless `may_idle` names its field.
+        """
         task = find_task(task_name)
         chosen = chosen_values(task, config, flags)
-        if start := starting_policy(task, chosen):
-            source = start.source if is_zoo(start.source) else str(Path(start.source).expanduser().absolute())
-            facts = {**chosen.get("facts", {}), "input_layout": start.game.facts.input_layout}
-            chosen = _brought_along(task, start, chosen) | chosen | {"init_from": source, "facts": facts}
-        plan = cls.checked(task, with_presets(task, chosen, pinned), start)
-        warn_of_idle_rewards(plan.settings)
-        return replace(plan, chosen=tuple(chosen))
+        settings = task.settings.extended_for(chosen.values)
+        defaults, written = settings.defaults(), chosen.written.difference(may_idle)
+        # To leave off what is off by default asks for nothing.
+        off = [name for name in written if defaults.get(name, True) in (False, None, (), {})]
+        written -= {name for name, x in settings.some_of(chosen.values, *off) if x == defaults[name]}
+
+        chosen.provenance = chosen.provenance.with_given(chosen.written)
+        if "env" in chosen.values:
+            _without_other_games(task, chosen)
+        if start := starting_policy(task, chosen.values):
+            bring_along(task, start, chosen)
+        other_games = _without_other_games(task, chosen)
+        refuse_idle(other_games, written)
+        values = with_presets(task, chosen.values, pinned) | {"provenance": chosen.provenance}
+        plan = cls.checked(task, values, start)
+        refuse_idle(plan.idle, written)
+        return replace(plan, chosen=tuple(chosen.values), idle={**plan.idle, **other_games})
 
     @classmethod
     def checked(
@@ -158,18 +149,24 @@ class Plan:
         spec = describe(asked)
         check_fit(task, spec)
         check_copies(asked, spec)
-        settings = task.settings.parse({**values, **_left_to_the_game(asked, spec)})
+        settings = task.settings.parse(
+            {**values, **_left_to_the_game(asked, spec), **_spanning_the_run(asked)}
+        )
+        settings = settings.model_copy(update={"provenance": settings.provenance.recording(vars(settings))})
         if settings.stop_when_solved and settings.success_threshold is None:
             raise UserError(f"--stop-when-solved needs a --success-threshold for {settings.env}")
         config_bytes(task.name, settings.model_dump(mode="json"))
         if settings.device == "gpu":
             select_device("gpu")
         memory_bytes = checked_memory_bytes(task, settings, spec)
-        if task.name not in TASK_NAMES or settings.own_code:
+        read: set[str] = set()
+        if classes := [*settings.own_code.values(), *[task.name] * (task.name not in TASK_NAMES)]:
             from parl_apps.training.dry_run import dry_run  # loads Paddle
 
-            dry_run(task, settings, spec, resuming=resuming)
-        return cls(task, settings, spec, memory_bytes, start, resuming)
+            try_them = partial(dry_run, task, settings, spec, resuming=resuming)
+            read = read_by_own_code(settings, classes, try_them)
+        idle = {name: reason for name, reason in settings.idle(spec).items() if name not in read}
+        return cls(task, settings, spec, memory_bytes, start, resuming, idle=idle)
 
     @property
     def label(self) -> str:

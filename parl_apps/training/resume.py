@@ -12,11 +12,13 @@ from parl_apps.runs.checkpoints import find_checkpoint, has_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import METRICS_FILE
 from parl_apps.tasks.base.contract import Task
+from parl_apps.training.chosen import starting_policy
 from parl_apps.training.launch import Launch
-from parl_apps.training.plan import Plan, starting_policy, stored_settings
+from parl_apps.training.plan import Plan, stored_settings
 from parl_apps.training.train import carry_out
 
-_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes", "battle_rules")
+_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes")
+_RECORDS = ("battle_rules", "stretches", "provenance")
 _log = logging.getLogger(__name__)
 
 
@@ -32,7 +34,9 @@ def resume(
     with folder.locked():
         task, before = stored_settings(folder)
         changes = {"steps": before.steps if steps is None else steps, "device": device or before.device}
-        values = before.model_dump() | changes
+        given = [name for name, value in (("steps", steps), ("device", device)) if value is not None]
+        provenance = before.provenance.with_edits_in(vars(before)).with_given(given)
+        values = before.model_dump() | changes | {"provenance": provenance}
         total = task.settings.some_of(values, *changes).steps
         summary = folder.read_summary() if folder.summary.exists() else {}
         if summary:
@@ -59,17 +63,29 @@ def resume(
             raise UserError(
                 f"--steps is the run's new total, and {done:,} are done already; give a larger one"
             )
-        _check_settings_are_kept(folder, task, checkpoint["settings"], before)
+        plan = _noting_a_stretch(plan, _begun_with(folder, task, checkpoint["settings"], before), saved)
         if saved < ended and not damaged:
             _log.warning(f"{folder.checkpoints} lacks the state-*.npz of step {ended:,}, where the run ended")
         if settings.steps > (span := settings.lr_anneal_steps or settings.steps) >= before.steps:
             _log.warning(
-                f"past step {span:,} (lr_anneal_steps) this run learns at a hundredth of its rate; "
+                f"past step {span:,} (its own --lr-anneal-steps) this run learns at a hundredth of its rate; "
                 "to start the rate afresh, train a new one with --init-from"
             )
         _log.info(f"Resuming at step {saved:,} of {settings.steps:,}")
         _bring_under_todays_rules(checkpoint, plan.spec.rules_version)
         return carry_out(folder, plan, launch, checkpoint, damaged)
+
+
+def _noting_a_stretch(plan: Plan, begun_with: Any, saved: int) -> Plan:
+    """The checkpoint decides, since config.yaml is written first and may be ahead of it."""
+    stretches, span = begun_with.facts.stretches, plan.settings.lr_anneal_steps
+    if saved and span != begun_with.lr_anneal_steps:
+        _log.info(
+            f"Schedule: the learning rate now falls until step {span:,}, so it changes at step {saved:,}"
+        )
+        stretches += (saved,)
+    facts = plan.settings.facts.model_copy(update={"stretches": stretches})
+    return replace(plan, settings=plan.settings.model_copy(update={"facts": facts}))
 
 
 def _bring_under_todays_rules(checkpoint: dict[str, Any], version: int | None) -> None:
@@ -100,15 +116,19 @@ def _settings_and_facts(settings: Any) -> dict[str, Any]:
     return dict(settings.model_dump(mode="json", exclude={"facts"}) | settings.facts.model_dump(mode="json"))
 
 
-def _check_settings_are_kept(run: RunFolder, task: Task, began_with: dict[str, Any], settings: Any) -> None:
+def _begun_with(run: RunFolder, task: Task, saved: dict[str, Any], settings: Any) -> Any:
+    """The checkpoint's settings. Refuses `settings` that were edited where they may not be."""
     mend = f"put that back, or start a new run with --init-from {run.path}"
     try:
-        then = _settings_and_facts(task.settings.parse(began_with))
+        then = task.settings.parse(saved)
     except UserError as error:
         raise UserError(f"{run.config} no longer names what the run began with ({error}); {mend}") from None
-    now = _settings_and_facts(settings)
-    for name, value in then.items():
-        if now.get(name) != value and name not in _MAY_CHANGE:
+    now, free = _settings_and_facts(settings), {*_MAY_CHANGE, *_RECORDS}
+    if "lr_anneal_steps" not in settings.provenance.with_edits_in(vars(settings)).given:
+        free.add("lr_anneal_steps")
+    for name, value in _settings_and_facts(then).items():
+        if now.get(name) != value and name not in free:
             raise UserError(
                 f"{run.config} gives {name}: {now.get(name)}, but the run began with {value}; {mend}"
             )
+    return then

@@ -57,7 +57,7 @@ class Scoreboard:
         self._reopen()
         self._episodes = EpisodeLog(self._run.path, self._state.episodes)
         compared = sorted({metric_name("eval", measure) for measure in (self._spec.headline, "mean_return")})
-        hyperparameters = {"task": self._task, **self._settings.model_dump(exclude={"facts"})}
+        hyperparameters = {"task": self._task, **self._settings.model_dump(exclude={"facts", "provenance"})}
         self._metrics = MetricsLog(self._run.path, hyperparameters, compared=compared, rows=self._state.rows)
         self._save_best()
         self.has_written = True

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from parl_apps.config.schema import OwnParts, TransitionSettings
+from parl_apps.config.schema import OwnParts, TransitionSettings, idle_agent_id
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_python_game
 from parl_apps.errors import UserError
@@ -84,6 +84,19 @@ class DDPGSettings(OwnParts, TransitionSettings):
         if self.critic == "central" and self.model:
             raise UserError("--critic central needs the stock model, whose critic reads all agents; drop one")
         return {}
+
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        idle = super().idle(spec) | idle_agent_id(spec, self.obs_agent_id)
+        if not self.td3:
+            idle |= dict.fromkeys(("policy_delay", "target_noise"), "without --td3")
+        if not self.noise_sigma:
+            idle["noise_theta"] = "with --noise-sigma 0"
+        if not self.exploration_start:
+            idle |= dict.fromkeys(("noise_mean", "noise_theta", "noise_sigma"), "with --exploration-start 0")
+        elif not (self.noise_sigma or self.noise_mean):
+            scales = [name for name in type(self).model_fields if "exploration" in name]
+            idle |= dict.fromkeys(scales, "with --noise-sigma 0")
+        return idle
 
     def inputs(self, spec: EnvSpec) -> Inputs:
         # Tennis's rackets see mirrored courts, and a user's own model may count on the observation's size.

@@ -4,7 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import PositiveFloat
 
-from parl_apps.config.schema import OwnParts, TransitionSettings
+from parl_apps.config.schema import OWN_MODEL, OwnParts, TransitionSettings
+from parl_apps.envs.contract import EnvSpec
 from parl_apps.settings import PositiveCount
 
 
@@ -22,3 +23,7 @@ class DQNSettings(OwnParts, TransitionSettings):
     """Updates between copies to the target network."""
     loss: Literal["mse", "huber"] = "huber"
     """Penalty on the TD error: its square, or Huber's, which grows linearly beyond 1."""
+
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        idle = super().idle(spec) | {"init_acting_only": "in dqn, which has only the acting network"}
+        return idle | {"dueling": OWN_MODEL} if self.model else idle

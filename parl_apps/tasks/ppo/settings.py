@@ -4,8 +4,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from parl_apps.config.schema import BattleSettings, OwnParts, TrainSettings, Widths
+from parl_apps.config.schema import BattleSettings, OwnParts, TrainSettings, Widths, idle_agent_id
 from parl_apps.envs.contract import EnvSpec
+from parl_apps.nets.inputs import Inputs
 from parl_apps.settings import Count, Fraction, PositiveCount
 
 
@@ -37,7 +38,7 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
     agent_specific_state: bool = False
     """Give a central critic each agent's observation as well as the state, at a pass for each agent."""
     recurrent: bool = True
-    """End the hidden layers with a GRU: the actor's, and those of a critic that reads observations."""
+    """End the hidden layers with a GRU: the stock actor's, and those of a critic that reads observations."""
     hidden_sizes: Widths = (64,)
     """Widths of the hidden ReLU layers. A GRU is as wide as the last."""
     layer_norm: bool = False
@@ -84,3 +85,42 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
         """One agent is plain PPO, whichever critic is named."""
         critic = (self.critic or "central") if spec.n_agents > 1 else None
         return super().left_to(spec) | {"critic": critic}
+
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        idle = super().idle(spec) | idle_agent_id(spec, self.obs_agent_id) | self._idle_in_networks(spec)
+        if spec.discrete:
+            idle["initial_std"] = f"on {spec.name}, whose actions are discrete"
+        elif self.init_from:
+            idle["initial_std"] = "with --init-from, which brings the spread that its policy has learned"
+        if self.epochs == self.minibatches == 1:
+            clips = ["value_clip_range", *["clip_range"] * (self.weight_lag == 0)]
+            idle |= dict.fromkeys(clips, "with one optimiser step a round (--epochs 1 --minibatches 1)")
+        if not self.obs_noise:
+            idle["clean_critic"] = "without --obs-noise"
+        return idle
+
+    def _idle_in_networks(self, spec: EnvSpec) -> dict[str, str]:
+        idle = {}
+        if spec.n_agents == 1:
+            idle |= dict.fromkeys(("critic", "agent_specific_state"), f"on {spec.name}, which has one agent")
+        elif self.critic == "local":
+            idle["agent_specific_state"] = "with --critic local, which reads no state"
+        elif not spec.state_size:
+            idle["agent_specific_state"] = f"on {spec.name}, which has no state"
+        critic_reads_obs = self.agent_specific_state or "agent_specific_state" in idle
+        if not critic_reads_obs:
+            idle["clean_critic"] = "on a critic that reads only the state"
+        if self.agent == "entity" and len(self.hidden_sizes) > 1:
+            idle["hidden_sizes"] = "on the entity network but for its last width, so give one width"
+        has_memory = self._own_model_has_memory(spec) if self.model else self.recurrent
+        if has_memory != self.recurrent and not critic_reads_obs:
+            idle["recurrent"] = "with this --model, whose hidden_size says whether it has a memory"
+        if not (has_memory or (self.recurrent and critic_reads_obs)):
+            idle["chunk_length"] = "without a GRU (--recurrent)"
+        return idle
+
+    def _own_model_has_memory(self, spec: EnvSpec) -> bool:
+        from parl_apps.tasks.base.plugins import own_layer  # loads Paddle
+
+        inputs = Inputs.of_groups(spec, self.obs_last_action, self.obs_agent_id)
+        return bool(own_layer("model", self, inputs.for_network, needs=("hidden_size",)).hidden_size)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from parl_apps.config.schema import BattleSettings, OwnParts, ReplaySettings
+from parl_apps.config.schema import OWN_MODEL, BattleSettings, OwnParts, ReplaySettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_battle
 from parl_apps.nets.inputs import Inputs
@@ -116,8 +116,7 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
     @classmethod
     def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         values, given = super().making_way(preset, chosen), {**preset, **chosen}
-        network = cls.some_of(given, "model", "use_layer_norm", "obs_agent_id")
-        if network.model or network.use_layer_norm or not network.obs_agent_id:
+        if cls.some_of(given, "model").model:  # It names the acting network too.
             values.pop("agent", None)
         # A preset's buffer grows to hold the user's warm-up, and its warm-up shrinks to fit their buffer.
         sizes = dict(cls.some_of(given, "replay_buffer_size", "memory_warmup_size"))
@@ -125,10 +124,36 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
             values |= {"replay_buffer_size": max(sizes.values()), "memory_warmup_size": min(sizes.values())}
         return values
 
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        idle = super().idle(spec) | self._idle_in_the_mixer()
+        if self.episodes_per_update is not None:
+            idle["env_steps_per_update"] = "beside --episodes-per-update"
+        if self.model:
+            idle |= dict.fromkeys(("rnn_hidden_dim", "use_rnn", "use_layer_norm"), OWN_MODEL)
+        if spec.n_agents == 1:
+            idle["reward_scalarisation"] = f"on {spec.name}, which has one agent"
+        if not is_battle(self.env):
+            idle["state_last_action"] = f"on {self.env}, being for battles"
+        return idle
+
+    def _idle_in_the_mixer(self) -> dict[str, str]:
+        hypernets = ("hypernet_layers", "hypernet_embed_dim")
+        if self.mixer == "qmix":
+            unused = ["qplex_heads"]
+        elif self.mixer in ("vdn", "none"):
+            unused = ["qplex_heads", "mixing_embed_dim", *hypernets]
+            unused += ["state_last_action"] * (self.algorithm is None)
+        elif ":" in self.mixer:
+            unused = ["qplex_heads", "mixing_embed_dim", *hypernets]
+        else:
+            unused = ["mixing_embed_dim"]
+        idle = {"hypernet_embed_dim": "with --hypernet-layers 1"} if self.hypernet_layers == 1 else {}
+        return idle | dict.fromkeys(unused, f"with --mixer {self.mixer}, which does not read it")
+
     @model_validator(mode="after")
     def _check_state(self) -> "QMIXSettings":
         if not (self.state_last_action or is_battle(self.env)):
             raise ValueError(f"--no-state-last-action has no effect on {self.env}; it is for battles")
         if self.agent == "entity" and self.use_layer_norm:
-            raise ValueError("--agent entity has no layer norm; drop --use-layer-norm")
+            raise ValueError("--agent entity has no layer norm; add --agent flat, or drop --use-layer-norm")
         return self

@@ -9,13 +9,13 @@ from parl_apps.config.presets import resolve, shipped_presets
 from parl_apps.errors import UserError
 from parl_apps.runs.files import MAX_JSON_BYTES
 from parl_apps.tasks.base.lookup import find_task
-from parl_apps.training.plan import chosen_values
+from parl_apps.training.chosen import chosen_values
 
 QMIX = find_task("qmix")
 
 
 def settings_of(config, **flags):
-    return resolve(QMIX, chosen_values(QMIX, config, flags)).model_dump()
+    return resolve(QMIX, chosen_values(QMIX, config, flags).values).model_dump()
 
 
 @pytest.fixture
@@ -38,11 +38,11 @@ def test_what_a_file_leaves_out_is_their_default_and_not_our_preset(read):
 
 def test_no_preset_tunes_what_a_file_of_theirs_leaves_out(tmp_path):
     (tmp_path / "theirs.yaml").write_text("t_max: 1000")
-    decided = chosen_values(QMIX, tmp_path / "theirs.yaml", {}).keys()
+    decided = chosen_values(QMIX, tmp_path / "theirs.yaml", {}).values.keys()
     beside_learning = {"success_threshold", "final_episodes", "env_steps_per_update"}
     for name in shipped_presets():
         if name.startswith("qmix"):
-            assert chosen_values(QMIX, name, {}).keys() - decided <= beside_learning, name
+            assert chosen_values(QMIX, name, {}).values.keys() - decided <= beside_learning, name
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from parl_apps.replay.sequences import Sequences
 from parl_apps.rollout.collector import Collector
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.ppo.model import gaussian
-from parl_apps.training.plan import chosen_values
+from parl_apps.training.chosen import chosen_values
 from tests.tasks.probes import Clock, build, last_step_pays
 
 TASK = find_task("ppo")
@@ -187,7 +187,7 @@ def test_an_agent_with_no_choice_teaches_the_policy_nothing():
 
 
 def test_no_game_s_preset_shows_through_the_published_settings():
-    published = chosen_values(TASK, "ppo-mappo", {}).keys() | {"final_episodes", "success_threshold"}
+    published = chosen_values(TASK, "ppo-mappo", {}).values.keys() | {"final_episodes", "success_threshold"}
     for name in shipped_presets():
         if name.startswith("ppo") and "certifiable" not in name:
-            assert chosen_values(TASK, name, {}).keys() <= published, name
+            assert chosen_values(TASK, name, {}).values.keys() <= published, name

@@ -108,6 +108,7 @@ def resume(
     *,
     steps: int | str | None = None,
     device: str | None = None,
+    allow_code_change: bool = False,
     cluster: str | None = None,
     key_file: str | Path | None = None,
     board: bool = False,
@@ -119,5 +120,7 @@ def resume(
     if (Path(run).expanduser() / "sweep.json").is_file():
         raise UserError(f"{run} is a sweep's folder; go on with `sweep FILE --output {run}`")
     if is_experiment(run):
-        return finish_experiment(Path(run).expanduser(), launch, steps, device)
-    return add_pictures(_resume_run(run, steps=steps, device=device, launch=launch))
+        return finish_experiment(Path(run).expanduser(), launch, steps, device, allow_code_change)
+    return add_pictures(
+        _resume_run(run, steps=steps, device=device, allow_code_change=allow_code_change, launch=launch)
+    )

@@ -91,6 +91,11 @@ def find(name: str, *kinds: type) -> Code:
     return _handed_over[name]
 
 
+def defined_here(name: str) -> Code | None:
+    """None if it came from another process, which alone has the source of its script."""
+    return None if name in _received else _handed_over.get(name)
+
+
 def _public_name(kind: type) -> str:
     package = kind.__module__.partition(".")[0]
     return f"{'api' if package == 'parl_apps' else package}.{kind.__name__}"

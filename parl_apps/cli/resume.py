@@ -13,6 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", metavar="auto|cpu|gpu", help="Where the learner computes; by default as before."
     )
+    parser.add_argument(
+        "--allow-code-change", action="store_true", help="Go on although your own code was edited since."
+    )
     add_launch_arguments(parser)
 
 
@@ -21,6 +24,11 @@ def run(args: argparse.Namespace) -> None:
 
     with progress_display("resume", "steps") as progress:
         summary = api.resume(
-            args.run, steps=args.steps, device=args.device, progress=progress, **launch(args)
+            args.run,
+            steps=args.steps,
+            device=args.device,
+            allow_code_change=args.allow_code_change,
+            progress=progress,
+            **launch(args),
         )
     print_summary(summary, args)

@@ -18,6 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seeds", nargs="+", metavar="N", help="In place of the file's seeds.")
     parser.add_argument("--steps", metavar="N", help="In place of every cell's steps.")
+    parser.add_argument("--device", metavar="auto|cpu|gpu", help="In place of every cell's device.")
+    parser.add_argument(
+        "--allow-code-change",
+        action="store_true",
+        help="Go on although your own code was edited since. The report keeps the versions apart.",
+    )
     parser.add_argument(
         "--check", action="store_true", help="Check the cells and list what is left to train."
     )
@@ -28,6 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from parl_apps.experiments.sweep import sweep
 
     options = {"seeds": args.seeds, "steps": args.steps, "check": args.check, **launch(args)}
+    options |= {"device": args.device, "allow_code_change": args.allow_code_change}
     with progress_display("sweep", "steps") as progress:
         result = sweep(args.file, args.output, progress=progress, **options)
     if args.json:

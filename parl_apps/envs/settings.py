@@ -68,6 +68,8 @@ class Facts(Settings):
     """How a Python game's values reach its networks: see `adapters/layouts.py`."""
     stretches: tuple[Count, ...] = ()
     """The steps at which a larger total stretched its schedule, which sets it apart from other runs."""
+    code: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By the setting that names it, the checksums of the user's code that it was trained with, in order."""
 
 
 def facts_in(stored: Mapping[str, Any]) -> Facts:

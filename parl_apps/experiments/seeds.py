@@ -14,6 +14,7 @@ from parl_apps.runs.folder import RunFolder, check_output_is_free, new_folder, r
 from parl_apps.settings import Count, Settings
 from parl_apps.tasks.base.contract import Task
 from parl_apps.training.launch import Launch
+from parl_apps.training.own_code import check_code_is_kept
 from parl_apps.training.plan import Plan, stored_settings
 
 EXPERIMENT_FILE = "experiment.yaml"
@@ -86,14 +87,22 @@ def _listed_seeds(folder: Path) -> list[int]:
 
 
 def finish_experiment(
-    folder: Path, launch: Launch, steps: int | str | None = None, device: str | None = None
+    folder: Path,
+    launch: Launch,
+    steps: int | str | None = None,
+    device: str | None = None,
+    allow_code_change: bool = False,
 ) -> dict[str, Any]:
     """Train each seed to its end. `steps` is a new total for each."""
     runs = {seed: RunFolder.existing(folder / f"seed-{seed}") for seed in _listed_seeds(folder)}
     task, stored = stored_settings(next(iter(runs.values())))
     changes = {name: value for name, value in (("steps", steps), ("device", device)) if value is not None}
     plan = Plan.checked(task, stored.model_dump() | changes, resuming=True)
+    for run in runs.values():
+        if not allow_code_change and (steps or not run.summary.exists()):
+            check_code_is_kept(run.path, task.name, stored_settings(run)[1], plan.settings)
     options = {**changes, "cluster": launch.cluster, "key_file": launch.key_file}
+    options["allow_code_change"] = allow_code_change
     jobs = [Job(run.path.name, run, plan, options, seed) for seed, run in runs.items()]
     machine = ThisMachine(launch.free_slots(plan.settings.actors))
     at_once = next((n for n in range(1, len(jobs)) if not machine.fits(jobs[: n + 1])), len(jobs))
@@ -102,5 +111,9 @@ def finish_experiment(
     )
     how_to_go_on = launch.how_to_go_on(folder, steps, plan.settings.device)
     if failures := train_all(jobs, machine, launch, folder, how_to_go_on):
-        raise RunError(f"{', '.join(failures)} did not finish; {how_to_go_on}")
+        diverged = [name for name in failures if RunFolder(folder / name).divergence.exists()]
+        others = [name for name in failures if name not in diverged]
+        news = [f"{', '.join(diverged)} diverged, which `report` on {folder} counts"] * bool(diverged)
+        news += [f"{', '.join(others)} did not finish; {how_to_go_on}"] * bool(others)
+        raise RunError("\n".join(news))
     return {"experiment": str(folder), "runs": [run.read_summary() for run in runs.values()]}

@@ -1,13 +1,16 @@
 """`sweep` as one call: check every cell, train what is unfinished, and report."""
 
+import glob
 import logging
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config.schema import TrainSettings
+from parl_apps.envs.lookup import map_file
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import RunError, UserError
 from parl_apps.experiments.schedule import Job, Place, ThisMachine, train_all
@@ -15,16 +18,20 @@ from parl_apps.experiments.seeds import checked_seeds
 from parl_apps.experiments.sweep_file import MAX_RUNS, Cell, find_sweep, read_sweep
 from parl_apps.policies.evaluate import Progress
 from parl_apps.report.compare import ReportSettings, report_files
+from parl_apps.report.published import method_label
 from parl_apps.runs.checkpoints import has_checkpoint
-from parl_apps.runs.files import FORMAT_VERSION, check_version, read_json, whole_file, write_all, write_json
+from parl_apps.runs.files import read_json, whole_file, write_all, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, exclusive, logs_root, new_folder
-from parl_apps.tasks.base.lookup import method_name
+from parl_apps.runs.migrations import SWEEP_VERSION, as_the_sweep_meant, current_sweep
+from parl_apps.settings import read_yaml
 from parl_apps.training.launch import Launch
+from parl_apps.training.own_code import check_code_is_kept
 from parl_apps.training.plan import Plan, stored_settings
 
 SWEEP_FILE = "sweep.json"
 MAX_SWEEP_FILE_BYTES = 16 * 2**20
-_MAY_DIFFER = ("device", "court", "provenance")
+_MAY_DIFFER = ("seed", "device", "court", "provenance", "code", "stretches")
+_NEVER_FROM_PRESETS = (*GameSettings.model_fields, "success_threshold", "provenance")
 _log = logging.getLogger(__name__)
 
 
@@ -46,31 +53,82 @@ def _each_note_once() -> Iterator[None]:
         logger.removeFilter(is_new)
 
 
-def _presets_as_begun(cell: Cell, folder: Path, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """What presets and defaults gave to a cell that is laid out. It keeps that, whatever they give today."""
-    runs = [RunFolder(config.parent) for config in sorted((folder / cell.folder).glob("seed-*/config.yaml"))]
-    no_presets = {
-        *str(chosen.get(str(cell.folder), "")).split(),
-        *GameSettings.model_fields,
-        "success_threshold",
-        "provenance",
-    }
-    for run in sorted(runs, key=_has_begun, reverse=True):
+def _runs_in(cell_folder: Path) -> list[RunFolder]:
+    """Those that have begun come first."""
+    runs = [RunFolder(config.parent) for config in sorted(cell_folder.glob("seed-*/config.yaml"))]
+    return sorted(runs, key=_has_begun, reverse=True)
+
+
+def _as_begun(cell: Cell, folder: Path) -> dict[str, Any]:
+    """The settings of a cell that is laid out."""
+    for run in _runs_in(folder / cell.folder):
         with suppress(UserError):  # It is laid out anew, or else refused later.
             task, settings = stored_settings(run)
-            return settings.model_dump(exclude=no_presets) if task.name == cell.task else {}
+            return settings.model_dump() if task.name == cell.task else {}
     return {}
 
 
-def _plan(cell: Cell, overrides: Mapping[str, Any], pinned: Mapping[str, Any]) -> Plan:
-    try:
-        plan = Plan.new(cell.task, cell.config, {**cell.flags, **overrides}, pinned)
-    except UserError as error:
-        raise UserError(f"{cell.label} on {cell.flags['env']}: {error}") from None
+def _in_its_folder(cell: Cell, folder: Path, taken: Collection[Path]) -> Cell:
+    """A map's file may be named by another path than the one that its folder was named for."""
+    if (folder / cell.folder).exists() or not (path := map_file(cell.flags["env"])):
+        return cell
+    ending = "".join(cell.folder.parent.name.partition(path.name)[1:])
+    for game in sorted(folder.glob(f"battle-*{glob.escape(ending)}")):
+        moved = replace(cell, folder=Path(game.name, cell.folder.name))
+        begun = {} if moved.folder in taken or not ending else _as_begun(moved, folder)
+        if (
+            begun
+            and Path(begun["env"]).name == path.name
+            and begun["facts"]["map_content"] == read_yaml(path)
+        ):
+            return moved
+    return cell
+
+
+def _plan(cell: Cell, overrides: Mapping[str, Any], folder: Path, record: dict[str, Any]) -> Plan:
+    """A cell keeps what presets and defaults gave it when it began, whatever they give today."""
+    begun, flags = _as_begun(cell, folder), {**cell.flags, **overrides}
+    no_presets = {*str(record["chosen"].get(str(cell.folder), "")).split(), *_NEVER_FROM_PRESETS}
+    pinned = {name: value for name, value in begun.items() if name not in no_presets}
+    shared = [name for (_, name), reason in cell.shared.items() if reason is None]
+    plan = Plan.new(cell.task, cell.config, flags, pinned, shared)
+    if kept := as_the_sweep_meant(record, flags, vars(plan.settings), begun):
+        plan = Plan.new(cell.task, cell.config, flags | kept, pinned, shared)
     if plan.settings.actors != 1 or "actors" in cell.flags or plan.spec.external:
         return plan
     # With a run on every core, a lone actor would only add processes. The result is the same.
     return replace(plan, settings=plan.settings.model_copy(update={"actors": 0}))
+
+
+def _planned(
+    cells: Sequence[Cell], overrides: Mapping[str, Any], folder: Path, record: dict[str, Any]
+) -> list[tuple[Cell, Plan]]:
+    planned, taken = [], {cell.folder for cell in cells}
+    with _each_note_once():
+        for cell in cells:
+            try:
+                for name in overrides.keys() & cell.axes:
+                    raise UserError(
+                        f"--{name} would override the {name} in its label; drop that, or the list"
+                    )
+                cell = _in_its_folder(cell, folder, taken)
+                taken.add(cell.folder)
+                planned.append((cell, _plan(cell, overrides, folder, record)))
+            except UserError as error:
+                raise UserError(f"{cell.label} on {cell.flags['env']}: {error}") from None
+    return planned
+
+
+def _check_shared_settings(planned: Sequence[tuple[Cell, Plan]], path: Path) -> None:
+    """Each must have its effect in some cell."""
+    reasons: dict[tuple[str, str], list[str | None]] = {}
+    for cell, plan in planned:
+        for (place, name), reason in cell.shared.items():
+            idle = f"it has none {plan.idle[name]}" if name in plan.idle else None
+            reasons.setdefault((place, name), []).append(reason or idle)
+    for (place, name), found in reasons.items():
+        if all(found):
+            raise UserError(f"{path}: {name}, given for {place}, has an effect in no cell: {found[0]}")
 
 
 def _settings(job: Job) -> dict[str, Any]:
@@ -81,30 +139,49 @@ def _has_begun(run: RunFolder) -> bool:
     return has_checkpoint(run.checkpoints) or run.summary.exists()
 
 
-def _is_unfinished(job: Job) -> bool:
-    """Refuses a folder that was trained with other settings. Only `steps` may have grown."""
-    run, wanted = job.run, _settings(job)
+def _compared(task: str, settings: TrainSettings) -> dict[str, Any]:
+    values = {"task": task, **settings.model_dump(mode="json")}
+    values |= values.pop("facts")
+    if values["map_content"]:  # wherever its file lies
+        del values["env"]
+    if "lr_anneal_steps" not in settings.provenance.given:  # it follows `steps`
+        values["lr_anneal_steps"] = values["lr_anneal_steps"] and "the run's length"
+    return values
+
+
+def _check_cell(cell: Cell, plan: Plan, folder: Path, allow_code_change: bool) -> None:
+    """Refuses one of which any seed was trained otherwise. Only `steps` may have grown."""
+    wanted = _compared(plan.task.name, plan.settings)
+    for run in filter(_has_begun, _runs_in(folder / cell.folder)):
+        task, settings = stored_settings(run)
+        stored = _compared(task.name, settings)
+        may_grow = stored["steps"] < wanted["steps"] and not (
+            stored["stop_when_solved"] or stored["episodes"]
+        )
+        free = {*_MAY_DIFFER, *plan.idle, *["steps"] * may_grow}
+        if settings.lr_anneal_steps == plan.settings.lr_anneal_steps:
+            free.add("lr_anneal_steps")
+        for name in wanted:
+            if stored.get(name) != wanted[name] and name not in free:
+                raise UserError(
+                    f"{run.path} was trained with {name}: {stored.get(name)}, but the sweep now gives "
+                    f"{wanted[name]}; put that back, move that folder away, or choose another --output"
+                )
+        if not allow_code_change:
+            check_code_is_kept(run.path, task.name, settings, plan.settings)
+
+
+def _is_unfinished(job: Job, allow_code_change: bool) -> bool:
+    """A run that diverged has ended: it would only do so again."""
+    run, wanted = job.run, job.plan.settings
     if not _has_begun(run):
         return True
-    task, settings = stored_settings(run)
-    stored, wanted = (
-        {"task": task.name, **settings.model_dump(mode="json")},
-        {"task": job.plan.task.name, **wanted},
-    )
-    may_grow = stored["steps"] < wanted["steps"] and not (stored["stop_when_solved"] or stored["episodes"])
-    for name in wanted:
-        if (
-            stored.get(name) != wanted[name]
-            and name not in _MAY_DIFFER
-            and not (name == "steps" and may_grow)
-        ):
-            raise UserError(
-                f"{run.path} was trained with {name}: {stored.get(name)}, but the sweep now gives "
-                f"{wanted[name]}; put that back, move that folder away, or choose another --output"
-            )
-    job.options = {"device": wanted["device"]}
-    if may_grow and not (run.summary.exists() and run.read_summary()["env_steps"] >= wanted["steps"]):
-        job.options = {**job.options, "steps": wanted["steps"]}
+    job.options = {"device": wanted.device, "allow_code_change": allow_code_change}
+    if run.divergence.exists():
+        return False
+    done = run.read_summary()["env_steps"] if run.summary.exists() else 0
+    if max(done, stored_settings(run)[1].steps) < wanted.steps:
+        job.options = {**job.options, "steps": wanted.steps}
         return True
     return not run.summary.exists()
 
@@ -119,19 +196,23 @@ def _lay_out(job: Job, label: str) -> None:
 
 def _read_record(folder: Path) -> dict[str, Any]:
     """Under `report` the names of its files, and under `chosen` the settings that each cell was given."""
-    record: dict[str, Any] = {"format_version": FORMAT_VERSION, "report": [], "chosen": {}}
+    record: dict[str, Any] = {
+        "format_version": SWEEP_VERSION,
+        "first_version": SWEEP_VERSION,
+        "report": [],
+        "chosen": {},
+    }
     if not (path := folder / SWEEP_FILE).exists():
         check_output_is_free(folder)
         return record
-    content = read_json(path, MAX_SWEEP_FILE_BYTES)
-    check_version(content.get("format_version"), path)
-    sound = [name for name in ("report", "chosen") if isinstance(content.get(name), type(record[name]))]
+    content = current_sweep(read_json(path, MAX_SWEEP_FILE_BYTES), path)
+    sound = [name for name in record if isinstance(content.get(name), type(record[name]))]
     return record | {name: content[name] for name in sound}
 
 
 def _write_report(folder: Path, jobs: Sequence[Job], record: dict[str, Any]) -> Path | None:
     """It replaces the one before, and leaves other files in that folder alone."""
-    if not any(job.run.summary.exists() for job in jobs):
+    if not any(job.run.summary.exists() or job.run.divergence.exists() for job in jobs):
         return None
     files = report_files([job.run.path for job in jobs], ReportSettings(rank_by="last"))
     write_json(folder / SWEEP_FILE, record | {"report": list(files)})
@@ -157,6 +238,8 @@ def sweep(
     *,
     seeds: Sequence[int | str] | None = None,
     steps: int | str | None = None,
+    device: str | None = None,
+    allow_code_change: bool = False,
     check: bool = False,
     cluster: str | None = None,
     key_file: str | Path | None = None,
@@ -174,33 +257,42 @@ def sweep(
         raise UserError(f"{path} makes more than the limit of {MAX_RUNS:,} runs")
     folder = logs_root() / f"sweep-{path.stem}" if output is None else Path(output).expanduser()
     record, (place, where) = _read_record(folder), _place(cluster, key_file)
-    overrides = {} if steps is None else {"steps": steps}
-    with _each_note_once():
-        plans = [_plan(cell, overrides, _presets_as_begun(cell, folder, record["chosen"])) for cell in cells]
-    methods = (method_name(plan.task.name, vars(plan.settings)) for plan in plans)
-    names = list(map(Cell.label_for, cells, methods))
+    overrides = {name: value for name, value in (("steps", steps), ("device", device)) if value is not None}
+    planned = _planned(cells, overrides, folder, record)
+    _check_shared_settings(planned, path)
+    for cell, plan in planned:
+        _check_cell(cell, plan, folder, allow_code_change)
+    names = [
+        cell.label_for(method_label(plan.task.name, plan.settings.model_dump(mode="json")))
+        for cell, plan in planned
+    ]
     # A seed at a time: a sweep that is cut short then has every cell, and the time left is well guessed.
     labels = {
         Job(name := f"{cell.folder}/seed-{seed}", RunFolder(folder / name), plan, seed=seed): label
         for seed in checked_seeds(listed_seeds if seeds is None else seeds)
-        for cell, plan, label in zip(cells, plans, names, strict=True)
+        for (cell, plan), label in zip(planned, names, strict=True)
     }
-    jobs = list(filter(_is_unfinished, labels))
+    jobs = [job for job in labels if _is_unfinished(job, allow_code_change)]
     _log.info(
         "Sweep:    %d runs, of which %d to train, %s\nFolder:   %s", len(labels), len(jobs), where, folder
     )
     if check:
         return {"sweep": str(folder), "unfinished": [job.name for job in jobs]}
 
-    again = {"--output": output, "--steps": steps, "--cluster": cluster, "--key-file": key_file}
+    again = {
+        "--output": output,
+        "--steps": steps,
+        "--device": device,
+        "--cluster": cluster,
+        "--key-file": key_file,
+    }
     words = [word for flag, value in again.items() if value for word in (flag, value)]
     words += [] if seeds is None else ["--seeds", *seeds]
+    words += ["--allow-code-change"] * allow_code_change
     how_to_go_on = "go on with: " + shlex.join(map(str, ["sweep", file, *words]))
     if not (folder / SWEEP_FILE).exists():
         write_json(new_folder(folder, "sweep") / SWEEP_FILE, record)
-    record["chosen"] |= {
-        str(cell.folder): " ".join(plan.chosen) for cell, plan in zip(cells, plans, strict=True)
-    }
+    record["chosen"] |= {str(cell.folder): " ".join(plan.chosen) for cell, plan in planned}
     with exclusive(folder):
         write_json(folder / SWEEP_FILE, record)
         for job, label in labels.items():
@@ -210,8 +302,10 @@ def sweep(
         except RunError as error:
             raise RunError(f"{error}\nEvery run's last checkpoint is kept; {how_to_go_on}") from None
         report = _write_report(folder, list(labels), record)
-    if failures:
+    diverged = {job.name: "it diverged, and is counted" for job in labels if job.run.divergence.exists()}
+    if failures := failures | diverged:
         listed = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
         rest = f"The report on the rest is {report / 'report.html'}" if report else "No run has finished"
-        raise RunError(f"{len(failures)} of {len(labels)} runs failed:{listed}\n{rest}; {how_to_go_on}")
+        rest += f"; {how_to_go_on}" * (failures != diverged)
+        raise RunError(f"{len(failures)} of {len(labels)} runs failed:{listed}\n{rest}")
     return {"sweep": str(folder), "report": str(report), "runs": [job.run.read_summary() for job in labels]}

@@ -1,8 +1,10 @@
 """A sweep's file, multiplied out into cells: each an algorithm with some settings on a game."""
 
+import hashlib
 import itertools
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -26,11 +28,13 @@ from parl_apps.settings import read_yaml, spelled_as_field
 from parl_apps.tasks.base.lookup import TASK_NAMES, find_task
 
 MAX_RUNS = 10_000
+_MAX_NAME_BYTES = 255
 _PARTS = ("algorithms", "games", "settings", "seeds", "format_version")
 _VARIANTS = {
     "vdn": {"task": "qmix", "mixer": "vdn"},
     "iql": {"task": "qmix", "mixer": "none"},
     "qplex": {"task": "qmix", "mixer": "qplex"},
+    "qplex-exp": {"task": "qmix", "mixer": "qplex-exp"},
     "mappo": {"task": "ppo", "critic": "central"},
     "ippo": {"task": "ppo", "critic": "local"},
     "td3": {"task": "ddpg", "td3": "true"},
@@ -47,6 +51,9 @@ class Cell:
     task: str
     config: Path | None
     flags: dict[str, Any]
+    shared: dict[tuple[str, str], str | None]
+    """The settings of `settings:` and of its game, by place and field: why one is not among `flags`."""
+    axes: tuple[str, ...]
 
     def label_for(self, method: str) -> str:
         """Under a stock name stands the method that runs, so `qmix` with another mixer is not called QMIX."""
@@ -82,7 +89,14 @@ def _listed(value: Any) -> list[Any]:
 
 def _beside(file: Path, name: str) -> str:
     """A path is taken from the sweep's own folder if it is there."""
-    return str(file.parent / name) if (file.parent / name).is_file() else name
+    return str(file.parent / name) if (file.parent / name).exists() else name
+
+
+def _find_modules_beside(file: Path) -> None:
+    """Before those of the working directory. Runs inherit the path."""
+    if (folder := str(file.parent.resolve())) not in sys.path:
+        places = [place for place, entry in enumerate(sys.path) if entry in ("", str(Path.cwd()))]
+        sys.path.insert(places[0] if places else len(sys.path), folder)
 
 
 def _named_algorithm(name: str) -> dict[str, Any]:
@@ -128,12 +142,20 @@ def _algorithms(given: Any, file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             yield _algorithm(label, entry, file)
 
 
-def _game(entry: Any, file: Path) -> dict[str, Any]:
+def _game(entry: Any) -> dict[str, Any]:
     values = {"env": entry} if isinstance(entry, str) else _keyed(entry, "each game")
     if not isinstance(values.get("env"), str):
         raise UserError("write a game as `battle:3m`, with no space, or as `{env: battle:3m, steps: 1e6}`")
-    family, _, argument = values["env"].partition(":")
-    return values | ({"env": f"battle:{_beside(file, argument)}"} if family.lower() == "battle" else {})
+    return values
+
+
+def _with_paths(flags: dict[str, Any], file: Path) -> dict[str, Any]:
+    family, _, argument = flags["env"].partition(":")
+    if family.lower() == "unity" or (family.lower() == "battle" and Path(argument).suffix):
+        flags = flags | {"env": f"{family}:{_beside(file, argument)}"}
+    if flags.get("init_from") and isinstance(flags["init_from"], str):
+        flags = flags | {"init_from": _beside(file, flags["init_from"])}
+    return flags
 
 
 def _seeds(given: Any) -> list[Any]:
@@ -151,25 +173,61 @@ def _text(value: Any) -> str:
 
 
 def _file_name(text: str) -> str:
-    return re.sub(r"[^\w.=+-]+", "-", re.sub("/.*/", "", text)).strip("-.")[:120] or "unnamed"
+    name = re.sub(r"[^\w.=+-]+", "-", re.sub("/.*/", "", text)).strip("-.")[:120] or "unnamed"
+    if len(name.encode()) <= _MAX_NAME_BYTES:
+        return name
+    return f"{name[:60]}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def _takes_a_list(task: str, config: Path | None, name: str) -> bool:
-    settings = settings_class(find_task(task), config, {})
+def _takes_a_list(settings: Any, name: str) -> bool:
     field = settings.model_fields.get(settings.aliases.get(name, name))
     return field is not None and get_origin(field.annotation) in (tuple, list)
 
 
+def _layered(
+    settings: Any, own: dict[str, Any], shared: dict[str, dict[str, Any]]
+) -> tuple[dict[str, Any], dict[tuple[str, str], str | None]]:
+    """`own` over the `shared` layers, of which later ones win, and `Cell.shared`.
+
+    A setting also overrides its other names, and those that it takes the place of.
+    """
+    values, reasons = dict(own), dict[tuple[str, str], str | None]()
+    known = {*settings.model_fields, *settings.aliases}
+    for place, layer in reversed(shared.items()):
+        above = {name: (_listed(x) or [None])[0] for name, x in values.items() if name in known}
+        taken, kept = {*values, *settings.by_field_name(above)}, {}
+        for name, value in layer.items():
+            key = place, settings.aliases.get(name, name)
+            if key[1] in taken:
+                reasons[key] = "it is overridden"
+            elif name not in known:
+                reasons[key] = str(unknown_name("setting", name, known))
+            else:
+                reasons[key], kept[name] = None, value
+        values = kept | values
+    return {
+        name: values[name] for layer in (*shared.values(), own) for name in layer if name in values
+    }, reasons
+
+
+def _settings_class(task: str, config: Path | None, values: dict[str, Any]) -> Any:
+    """With the settings that users' classes declare. Of an axis of classes, the first that is one counts."""
+    names = {name: [x for x in _listed(value) if ":" in str(x)] for name, value in values.items()}
+    return settings_class(find_task(task), config, values | {name: x[0] for name, x in names.items() if x})
+
+
 def _cells(
-    label: str, algorithm: dict[str, Any], game: dict[str, Any], shared: dict[str, Any]
+    label: str, algorithm: dict[str, Any], game: dict[str, Any], shared: dict[str, Any], file: Path
 ) -> Iterator[Cell]:
-    values = {**shared, **game, **algorithm}
-    task, config = str(values.pop("task")), values.pop("config", None)
+    own = dict(algorithm)
+    task, config = str(own.pop("task")), own.pop("config", None)
+    settings = _settings_class(task, config, shared | game | own)
+    values, reasons = _layered(settings, own, {"`settings:`": shared, game["env"]: game})
     axes = {
         name: value
         for name, value in values.items()
         if isinstance(value, list)
-        and (any(isinstance(item, list) for item in value) or not _takes_a_list(task, config, name))
+        and (any(isinstance(item, list) for item in value) or not _takes_a_list(settings, name))
     }
     if not 0 < math.prod(map(len, axes.values())) <= MAX_RUNS:
         raise UserError(f"the lists of {', '.join(axes)} must make from 1 to {MAX_RUNS:,} combinations")
@@ -181,12 +239,14 @@ def _cells(
         of_game = [name for name in of_game if name in game or name in chosen]
         where = " ".join([flags["env"], *(f"{name}={_text(flags[name])}" for name in of_game)])
         full = " ".join([label, *(f"{name}={_text(x)}" for name, x in chosen.items() if name not in of_game)])
-        yield Cell(Path(_file_name(where), _file_name(full)), full, task, config, flags)
+        folder = Path(_file_name(where), _file_name(full))
+        yield Cell(folder, full, task, config, _with_paths(flags, file), reasons, tuple(axes))
 
 
 def read_sweep(file: Path) -> tuple[list[Cell], list[Any]]:
     """The cells and the seeds. An algorithm's settings override a game's, and those the shared ones."""
     content = read_yaml(file)
+    _find_modules_beside(file)
     try:
         parts = _keyed(content, "it")
         for name in parts.keys() - set(_PARTS):
@@ -196,7 +256,7 @@ def read_sweep(file: Path) -> tuple[list[Cell], list[Any]]:
             if not parts.get(name):
                 raise UserError(f"it lists no {name}; docs/report.md shows a whole file")
         shared = _keyed(parts.get("settings"), "settings")
-        games = [_game(entry, file) for entry in _listed(parts["games"])]
+        games = [_game(entry) for entry in _listed(parts["games"])]
         algorithms = list(_algorithms(parts["algorithms"], file))
         for values, own in [
             (shared, ""),
@@ -207,7 +267,7 @@ def read_sweep(file: Path) -> tuple[list[Cell], list[Any]]:
                 raise UserError(f"{name} belongs under `{_SET_ELSEWHERE[name]}:`")
             if own != "task" and "config" in values:
                 raise UserError("config belongs under an algorithm")
-        every = (cell for each in algorithms for game in games for cell in _cells(*each, game, shared))
+        every = (cell for each in algorithms for game in games for cell in _cells(*each, game, shared, file))
         cells = list(itertools.islice(every, MAX_RUNS + 1))
         for folder, count in Counter(str(cell.folder).lower() for cell in cells).most_common(1):
             if count > 1:

@@ -1,5 +1,6 @@
 """The folders in which PyMARL, PyMARL2 and EPyMARL leave their results, by way of sacred."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -106,8 +107,20 @@ def _has_finished(keys: dict[str, Any], last_step: float) -> bool:
     return last_step >= budget - max(1.1 * interval, 0.02 * budget)
 
 
+def has_saved(folder: Path, checkpoint_path: str) -> bool | None:
+    """Whether this run wrote those models, by what it printed. None if that does not tell."""
+    printed = folder / "cout.txt"
+    if not printed.is_file() or printed.stat().st_size > MAX_RESULTS_BYTES:
+        return None
+    saved = re.findall(r"Saving models to (.+)[/\\]\d+", printed.read_text(errors="replace"))
+    return Path(checkpoint_path).name in {Path(each).name for each in saved} if saved else None
+
+
 def read_sacred_run(folder: Path) -> SacredRun:
-    keys, curves = flat(read_json(folder / _CONFIG, MAX_JSON_BYTES)), _curves(folder)
+    keys = flat(read_json(folder / _CONFIG, MAX_JSON_BYTES))
+    if keys.get("checkpoint_path") and (keys.get("evaluate") or keys.get("save_replay")):
+        raise UserError("it only played a checkpoint, and trained nothing")
+    curves = _curves(folder)
     step_X = next(iter(curves.values()))[0]
     columns = {"env_steps": step_X} | {name: np.interp(step_X, *curve) for name, curve in curves.items()}
     game, title = _game(keys)

@@ -4,7 +4,9 @@ import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
 
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import Progress, score
@@ -15,7 +17,7 @@ from parl_apps.report.records import find_runs
 from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.runs.files import write_all
 from parl_apps.runs.folder import check_output_is_free, new_folder
-from parl_apps.settings import PositiveCount, Settings
+from parl_apps.settings import PositiveCount, Settings, spelled_as_field
 
 # The simulators, Gymnasium's own games and the particle games. Any other may be slow or start a program.
 _PLAYED_UNASKED = re.compile(r"battle:.*|tennis|paddle|gym:[^:/]*|pettingzoo:mpe2\..*")
@@ -24,9 +26,18 @@ _EPISODES = 32
 _log = logging.getLogger(__name__)
 
 
+def _as_logged(measure: str) -> str:
+    name = spelled_as_field(measure)
+    return f"mean_{name}" if name in ("return", "length", "score") else name
+
+
 class ReportSettings(Settings):
     by: tuple[str, ...] = ()
-    """Keep runs apart by these settings too, as in --by lr batch_size."""
+    """Name these settings in every label, as in --by lr batch_size."""
+    pool: tuple[str, ...] = ()
+    """Average runs although they differ in these settings. Otherwise only their seeds may differ."""
+    measure: Annotated[str, AfterValidator(_as_logged)] | None = None
+    """What to compare by, such as return or win_rate; by default each game's own headline."""
     baselines: Literal["auto", "all", "none"] = "auto"
     """Where to play the random and heuristic baselines: auto starts no outside game, all does."""
     rank_by: Literal["auto", "best", "last"] = "auto"
@@ -89,11 +100,16 @@ def report_files(
         _log.warning("%s", message)
 
     runs = [run.up_to(options.up_to) if options.up_to else run for run in find_runs(sources, warn, labels)]
-    policy, games = _ranking_policy(runs, options.rank_by), group_runs(runs, options.by, warn, rename)
+    policy = _ranking_policy(runs, options.rank_by)
+    games = group_runs(runs, options.by, warn, rename, options.pool, options.measure)
     from parl_apps.report.contents import Contents  # matplotlib and pandas take a second to load
     from parl_apps.report.figures import lacks_letters
+    from parl_apps.report.formats import needs_unicode
 
-    for name in filter(lacks_letters, {name: None for game in games for name in (game.title, *game.runs)}):
+    names = {name: None for game in games for name in (game.title, *game.runs)}
+    for name in filter(needs_unicode, names):
+        warn(f"pdfLaTeX prints code points for letters of {name!r}; use XeLaTeX and a font that has them")
+    for name in filter(lacks_letters, names):
         warn(f"the figures' fonts lack letters of {name!r}; install Noto Sans CJK, or choose another label")
     contents = Contents(games, policy)
     for done, game in enumerate(games):
@@ -133,6 +149,9 @@ def report(
     if labels and len(labels) != len(sources):
         raise UserError(f"--labels takes one for each of the {len(sources)} folder(s), but got {len(labels)}")
     rename = dict(zip(rename, _checked_names(rename.values()), strict=True)) if rename else None
-    files, folder = report_files(sources, options, progress, labels, rename), new_folder(folder, "report")
+    files, was_there = report_files(sources, options, progress, labels, rename), folder and folder.exists()
+    folder = new_folder(folder, "report")
+    if not was_there:
+        folder.rmdir()  # `write_all` takes back the folders that it made itself
     write_all({folder / name: content for name, content in files.items()})
     return folder

@@ -21,6 +21,10 @@ _DATA = ("curves", "metrics")  # too long to print
 _ENOUGH_RUNS = 5
 _MOST_PAIRS_DRAWN = 28  # of eight algorithms; more would not fit a page
 _MOST_METRICS_DRAWN = 12
+_OVERVIEW = (
+    "Medians over the finished runs, with their quartiles. Unless a label says otherwise, a method ran with "
+    "this project's settings, and not with its paper's."
+)
 _NO_WIDTH = (
     "An interval of no width says only that these runs all rank alike. It is no certainty: with three runs "
     "each, one of two equal algorithms sweeps the other one time in ten."
@@ -43,7 +47,7 @@ class Contents:
     def __init__(self, games: Sequence[Game], policy: Policy) -> None:
         """Begins with the overview. `policy` is the one by which algorithms are ranked."""
         self._looks, self._policy = figures.looks_for(games), policy
-        self._sections = [Section("At a glance", "Medians over the finished runs, with their quartiles.")]
+        self._sections = [Section("At a glance", _OVERVIEW)]
         self._files: dict[str, bytes] = {}
         self._tables: dict[str, list[pd.DataFrame]] = {}
         """By the file that they are joined in."""

@@ -10,10 +10,11 @@ from parl_apps.envs.contract import is_rate
 from parl_apps.envs.goals import goal_of
 from parl_apps.report.figures import save_for_screen, show_as_percent
 from parl_apps.report.groups import measure_label
+from parl_apps.report.published import method_label
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.tasks.base.lookup import find_task, method_name
+from parl_apps.tasks.base.lookup import find_task
 from parl_apps.training.scoreboard import WINDOW, metric_name
 
 _BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"
@@ -53,7 +54,7 @@ def draw_curves(run: RunFolder) -> None:
     goal = goal_of(summary["env"], summary["headline"], settings.score)
 
     figure = Figure(figsize=(11, 4), layout="constrained")
-    method = method_name(summary["task"], vars(settings))
+    method = method_label(summary["task"], settings.model_dump(mode="json"))
     title = f"{method} on {summary['final']['game']}, seed {summary['seed']}"
     figure.suptitle(title, parse_math=False)
     evaluation, training = figure.subplots(1, 2)

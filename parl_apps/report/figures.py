@@ -61,8 +61,9 @@ def looks_for(games: Sequence[Game]) -> Looks:
     """An algorithm keeps its look from figure to figure, and from report to report if it can."""
     names = list(dict.fromkeys(name for game in games for name in game.runs))
     places: dict[str, int] = {}
-    for name in filter(ALGORITHMS.__contains__, names):
-        if (place := ALGORITHMS.index(name) % len(_COLOURS)) not in places.values():
+    for name in names:
+        stock = name.split()[0]
+        if stock in ALGORITHMS and (place := ALGORITHMS.index(stock) % len(_COLOURS)) not in places.values():
             places[name] = place
     free = (place for place in itertools.count() if place not in places.values())
     places |= {name: next(free) for name in names if name not in places}
@@ -168,7 +169,10 @@ def _intervals(
 
 
 def interquartile_means(comparison: Comparison, looks: Looks) -> Picture:
-    rows = [(name, iqm, looks[name]["color"]) for name, iqm in comparison.interquartile_means.items()]
+    rows = [
+        (comparison.marked(name), iqm, looks[name]["color"])
+        for name, iqm in comparison.interquartile_means.items()
+    ]
     label = f"IQM of {measure_label(comparison.measure)}, {comparison.policy} policy"
     return _intervals(comparison.title, rows, label, None)
 
@@ -176,7 +180,7 @@ def interquartile_means(comparison: Comparison, looks: Looks) -> Picture:
 def improvements(comparison: Comparison, looks: Looks) -> Picture:
     gap = " " if set(comparison.algorithms) <= set(ALGORITHMS) else "\n"
     rows = [
-        (f"{ours}{gap}> {theirs}", chance, looks[ours]["color"])
+        (f"{comparison.marked(ours)}{gap}> {comparison.marked(theirs)}", chance, looks[ours]["color"])
         for (ours, theirs), chance in comparison.improvements.items()
     ]
     return _intervals(comparison.title, rows, "probability of improvement", 0.5)

@@ -19,6 +19,15 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "*": "{*}",
     "`": r"\textasciigrave{}",
 }
+# pdfLaTeX has Greek only in formulas, and there lacks the letters that look like Latin ones.
+_IN_FORMULAS = {
+    **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο−", "ABEZHIKMNOPTXo-", strict=True)),  # noqa: RUF001
+    **{"ς": r"\varsigma", "ϵ": r"\epsilon", "ϕ": r"\phi", "∆": r"\Delta", "∞": r"\infty"},
+    **{"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx"},
+}
+_IN_ITS_FONTS = re.compile(r"(?![«»ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲųſ])[ -~¡-ſ–—‘’“”…←→]")  # noqa: RUF001
+_OR_CODE = r"\providecommand{\unicodeor}[2]{\ifdefined\Umathcode#1\else[U+#2]\fi}%" + "\n"
+"""For any other character: itself under XeLaTeX and LuaLaTeX, and its code point under pdfLaTeX."""
 
 
 def _written(table: pd.DataFrame, write: Callable[[Any], str]) -> pd.DataFrame:
@@ -48,19 +57,31 @@ def as_csv(table: pd.DataFrame) -> str:
 
 
 def _latex_character(character: str) -> str:
-    """pdfLaTeX has Greek only in formulas, and TD(lambda) is a likely label."""
-    greek = re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)(\w+)", unicodedata.name(character, ""))
-    if greek:
-        return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
-    return _LATEX.get(character, character if character.isprintable() else " ")
+    if character in _IN_FORMULAS:
+        return f"${_IN_FORMULAS[character]}$"
+    if greek := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, "")):
+        name = greek[2].lower().replace("lamda", "lambda")
+        if "\u0391" <= character <= "ω":
+            return f"$\\{name if greek[1] == 'SMALL' else name.title()}$"
+    if not character.isprintable():
+        return " "
+    if _IN_ITS_FONTS.fullmatch(character):
+        return _LATEX.get(character, character)
+    return rf"\unicodeor{{{character}}}{{{ord(character):04X}}}"
+
+
+def needs_unicode(text: str) -> bool:
+    return r"\unicodeor" in _latex_cell(text)
 
 
 def _latex_cell(value: Any) -> str:
     """pandas's own escaping leaves out Greek, brackets and dashes."""
     if isinstance(value, str) or pd.isna(value):
-        return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, _text_cell(value))))
+        text = unicodedata.normalize("NFC", _text_cell(value))
+        return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, text)))
     return _text_cell(value).replace("%", r"\%").replace("-", "$-$")
 
 
 def as_latex(table: pd.DataFrame) -> str:
-    return "% Needs \\usepackage{booktabs}.\n" + _written(table, _latex_cell).to_latex(index=False)
+    tabular = _written(table, _latex_cell).to_latex(index=False)
+    return "% Needs \\usepackage{booktabs}.\n" + _OR_CODE * (r"\unicodeor" in tabular) + tabular

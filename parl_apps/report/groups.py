@@ -1,11 +1,11 @@
 """Which runs may be averaged, and which games may be pooled."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ import numpy as np
 from parl_apps.envs.contract import Array, is_rate
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
-from parl_apps.report import rules
+from parl_apps.report import rules, variants
 from parl_apps.report.records import some_of
 from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import Curve, Estimate, interquartile_mean, probability_of_improvement
+from parl_apps.report.variants import COSMETIC, GAME_CODE, shown
 
-_COSMETIC = ("no_graphics", "sc2_replay_dir")
 _UNNAMED = ("env", "sides", "facts")
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
 _ARENAS = {
@@ -27,10 +27,6 @@ _ARENAS = {
     "smacv2": "StarCraft II",
     "sacred-smaclite": "SMAClite",
 }
-
-
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
 
 
 def measure_label(measure: str) -> str:
@@ -48,10 +44,13 @@ class Game:
     """Of rivals, the one whose return is the score."""
     label: str | None = None
     """The user's name for it."""
+    chosen_measure: str | None = None
     runs: dict[str, list[Run]] = field(default_factory=dict)
     """By algorithm, unfinished and repeated ones too."""
     counted: dict[str, list[Run]] = field(default_factory=dict)
     """Those that enter the statistics."""
+    diverged: dict[str, int] = field(default_factory=dict)
+    """By algorithm, how many runs ended with no policy to score."""
     baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @cached_property
@@ -73,8 +72,16 @@ class Game:
         """A fork's runs may lack the win rate that the others have."""
         if self.side:
             return f"{self.side}_return"
+        if self.chosen_measure:
+            return self.chosen_measure
         headline = max(self.all_runs, key=lambda run: bool(run.summary)).headline
-        return headline if all(run.has(headline) for run in self.all_runs) else "mean_return"
+        if not all(run.has(headline) for run in self.all_runs):
+            return "mean_return"
+        # Games that nobody can win are often given SMAC's flag of a win, to suit PyMARL.
+        is_never_won = not any(run.curve("env_steps", headline)[1].any() for run in self.all_runs)
+        is_no_battle = headline == "win_rate" and not self.arena
+        has_returns = all(run.has("mean_return") for run in self.all_runs)
+        return "mean_return" if is_no_battle and is_never_won and has_returns else headline
 
     @property
     def is_rate(self) -> bool:
@@ -146,6 +153,21 @@ class Comparison:
     def measure(self) -> str:
         return self.games[0].measure if self.is_rate or len(self.games) == 1 else "normalised_score"
 
+    def diverged(self, algorithm: str) -> int:
+        return sum(game.diverged.get(algorithm, 0) for game in self.games)
+
+    def n_counted(self, algorithm: str) -> int:
+        return sum(len(game.counted.get(algorithm, ())) for game in self.games)
+
+    def divergence(self, algorithm: str) -> str:
+        """In words, which are none if no run diverged."""
+        n = self.diverged(algorithm)
+        return f"{n} of {n + self.n_counted(algorithm)} diverged" if n else ""
+
+    def marked(self, algorithm: str) -> str:
+        """Its name, for where there is no column to count divergences in."""
+        return f"{algorithm} [{words}]" if (words := self.divergence(algorithm)) else algorithm
+
     def _sample(self, algorithm: str) -> list[Array]:
         scores = Game.scores if len(self.games) == 1 else Game.normalised_scores
         return [scores(game, algorithm, self.policy) for game in self.games]
@@ -164,31 +186,49 @@ class Comparison:
         }
 
 
-def _games_of(run: Run, versions: dict[str, list[Any]]) -> list[Game]:
-    """One, or where agents are rivals one for each side. `versions` gathers each map file's contents."""
+def _game_of(run: Run, maps: dict[str, dict[str, str]]) -> Game:
+    """`maps` gathers, by the name of a map's file, the game of each content. A moved file is the same map."""
     options = {
         name: run.settings[name]
         for name, default in GameSettings(env="").model_dump(mode="json").items()
-        if name not in _COSMETIC and run.settings[name] != default
+        if name not in COSMETIC and run.settings[name] != default
     }
-    name = options["env"] + "".join(f", {k}={_shown(v)}" for k, v in options.items() if k not in _UNNAMED)
+    name = options["env"]
     if content := run.settings["facts"]["map_content"]:
-        known = versions.setdefault(options["env"], [])
-        known += [content] * (content not in known)
-        name += f", map version {known.index(content) + 1}" * (content != known[0])
+        known = maps.setdefault(PurePath(name).name, {})
+        n_earlier = sum(each.startswith(name) for each in known.values())
+        name = known.setdefault(shown(content), name + f", map version {n_earlier + 1}" * bool(n_earlier))
+        options["env"] = name.partition(", map version")[0]
+    name += "".join(f", {key}={shown(value)}" for key, value in options.items() if key not in _UNNAMED)
     noise = run.settings["obs_noise"] if run.settings.get("test_with_noise") else 0.0
-    name += f", under noise of {noise:g}" * bool(noise)
-    sides = [found[1] for column in run.columns if (found := re.fullmatch("eval_(.+)_return", column))]
-    if len(sides) < 2 or len(options.get("sides", ())) < 2:
-        return [Game(name, options, noise)]
-    return [Game(f"{name}, side {side}", options, noise, side) for side in sides]
+    return Game(name + f", under noise of {noise:g}" * bool(noise), options, noise)
+
+
+def _games_of(runs: Sequence[Run], pool: Collection[str], measure: str | None) -> dict[Run, list[Game]]:
+    """Each run's, or where agents are rivals one for each side. An edited game is another game."""
+    maps: dict[str, dict[str, str]] = {}
+    alike: dict[str, dict[Run, Game]] = {}
+    for run in runs:
+        game = _game_of(run, maps)
+        alike.setdefault(game.name, {})[run] = replace(game, chosen_measure=measure)
+    found = {}
+    for group in alike.values():
+        checksums = variants.differences(list(group), pool).get(GAME_CODE)
+        for place, (run, game) in enumerate(group.items()):
+            game.name += f", code {checksums[place]}" if checksums else ""
+            sides = [side[1] for column in run.columns if (side := re.fullmatch("eval_(.+)_return", column))]
+            is_of_rivals = len(sides) > 1 and len(game.options.get("sides", ())) > 1
+            found[run] = [game]
+            if is_of_rivals and measure in (None, "mean_return"):
+                found[run] = [
+                    Game(f"{game.name}, side {side}", game.options, game.noise, side) for side in sides
+                ]
+    return found
 
 
 def _algorithm_of(run: Run, by: Sequence[str]) -> str:
-    settings = run.settings
-    return " ".join(
-        [run.label or run.method, *(f"{key}={_shown(settings[key])}" for key in by if key in settings)]
-    )
+    known = run.settings | variants.traits(run)
+    return " ".join([run.label or run.method, *(f"{key}={shown(known[key])}" for key in by if key in known)])
 
 
 def _stock_order(names: Iterable[str]) -> list[str]:
@@ -196,8 +236,27 @@ def _stock_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=lambda name: (rank.get(name.split()[0], len(rank)), name))
 
 
+def _kept_apart(game: Game, pool: Collection[str], warn: Warn) -> dict[str, list[Run]]:
+    """Its runs by algorithm, where those of one name differ in nothing but their seed."""
+    apart: dict[str, list[Run]] = {}
+    for name, runs in game.runs.items():
+        judged = [variants.stand_in(run, runs) for run in runs]
+        if not (differing := variants.differences(judged, {*pool, GAME_CODE})):
+            apart.setdefault(name, []).extend(runs)
+            continue
+        listed = "; ".join(f"{key}: {some_of(list(dict.fromkeys(seen)))}" for key, seen in differing.items())
+        warn(
+            f"{name} on {game.name}: the runs differ in more than their seed ({listed}), so they are kept "
+            f"apart; `report --pool {' '.join(differing)}` averages them all the same"
+        )
+        for run, suffix in zip(runs, variants.suffixes(differing), strict=True):
+            apart.setdefault(name + suffix, []).append(run)
+    return apart
+
+
 def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
-    if unfinished := [run for run in runs if not run.summary]:
+    """Those that finished or diverged, and no seed twice."""
+    if unfinished := [run for run in runs if not (run.summary or run.diverged)]:
         mend = (
             "they hold no summary.json, and `resume` finishes them"
             if unfinished[0].task
@@ -208,20 +267,10 @@ def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
             f"({some_of([run.name for run in unfinished])}); {mend}"
         )
     counted: list[Run] = []
-    finished = [run for run in runs if run.summary]
-    values = {
-        name: list(dict.fromkeys(_shown(run.settings.get(name)) for run in finished))
-        for name in {name: None for run in finished for name in run.settings}
-        if name not in (*_COSMETIC, "seed", "provenance")
-    }
-    differing = [name for name, seen in values.items() if len(seen) > 1]
-    for run in finished:
+    for run in (run for run in runs if run.summary or run.diverged):
         seed = run.settings["seed"]
         same_seed = [other for other in counted if other.settings["seed"] == seed]
-        twins = [
-            o for o in same_seed if all(o.settings.get(name) == run.settings.get(name) for name in differing)
-        ]
-        if twins:
+        if twins := [other for other in same_seed if not variants.differences([run, other], ())]:
             warn(
                 f"{label}: {run.name} repeats seed {seed} and the settings of {twins[0].name}; it is left out"
             )
@@ -231,49 +280,70 @@ def _runs_that_count(label: str, runs: Sequence[Run], warn: Warn) -> list[Run]:
                 f"{label}: {run.name} repeats seed {seed} of {same_seed[0].name}, so they are not independent"
             )
         counted.append(run)
-    if differing:
-        listed = "; ".join(f"{name}: {some_of(values[name])}" for name in differing)
+    if diverged := [run.name for run in counted if run.diverged]:
         warn(
-            f"{label}: the runs differ in more than their seed ({listed}), yet are averaged together; "
-            f"`--by {' '.join(differing)}` keeps them apart"
+            f"{label}: {len(diverged)} of {len(counted)} runs diverged ({some_of(diverged)}). "
+            "The scores are of the others alone, which flatters the algorithm"
         )
     return counted
 
 
-def group_runs(
-    runs: Sequence[Run], by: Sequence[str], warn: Warn, rename: Mapping[str, str] | None = None
-) -> list[Game]:
-    """By game, then by algorithm and by the settings that `by` names. Labels keep the order given."""
-    known = {name for run in runs for name in run.settings}
-    by = [name.lower().replace("-", "_") for name in by]
-    if unknown := [name for name in by if name not in known]:
+def _count_runs(game: Game, by: Sequence[str], warn: Warn) -> None:
+    if lacking := [run.name for run in game.all_runs if not run.has(game.measure)]:
+        mend = "; choose another --measure" if game.chosen_measure else ", and its other runs nothing else"
+        raise UserError(f"on {game.name}, {some_of(lacking)} logged no {measure_label(game.measure)}{mend}")
+    for name, group in game.runs.items():
+        ended = _runs_that_count(f"{name} on {game.name}", group, warn)
+        game.diverged[name] = sum(run.diverged for run in ended)
+        if finished := [run for run in ended if not run.diverged]:
+            game.counted[name] = finished
+    budgets = {name: max(run.settings["steps"] for run in group) for name, group in game.counted.items()}
+    if "steps" not in by and len(set(budgets.values())) > 1:
+        listed = "; ".join(f"{name}: {steps:,}" for name, steps in budgets.items())
+        warn(f"{game.name}: the algorithms were given unequal --steps ({listed})")
+
+
+def _known_names(names: Iterable[str], runs: Sequence[Run]) -> list[str]:
+    known = {name for run in runs for name in (*run.settings, *variants.traits(run))}
+    names = [name.lower().replace("-", "_") for name in names]
+    if unknown := [name for name in names if name not in known]:
         raise unknown_name("setting", unknown[0], known)
-    rename, names = rename or {}, {run: _algorithm_of(run, by) for run in runs}
+    return names
+
+
+def group_runs(
+    runs: Sequence[Run],
+    by: Sequence[str],
+    warn: Warn,
+    rename: Mapping[str, str] | None = None,
+    pool: Sequence[str] = (),
+    measure: str | None = None,
+) -> list[Game]:
+    """By game, then by algorithm and by its settings, but for those in `pool`. Labels keep their order."""
+    by, pool, rename = _known_names(by, runs), _known_names(pool, runs), rename or {}
+    names = {run: _algorithm_of(run, by) for run in runs}
     labelled = [name for run, name in names.items() if run.label]
-    order = dict.fromkeys(rename.get(name, name) for name in [*labelled, *_stock_order(names.values())])
+    order = dict.fromkeys([*labelled, *_stock_order(names.values())])
     games: dict[str, Game] = {}
-    versions: dict[str, list[Any]] = {}
-    for run in sorted(runs, key=lambda run: str(run.settings["seed"]).zfill(20)):
-        name = rename.get(names[run], names[run])
-        for game in _games_of(run, versions):
-            games.setdefault(game.name, game).runs.setdefault(name, []).append(run)
-    for old in rename:
-        if old not in games and old not in names.values():
-            raise unknown_name("algorithm or game", old, [*names.values(), *games])
+    by_seed = sorted(runs, key=lambda run: str(run.settings["seed"]).zfill(20))
+    for run, its_games in _games_of(by_seed, pool, measure).items():
+        for game in its_games:
+            games.setdefault(game.name, game).runs.setdefault(names[run], []).append(run)
+    valid = set(games)
     for game in games.values():
         game.label = rename.get(game.name)
         game.runs = {name: game.runs[name] for name in order if name in game.runs}
-        if lacking := [run.name for run in game.all_runs if not run.has(game.measure)]:
-            raise UserError(
-                f"{some_of(lacking)} logged no return, and other runs of {game.name} nothing else"
-            )
-        for name, group in game.runs.items():
-            if counted := _runs_that_count(f"{name} on {game.name}", group, warn):
-                game.counted[name] = counted
-        budgets = {name: max(run.settings["steps"] for run in group) for name, group in game.counted.items()}
-        if "steps" not in by and len(set(budgets.values())) > 1:
-            listed = "; ".join(f"{name}: {steps:,}" for name, steps in budgets.items())
-            warn(f"{game.name}: the algorithms were given unequal --steps ({listed})")
+        apart, game.runs = _kept_apart(game, pool, warn), {}
+        for name, group in apart.items():
+            # A new name for QMIX also holds for `QMIX (tuned)` and for `QMIX (tuned) lr=0.01`.
+            olds = [name, names[group[0]], names[group[0]].partition(" (")[0]]
+            valid.update(olds)
+            old = next((old for old in olds if old in rename), None)
+            game.runs.setdefault(rename[old] + name.removeprefix(old) if old else name, []).extend(group)
+        game.runs = _kept_apart(game, pool, warn)  # two may have been given one name
+        _count_runs(game, by, warn)
+    if unknown := [old for old in rename if old not in valid]:
+        raise unknown_name("algorithm or game", unknown[0], sorted(valid))
     return [games[name] for name in sorted(games)]
 
 

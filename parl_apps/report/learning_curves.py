@@ -20,7 +20,8 @@ Keys = dict[str, Line2D]
 MOST_PANELS = 40
 _BASELINE_DASHES = {"random": (0, (4, 2)), "heuristic": (0, (6, 2, 1, 2))}
 _ARENA_DASHES = {"simulator": (0, (3, 1.5)), "SMAClite": "-."}
-_UNFINISHED: Any = {"linestyle": ":", "linewidth": 0.9}
+_UNFINISHED: Any = {"linestyle": ":", "linewidth": 0.9, "marker": ".", "markersize": 3}
+_DIVERGED: Any = _UNFINISHED | {"marker": "x", "markersize": 5, "clip_on": False}
 
 
 def _draw_algorithm(
@@ -41,7 +42,9 @@ def _draw_algorithm(
     for run in game.runs[name]:
         if not run.summary and axis in run.columns:
             x, y = run.curve(axis, game.measure)
-            axes.plot(x / scale, y, color=colour, marker=".", markersize=3, markevery=[-1], **_UNFINISHED)
+            axes.plot(
+                x / scale, y, color=colour, markevery=[-1], **(_DIVERGED if run.diverged else _UNFINISHED)
+            )
     width = 1.3 if len(x_X) < 100 else 0.8  # a dense curve is jagged, and would blot
     style = {"linewidth": width, "markersize": 3, "markevery": max(1, len(x_X) // 6), **look}
     return axes.plot(x_X / scale, [point.value for point in points], **style)[0]
@@ -66,13 +69,16 @@ def _draw(
             dashes = {"linestyle": _ARENA_DASHES.get(str(game.arena), "-")}
         for name, group in game.runs.items():
             if any(axis in run.columns for run in group):
-                n = len(game.counted.get(name, [])) * counts
-                text = f"{name}{where}" + f" ({n} run{'s' * (n != 1)})" * bool(n)
+                n, n_lost = len(game.counted.get(name, [])), game.diverged[name]
+                told = [f"{n} run{'s' * (n != 1)}"] * bool(n) + [f"{n_lost} diverged"] * bool(n_lost)
+                text = f"{name}{where}" + f" ({', '.join(told)})" * bool(told and counts)
                 keys[text] = _draw_algorithm(axes, game, name, axis, scale, average, looks[name] | dashes)
     for name, result in games[0].baselines.items() if len(games) == 1 else ():
         style: Any = {"color": GREY, "linewidth": 0.8, "linestyle": _BASELINE_DASHES[name], "zorder": 1}
         keys[name] = axes.axhline(result[games[0].measure], **style)
-    if any(not run.summary for run in runs):
+    if any(run.diverged for run in runs):
+        keys["diverged run"] = Line2D([], [], color=GREY, **_DIVERGED)
+    if not all(run.summary or run.diverged for run in runs):
         keys["unfinished run"] = Line2D([], [], color=GREY, **_UNFINISHED)
     measure = measure_label(games[0].measure)
     axes.set(xlabel=label, ylabel=f"median {measure}" if average is median else measure, xlim=(0, None))

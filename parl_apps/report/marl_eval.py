@@ -36,15 +36,21 @@ def marl_eval_json(suite: Comparison, warn: Warn) -> dict[str, Any]:
     if cuts:
         warn(f"marl-eval needs runs alike, so its file for {suite.name} holds only {' and '.join(cuts)}")
 
+    # Its absolute metrics are those of the best policy found in training (Gorsane et al., 2022).
+    policy: Policy = "best" if all("final" in run.summary for runs in groups for run in runs) else "last"
+    if policy == "last":
+        warn(
+            f"marl-eval's absolute_metrics are meant to be the best policy's, but not every run has one, so "
+            f"its file for {suite.name} holds the last policy's there"
+        )
     headlines = {game.measure for game in suite.games}
     shared = ["mean_return", *(headlines if len(headlines) == 1 else ())]
     shared = [measure for measure in shared if all(run.has(measure) for runs in groups for run in runs)]
     measures = {measure.removeprefix("mean_"): measure for measure in shared}  # marl-eval adds `mean_` itself
     tasks = {
         game.name.removeprefix(f"{game.family}:"): {
-            algorithm.replace(",", ""): {
-                f"run_{i + 1}": _record(run, measures, step_X, suite.policy)
-                for i, run in enumerate(runs[:n_runs])
+            suite.marked(algorithm).replace(",", ""): {
+                f"run_{i + 1}": _record(run, measures, step_X, policy) for i, run in enumerate(runs[:n_runs])
             }
             for algorithm, runs in game.counted.items()
         }

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from parl_apps.errors import UserError
-from parl_apps.interop.sacred import is_sacred_run, read_sacred_run
+from parl_apps.interop.sacred import has_saved, is_sacred_run, read_sacred_run
+from parl_apps.report import variants
+from parl_apps.report.published import method_label
 from parl_apps.report.run import AXES, Run, Warn
 from parl_apps.report.statistics import Curve
 from parl_apps.runs.certificate import CERTIFICATE_FILE, read_certificate
@@ -15,7 +18,7 @@ from parl_apps.runs.files import read_text
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
-from parl_apps.tasks.base.lookup import method_name, stored_values
+from parl_apps.tasks.base.lookup import stored_values
 from parl_apps.tasks.base.metrics import STOCK_METRICS
 
 MAX_LABEL_BYTES = 2**20
@@ -48,9 +51,10 @@ def _read_run(folder: RunFolder) -> Run:
     try:
         names = [*AXES, *(name for name in rows[0] if name.startswith("eval_"))]
         columns = {name: np.array([row[name] for row in rows], float) for name in names}
-        run = Run(folder, task, method_name(task, settings), settings, columns, summary)
+        run = Run(folder, task, method_label(task, settings), settings, columns, summary)
         if any(":" in str(name) for name in (task, *map(settings.get, ("model", "algorithm", "mixer")))):
             run.own_metrics = _own_metrics(rows)
+        run.diverged = not summary and folder.divergence.exists()
         run.game_title = summary.get("final", {}).get("game")
         if not np.isfinite(run.curve("env_steps", run.headline)).all():
             raise UserError(f"a score in its {METRICS_FILE} is not a number")
@@ -67,6 +71,37 @@ def _read_any(folder: Path) -> Run:
     if (label := RunFolder(folder).label).exists():
         run.label = " ".join(read_text(label, MAX_LABEL_BYTES).split()) or None
     return run
+
+
+def _first_part(later: Run, others: Sequence[Run]) -> Run | None:
+    """The run of sacred's whose checkpoint `later` went on from, unless several may have been."""
+    checkpoint, start = later.settings["checkpoint_path"], later.columns["env_steps"][0]
+    evidence = {
+        run: has_saved(run.folder.path, str(checkpoint))
+        for run in others
+        if (run.method, run.settings["env"]) == (later.method, later.settings["env"])
+        and run.columns.keys() == later.columns.keys()
+        and run.columns["env_steps"][0] < start
+        and not variants.differences([run, later], ("checkpoint_path", "steps"))
+    }
+    possible = [run for run, saved in evidence.items() if saved is not False]
+    same_seed = [run for run in possible if run.settings["seed"] == later.settings["seed"]]
+    found = [run for run in possible if evidence[run]] or same_seed or possible
+    return found[0] if len(found) == 1 else None
+
+
+def _with_parts_joined(runs: Sequence[Run]) -> list[Run]:
+    """Sacred gives a resumed training a new folder, but it is still one run."""
+    whole = list(runs)
+    resumed = [run for run in runs if run.task is None and run.settings.get("checkpoint_path")]
+    for later in sorted(resumed, key=lambda run: run.columns["env_steps"][0]):
+        if first := _first_part(later, whole):
+            kept_X = first.columns["env_steps"] < later.columns["env_steps"][0]
+            columns = {key: np.append(first.columns[key][kept_X], x) for key, x in later.columns.items()}
+            settings = first.settings | {"steps": later.settings["steps"]}
+            whole[whole.index(first)] = replace(later, settings=settings, columns=columns)
+            whole.remove(later)
+    return whole
 
 
 def _folders_under(root: Path) -> Iterator[Path]:
@@ -149,6 +184,7 @@ def find_runs(sources: Sequence[str | Path], warn: Warn, labels: Sequence[str] =
             by_source[place] += [_read_any(folder)] if _is_run(folder) else []
         except UserError as error:
             left_out.setdefault(str(error), []).append(str(folder))
+    by_source = list(map(_with_parts_joined, by_source))
     problems = [
         f"{some_of(names)} {'is left out' if len(names) == 1 else 'are each left out'}: {reason}"
         for reason, names in left_out.items()

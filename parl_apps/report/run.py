@@ -29,6 +29,8 @@ class Run:
     summary: dict[str, Any]
     """Empty until the run has finished. It lacks `final` where no best policy was scored."""
     game_title: str | None = None
+    diverged: bool = False
+    """Then it has no summary."""
     label: str | None = None
     """The user's name for its algorithm."""
     certificates: list[tuple[str, Certificate]] = field(default_factory=list)
@@ -68,6 +70,7 @@ class Run:
         solved_at = self.summary.get("solved_at")
         return replace(
             self,
+            diverged=False,
             settings=self.settings | {"steps": steps},
             columns={name: np.interp(kept_X, step_X, column) for name, column in self.columns.items()},
             summary={

@@ -25,11 +25,12 @@ class Estimate:
     interval: Sequence[float] | None = None
     """At 95%, or for a median its quartiles; None where one run leaves the spread unknown."""
     is_rate: bool = False
+    note: str = ""
 
     def __str__(self) -> str:
         style = ".1%" if self.is_rate else ",.1f" if abs(self.value) >= 100 else ".3f"
         span = f" ({self.interval[0]:{style}} to {self.interval[1]:{style}})" if self.interval else ""
-        return f"{self.value:{style}}{span}"
+        return f"{self.value:{style}}{span}" + f"; {self.note}" * bool(self.note)
 
 
 def mean(score_R: Array, *, is_rate: bool = False) -> Estimate:

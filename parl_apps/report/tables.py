@@ -1,6 +1,7 @@
 """A report's numbers as tables, which the page, the CSV files and the terminal all show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def for_computing(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def for_reading(table: pd.DataFrame) -> pd.DataFrame:
-    filled = table.dropna(axis="columns", how="all")
+    counts = [name for name in table if name.endswith("diverged") and not table[name].any()]
+    filled = table.drop(columns=counts).dropna(axis="columns", how="all")
     return filled.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
 
 
@@ -74,6 +76,7 @@ def scores(game: Game) -> pd.DataFrame:
             {
                 "algorithm": name,
                 "runs": len(runs),
+                "diverged": game.diverged[name],
                 **_averages(game, name, "best"),
                 **{f"last_{column}": value for column, value in _averages(game, name, "last").items()},
                 "solved": f"{solved} of {len(judged)}" if judged else None,
@@ -89,7 +92,8 @@ def scores(game: Game) -> pd.DataFrame:
 def of_policy(scores: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     """One policy's part of `scores`, which fits a page."""
     if policy == "best":
-        return scores[[*SUBJECT, "algorithm", "runs", *_AVERAGES]].dropna(subset="median")
+        is_shown = scores["median"].notna() | (scores["diverged"] > 0)
+        return scores.loc[is_shown, [*SUBJECT, "algorithm", "runs", "diverged", *_AVERAGES]]
     return scores.drop(columns=_AVERAGES).rename(columns=lambda name: name.removeprefix("last_"))
 
 
@@ -97,30 +101,42 @@ def games_by_algorithms(games: Sequence[Game], policy: Policy) -> tuple[pd.DataF
     """A paper's table of medians and quartiles: for reading, and for computing."""
     rows = [
         {
-            name: median(score_R, is_rate=game.is_rate)
-            for name in game.counted
-            if len(score_R := game.scores(name, policy))
+            name: median(score_R, is_rate=game.is_rate) if len(score_R) else None
+            for name in game.runs
+            if len(score_R := game.scores(name, policy)) or game.diverged[name]
         }
         for game in games
     ]
-    if not any(rows):
+    if not (filled := {game: row for game, row in zip(games, rows, strict=True) if row}):
         return None
-    medians = pd.DataFrame(rows).dropna(how="all")
+    medians = pd.DataFrame(list(filled.values()), dtype=object)
     subjects = pd.DataFrame(
-        [(game.shown_name, game.measure) for game in games], columns=SUBJECT, dtype=object
+        [(game.shown_name, game.measure) for game in filled], columns=SUBJECT, dtype=object
     )
-    subjects = subjects.loc[medians.index]
-    numbers = [_with_bounds(cells, " q1", " q3") for _, cells in medians.items()]
+    numbers, words = [], medians.copy()
+    for name, cells in medians.items():
+        numbers.append(_with_bounds(cells, " q1", " q3"))
+        if any(counts := [game.diverged.get(name) for game in filled]):
+            numbers.append(pd.DataFrame({f"{name} diverged": counts}, dtype=object))
+            words[name] = [_marked(cell, game, name) for cell, game in zip(cells, filled, strict=True)]
     return (
-        pd.concat([subjects.assign(measure=subjects["measure"].map(measure_label)), medians], axis="columns"),
+        pd.concat([subjects.assign(measure=subjects["measure"].map(measure_label)), words], axis="columns"),
         pd.concat([subjects, *numbers], axis="columns"),
     )
 
 
+def _marked(cell: Any, game: Game, algorithm: str) -> Any:
+    if not (note := Comparison(game.name, [game]).divergence(algorithm)):
+        return cell
+    return replace(cell, note=note) if isinstance(cell, Estimate) else note
+
+
 def aggregates(comparison: Comparison) -> pd.DataFrame:
+    lost = {name: None for game in comparison.games for name, count in game.diverged.items() if count}
     rows = [
-        {"algorithm": name, "runs": sum(len(game.counted[name]) for game in comparison.games), "iqm": iqm}
-        for name, iqm in comparison.interquartile_means.items()
+        {"algorithm": name, "runs": comparison.n_counted(name), "diverged": comparison.diverged(name)}
+        | {"iqm": comparison.interquartile_means.get(name)}
+        for name in dict.fromkeys([*comparison.algorithms, *lost])
     ]
     return _table(comparison, rows)
 
@@ -128,6 +144,7 @@ def aggregates(comparison: Comparison) -> pd.DataFrame:
 def improvements(comparison: Comparison) -> pd.DataFrame:
     rows = [
         {"algorithm": ours, "beats": theirs, "probability": chance}
+        | {"diverged": comparison.diverged(ours), "other_diverged": comparison.diverged(theirs)}
         for (ours, theirs), chance in comparison.improvements.items()
     ]
     return _table(comparison, rows)
@@ -145,14 +162,16 @@ def runs(game: Game) -> pd.DataFrame:
         for run in group:
             solved_at = run.summary.get("solved_at") or {}
             last_from = "fresh episodes" if run.summary.get("last") else "curve"
-            counted = run in game.counted.get(name, [])
+            state = (
+                "finished" if run in game.counted.get(name, []) else "repeat" if run.summary else "unfinished"
+            )
             rows.append(
                 {
                     "run": run.name,
                     "algorithm": name,
                     "seed": str(run.settings["seed"]),
                     "rules_version": rules.listed(rules.versions_of([run])) or None,
-                    "state": "finished" if counted else "repeat" if run.summary else "unfinished",
+                    "state": "diverged" if run.diverged else state,
                     "score": run.score("best", game.measure),
                     "last_score": run.score("last", game.measure),
                     "last_from": last_from if run.summary else None,
@@ -191,7 +210,7 @@ def curves(game: Game) -> pd.DataFrame:
             x_X, means = average_curve(found, mean, is_rate=game.is_rate)
             medians = average_curve(found, median, is_rate=game.is_rate)[1]
             rows += [
-                {"algorithm": name, "runs": len(found), "axis": axis, "x": x}
+                {"algorithm": name, "runs": len(found), "diverged": game.diverged[name], "axis": axis, "x": x}
                 | {"mean": mean_there, "median": median_there}
                 for x, mean_there, median_there in zip(x_X, means, medians, strict=True)
             ]
@@ -200,7 +219,8 @@ def curves(game: Game) -> pd.DataFrame:
 
 def own_metrics(game: Game) -> pd.DataFrame:
     rows = [
-        {"algorithm": algorithm, "runs": len(found), "metric": metric, "env_steps": x, "mean": estimate}
+        {"algorithm": algorithm, "runs": len(found), "diverged": game.diverged[algorithm]}
+        | {"metric": metric, "env_steps": x, "mean": estimate}
         for metric, by_algorithm in game.own_metrics.items()
         for algorithm, found in by_algorithm.items()
         for x, estimate in zip(*average_curve(found, is_rate=False), strict=True)

@@ -109,6 +109,11 @@ class RunFolder:
         return self.path / "summary.json"
 
     @property
+    def divergence(self) -> Path:
+        """In place of the summary, if the run ended because its numbers were no longer finite."""
+        return self.path / "diverged.json"
+
+    @property
     def curves(self) -> Path:
         return self.path / "curves.png"
 

@@ -15,6 +15,7 @@ from parl_apps.settings import read_yaml
 RUN_VERSION = 3
 """Of the three formats that hold a run's settings: config.yaml, the policy file and the checkpoint."""
 CERTIFICATE_VERSION = 3
+SWEEP_VERSION = 2
 UNVERSIONED = 2
 """What a hand-written settings file is read as. It may hold lines that were copied from a run of then."""
 
@@ -63,6 +64,9 @@ def _settings_2_to_3(task: str | None, settings: Stored) -> Stored:
     """The run's facts stood among its settings, and DDPG stored `deterministic` beside the device."""
     names = [name for name in ("battle_rules", "map_content", "input_layout") if name in settings]
     facts = {name: settings.pop(name) for name in names}
+    is_a_record = {"qplex_heads", "sc2_replay_dir", "init_from"} <= settings.keys()
+    if is_a_record and settings.get("mixer") == "qplex":  # which then meant our variant
+        settings["mixer"] = "qplex-exp"
     if task == "ddpg":
         if str(settings.pop("deterministic", False)).lower() in ("true", "yes", "on", "1"):
             settings["device"] = "cpu"
@@ -152,6 +156,27 @@ def _checkpoint_2_to_3(state: Stored, path: Path) -> Stored:
     if "_critic_hidden_SH" in data:
         algorithm["data"]["model.critic.memory_SH"] = data.pop("_critic_hidden_SH")
     return state | {"settings": _settings_2_to_3(_task_of(state["settings"]), state["settings"])}
+
+
+# Sweeps
+
+
+def current_sweep(record: Stored, path: Path) -> Stored:
+    version = check_version(record.get("format_version"), path, newest=SWEEP_VERSION)
+    return {"first_version": version} | record | {"format_version": SWEEP_VERSION}
+
+
+def as_the_sweep_meant(record: Stored, given: Stored, wanted: Stored, begun: Stored) -> Stored:
+    """Flags that keep a cell as it began, where the same words in the sweep's file mean otherwise today."""
+    if record["first_version"] != 1:
+        return {}
+    flags: Stored = {}
+    if (wanted.get("mixer"), begun.get("mixer")) == ("qplex", "qplex-exp"):
+        flags["mixer"] = "qplex-exp"
+    name = "continuing_episode"  # PPO lacked it, and ppo-mappo now sets it
+    if "gae_lambda" in begun and name not in given and wanted.get(name) != begun.get(name):
+        flags[name] = begun[name]
+    return flags
 
 
 # Certificates

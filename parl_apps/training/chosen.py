@@ -61,7 +61,7 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
                 chosen.add(settings, values, {} if is_preset(path) or "provenance" in values else values)
     if "facts" in chosen.values:
         # Another run's history is not this one's, and a map that is named anew is read anew.
-        dropped = {"battle_rules", "stretches", *["map_content"] * ("env" in named_flags)}
+        dropped = {"battle_rules", "stretches", "code", *["map_content"] * ("env" in named_flags)}
         chosen.values["facts"] = facts_in(chosen.values).model_dump(exclude=dropped, exclude_unset=True)
     chosen.add(settings, flags, flags)
     return chosen

@@ -24,6 +24,7 @@ from parl_apps.tasks.base.lookup import TASK_NAMES, check_fit, find_task
 from parl_apps.training.chosen import Chosen, bring_along, chosen_values, starting_policy
 from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
+from parl_apps.training.own_code import with_todays_code
 from parl_apps.training.own_reads import read_by_own_code
 
 _log = logging.getLogger(__name__)
@@ -52,11 +53,12 @@ def _map_content(asked: TrainSettings) -> dict[str, Any] | None:
     return kept
 
 
-def _left_to_the_game(asked: TrainSettings, spec: EnvSpec) -> dict[str, Any]:
+def _left_to_the_game(task: Task, asked: TrainSettings, spec: EnvSpec) -> dict[str, Any]:
     rules = asked.facts.battle_rules
     if spec.rules_version and rules[-1:] != (spec.rules_version,):
         rules += (spec.rules_version,)
     facts = dict(asked.facts) | {"battle_rules": rules, "map_content": _map_content(asked)}
+    facts["code"] = with_todays_code(task.name, asked)
     values = dict(spec.settled) | asked.left_to(spec) | {"facts": facts}
     if asked.success_threshold is None and "success_threshold" not in asked.model_fields_set:
         values["success_threshold"] = own_threshold(spec, cut_short=bool(asked.max_episode_steps))
@@ -150,7 +152,7 @@ class Plan:
         check_fit(task, spec)
         check_copies(asked, spec)
         settings = task.settings.parse(
-            {**values, **_left_to_the_game(asked, spec), **_spanning_the_run(asked)}
+            {**values, **_left_to_the_game(task, asked, spec), **_spanning_the_run(asked)}
         )
         settings = settings.model_copy(update={"provenance": settings.provenance.recording(vars(settings))})
         if settings.stop_when_solved and settings.success_threshold is None:

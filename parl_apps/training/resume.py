@@ -14,11 +14,12 @@ from parl_apps.runs.metrics import METRICS_FILE
 from parl_apps.tasks.base.contract import Task
 from parl_apps.training.chosen import starting_policy
 from parl_apps.training.launch import Launch
+from parl_apps.training.own_code import check_code_is_kept
 from parl_apps.training.plan import Plan, stored_settings
 from parl_apps.training.train import carry_out
 
 _MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes")
-_RECORDS = ("battle_rules", "stretches", "provenance")
+_RECORDS = ("battle_rules", "stretches", "code", "provenance")
 _log = logging.getLogger(__name__)
 
 
@@ -27,6 +28,7 @@ def resume(
     *,
     steps: int | str | None = None,
     device: str | None = None,
+    allow_code_change: bool = False,
     launch: Launch | None = None,
 ) -> dict[str, Any]:
     """Go on from the last checkpoint; `steps` is a new total for the run."""
@@ -47,10 +49,14 @@ def resume(
             values |= {"episodes": None, "stop_when_solved": False}
         if not has_checkpoint(folder.checkpoints):
             values["facts"]["battle_rules"] = ()  # It has played under none yet.
+            if allow_code_change:
+                values["facts"]["code"] = {}
         # Checked first: once the checkpoint is loaded, its buffer would count against the free memory.
         with blaming_file(folder.config):
             plan = Plan.checked(task, values, resuming=True)
         settings = plan.settings
+        if not allow_code_change:
+            check_code_is_kept(folder.path, task.name, before, settings)
         launch.free_slots(settings.actors)
         checkpoint, damaged = find_checkpoint(folder.checkpoints)
         if checkpoint is None:

@@ -124,7 +124,7 @@ def _learn(
 
     def reopen() -> None:
         """A finished run becomes an unfinished one only when there is something new to write."""
-        for outdated in (run.summary, run.curves, run.video):
+        for outdated in (run.summary, run.divergence, run.curves, run.video):
             outdated.unlink(missing_ok=True)
         run.write_config(task.name, settings.model_dump(mode="json"))
         set_aside(damaged)
@@ -148,7 +148,14 @@ def _learn(
         if plan.start:
             _start_from(plan.start, settings, learner)
         loop = Loop(run, task.name, settings, spec, learner, checkpoint, launch, reopen)
-        loop.run(pool, launch.progress or (lambda done, total, note: None))
+        try:
+            loop.run(pool, launch.progress or (lambda done, total, note: None))
+        except DivergedError:
+            run.check_in_place()
+            reopen()
+            counts = {"env_steps": loop.state.env_steps, "updates": loop.state.updates}
+            write_json(run.divergence, {"format_version": FORMAT_VERSION, **counts})
+            raise
     return loop
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from parl_apps.experiments import schedule
 from parl_apps.experiments import sweep as sweeping
 from parl_apps.experiments.sweep_file import read_sweep
 from parl_apps.runs.checkpoints import has_checkpoint
+from parl_apps.runs.folder import read_config
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
-from tests.report.made_up_runs import read_csv
+from tests.report.made_up_runs import grouped, read_csv
 from tests.short_runs import SHORT, what_was_learned
 
 TINY = SHORT["dqn"] | {"steps": 300}
@@ -82,6 +84,9 @@ def test_shipped_sweeps_are_read(name):
         ("algorithms: [qmix]\ngames: [battle:3m, battle:2s3x]", "QMIX on battle:2s3x"),
         ("algorithms: [qmix, ddpg]\ngames: [battle:3m]", "DDPG on battle:3m: ddpg cannot play"),
         ("algorithms: [dqn]\ngames: [paddle]\nsettings: {lr: [1, -1]}", "DQN lr=-1 on paddle"),
+        ("algorithms: [vdn]\ngames: [battle:3m]\nsettings: {qplex_heads: 2}", "qplex_heads, .* in no cell"),
+        ("algorithms: [dqn]\ngames: [paddle]\nsettings: {gama: 1}", "did you mean 'gamma'"),
+        ("algorithms: {dqn: {b: 8}}\ngames: [paddle]\nsettings: {batch_size: 4}", "it is overridden"),
         ("algorithms: [dqn, DQN]\ngames: [paddle]", "share the folder"),
         ("algorithms: [dqn]\ngames: [paddle]\nseeds: 3", "a count or a seed"),
         ("algorithms: [dqn]\ngames: [paddle]\nsettings: {seed: [1, 2]}", "belongs under `seeds:`"),
@@ -151,6 +156,84 @@ def test_a_sweep_keeps_the_presets_that_it_began_with_but_follows_its_file(write
     assert "gamma: 0.5\n" in Path(runs[1]["run"], "config.yaml").read_text()
     with pytest.raises(api.UserError, match=r"trained with lr: 0\.01, but the sweep now gives 0\.0005"):
         api.sweep(write(SHARED + "algorithms: [dqn]"))
+
+
+@pytest.fixture
+def here(monkeypatch):
+    monkeypatch.setattr(schedule, "RunProcess", InThisProcess)
+    monkeypatch.setattr(InThisProcess, "began", [], raising=False)
+    monkeypatch.setattr(sweeping, "report_files", lambda runs, _: {})
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+def test_labels_and_shared_settings_are_true(write):
+    text = "algorithms: [{A: {task: qmix, env_steps_per_update: 9}}, vdn, mappo]\ngames: [battle:3m]\n"
+    plan = write(text + "settings: {episodes_per_update: 7, steps: [10, 20]}")
+    assert [cell.flags.get("episodes_per_update") for cell in read_sweep(plan)[0][::2]] == [None, "7", None]
+    with pytest.raises(api.UserError, match="--steps would override the steps in its label"):
+        api.sweep(plan, steps=5)
+    cells = read_sweep(write(f"algorithms: {{{'我' * 100}: dqn, {'我' * 101}: dqn}}\ngames: paddle"))[0]
+    assert [len(cell.folder.name.encode()) for cell in cells] == [189, 189]
+
+
+GAME = """
+import gymnasium, numpy
+from sweep_prices import PAY
+class Game(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 1), gymnasium.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None):
+        return numpy.zeros(1, "f"), {}
+    def step(self, action):
+        return numpy.zeros(1, "f"), PAY, True, False, {}
+"""
+
+
+def test_an_edit_of_code_beside_the_file_is_not_mixed_in_unasked(write, tmp_path, here):
+    (tmp_path / "sweep_game.py").write_text(GAME)
+    (prices := tmp_path / "sweep_prices.py").write_text("PAY = 1.0")
+    plan = write(SHARED.replace("paddle", "python:sweep_game:Game") + "algorithms: [dqn]")
+    run = api.sweep(plan, device="cpu")["runs"][0]["run"]
+    prices.write_bytes(b"# what a step pays\r\nPAY = 1.00\r\n")
+    assert api.sweep(plan, check=True)["unfinished"] == []
+    prices.write_text("PAY = 100.0")
+    for go_on in (lambda: api.sweep(plan, seeds=[1]), lambda: resume(run, steps=400)):
+        with pytest.raises(api.UserError, match=r"code of sweep_game:Game.* --allow-code-change"):
+            go_on()
+    api.sweep(plan, steps=400, allow_code_change=True)
+    assert len(read_config(Path(run, "config.yaml"))[1]["facts"]["code"]["env"]) == 2
+
+
+def test_a_diverged_run_is_stored_as_that_and_not_trained_again(write, tmp_path, here, monkeypatch):
+    def train_all(jobs, *_):
+        with pytest.raises(api.RunError, match="not finite"):
+            resume(jobs[0].run.path)
+        return {}
+
+    monkeypatch.setattr(sweeping, "train_all", train_all)
+    plan = write(SHARED + "algorithms: {dqn: {lr: 1e30}}")
+    with pytest.raises(api.RunError, match="seed-0: it diverged"):
+        api.sweep(plan)
+    assert api.sweep(plan, check=True)["unfinished"] == []
+    assert grouped(tmp_path / "logs")[0][0].diverged == {"DQN": 1}
+
+
+def test_a_sweep_grows_and_finds_its_runs_after_its_map_has_moved(tmp_path, here, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("old").mkdir()
+    Path("old/duel.yaml").write_text(
+        "limit: 9\nallies: [{unit: marine, count: 2, at: [9, 9]}]\nenemies: [{unit: marine, at: [12, 9]}]"
+    )
+    Path("span.yaml").write_text("lr_anneal_steps: 100")
+    monkeypatch.setattr(presets, "shipped_presets", lambda: {"qmix-battle": tmp_path / "span.yaml"})
+    settings = "{steps: 100, envs_per_actor: 2, test_episodes: 1, final_episodes: 1}"
+    Path("old/plan.yaml").write_text(f"algorithms: [vdn]\ngames: [battle:duel.yaml]\nsettings: {settings}")
+    api.sweep("old/plan.yaml", "out")
+    Path("old").rename("new")
+    assert api.sweep("new/plan.yaml", "out", check=True)["unfinished"] == []
+    Path("out/battle-duel.yaml").rename("out/battle-old-duel.yaml")
+    api.sweep("new/plan.yaml", "out", steps=200)
+    assert InThisProcess.began == ["battle-duel.yaml/VDN/seed-0", "battle-old-duel.yaml/VDN/seed-0"]
+    assert api.sweep("new/plan.yaml", "out", steps=200, check=True)["unfinished"] == []
 
 
 def test_a_run_outlives_its_machine_and_comes_home_as_if_trained_here(write, tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image
 from parl_apps.cli.main import main
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import evaluate
-from parl_apps.report import compare
+from parl_apps.report import compare, tables
 from parl_apps.report.certify import certify
 from parl_apps.report.compare import report
 from parl_apps.runs.folder import RunFolder
@@ -40,6 +40,7 @@ def compared(tmp_path_factory):
     root = tmp_path_factory.mktemp("compared")
     write_seeds(root / "qmix", [0.6, 0.7, 0.8, 1.0], env="smac:3m")
     write_seeds(root / "vdn", [0.65], env="smac:3m", mixer="vdn")
+    write_run(root / "lost", 0.1, env="smac:3m", finished=False, seed=9).divergence.touch()
     write_run(root / "iql", 0.1, env="smac:3m", mixer="none", finished=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compare, "open_policy", lambda *_: pytest.fail("a real game was opened unasked"))
@@ -52,13 +53,49 @@ def test_tables_hold_the_figures_known_on_paper(compared):
     assert (vdn["runs"], vdn["iqm"], vdn["iqm_low"], vdn["mean_low"]) == ("1", "0.65", "", "")
     assert (iql["runs"], iql["mean"]) == ("0", "")
     (chance,) = read_csv(compared / "improvement.csv")
-    assert (chance["algorithm"], chance["beats"], chance["probability"]) == ("QMIX", "VDN", "0.75")
+    assert (chance["algorithm"], chance["beats"], chance["probability"]) == (
+        "QMIX (tuned)",
+        "VDN (tuned)",
+        "0.75",
+    )
     means = {
         (row["algorithm"], row["axis"], row["x"]): row["mean"] for row in read_csv(compared / "curves.csv")
     }
-    assert means["QMIX", "env_steps", "100"] == means["QMIX", "wall_seconds", "10"] == "0.3875"
-    assert [row["state"] for row in read_csv(compared / "runs.csv")] == ["finished"] * 5 + ["unfinished"]
-    assert list(json.loads((compared / "marl-eval-smac.json").read_text())["smac"]["3m"]) == ["QMIX", "VDN"]
+    assert (
+        means["QMIX (tuned)", "env_steps", "100"] == means["QMIX (tuned)", "wall_seconds", "10"] == "0.3875"
+    )
+    assert [row["state"] for row in read_csv(compared / "runs.csv")] == ["finished"] * 4 + [
+        "diverged",
+        "finished",
+        "unfinished",
+    ]
+    assert list(json.loads((compared / "marl-eval-smac.json").read_text())["smac"]["3m"]) == [
+        "QMIX (tuned) [1 of 5 diverged]",
+        "VDN (tuned)",
+    ]
+
+
+def test_a_diverged_run_is_counted_in_every_table(compared):
+    for name in ("scores", "improvement", "curves"):
+        assert read_csv(compared / f"{name}.csv")[0]["diverged"] == "1"
+    for policy in ("best", "last"):
+        assert read_csv(compared / f"{policy}-policy.csv")[0]["QMIX (tuned) diverged"] == "1"
+    assert all("diverged" in path.read_text() for path in compared.glob("*.tex"))
+    assert "; 1 of 5 diverged" in (compared / "last-policy.tex").read_text()
+
+
+def test_an_algorithm_whose_runs_all_diverged_keeps_its_row(tmp_path):
+    write_run(tmp_path / "lost", 1, task="dqn", finished=False).divergence.touch()
+    (game,), _ = grouped(tmp_path)
+    assert tables.games_by_algorithms([game], "last")[0]["DQN"].tolist() == ["1 of 1 diverged"]
+    assert tables.of_policy(tables.scores(game), "best")["diverged"].tolist() == [1]
+
+
+def test_a_report_that_cannot_be_written_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(compare, "report_files", lambda *_: {"a.csv": b"", "x" * 300: b""})
+    with pytest.raises(OSError, match="too long"):
+        report(tmp_path, tmp_path / "report")
+    assert not list(tmp_path.iterdir())
 
 
 def test_figures_are_fit_for_print(compared):

@@ -11,7 +11,7 @@ from parl_apps.cli.main import main
 from parl_apps.errors import UserError
 from parl_apps.interop import sacred
 from parl_apps.report import figures, learning_curves
-from parl_apps.report.compare import report
+from parl_apps.report.compare import ReportSettings, report
 from parl_apps.report.formats import as_latex
 from parl_apps.report.groups import group_runs
 from parl_apps.report.records import find_runs
@@ -73,7 +73,7 @@ def test_real_and_simulated_curves_share_a_figure_that_names_each_game(mixed):
     games, _ = grouped(mixed)
     axes = figures.Figure().subplots()
     keys = learning_curves._draw(axes, games, "env_steps", median, figures.looks_for(games), counts=True)
-    assert list(keys)[:2] == ["QMIX, simulator (2 runs)", "qmix (PyMARL), StarCraft II (5 runs)"]
+    assert list(keys)[:2] == ["QMIX (tuned), simulator (2 runs)", "qmix (PyMARL), StarCraft II (5 runs)"]
     assert keys["qmix (PyMARL), StarCraft II (5 runs)"].get_ydata().tolist() == [0, 1, 0.4]
 
 
@@ -84,11 +84,12 @@ def test_runs_can_be_compared_at_a_step(mixed):
 
 
 def test_latex_takes_any_label(mixed, tmp_path):
-    rows = [[r"[x] \input{y} $5 #1 ~^<>|", Estimate(-0.01, is_rate=True)], ["*", "--"]]
+    rows = [[r"[x] \input{y} $5 #1 ~^<>|", Estimate(-0.01, is_rate=True)], ["*", "--"], ["ΔΑς≤é", "我ą"]]
     table = as_latex(pd.DataFrame(rows, columns=["a_b", "TD(λ)"]))
     assert r"& $-$1.0\% \\" in table
     assert r"a\_b & TD($\lambda$) \\" in table
     assert r"{[}x] \textbackslash{}input\{y\} \$5 \#1" in table
+    assert r"$\Delta$$A$$\varsigma$$\leq$é & \unicodeor{我}{6211}\unicodeor{ą}{0105}" in table
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed, so the tables were not compiled")
     tables = "\n\n".join([table, *(path.read_text() for path in (mixed / "report").glob("*.tex"))])
@@ -104,7 +105,7 @@ def test_games_and_methods_that_differ_stay_apart(tmp_path):
     write_run(tmp_path / "ours", 0.5, env="smac:3m")
     assert {game.name: list(game.runs) for game in grouped(tmp_path)[0]} == {
         "sacred-gymma:Foraging-v2": ["qmix (EPyMARL)"],
-        "smac:3m": ["QMIX", "qmix (PyMARL)"],
+        "smac:3m": ["QMIX (tuned)", "qmix (PyMARL)"],
         'smac:3m, env_args={"step_mul": 4}': ["qmix (PyMARL)"],
     }
 
@@ -112,9 +113,38 @@ def test_games_and_methods_that_differ_stay_apart(tmp_path):
 def test_one_label_never_merges_two_algorithms(tmp_path):
     write_seeds(tmp_path / "qmix", [0.1])
     write_seeds(tmp_path / "vdn", [0.1], mixer="vdn")
-    assert [run.label for run in find_runs([tmp_path], print, ["Ours"])] == ["Ours: QMIX", "Ours: VDN"]
+    assert [run.label for run in find_runs([tmp_path], print, ["Ours"])] == [
+        "Ours: QMIX (tuned)",
+        "Ours: VDN (tuned)",
+    ]
     with pytest.raises(UserError, match="did you mean 'VDN'"):
         report(tmp_path, tmp_path / "report", rename={"VND": "Sum"})
+
+
+def test_a_game_that_nobody_wins_is_scored_by_return(tmp_path):
+    path = write_sacred(tmp_path / "1", [0, 0, 0.5], env="maze") / "info.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"test_battle_won_mean": [0, 0, 0]}))
+    write_sacred(tmp_path / "2", [0, 0, 0])
+    runs = find_runs([tmp_path], print)
+    assert [game.measure for game in group_runs(runs, (), print)] == ["mean_return", "win_rate"]
+    measure = ReportSettings.parse({"measure": "Win-Rate"}).measure
+    assert [game.measure for game in group_runs(runs, (), print, measure=measure)] == ["win_rate"] * 2
+    with pytest.raises(UserError, match="logged no length; choose another --measure"):
+        group_runs(runs, (), print, measure="mean_length")
+
+
+def test_a_training_that_was_resumed_or_tested_is_one_run(tmp_path):
+    for name, score in (("1", 0.1), ("2", 0.2)):
+        printed = f"[INFO] my_main Saving models to results/models/qmix__{name}/10050\n"
+        (write_sacred(tmp_path / name, [0, score]) / "cout.txt").write_text(printed)
+    write_sacred(tmp_path / "3", [1, 1, 1], checkpoint_path="results/models/qmix__1", evaluate=True)
+    later = write_sacred(tmp_path / "4", [], checkpoint_path="results/models/qmix__2/")
+    info = {"test_battle_won_mean": [0.5, 0.9], "test_return_mean": [10, 18]}
+    (later / "info.json").write_text(json.dumps(info | {f"{key}_T": [15_000, 25_000] for key in info}))
+    (game,), warnings = grouped(tmp_path)
+    curves = [run.columns["eval_win_rate"].tolist() for run in game.runs["qmix (PyMARL)"]]
+    assert curves == [[0, 0.1], [0, 0.2, 0.5, 0.9]]
+    assert "3 is left out: it only played a checkpoint" in warnings
 
 
 def test_damaged_files_are_named_or_stood_in_for(tmp_path, monkeypatch):

@@ -96,7 +96,7 @@ _ONLY_EPYMARL = {
     "hypergroup",
 }
 _ONLY_PYMARL2 = {"run", "optimizer", "q_lambda", "use_per", "use_orthogonal", "use_layer_norm", "mini_epochs"}
-_PYMARL2_PARTS = ("nq_learner", "dmaq_qatten_learner", "n_mac", "n_rnn")
+_PYMARL2_PARTS = ("nq_learner", "n_mac", "n_rnn")
 KEYS = frozenset(
     {key for each in (PYMARL, PYMARL2, EPYMARL) for key in (*each.defaults, *each.qmix) if "." not in key}
     | {"action_selector", "agent_output_type", "use_cuda", "use_tensorboard", "save_model", "checkpoint_path"}
@@ -112,4 +112,6 @@ def project_of(keys: Mapping[str, Any]) -> Project:
         return EPYMARL
     parts = [keys.get(part) for part in ("learner", "mac", "agent")]
     is_pymarl2 = not _ONLY_PYMARL2.isdisjoint(keys) or any(part in _PYMARL2_PARTS for part in parts)
+    # QPLEX's authors built on PyMARL. PyMARL2's learner has the name of theirs, and needs a td_lambda.
+    is_pymarl2 |= "dmaq_qatten_learner" in parts and "td_lambda" in keys
     return PYMARL2 if is_pymarl2 else PYMARL

@@ -31,18 +31,22 @@ def _read_networks(file: Reading) -> None:
 
 
 def _read_qplex(file: Reading) -> None:
-    if "td_lambda" not in file.written:  # its authors' learner has the same name as PyMARL2's
-        file.refuse("learner", "only PyMARL2's form of it is here, which needs a td_lambda")
     file.require("mixer", "dmaq")
-    file.require("adv_hypernet_layers", 2)
     file.require("adv_hypernet_embed", file.get("hypernet_embed"))
     file.require("is_minus_one", True)
     file.require("weighted_head", True)
     file.give("mixer", mixer="qplex")
     file.give(hypernet_layers=2)
-    file.copy("mixing_embed_dim", qplex_heads="num_kernel", hypernet_embed_dim="hypernet_embed")
-    file.ignore("hypernet_layers", "is_adv_attention", "is_stop_gradient")
-    file.differences.append("QPLEX's heads share their hidden layer, where theirs have one each")
+    file.give("adv_hypernet_layers", qplex_layers=file.get("adv_hypernet_layers", 1))
+    file.copy(qplex_heads="num_kernel", hypernet_embed_dim="hypernet_embed")
+    file.ignore("mixing_embed_dim", "hypernet_layers", "is_adv_attention", "is_stop_gradient")
+    if file.project is PYMARL:  # its authors' own code, which can also learn from stored episodes
+        file.copy(memory_warmup_size="burn_in_period")
+        file.require("double_q", True, mend="without it, their targets leave the advantages out")
+        file.require("is_batch_rl", False)
+        file.require("num_circle", 1)
+        file.ignore("is_save_buffer", "save_buffer_size", "save_buffer_interval", "save_buffer_id")
+        file.ignore("load_buffer_id", "is_from_start")
 
 
 def _read_mixer(file: Reading) -> None:
@@ -57,7 +61,7 @@ def _read_mixer(file: Reading) -> None:
 
 
 def _read_optimiser(file: Reading) -> None:
-    has_no_choice = file.project is EPYMARL or file.get("learner") == _QPLEX
+    has_no_choice = file.project is EPYMARL or (file.project is PYMARL2 and file.get("learner") == _QPLEX)
     is_adam = has_no_choice or (file.project is PYMARL2 and file.get("optimizer") == "adam")
     file.require("optimizer", "adam", *(() if has_no_choice else ("rmsprop",)))
     file.require("weight_decay", 0, mend="theirs is an L2 penalty, and --weight-decay is decoupled")
@@ -75,7 +79,7 @@ def _read_targets(file: Reading, episodes_per_update: int) -> None:
     file.require("standardise_returns", False)
     file.give("standardise_rewards", standardise_rewards=file.get("standardise_rewards", False))
     file.copy("gamma")
-    if file.get("learner") == "q_learner":
+    if file.get("learner") == "q_learner" or file.project is PYMARL:
         if "learner" in file.written:
             file.require("td_lambda", 0, mend="q_learner ignores it; for TD(lambda), give --td-lambda")
         file.give("td_lambda", td_lambda=file.written.get("td_lambda", 0))
@@ -110,9 +114,9 @@ def _read_replay(file: Reading) -> int:
 
 def read_q_learner(file: Reading, env: str) -> None:
     _read_networks(file)
-    (_read_qplex if file.get("learner") == _QPLEX else _read_mixer)(file)
     _read_optimiser(file)
     _read_targets(file, _read_replay(file))
+    (_read_qplex if file.get("learner") == _QPLEX else _read_mixer)(file)
     file.require("action_selector", "epsilon_greedy")
     file.require("agent_output_type", "q")
     file.require("evaluation_epsilon", 0)

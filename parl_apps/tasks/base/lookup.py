@@ -64,7 +64,7 @@ def check_fit(task: Task, spec: EnvSpec) -> None:
 
 def method_name(task_name: str, settings: Mapping[str, Any]) -> str:
     """What a run is called in reports. One with a user's class never passes for a stock one."""
-    variants = {"vdn": "VDN", "none": "IQL", "qplex": "QPLEX"}
+    variants = {"vdn": "VDN", "none": "IQL", "qplex": "QPLEX", "qplex-exp": "QPLEX-exp"}
     name = variants.get(settings.get("mixer", ""), "TD3" if settings.get("td3") else task_name.upper())
     if task_name == "ppo" and settings.get("critic") in ("central", "local"):
         name = "MAPPO" if settings["critic"] == "central" else "IPPO"

@@ -22,7 +22,7 @@ from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.checks import check_forward, owner_of, shaped
 from parl_apps.tasks.base.plugins import own_layer
 from parl_apps.tasks.base.recurrent import AgentCall, with_gradient
-from parl_apps.tasks.qmix.mixers import DuplexMixer, NoMixer, SumMixer
+from parl_apps.tasks.qmix.mixers import DuplexMixer, ExponentialDuplexMixer, NoMixer, SumMixer
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
 MIXER_INPUTS = ("q_RNA", "action_RN", "mask_RNA", "obs_RNO", "hidden_RNH")
@@ -139,4 +139,6 @@ def build_mixer(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator)
         return HyperMixer(spec.n_agents, spec.state_size, settings.mixing_embed_dim, hyper_sizes, rng)
     if settings.mixer == "qplex":
         return DuplexMixer(spec, settings, rng)
+    if settings.mixer == "qplex-exp":
+        return ExponentialDuplexMixer(spec, settings, rng)
     return SumMixer() if settings.mixer == "vdn" else NoMixer()

@@ -12,7 +12,7 @@ from parl_apps.nets.inputs import Inputs
 from parl_apps.settings import Fraction, PositiveCount
 
 _Width = Annotated[PositiveCount, Field(le=2048)]
-MIXERS = ("qmix", "qplex", "vdn", "none")
+MIXERS = ("qmix", "qplex", "qplex-exp", "vdn", "none")
 
 
 def _known_mixer(name: str) -> str:
@@ -35,6 +35,7 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
     critic_architecture: ClassVar[tuple[str, ...]] = (
         "mixer",
         "qplex_heads",
+        "qplex_layers",
         "state_last_action",
         "mixing_embed_dim",
         "hypernet_layers",
@@ -78,7 +79,7 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
     state_last_action: bool = True
     """Leave the agents' last actions in the state that the mixer reads (battles)."""
     mixer: Annotated[str, AfterValidator(_known_mixer)] = "qmix"
-    """How the agents' values make the team's: qmix, qplex, vdn (their sum), none (IQL) or MODULE:CLASS."""
+    """What makes the team's value: qmix, qplex, qplex-exp, vdn (a sum), none (IQL) or MODULE:CLASS."""
     mixing_embed_dim: _Width = 32
     """Width of the mixer's hidden layer."""
     hypernet_layers: Annotated[int, Field(ge=1, le=2)] = 2
@@ -87,7 +88,9 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
     """Hidden width of two-layer hypernetworks."""
 
     qplex_heads: Annotated[PositiveCount, Field(le=64)] = 4
-    """Heads whose sum weighs each agent's advantage (with --mixer qplex)."""
+    """Heads whose sum weighs each agent's advantage (with --mixer qplex or qplex-exp)."""
+    qplex_layers: Annotated[int, Field(ge=1, le=3)] = 1
+    """Layers in each head's networks: QPLEX's authors take 1 on SMAC and 3 on matrix games."""
 
     double_q: bool = True
     """Let the online network choose the actions that the target network values."""
@@ -147,7 +150,9 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
             unused = ["qplex_heads", "mixing_embed_dim", *hypernets]
         else:
             unused = ["mixing_embed_dim"]
-        idle = {"hypernet_embed_dim": "with --hypernet-layers 1"} if self.hypernet_layers == 1 else {}
+        unused += ["qplex_layers"] * (self.mixer != "qplex")
+        is_shallow = self.hypernet_layers == 1 and (self.mixer != "qplex" or self.qplex_layers == 1)
+        idle = {"hypernet_embed_dim": "with --hypernet-layers 1"} if is_shallow else {}
         return idle | dict.fromkeys(unused, f"with --mixer {self.mixer}, which does not read it")
 
     @model_validator(mode="after")

@@ -5,15 +5,20 @@ import pytest
 
 from parl_apps.api import paddle
 from parl_apps.envs.contract import EnvSpec
+from parl_apps.interop.pymarl.translate import translate
+from parl_apps.runs.folder import read_config
 from parl_apps.tasks.base.lookup import find_task
-from parl_apps.tasks.qmix.mixers import DuplexMixer
+from parl_apps.tasks.qmix.mixers import DuplexMixer, ExponentialDuplexMixer
+from tests.short_runs import REPOSITORY
 
 # The best joint action lies among penalties (Son et al., 2019).
 PAYOFF = np.array([[8, -12, -12], [-12, 0, 0], [-12, 0, 0]])
 
 
-@pytest.mark.parametrize(("mixer", "most_updates", "found"), [("qplex", 5000, 8), ("qmix", 600, 0)])
-def test_under_full_exploration_only_qplex_finds_the_best_joint_action(learner, mixer, most_updates, found):
+@pytest.mark.parametrize(("mixer", "most_updates", "found"), [("qplex-exp", 5000, 8), ("qmix", 600, 0)])
+def test_under_full_exploration_only_the_duplex_mixer_finds_the_best_joint_action(
+    learner, mixer, most_updates, found
+):
     settings = {"mixer": mixer, "optimizer": "adam", "lr": 5e-3, "hypernet_embed_dim": 64, "batch_size": 128}
     team = learner(lambda state, actions: (PAYOFF[tuple(actions)], None), 1, 1, n_actions=3, **settings)
     returns = []
@@ -23,9 +28,47 @@ def test_under_full_exploration_only_qplex_finds_the_best_joint_action(learner, 
     assert returns[-2:] == [found, found]
 
 
-def test_the_agents_own_best_actions_are_the_teams_best():
+def test_the_keys_of_qplex_are_absolute_values_and_each_head_has_its_own_networks():
+    spec = EnvSpec("", "", 2, (1,), 2, 1, state_size=1)
+    settings = find_task("qmix").settings(qplex_layers=2, qplex_heads=2)
+    mixer = DuplexMixer(spec, settings, np.random.default_rng(0))
+    for parameter in mixer.parameters():
+        parameter.set_value(np.zeros(parameter.shape, "f"))
+    mixer.scale.last.bias.set_value(np.float32([1, -1]))
+    for head, key in zip(mixer.keys.heads, (-8, 4), strict=True):
+        head.last.bias.set_value(np.float32([key]))
+    q_RNA, action_RN = np.float32([[[1, 3], [2, 0]]]), np.array([[0, 0]])
+    arguments = q_RNA[..., 0], np.ones((1, 1), "f"), q_RNA, action_RN, np.ones_like(q_RNA)
+    # The best values sum to 5. The first agent falls short by 2, at a weight of (8 + 4) / 2 / 2.
+    assert mixer(*map(paddle.to_tensor, arguments)).item() == pytest.approx(5 - 2 * 3)
+
+
+def test_a_stored_run_keeps_the_form_that_it_was_trained_with(tmp_path):
+    stored = (REPOSITORY / "tests/training/format-2/qmix/config.yaml").read_text()
+    for text, meant in (
+        (stored.replace("mixer: qmix", "mixer: qplex"), "qplex-exp"),
+        ("mixer: qplex", "qplex"),
+    ):
+        (tmp_path / "config.yaml").write_text(text)
+        assert read_config(tmp_path / "config.yaml")[1]["mixer"] == meant
+
+
+def test_its_authors_file_and_pymarl2s_each_select_their_own_settings():
+    keys = {"learner": "dmaq_qatten_learner", "mixer": "dmaq", "hypernet_embed": 64, "double_q": True}
+    keys |= {"target_update_interval": 200, "num_kernel": 10}
+    names = ("mixer", "qplex_layers", "optimizer", "td_lambda", "memory_warmup_size")
+    for more, meant in (
+        ({"adv_hypernet_layers": 3, "burn_in_period": 100}, ["qplex", 3, "rmsprop", 0, 100]),
+        ({"adv_hypernet_layers": 2, "td_lambda": 0.6}, ["qplex", 2, "adam", 0.6, 32]),
+    ):
+        settings = translate(keys | more, "qmix", find_task("qmix").settings, {}).settings
+        assert [settings[name] for name in names] == meant
+
+
+@pytest.mark.parametrize("kind", [DuplexMixer, ExponentialDuplexMixer])
+def test_the_agents_own_best_actions_are_the_teams_best(kind):
     rng, spec = np.random.default_rng(0), EnvSpec("", "", 2, (1,), 3, 1, state_size=4)
-    mixer = DuplexMixer(spec, find_task("qmix").settings(), rng)
+    mixer = kind(spec, find_task("qmix").settings(), rng)
     action_RN, mask_NA = (
         np.array(list(itertools.product(range(3), range(2)))),
         np.float32([[1, 1, 1], [1, 1, 0]]),

@@ -1,8 +1,10 @@
 """Running the real command, and watching all of its processes from outside."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,6 +14,10 @@ from typing import Any
 import psutil
 
 from parl_apps.runs.metrics import read_metrics
+
+# What a benchmark trains is trusted here, and never in the user's own store.
+_DATA = tempfile.TemporaryDirectory()
+os.environ["XDG_DATA_HOME"] = _DATA.name
 
 
 def start(arguments: Sequence[object], **options: Any) -> psutil.Popen:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config import trust
 from parl_apps.config.schema import ReplaySettings
 from parl_apps.doctor import doctor
 from parl_apps.envs.contract import EnvSpec
@@ -80,6 +81,7 @@ def __getattr__(name: str) -> Any:
     return module if name == "nets" else getattr(module, name)
 
 
+@trust.takes_trust_code
 def train(
     task: str | type[Task],
     *,
@@ -103,6 +105,7 @@ def train(
     return add_pictures(_train_run(task, config=config, output=output, launch=launch, **settings))
 
 
+@trust.takes_trust_code
 def resume(
     run: str | Path,
     *,

@@ -1,13 +1,16 @@
 """Users' own classes, which settings hold by name so that a run folder stays plain text."""
 
 import importlib
+import importlib.util
 import pickle
 import secrets
+import site
 import sys
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import reduce
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +67,25 @@ def _imported(name: str) -> Any:
         raise NotFound(f"cannot find {name} ({error}); {mend}") from None
 
 
+def place_of(module_name: str) -> str | None:
+    """The file that importing this would run, found without running any. None if there is none."""
+    if module_name == "__main__":
+        return "the calling script"
+    file = getattr(sys.modules.get(module_name), "__file__", None)
+    top, *parts = module_name.split(".")
+    if file is None and top:
+        with suppress(ValueError):  # a module that was made in memory
+            spec = importlib.util.find_spec(top) or PathFinder.find_spec(top, [str(Path.cwd())])
+            while spec:
+                file, folders = spec.origin or file, list(spec.submodule_search_locations or ())
+                spec = PathFinder.find_spec(parts.pop(0), folders) if parts else None
+    if file is None:
+        return None
+    # An installed package is the same one in each of the user's environments.
+    is_installed = any(Path(file).is_relative_to(folder) for folder in site.getsitepackages())
+    return "an installed package" if is_installed else str(Path(file).resolve())
+
+
 def _unpacked(parcel: Parcel) -> Code:
     by_name, whole = parcel
     try:
@@ -77,7 +99,7 @@ def _unpacked(parcel: Parcel) -> Code:
 def find(name: str, *kinds: type) -> Code:
     """What `name_for` was given, or else an importable subclass of one of `kinds`.
 
-    The name may come from someone else's run folder, which must not get to call any function it likes.
+    A name from a stored file must have passed `config.trust.check`.
     """
     if name not in _handed_over and name in _received:
         # Not before now: it may refer to PARL, which only its user knows to load first.

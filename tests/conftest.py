@@ -1,5 +1,7 @@
 import logging
+import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,9 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[1]
 # A shell starts a background job with Ctrl-C ignored, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# What the tests train is trusted here, and never in the user's own store.
+_DATA = tempfile.TemporaryDirectory()
+os.environ["XDG_DATA_HOME"] = _DATA.name
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,9 @@ import numpy as np
 from parl_apps.certify import demo, wording
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.settings import CertifySettings
+from parl_apps.config import trust
 from parl_apps.errors import UserError
-from parl_apps.policies.certified import keep_policy
+from parl_apps.policies.certified import code_in, keep_policy
 from parl_apps.policies.evaluate import Progress
 from parl_apps.policies.own import PolicySource
 from parl_apps.runs.certificate import Assumptions, Certificate, GameRecord, Result
@@ -50,6 +51,7 @@ def _certify(plan: ProofPlan, place: AbstractContextManager[Path], progress: Pro
             results, interrupted = each_sigma(plan, findings.one_copy, progress)
         certificate = _certificate(plan, findings.assumptions, results, interrupted, folder)
         certificate.save()
+        trust.remember(code_in(certificate))
     return certificate
 
 

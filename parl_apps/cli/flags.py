@@ -150,6 +150,16 @@ def peek(parser: argparse.ArgumentParser, names: Sequence[str]) -> dict[str, str
     return {name: value for name, value in vars(found).items() if value is not None}
 
 
+def add_trust_code(parser: argparse.ArgumentParser) -> bool:
+    """Returns whether it is given: a run's config may name classes that add flags."""
+    parser.add_argument(
+        "--trust-code",
+        action="store_true",
+        help="Let a run or a certificate from elsewhere import or start what it names, now and later.",
+    )
+    return "--trust-code" in map(_hyphenated, parser.get_default("arguments"))
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object and nothing else.")
 

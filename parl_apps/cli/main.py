@@ -34,6 +34,7 @@ COMMANDS = {
 }
 _HEADINGS = {"qmix": "training", "eval": "with a policy", "report": "results", "cluster": "machines"}
 """Each stands above the command that opens its part of the list."""
+_OPEN_NO_RUN = ("board", "cluster", "doctor")
 EXAMPLES = {
     "qmix": "qmix --scenario 2s3z --stop-when-solved",
     "ppo": "ppo --env battle:3m --critic local --seeds 1 2 3",
@@ -65,7 +66,8 @@ def _usage() -> str:
 
 def read_command(arguments: Sequence[str]) -> argparse.Namespace:
     """Only the chosen command's module is imported, which keeps `--help` quick."""
-    from parl_apps.cli.flags import Parser  # loads pydantic
+    from parl_apps.cli.flags import Parser, add_trust_code  # these load pydantic
+    from parl_apps.config.trust import trusting
 
     command = arguments[0].lower()
     if command not in COMMANDS:
@@ -73,7 +75,8 @@ def read_command(arguments: Sequence[str]) -> argparse.Namespace:
     module = importlib.import_module(f"parl_apps.cli.{COMMANDS[command][0]}")
     parser = Parser(EXAMPLES[command], prog=f"parl-apps {command}", description=COMMANDS[command][1] + ".")
     parser.set_defaults(command=command, module=module, arguments=arguments[1:])
-    module.add_arguments(parser)
+    with trusting(command not in _OPEN_NO_RUN and add_trust_code(parser)):
+        module.add_arguments(parser)
     return parser.parse_args(arguments[1:])
 
 
@@ -85,9 +88,14 @@ def _dispatch(arguments: Sequence[str], whole_process: bool) -> int:
 
     tune_process()  # before NumPy loads, so that it starts no idle threads
     args = read_command(arguments)
+    from parl_apps.config.trust import trusting  # loads NumPy
+
     as_json = getattr(args, "json", False)
     show_notes(keep_stdout_clear=as_json)
-    with only_json(whole_process=whole_process) if as_json else nullcontext():
+    with (
+        trusting(getattr(args, "trust_code", False)),
+        only_json(whole_process=whole_process) if as_json else nullcontext(),
+    ):
         return args.module.run(args) or 0
 
 

@@ -14,7 +14,7 @@ from parl_apps.settings import Settings, spelled_as_field
 
 # Arguments of the training commands and of `api.train`, and the head of config.yaml.
 _TAKEN = {"config", "output", "seeds", "cluster", "key_file", "board", "no_board", "json", "help", "progress"}
-_TAKEN |= {"task", "format_version", "extends", "launch", "callback"}
+_TAKEN |= {"task", "format_version", "extends", "launch", "callback", "trust_code"}
 
 
 class TaskName(NamedTuple):

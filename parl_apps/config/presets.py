@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
+from parl_apps.config import trust
+from parl_apps.config.schema import ReplaySettings
 from parl_apps.envs.lookup import canonical_name, describe, is_python_game
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
-from parl_apps.runs.folder import read_config
+from parl_apps.runs.folder import is_a_runs_record, read_config
 from parl_apps.settings import spelled_as_field
 
 MAX_EXTENDED = 16
@@ -86,6 +88,15 @@ def written_for(path: Path, stated: str | None) -> str | None:
     return stated or (path.stem.partition("-")[0] if is_preset(path) else None)
 
 
+def check_trust(task_name: str, stock: Any, layers: Mapping[Path, Mapping[str, Any]]) -> None:
+    """A hand-written file is the user's word, as flags are. A run's record is not, nor what it extends."""
+    so_far: dict[str, Any] = {}
+    for path, values in layers.items():
+        so_far |= {spelled_as_field(key): value for key, value in values.items()}
+        if is_a_runs_record(path):
+            trust.check(path, trust.in_run(task_name, so_far, stock))
+
+
 def read_layers(task: Configurable, config: str | Path | None) -> dict[Path, dict[str, Any]]:
     """The values of each file in `config`'s chain. Later ones win."""
     layers = {}
@@ -93,6 +104,7 @@ def read_layers(task: Configurable, config: str | Path | None) -> dict[Path, dic
         if stated not in (None, task.name):
             raise UserError(f"{path} holds settings for {stated}, not for {task.name}")
         layers[path] = values
+    check_trust(task.name, ReplaySettings if ":" in task.name else task.settings, layers)
     return layers
 
 

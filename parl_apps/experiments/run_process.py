@@ -7,10 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from parl_apps.config import trust
 from parl_apps.errors import RunError, UserError
 from parl_apps.nets.threads import THREADS_VARIABLE
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
-from parl_apps.runtime.children import Child
+from parl_apps.runtime.children import Child, module_command
 from parl_apps.runtime.tuning import one_thread_variables
 
 SECONDS_TO_SAVE = 600
@@ -19,7 +20,7 @@ _LAST_WORDS_BYTES = 4000
 
 class RunProcess:
     def __init__(self, folder: Path, name: str, orders: bytes) -> None:
-        """`orders` are the pickled settings and the options of `resume`."""
+        """`orders` are the pickled settings, the options of `resume`, and what the user trusts."""
         self._folder, self._name, self._heard = folder, name, 0
         self._rows: list[dict[str, float]] = []
         self._metrics_bytes = 0
@@ -29,8 +30,7 @@ class RunProcess:
             given.seek(0)
             # The schedule gives each run one core.
             variables = {THREADS_VARIABLE: "1", **os.environ, **one_thread_variables()}
-            variables["PYTHONPATH"] = os.pathsep.join(sys.path)
-            command = [sys.executable, "-m", __spec__.name, str(folder), name]
+            command = module_command(__spec__.name, folder, name)
             self._child = Child(command, stdin=given, stderr=self._errors, env=variables)
 
     def has_ended(self) -> bool:
@@ -80,7 +80,8 @@ def main(folder: str, name: str) -> int:
     logging.basicConfig(format=f"warning: {name.replace('%', '%%')}: %(message)s")
     try:
         # The settings come along only for the sake of any user's code that they name.
-        _, options = pickle.load(sys.stdin.buffer)
+        _, options, trusted = pickle.load(sys.stdin.buffer)
+        trust.inherit(*trusted)
         launch = Launch(options.pop("cluster", None), options.pop("key_file", None))
         add_pictures(resume(folder, launch=launch, **options))
     except (UserError, RunError, OSError) as error:

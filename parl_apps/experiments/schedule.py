@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
+from parl_apps.config import trust
 from parl_apps.errors import UserError
 from parl_apps.experiments.run_process import RunProcess
 from parl_apps.extras import extra
@@ -44,7 +45,7 @@ class Job:
 
     @property
     def orders(self) -> bytes:
-        return cloudpickle.dumps((self.plan.settings, dict(self.options)))
+        return cloudpickle.dumps((self.plan.settings, dict(self.options), trust.for_a_child()))
 
     def note_progress(self, rows: Sequence[Mapping[str, float]]) -> None:
         """A run that is resumed goes back to its checkpoint, but the count shown does not."""

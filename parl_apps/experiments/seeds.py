@@ -95,7 +95,7 @@ def finish_experiment(
 ) -> dict[str, Any]:
     """Train each seed to its end. `steps` is a new total for each."""
     runs = {seed: RunFolder.existing(folder / f"seed-{seed}") for seed in _listed_seeds(folder)}
-    task, stored = stored_settings(next(iter(runs.values())))
+    (task, stored), *_ = map(stored_settings, runs.values())  # each, so that none is refused only later
     changes = {name: value for name, value in (("steps", steps), ("device", device)) if value is not None}
     plan = Plan.checked(task, stored.model_dump() | changes, resuming=True)
     for run in runs.values():

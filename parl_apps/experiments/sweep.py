@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config import trust
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.lookup import map_file
 from parl_apps.envs.settings import GameSettings
@@ -232,6 +233,7 @@ def _place(cluster: str | None, key_file: str | Path | None) -> tuple[Place, str
     return machines, f"on the {machines.slots} slot(s) of {cluster}"
 
 
+@trust.takes_trust_code
 def sweep(
     file: str | Path,
     output: str | Path | None = None,

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from parl_apps.config.presets import (
+    check_trust,
     config_chain,
     config_file,
     settings_class,
@@ -25,7 +26,7 @@ from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import task_for
 from parl_apps.runs.files import check_version
 from parl_apps.settings import read_yaml, spelled_as_field
-from parl_apps.tasks.base.lookup import TASK_NAMES, find_task
+from parl_apps.tasks.base.lookup import TASK_NAMES, find_task, stock_settings
 
 MAX_RUNS = 10_000
 _MAX_NAME_BYTES = 255
@@ -117,7 +118,9 @@ def _named_algorithm(name: str) -> dict[str, Any]:
 def _task_of(config: Path) -> str:
     chain = config_chain(config)
     stated = [task for path, named, _ in chain if (task := written_for(path, named))]
-    return stated[-1] if stated else task_for(flat(chain[0][2]))
+    name = stated[-1] if stated else task_for(flat(chain[0][2]))
+    check_trust(name, stock_settings(name), {path: values for path, _, values in chain})
+    return name
 
 
 def _algorithm(label: str, entry: Any, file: Path) -> tuple[str, dict[str, Any]]:

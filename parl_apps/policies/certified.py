@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_apps.config import trust
 from parl_apps.envs.contract import BatchEnv, Policy
 from parl_apps.envs.lookup import canonical_name
 from parl_apps.envs.settings import facts_in
@@ -17,7 +18,6 @@ from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.load import (
     PolicyRecipe,
     changed_rules,
-    check_named_in_the_open,
     open_policy,
     weights_path,
 )
@@ -110,8 +110,6 @@ def _source_of(certificate: Certificate) -> str | Path:
     if record.file:
         if not (kept := certificate.folder / Path(record.file).name).is_file():
             raise UserError(f"{kept} is missing; it holds the weights that were certified")
-        if (policy := PolicyFile.read(kept)) and _code_named(policy.task, policy.settings) != record.code:
-            raise UserError(f"{kept} asks to run other classes than its certificate names")
         return kept
     if record.task is None:
         return record.source
@@ -119,7 +117,6 @@ def _source_of(certificate: Certificate) -> str | Path:
         if not (policy := PolicyFile.read(path)):
             return path  # another project's file, which is compared once it has been read
         if weights_sha256(policy.weights) == record.sha256:
-            check_named_in_the_open(path, policy)
             return path
     raise UserError(f"{record.source} no longer holds the weights that {certificate.folder} certifies")
 
@@ -132,6 +129,12 @@ def _certified_game(certificate: Certificate) -> dict[str, Any]:
     return stored
 
 
+def code_in(certificate: Certificate, *, with_game: bool = True) -> list[trust.NamedCode]:
+    """Beside what its policy file names."""
+    game = trust.in_game(_certified_game(certificate) | {"env": certificate.game.env}) if with_game else []
+    return game + trust.in_policy_name(certificate.policy.source)
+
+
 def _plain(
     certificate: Certificate, game_options: Mapping[str, Any], read_with: FileSettings
 ) -> PolicyRecipe:
@@ -139,6 +142,7 @@ def _plain(
     record, game, stored = certificate.policy, certificate.game, _certified_game(certificate)
     if canonical_name(game_options.get("env") or game.env) != canonical_name(game.env):
         stored = {}
+    trust.check(certificate.folder, code_in(certificate, with_game=bool(stored)))
     options = {**stored, **game_options, "env": game_options.get("env") or game.env}
     recipe = open_policy(
         _source_of(certificate), options, FileSettings.parse(record.reading | _reading(read_with))

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from parl_apps.config import trust
 from parl_apps.envs.contract import Array, Seeds, Step, is_rate
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings, idle_rewards, own_rewards
@@ -136,6 +137,7 @@ def score(
     return result
 
 
+@trust.takes_trust_code
 def evaluate(policy: PolicySource, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
     """Score a run folder, a weights file, your own class or a baseline. Settings are the flags of `eval`."""
     options = EvalSettings.parse(settings)

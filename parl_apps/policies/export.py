@@ -6,6 +6,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+from parl_apps.config import trust
 from parl_apps.errors import RunError, UserError, unknown_name
 from parl_apps.interop.pymarl.checkpoint import AGENT_FILE, exported_files, how_to_load
 from parl_apps.policies.load import PolicyRecipe, open_policy, weights_path
@@ -44,6 +45,7 @@ def _pymarl_files(recipe: PolicyRecipe, output: Path | None, run: Path) -> dict[
     return exported_files(recipe.weights, recipe.settings, policy.env_steps if policy else 0, output, run)
 
 
+@trust.takes_trust_code
 def export(
     run: str | Path, *, format: str = "paddle", output: str | Path | None = None, device: str = "auto"
 ) -> Path:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from parl_apps.config import trust
 from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
-from parl_apps.envs.lookup import canonical_name, describe, make_env, names_code, options_of
+from parl_apps.envs.lookup import canonical_name, describe, make_env, options_of
 from parl_apps.envs.settings import Facts, GameSettings, facts_in
 from parl_apps.errors import UserError
 from parl_apps.interop.lookup import import_file
@@ -21,10 +22,10 @@ from parl_apps.interop.weights.contract import Chain, FileSettings, ImportedWeig
 from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
 from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
-from parl_apps.runs.folder import RunFolder, read_config
+from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.tasks.base.contract import Behaviour, Greedy
-from parl_apps.tasks.base.lookup import check_fit, find_task
+from parl_apps.tasks.base.lookup import check_fit, find_task, stock_settings
 
 if TYPE_CHECKING:
     from parl_apps.runtime.backend import paddle
@@ -157,18 +158,14 @@ def weights_path(source: str) -> Path:
     return path
 
 
-def check_named_in_the_open(path: Path, policy: PolicyFile) -> None:
-    """A weights file alone must not start a program or import code: a readable config.yaml has to agree."""
-    named = {field: str(policy.settings.get(field)) for field in ("env", "model", "mixer", "algorithm")}
-    code = {field: name for field, name in {**named, "task": policy.task}.items() if ":" in name}
-    if len(code) == ("env" in code) and not names_code(named["env"]):
-        return
-    config = RunFolder(path.resolve().parent.parent).config
-    task, values = read_config(config) if config.is_file() else (None, {})
-    if any({**values, "task": task}.get(field) != name for field, name in code.items()):
-        classes = " and ".join(f"the {field} {name}" for field, name in code.items() if field != "env")
-        asked = f"{named['env']} with {classes}" if classes else named["env"]
-        raise UserError(f"{path} asks to run {asked}; if you trust that, name the game with --env")
+def _check_trust(path: Path, policy: PolicyFile, game_options: Mapping[str, Any]) -> None:
+    """Its own game needs none if another is played in its place."""
+    named = trust.in_method(policy.task, policy.settings, stock_settings(policy.task))
+    other = game_options.get("env")
+    game = [
+        code for code in trust.in_game(policy.settings) if not other or canonical_name(other) == code.name
+    ]
+    trust.check(path, game + named)
 
 
 def imported_recipe(
@@ -201,8 +198,8 @@ def open_policy(
     ours = PolicyFile.read(path) if path else None
     if (ours or not path) and file_settings.activation != "auto":
         raise UserError(f"--activation is for another project's weights file, which {source} is not")
-    if path and ours and not game_options.get("env"):
-        check_named_in_the_open(path, ours)
+    if path and ours:
+        _check_trust(path, ours, game_options)
     if ours is None and not game_options.get("env"):
         raise UserError(f"{source} does not say which game it plays; add --env, such as --env battle:3m")
     game, spec = _open_game(game_options, ours.settings if ours else {})

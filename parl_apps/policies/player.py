@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from parl_apps.config import trust
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
@@ -44,6 +45,7 @@ class Player:
         return action_EN[0] if team else action_EN[0, 0]
 
 
+@trust.takes_trust_code
 def load_policy(policy: PolicySource, **settings: Any) -> Player:
     """A run folder, a weights file or a certificate's smoothed policy, ready to `act`."""
     options = PlaySettings.parse(settings)

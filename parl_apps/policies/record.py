@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from parl_apps.config import trust
 from parl_apps.envs.contract import Array, EnvSpec, Step
 from parl_apps.envs.lookup import is_battle
 from parl_apps.errors import UserError
@@ -99,6 +100,7 @@ def _slots(recipe: PolicyRecipe, n_episodes: int, row_bytes: int) -> int:
     return min(recipe.slots(n_episodes), MAX_EPISODE_BYTES // episode_bytes)
 
 
+@trust.takes_trust_code
 def record(
     policy: PolicySource,
     *,

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from parl_apps.certify.settings import CertifySettings
+from parl_apps.config import trust
 from parl_apps.envs.lookup import make_env
 from parl_apps.extras import extra
 from parl_apps.policies.evaluate import Progress
@@ -14,6 +15,7 @@ from parl_apps.rollout.episodes import FixedActions, NoisyPolicy
 from parl_apps.runs.certificate import Certificate
 
 
+@trust.takes_trust_code
 def certify(
     policy: PolicySource | None = None,
     *,

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
+from parl_apps.config import trust
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.evaluate import Progress, score
 from parl_apps.policies.load import open_policy
@@ -46,11 +47,16 @@ class ReportSettings(Settings):
     """Compare the runs at this many steps, as if they had ended there."""
 
 
+def _check_trust(game: Game) -> None:
+    trust.check(game.all_runs[0].name, trust.in_game(game.options))
+
+
 def _play_baselines(game: Game, warn: Warn) -> None:
     episodes = max(run.settings.get("final_episodes", _EPISODES) for run in game.all_runs)
     options = {**game.options, "no_graphics": game.all_runs[0].settings["no_graphics"]}
     for name in ("random", "heuristic"):
         try:
+            _check_trust(game)
             game.baselines[name] = score(open_policy(name, options), episodes, 0, game.noise)
         except (UserError, RunError) as error:
             # Once `random` has played, the only mistake left is to ask for a heuristic where there is none.
@@ -115,6 +121,8 @@ def report_files(
     for done, game in enumerate(games):
         if progress:
             progress(done, len(games), game.name)
+        if options.baselines == "all":  # Where nobody asked for them, they are only left out.
+            _check_trust(game)
         unasked = _PLAYED_UNASKED.fullmatch(game.options["env"])
         if options.baselines == "all" or (options.baselines == "auto" and unasked):
             _play_baselines(game, warn)
@@ -127,6 +135,7 @@ def report_files(
     return contents.finish(warnings)
 
 
+@trust.takes_trust_code
 def report(
     runs: str | Path | Iterable[str | Path],
     output: str | Path | None = None,

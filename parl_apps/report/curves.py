@@ -12,9 +12,9 @@ from parl_apps.report.figures import save_for_screen, show_as_percent
 from parl_apps.report.groups import measure_label
 from parl_apps.report.published import method_label
 from parl_apps.runs.episode_log import read_episodes
-from parl_apps.runs.folder import RunFolder, read_config
+from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.tasks.base.lookup import find_task
+from parl_apps.training.plan import stored_settings
 from parl_apps.training.scoreboard import WINDOW, metric_name
 
 _BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"
@@ -49,12 +49,12 @@ def _draw_episodes(axes: Axes, episodes: dict[str, np.ndarray], measure: str) ->
 
 def draw_curves(run: RunFolder) -> None:
     summary = run.read_summary()
-    settings = find_task(summary["task"]).settings.parse_stored(read_config(run.config)[1])
+    task, settings = stored_settings(run)
     episodes, solved_at = read_episodes(run.path), summary["solved_at"] or {}
     goal = goal_of(summary["env"], summary["headline"], settings.score)
 
     figure = Figure(figsize=(11, 4), layout="constrained")
-    method = method_label(summary["task"], settings.model_dump(mode="json"))
+    method = method_label(task.name, settings.model_dump(mode="json"))
     title = f"{method} on {summary['final']['game']}, seed {summary['seed']}"
     figure.suptitle(title, parse_math=False)
     evaluation, training = figure.subplots(1, 2)

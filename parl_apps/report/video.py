@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, model_validator
 
+from parl_apps.config import trust
 from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Policy, Step
 from parl_apps.envs.lookup import is_battle, is_python_game, make_env
 from parl_apps.errors import UserError
@@ -198,6 +199,7 @@ def _action(step: Step, slot: int, action_N: Array | None) -> Array | None:
     return None if action_N is None else action_N.copy()
 
 
+@trust.takes_trust_code
 def replay(
     policy: PolicySource,
     *,

@@ -1,15 +1,17 @@
-"""VisualDL on loopback, with telemetry off, for as long as its caller lives."""
+"""VisualDL on loopback, behind a token and with telemetry off, for as long as its caller lives."""
 
+import os
+import secrets
 import socket
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from parl_apps.errors import UserError
+from parl_apps.runs import board_server
 from parl_apps.runs.folder import logs_root
-from parl_apps.runtime.children import Child
+from parl_apps.runtime.children import Child, module_command
 
 USUAL_PORT = 8040
 
@@ -31,10 +33,12 @@ def with_its_neighbours(run: Path) -> Path:
 @contextmanager
 def serve_board(folder: str | Path, port: int | None = None) -> Iterator[str]:
     """Yields the address at once: the socket is opened here, and early visitors wait on it."""
+    token = secrets.token_hex(16)
     with _listen(port) as listener:
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}"
         server = Child(
-            [sys.executable, "-m", "parl_apps.runs.board_server", str(listener.fileno()), str(folder)],
+            module_command(board_server.__name__, listener.fileno(), folder),
+            env={**os.environ, board_server.TOKEN_VARIABLE: token},  # other users can read arguments
             pass_fds=[listener.fileno()],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -1,13 +1,16 @@
-"""The VisualDL process: `python -m parl_apps.runs.board_server LISTENING_FD FOLDER`."""
+"""The VisualDL process: its arguments are a listening socket's descriptor and a folder."""
 
 import os
 import re
+import secrets
 import select
 import sys
 from pathlib import Path
+from typing import Any
 
 from parl_apps.runs.metrics import RECORD_LENGTH
 
+TOKEN_VARIABLE = "PARL_APPS_BOARD_TOKEN"
 # Loading VisualDL takes seconds of a core that a starting run has better use for.
 _LOAD_AFTER_SECONDS = 10
 # The x2paddle and fastdeploy tabs run `pip install` when they are switched on.
@@ -68,7 +71,20 @@ class WholeRecordReader:
                 del reservoir._buckets[key]
 
 
-def serve(listening_fd: int, folder: str) -> None:
+def _behind(token: str, app: Any) -> Any:
+    """The token begins every path. A cookie would not do: browsers send it to all ports of a host."""
+
+    def guarded(environ: dict[str, Any], start_response: Any) -> Any:
+        given, _, rest = environ["PATH_INFO"].removeprefix("/").partition("/")
+        if not secrets.compare_digest(given.encode(), token.encode()):
+            start_response("403 Forbidden", [("Content-Type", "text/plain")])
+            return [b"Open the whole address that the command printed, with its token.\n"]
+        return app(environ if rest else environ | {"PATH_INFO": "/"}, start_response)
+
+    return guarded
+
+
+def serve(listening_fd: int, folder: str, token: str) -> None:
     select.select([listening_fd], [], [], _LOAD_AFTER_SECONDS)
     from visualdl.reader import reader
     from visualdl.server.app import create_app
@@ -80,13 +96,19 @@ def serve(listening_fd: int, folder: str) -> None:
     os.chdir(shown.parent)
     reader.RecordReader = WholeRecordReader
     options = ParseArgs(
-        logdir=[shown.name], host="127.0.0.1", telemetry=False, component_tabs=_TABS, cache_timeout=2
+        logdir=[shown.name],
+        host="127.0.0.1",
+        telemetry=False,
+        component_tabs=_TABS,
+        cache_timeout=2,
+        language="en",  # or the page fails for a browser that asks for neither English nor Chinese
+        public_path=f"/{token}/app",
     )
     app = create_app(options)
     # A web page could otherwise read the board by pointing its own host name at this machine.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
-    make_server("127.0.0.1", 0, app, threaded=True, fd=listening_fd).serve_forever()
+    make_server("127.0.0.1", 0, _behind(token, app), threaded=True, fd=listening_fd).serve_forever()
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]), sys.argv[2])
+    serve(int(sys.argv[1]), sys.argv[2], os.environ[TOKEN_VARIABLE])

@@ -63,6 +63,14 @@ def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     return task, current_settings(task, values, header.get("format_version", UNVERSIONED), path)
 
 
+def is_a_runs_record(path: Path) -> bool:
+    """Whether a settings file lies in a run's folder, ours or sacred's, or has the head that a run writes."""
+    beside = ("checkpoints", "summary.json", "metrics.jsonl", "run.json", "info.json", "metrics.json")
+    if path.stem.lower() == "config" and any(path.with_name(name).exists() for name in beside):
+        return True
+    return path.suffix.lower() != ".json" and "format_version" in read_yaml(path)
+
+
 def config_bytes(task: str, settings: dict[str, Any]) -> bytes:
     content = {"format_version": RUN_VERSION, "task": task, **settings}
     stored: bytes = yaml.safe_dump(content, sort_keys=False, encoding="utf-8", allow_unicode=True)

@@ -4,13 +4,26 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 # Reads a pipe that only the parent holds, so it wakes when the parent closes it or dies. Unlike
 # PR_SET_PDEATHSIG, this reaches grandchildren and does not depend on the thread that started the child.
 _GUARD = 'read -r _; kill -TERM "-$0" && sleep 1 && kill -KILL "-$0"'
+
+
+def module_command(module: str, *arguments: object) -> list[str]:
+    """As `python -m`, but on this process's import path.
+
+    `-m` would put the working directory first, and that may be a stranger's run with a `numpy.py` in it.
+    """
+    path = [str(Path(entry).absolute()) for entry in sys.path]
+    run = "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+    code = f"import sys; sys.path[:] = {path!a}; import runpy; {run}"
+    return [sys.executable, "-c", code, module, *map(str, arguments)]
 
 
 class Child(subprocess.Popen):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config import trust
 from parl_apps.config.declared import declared_by
 from parl_apps.config.presets import blaming_file, chosen_game, is_preset, read_layers, settings_class
 from parl_apps.config.provenance import FROM_THE_GAME, Provenance
@@ -17,6 +18,7 @@ from parl_apps.interop.pymarl.translate import is_foreign, translate
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.load import PolicyRecipe, open_policy
 from parl_apps.policies.zoo import is_zoo
+from parl_apps.runs.folder import is_a_runs_record
 from parl_apps.settings import spelled_as_field
 from parl_apps.tasks.base.contract import Task
 from parl_apps.tasks.base.lookup import TASK_NAMES
@@ -56,6 +58,8 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
             if is_foreign(values, task.name, settings):
                 file = translate(flat(values), task.name, settings, named_flags)
                 _log.info("Settings: %s, read as %s's\n%s", path, file.project.name, file.account())
+                if is_a_runs_record(path):
+                    trust.check("it", trust.in_game(file.settings))
                 chosen.add(settings, file.settings, {})
             else:
                 chosen.add(settings, values, {} if is_preset(path) or "provenance" in values else values)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config import trust
 from parl_apps.config.presets import blaming_file, with_presets
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec
@@ -20,7 +21,7 @@ from parl_apps.runs.folder import RunFolder, config_bytes, read_config
 from parl_apps.runtime.device import select_device
 from parl_apps.settings import read_yaml, refuse_idle
 from parl_apps.tasks.base.contract import Task
-from parl_apps.tasks.base.lookup import TASK_NAMES, check_fit, find_task
+from parl_apps.tasks.base.lookup import TASK_NAMES, check_fit, find_task, stock_settings
 from parl_apps.training.chosen import Chosen, bring_along, chosen_values, starting_policy
 from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
@@ -35,6 +36,7 @@ def stored_settings(run: RunFolder) -> tuple[Task, Any]:
     with blaming_file(run.config):
         if name is None:
             raise UserError("task is missing")
+        trust.check("it", trust.in_run(name, values, stock_settings(name)))
         task = find_task(name)
         return task, task.settings.parse(values)
 
@@ -168,6 +170,7 @@ class Plan:
             try_them = partial(dry_run, task, settings, spec, resuming=resuming)
             read = read_by_own_code(settings, classes, try_them)
         idle = {name: reason for name, reason in settings.idle(spec).items() if name not in read}
+        trust.remember(trust.in_run(task.name, settings.model_dump(mode="json"), stock_settings(task.name)))
         return cls(task, settings, spec, memory_bytes, start, resuming, idle=idle)
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from parl_apps.config import trust
 from parl_apps.config.presets import blaming_file
 from parl_apps.envs.settings import facts_in
 from parl_apps.errors import UserError
@@ -12,6 +13,7 @@ from parl_apps.runs.checkpoints import find_checkpoint, has_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import METRICS_FILE
 from parl_apps.tasks.base.contract import Task
+from parl_apps.tasks.base.lookup import stock_settings
 from parl_apps.training.chosen import starting_policy
 from parl_apps.training.launch import Launch
 from parl_apps.training.own_code import check_code_is_kept
@@ -125,6 +127,7 @@ def _settings_and_facts(settings: Any) -> dict[str, Any]:
 def _begun_with(run: RunFolder, task: Task, saved: dict[str, Any], settings: Any) -> Any:
     """The checkpoint's settings. Refuses `settings` that were edited where they may not be."""
     mend = f"put that back, or start a new run with --init-from {run.path}"
+    trust.check(run.checkpoints, trust.in_method(task.name, saved, stock_settings(task.name)))
     try:
         then = task.settings.parse(saved)
     except UserError as error:

@@ -41,7 +41,9 @@ def test_visualdl_reads_what_the_record_holds(tmp_path):
     assert [(scalar.id, scalar.value) for scalar in scalars] == [(0, 0), (10, 5), (20, 10)]
 
 
-def test_the_board_survives_torn_logs_and_follows_a_resume(tmp_path):
+def test_the_board_wants_its_token_survives_torn_logs_and_follows_a_resume(tmp_path, monkeypatch):
+    (tmp_path / "visualdl.py").write_text("raise SystemExit('a file in the working directory was run')")
+    monkeypatch.chdir(tmp_path)
     whole, torn, junk = tmp_path / "whole", tmp_path / "torn", tmp_path / "junk"
     rows = write_run(whole, [0, 10, 20])
     write_run(torn, [0, 10, 20])
@@ -63,6 +65,14 @@ def test_the_board_survives_torn_logs_and_follows_a_resume(tmp_path):
         }
         with pytest.raises(HTTPError, match="400"):
             fetch(Request(f"{address}/app/api/runs", headers={"Host": "elsewhere.invalid"}))
+
+        origin, _, token = address.rpartition("/")
+        assert fetch(address).url == f"{address}/app/index"
+        routes = ["", "alive", "favicon.ico", "app/index", "app/api/hparams/list", "%C3%A9"]
+        for route in [*routes, f"{token[:-1]}/app/api/runs", f"{token}0/app/api/runs", f"app?{token}"]:
+            with pytest.raises(HTTPError, match="403") as refusal:
+                fetch(f"{origin}/{route}")
+            assert token not in str(refusal.value.headers) + refusal.value.read().decode()
 
         MetricsLog(whole, {}, rows=rows[:2]).write({"env_steps": 15, "score": 1})
         deadline = time.monotonic() + 30

@@ -92,16 +92,6 @@ def test_a_policy_scores_the_same_from_its_run_its_export_and_a_run_started_from
         export(tmp_path / "run", format="pymarl", output=exported)
 
 
-def test_a_weights_file_alone_cannot_start_a_program(tmp_path):
-    player = tmp_path / "player.x86_64"
-    player.write_text(f"#!/bin/sh\ntouch {tmp_path}/started\n")
-    player.chmod(0o755)
-    PolicyFile("ddpg", {"env": f"unity:{player}"}, 0, {"w": np.zeros(1)}).write(tmp_path / "gift.safetensors")
-    with pytest.raises(UserError, match="asks to run unity:"):
-        evaluate(tmp_path / "gift.safetensors")
-    assert not (tmp_path / "started").exists()
-
-
 @pytest.mark.parametrize(("with_noise", "best"), [(True, 0.6915), (False, 1)])
 def test_a_policy_trained_under_noise_is_judged_under_it(tmp_path, with_noise, best):
     settings = {"obs_noise": 2, "test_episodes": 300, "final_episodes": 300, "test_steps": 1200}

@@ -44,6 +44,11 @@ def find_task(name: str | type[Task]) -> Task:
     return task
 
 
+def stock_settings(task_name: str) -> Any:
+    """The settings that a task has before any user's code is imported."""
+    return ReplaySettings if ":" in task_name else find_task(task_name).settings
+
+
 def stored_values(task_name: str, values: Mapping[str, Any]) -> dict[str, Any]:
     """A run's settings as JSON holds them, with no user's code imported: the settings of that stay text."""
     if ":" in task_name:

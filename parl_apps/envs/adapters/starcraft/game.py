@@ -4,7 +4,6 @@ import contextlib
 import logging
 import multiprocessing
 import os
-import sys
 import tempfile
 import threading
 import uuid
@@ -17,7 +16,7 @@ from parl_apps.envs.adapters.starcraft import host
 from parl_apps.envs.adapters.starcraft.install import game_folder
 from parl_apps.envs.contract import Array
 from parl_apps.errors import RunError
-from parl_apps.runtime.children import Child
+from parl_apps.runtime.children import Child, module_command
 
 LAUNCH_SECONDS, STEP_SECONDS = 420.0, 380.0
 """PySC2 4.0 waits 360 s for the game to start or to answer, and knows better than we do what went wrong."""
@@ -39,11 +38,10 @@ class _Host:
             settings = {
                 "TMPDIR": folder,
                 "SC2PATH": str(game_folder()),
-                "PYTHONPATH": os.pathsep.join(sys.path),
             }
             self._connection, theirs = multiprocessing.Pipe()
             with theirs, self._log.open("ab") as log:
-                command = [sys.executable, "-m", host.__name__, str(theirs.fileno())]
+                command = module_command(host.__name__, theirs.fileno())
                 process = Child(
                     command, pass_fds=[theirs.fileno()], env=os.environ | settings, stdout=log, stderr=log
                 )

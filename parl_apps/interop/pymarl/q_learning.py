@@ -53,6 +53,7 @@ def _read_mixer(file: Reading) -> None:
     file.require("mixer", "qmix", "vdn", None, mend="give a mixer of your own as --mixer MODULE:CLASS")
     file.give("mixer", mixer=file.get("mixer") or "none")
     file.copy("mixing_embed_dim", hypernet_embed_dim="hypernet_embed")
+    file.give(qplex_layers=2 if file.project is PYMARL2 else 1)  # for a --mixer qplex beside the file
     if file.get("learner") == "nq_learner":  # its mixer always has two
         file.ignore("hypernet_layers")
         file.give(hypernet_layers=2)

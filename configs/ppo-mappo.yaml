@@ -1,4 +1,4 @@
-# MAPPO as Yu et al. (2022) ran it on SMAC's easy maps. On the hard ones they give 5 or 10 epochs.
+# MAPPO as Yu et al. (2022) ran it on SMAC's easy maps. docs/ppo.md lists what differs on the others.
 steps: 1e7
 actors: 1
 envs_per_actor: 8
@@ -18,6 +18,7 @@ minibatches: 1
 chunk_length: 10
 gamma: 0.99
 gae_lambda: 0.95
+continuing_episode: false
 clip_range: 0.2
 value_clip_range: 0.2
 entropy_weight: 0.01

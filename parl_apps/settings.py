@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
@@ -114,9 +115,7 @@ class Settings(BaseModel):
     @classmethod
     def some_of(cls, values: Mapping[str, Any], *names: str) -> Any:
         """Only these fields, each checked by itself: for a decision on which the other values depend."""
-        fields: dict[str, Any] = {n: (cls.model_fields[n].annotation, cls.model_fields[n]) for n in names}
-        part = create_model(cls.__name__, __base__=Settings, **fields)
-        return part.parse({name: values[name] for name in names if name in values})
+        return _part_of(cls, names).parse({name: values[name] for name in names if name in values})
 
     @classmethod
     def parse(cls: type[S], values: Mapping[str, Any]) -> S:
@@ -130,6 +129,12 @@ class Settings(BaseModel):
             if problem["type"] == "missing":
                 raise UserError(f"{where} is missing") from None
             raise UserError(f"{where}: {reason} (got {problem['input']!r})" if where else reason) from None
+
+
+@cache
+def _part_of(whole: type[Settings], names: tuple[str, ...]) -> type[Settings]:
+    fields: dict[str, Any] = {n: (whole.model_fields[n].annotation, whole.model_fields[n]) for n in names}
+    return create_model(whole.__name__, __base__=Settings, **fields)
 
 
 # Part of a message of PyYAML's -> what is wrong.

@@ -32,6 +32,8 @@ class Chosen:
     """By field. No game's preset overrides them."""
     written: set[str] = field(default_factory=set)
     """Those that the user wrote for this run, as flags, keywords or keys. Each must have its effect."""
+    of_presets: set[str] = field(default_factory=set)
+    """Those that a shipped preset gave, through `--config`."""
     provenance: Provenance = field(default_factory=Provenance)
     """Of those that come from another run."""
 
@@ -42,6 +44,7 @@ class Chosen:
         # One setting may clear another, which is then not given.
         own = {name for name, x in settings.by_field_name(by_hand).items() if x is not None or name in keys}
         self.written = (self.written - named.keys()) | (own - {"facts"})
+        self.of_presets -= named.keys()
         if "provenance" in named:
             self.provenance = settings.some_of(named, "provenance").provenance.with_edits_in(named)
             del self.values["provenance"]
@@ -61,8 +64,11 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
                 if is_a_runs_record(path):
                     trust.check("it", trust.in_game(file.settings))
                 chosen.add(settings, file.settings, {})
+            elif is_preset(path):
+                chosen.add(settings, values, {})
+                chosen.of_presets |= settings.by_field_name(values).keys()
             else:
-                chosen.add(settings, values, {} if is_preset(path) or "provenance" in values else values)
+                chosen.add(settings, values, {} if "provenance" in values else values)
     if "facts" in chosen.values:
         # Another run's history is not this one's, and a map that is named anew is read anew.
         dropped = {"battle_rules", "stretches", "code", *["map_content"] * ("env" in named_flags)}

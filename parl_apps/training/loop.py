@@ -11,7 +11,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -114,8 +114,9 @@ class Loop:
                 self._learn(progress)
             # Saved before the closing evaluation, so an extended run equals one that was always that long.
             self._save()
-            self._begin_round(force_test=True)
-            self._record_test(self._play_round(pool, 0, progress))
+            if not self._stops_on_tested_weights():
+                self._begin_round(force_test=True)
+                self._record_test(self._play_round(pool, 0, progress))
             self._tell_of_new_rows(save_on_failure=False)
 
     @contextmanager
@@ -149,8 +150,12 @@ class Loop:
         return (
             state.env_steps >= settings.steps
             or state.episodes >= (settings.episodes or math.inf)
-            or (settings.stop_when_solved and state.solved_at is not None)
+            or self._scoreboard.stops_as_solved
         )
+
+    def _stops_on_tested_weights(self) -> bool:
+        """The learner went on while the actors confirmed them, so its own weights are later ones."""
+        return self._scoreboard.stops_as_solved and not self._scoreboard.goal.in_training
 
     def _begin_round(self, *, force_test: bool = False) -> None:
         state, settings = self.state, self._settings
@@ -212,6 +217,8 @@ class Loop:
         """Every update that the learner owes."""
         from parl_apps.tasks.base.plugins import seed_paddle
 
+        if self._scoreboard.stops_as_solved:
+            return
         state, settings, learner = self.state, self._settings, self._learner
         steps = min(state.env_steps, settings.steps)
         progress(steps, settings.steps, self._scoreboard.latest_score if self._has_updated else STARTING)
@@ -280,7 +287,12 @@ class Loop:
             "learner": self._learner.snapshot(),
         }
         save_checkpoint(self._run.checkpoints, checkpoint)
-        PolicyFile(self._task, settings, self.state.env_steps, weights).write(self._run.latest_policy)
+        latest = PolicyFile(self._task, settings, self.state.env_steps, weights)
+        if self._stops_on_tested_weights():
+            latest = replace(
+                latest, env_steps=self.state.best_env_steps, weights=self.state.best_weights or weights
+            )
+        latest.write(self._run.latest_policy)
         took = time.monotonic() - began
         self.state.save_seconds += took
         self._save_at = time.monotonic() + max(MIN_SECONDS_BETWEEN_SAVES, _SAVE_SPACING * took)

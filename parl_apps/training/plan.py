@@ -119,10 +119,12 @@ class Plan:
         """
         task = find_task(task_name)
         chosen = chosen_values(task, config, flags)
+        for name in chosen.of_presets.intersection(pinned or ()):  # The preset has gained it since.
+            del chosen.values[name]
         settings = task.settings.extended_for(chosen.values)
         defaults, written = settings.defaults(), chosen.written.difference(may_idle)
         # To leave off what is off by default asks for nothing.
-        off = [name for name in written if defaults.get(name, True) in (False, None, (), {})]
+        off = [name for name in sorted(written) if defaults.get(name, True) in (False, None, (), {})]
         written -= {name for name, x in settings.some_of(chosen.values, *off) if x == defaults[name]}
 
         chosen.provenance = chosen.provenance.with_given(chosen.written)

@@ -118,20 +118,14 @@ class Scoreboard:
         rank = [means[self._spec.headline], means["mean_return"]]
         if self._spec.side_N:  # A side's score says as much about its rivals, so the latest policy is kept.
             rank = [0.0, 0.0]
-        if state.solved_at is None:
-            is_best = bool(confirming) or rank >= state.best_rank
-        elif self.wants_confirming:  # the run stops here, and must keep a policy that solves the game
-            is_best = bool(confirming) and rank > state.best_rank
-        else:
-            is_best = rank >= state.best_rank
-        if is_best:
+        if confirming or self.stops_as_solved or rank >= state.best_rank:
             state.best_rank, state.best_weights, state.best_env_steps = (
                 rank,
                 state.tested_weights,
                 state.env_steps,
             )
             self._save_best()
-        if confirming and state.solved_at is None:
+        if confirming:
             self._note_solved(sum(confirming) / len(confirming), f"in {len(confirming):,} fresh episodes")
 
     def sync(self) -> None:
@@ -142,9 +136,11 @@ class Scoreboard:
     @property
     def wants_confirming(self) -> bool:
         """Whether an evaluation that reaches the threshold is to be played again on fresh episodes."""
-        return not self.goal.in_training and (
-            self._state.solved_at is None or self._settings.stop_when_solved
-        )
+        return not self.goal.in_training and self._state.solved_at is None
+
+    @property
+    def stops_as_solved(self) -> bool:
+        return self._settings.stop_when_solved and self._state.solved_at is not None
 
     @property
     def latest_score(self) -> str:

@@ -4,13 +4,16 @@ import pytest
 from parl_apps.envs.goals import Goal, goal_of
 from parl_apps.errors import UserError
 from parl_apps.rollout.episodes import Episode
+from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
+from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.training.plan import Plan
+from parl_apps.training.resume import resume
 from parl_apps.training.solving import confirming_scores
 from parl_apps.training.train import train
-from tests.short_runs import SHORT
-from tests.training.small_games import Lottery
+from tests.short_runs import SHORT, what_was_learned
+from tests.training.small_games import Lottery, Sign
 
 
 @pytest.mark.parametrize(
@@ -66,6 +69,32 @@ def test_a_lucky_evaluation_neither_stops_the_run_nor_is_recorded(tmp_path):
 def test_a_run_that_stops_keeps_the_policy_that_was_confirmed(tmp_path):
     summary = lottery_run(tmp_path, 1)
     assert summary["solved_at"]["env_steps"] == summary["best_env_steps"] == 0 < summary["env_steps"] < 1200
+
+
+@pytest.mark.parametrize(
+    ("task", "flags"),
+    [
+        (
+            "dqn",
+            {"env": Sign, "max_episode_steps": None, "success_threshold": 1, "test_steps": 100, "lr": 0.01},
+        ),
+        ("ddpg", {"success_threshold": -1, "max_episode_steps": 2, "test_steps": 50}),
+    ],
+)
+def test_stopping_when_solved_only_stops_and_ends_on_the_solved_weights(task, flags, tmp_path):
+    flags = SHORT[task] | {"steps": 400, "seed": 1} | flags
+    stopped = train(task, output=tmp_path / "stopped", **flags | {"stop_when_solved": True})
+    whole = train(task, output=tmp_path / "whole", **flags)
+    assert 0 < stopped["solved_at"]["env_steps"] == whole["solved_at"]["env_steps"] < 400
+    run = RunFolder(tmp_path / "stopped")
+    best, latest = (PolicyFile.read(path) for path in (run.best_policy, run.latest_policy))
+    assert weights_sha256(best.weights) == weights_sha256(latest.weights)
+    assert best.env_steps == latest.env_steps == stopped["solved_at"]["env_steps"]
+    assert stopped["last"] == stopped["final"]
+    assert read_metrics(run.path)[-1]["env_steps"] == best.env_steps
+    if task == "ddpg":  # The other's game cannot be saved, so it resumes with new episodes.
+        resume(run.path, steps=400)
+        assert what_was_learned(run.path) == what_was_learned(tmp_path / "whole")
 
 
 def test_the_paddle_game_is_judged_by_its_hit_rate_and_not_its_return(tmp_path):

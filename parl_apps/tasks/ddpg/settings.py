@@ -87,6 +87,8 @@ class DDPGSettings(OwnParts, TransitionSettings):
 
     def idle(self, spec: EnvSpec) -> dict[str, str]:
         idle = super().idle(spec) | idle_agent_id(spec, self.obs_agent_id)
+        if self.model:
+            idle["action_penalty"] = "with a --model, which does not show its output before tanh"
         if not self.td3:
             idle |= dict.fromkeys(("policy_delay", "target_noise"), "without --td3")
         if not self.noise_sigma:

@@ -137,6 +137,7 @@ class PPOAgent(OnPolicyLearner):
             gamma=settings.gamma,
             gae_lambda=settings.gae_lambda,
             chunk_length=settings.chunk_length,
+            continuing_episode=settings.continuing_episode,
             last_action_RN=np.concatenate([self.behaviour.last_actions(memory) for memory in memories]),
         )
         input_BI = self.behaviour.inputs(_by_row(trajectory.obs_TENO), memory_RNM)

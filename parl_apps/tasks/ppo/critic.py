@@ -114,6 +114,7 @@ class Critic(parl.Model):
         gamma: float,
         gae_lambda: float,
         chunk_length: int = 16,
+        continuing_episode: bool = True,
         last_action_RN: Array | None = None,
     ) -> Judged:
         """Call once for each round, in order. `last_action_RN` is for `obs_last_action`, and takes in the
@@ -128,8 +129,9 @@ class Critic(parl.Model):
         output_RNV, hidden_RNH = self._outputs(scaled_RNI, rows.opening_TE)
         mean_N, std_N = self.returns.mean_and_std()
         value_TEN = mean_N + std_N * output_RNV.reshape(rows.reward_TEN.shape)
+        ended_TE = rows.terminated_TE if continuing_episode else rows.closing_TE
         advantage_TEN = advantages(
-            trajectory.reward_TEN, value_TEN, known_TE, rows.terminated_TE, gamma=gamma, gae_lambda=gae_lambda
+            trajectory.reward_TEN, value_TEN, known_TE, ended_TE, gamma=gamma, gae_lambda=gae_lambda
         )
         return_TEN = value_TEN[:-1] + advantage_TEN
         self.returns.observe(return_TEN[known_TE])

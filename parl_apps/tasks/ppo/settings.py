@@ -62,6 +62,8 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
     """Steps through which a GRU's gradient flows."""
     gae_lambda: Fraction = 0.95
     """How far advantages follow the recorded episode: 0 is one step, 1 the whole return."""
+    continuing_episode: bool = True
+    """Bootstrap at a time limit. Off, the limit counts as an ending, as in MAPPO's published SMAC runs."""
     clip_range: PositiveFloat = 0.2
     """How far an action's probability may move in a round, as a share of it, before it stops paying."""
     entropy_weight: NonNegativeFloat = 0.01

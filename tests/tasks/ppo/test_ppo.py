@@ -126,6 +126,15 @@ def test_actions_are_drawn_by_their_probabilities():
     np.testing.assert_allclose(np.exp(extras["log_prob"]), np.where(action, 0.75, 0.25), rtol=1e-5)
 
 
+@pytest.mark.parametrize("continuing", [True, False])
+def test_a_time_limit_is_an_ending_only_if_asked(continuing):
+    def critic_after(cut_short):
+        agent = trained(Clock(last_step_pays, cut_short=cut_short), 1, continuing_episode=continuing)[0]
+        return agent.model.critic.parameters()[0].numpy()
+
+    assert np.array_equal(critic_after(True), critic_after(False)) != continuing
+
+
 @pytest.mark.parametrize(("cut_short", "first_value"), [(False, 0.25), (True, 0.25 / (1 - 0.125))])
 @pytest.mark.parametrize("critic", ["central", "local"])
 def test_the_last_reward_reaches_the_first_value(critic, cut_short, first_value):

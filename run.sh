@@ -11,19 +11,26 @@ fail() {
     exit 1
 }
 
-# By --device, or else by the settings file of --config or of the run to resume.
+refuse() {
+    echo "error: $*" >&2
+    exit 2
+}
+
+# By --device, or else by the settings file of --config, of the sweep or of the run to resume.
 asks_for_gpu() {
-    local previous='' argument device='' files=()
+    local previous='' argument device='' files=() before='^[^[:alnum:][:space:]#]*'
+    [[ ${1:-} != sweep ]] || before='^([^#]*[[:space:]{,])?'
     for argument in "$@"; do
         case $argument in --device=* | --config=*) previous=${argument%%=*} argument=${argument#*=} ;; esac
-        case $previous in --device) device=$argument ;; --config) [[ ! -f $argument ]] || files+=("$argument") ;; esac
+        case $previous in --device) device=$argument ;; --config) files+=("$argument" "$argument/config.yaml") ;; esac
+        [[ $1 != sweep ]] || files+=("$argument")
         [[ $1 != resume ]] || files+=("$argument/config.yaml" "$argument"/seed-*/config.yaml)
         previous=$argument
     done
     if [[ -n $device ]]; then
         [[ $device == [Gg][Pp][Uu] ]]
     else
-        grep -qsiE "^device:[[:space:]]+[\"']?gpu" -- /dev/null ${files[@]+"${files[@]}"}
+        grep -qsiE "${before}device:[[:space:]]+[\"']?gpu" -- /dev/null ${files[@]+"${files[@]}"}
     fi
 }
 
@@ -48,16 +55,31 @@ find_python() {
     local candidate
     if [[ -n ${PYTHON:-} ]]; then
         is_supported "$PYTHON" || fail "PYTHON=$PYTHON is not Python 3.10 to 3.$newest_minor"
-        echo "$PYTHON"
-        return
     fi
-    for candidate in "$venv/bin/python" python3 python3.13 python3.12 python3.11 python3.10 python; do
+    for candidate in ${PYTHON:+"$PYTHON"} "$venv/bin/python" python3 python3.13 python3.12 python3.11 python3.10 python; do
         if is_supported "$candidate"; then
             "$candidate" -c 'import os, sys; print(os.path.realpath(sys.executable))'
             return
         fi
     done
     fail "Paddle's $build build needs Python 3.10 to 3.$newest_minor; install one, or name it: PYTHON=/path/to/python"
+}
+
+# Before gigabytes are downloaded for nothing.
+check_machine() {
+    local machine capabilities
+    machine=$(uname -sm)
+    case $build:$machine in
+    *:'Linux x86_64' | cpu:'Linux aarch64' | cpu:'Darwin arm64') ;;
+    gpu:*) refuse "PyPI has Paddle's GPU build for Linux on x86-64 only, and this is $machine; use --device cpu" ;;
+    *) refuse "Paddle and Numba have current builds for Linux on x86-64 or ARM and for Apple silicon, and this is $machine" ;;
+    esac
+    # A driver that is too old for this question is also too old for the newer cards.
+    if [[ $build == gpu ]] && capabilities=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null); then
+        grep -qE '^(6\.[1-9]|[78]\.)' <<<"$capabilities" ||
+            refuse "PyPI's GPU build of Paddle runs cards of compute capability 6.1 to 8.9, and this machine has" \
+                "${capabilities//$'\n'/, }; use --device cpu, or for a newer card Paddle's 3.x GPU build, as docs/install.md shows"
+    fi
 }
 
 # A few steps of each task fill Numba's cache, so that the first real run is as quick as the next.
@@ -77,7 +99,9 @@ compile_kernels() {
 
 install() {
     local python pip=("$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps)
+    check_machine
     python=$(find_python)
+    cd "$root" # `python -m` imports from the working directory, which may be a stranger's run
 
     # The lock belongs to descriptor 9, so it goes when this install ends, however it ends.
     exec 9>"$root/.venv.lock"

@@ -6,18 +6,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 
 from parl_apps.runs.metrics import read_metrics
 
-# What a benchmark trains is trusted here, and never in the user's own store.
-_DATA = tempfile.TemporaryDirectory()
-os.environ["XDG_DATA_HOME"] = _DATA.name
+
+@contextmanager
+def temporary_trust() -> Iterator[None]:
+    """For a benchmark that trains on named code, which must not enter the user's own store of trust."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, XDG_DATA_HOME=folder):
+        yield
 
 
 def start(arguments: Sequence[object], **options: Any) -> psutil.Popen:

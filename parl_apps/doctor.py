@@ -8,7 +8,9 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from parl_apps import __version__
 from parl_apps.envs.adapters.starcraft.install import find_problem, game_folder
@@ -69,17 +71,36 @@ def _paddle(choice: str) -> Iterator[Finding]:
     cards, obstacle = _nvidia_cards(), gpu_obstacle()
     yield Finding("GPU", "absent" if obstacle else "ok", f"{cards}; {obstacle}" if obstacle else cards)
     try:
-        device = select_device(choice)
-        # A convolution, because a GPU build loads cuDNN only when it is first needed.
-        paddle.nn.Conv2D(1, 1, 2)(paddle.ones([1, 1, 2, 2])).numpy()
-        yield Finding("Device", "ok", f"--device {choice} computes on the {device.upper()}")
+        device = select_device(choice, pixels=True).upper()  # any GPU that `auto` could take is tried
+        if wrong := _wrong_results(paddle):
+            mend = "this build of Paddle does not suit it; see docs/install.md"
+            yield Finding("Device", "broken", f"the {device} gets {' and '.join(wrong)} wrong: {mend}")
+        else:
+            yield Finding(
+                "Device", "ok", f"the {device}'s convolution, matrix product and eigh match NumPy's"
+            )
     except UserError as error:
         yield Finding("Device", "broken", str(error))
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, ValueError) as error:
         mend = (
             "a GPU build needs the CUDA toolkit and cuDNN that it was built for; --device cpu needs neither"
         )
         yield Finding("Device", "broken", f"{' '.join(str(error).split())[:300]}; {mend}")
+
+
+def _wrong_results(paddle: Any) -> list[str]:
+    """A GPU runs each by a library of its own. A kernel that the card cannot run may fail in silence."""
+    image = np.random.default_rng(0).standard_normal((16, 16), np.float32)
+    kernel, symmetric, tensor = image[:3, :3].copy(), image + image.T, paddle.to_tensor
+    windows = np.lib.stride_tricks.sliding_window_view(image, kernel.shape)
+    convolved = paddle.nn.functional.conv2d(tensor(image[None, None]), tensor(kernel[None, None]))
+    results = {
+        "a convolution": (convolved, (windows * kernel).sum((2, 3))),
+        "a matrix product": (paddle.matmul(tensor(image), tensor(symmetric)), image @ symmetric),
+        "eigh": (paddle.linalg.eigh(tensor(symmetric))[0], np.linalg.eigvalsh(symmetric)),
+    }
+    # Recent cards multiply with ten bits of mantissa.
+    return [name for name, (got, right) in results.items() if not np.allclose(got.numpy(), right, atol=0.05)]
 
 
 def _nvidia_cards() -> str:

@@ -41,6 +41,7 @@ class Checkout:
         self._diary.touch()
         self.add_program("python3", PYTHON)
         self.add_program("nvidia-smi", "#!/bin/sh\nexit 9")
+        self.add_program("uname", "#!/bin/sh\necho Linux x86_64")
 
     def add_program(self, name, text):
         (self.elsewhere / name).write_text(text)
@@ -110,16 +111,48 @@ def test_first_runs_at_once_share_one_install(checkout):
 
 def test_the_gpu_build_needs_a_gpu_and_has_its_own_environment(checkout):
     assert "/.venv/" in checkout.run("qmix", "--device", "gpu")[0][0]
-    checkout.add_program("nvidia-smi", "#!/bin/sh\necho GPU 0")
+    checkout.add_program("nvidia-smi", "#!/bin/sh\necho 8.9")
     for flags in (["--device", "gpu"], ["--device=GPU"]):
         assert "/.venv-gpu/" in checkout.run("qmix", *flags)[0][0]
     assert "/.venv/" in checkout.run("qmix", "--output", "gpu")[0][0]
     (checkout.elsewhere / "runs" / "seed-0").mkdir(parents=True)
     (checkout.elsewhere / "runs" / "seed-0" / "config.yaml").write_text("seed: 0\ndevice: gpu\n")
-    for command in ("resume runs", "resume --json runs/seed-0", "qmix --config=runs/seed-0/config.yaml"):
+    (checkout.elsewhere / "on.yaml").write_text("settings: {steps: 5, device: GPU}\n")
+    (checkout.elsewhere / "off.yaml").write_text("settings:\n  # device: gpu\n")
+    assert "/.venv/" in checkout.run("sweep", "off.yaml")[0][0]
+    assert "/.venv-gpu/" in checkout.run("sweep", "off.yaml", "--device", "gpu")[0][0]
+    for command in (
+        "resume runs",
+        "resume --json runs/seed-0",
+        "qmix --config=runs/seed-0/config.yaml",
+        "qmix --config runs/seed-0",
+        "sweep on.yaml",
+    ):
         assert "/.venv-gpu/" in checkout.run(*command.split())[0][0]
         assert "/.venv/" in checkout.run(*command.split(), "--device", "cpu")[0][0]
     assert checkout.installs() == ["venv .venv", "pip cpu.txt", "venv .venv-gpu", "pip gpu.txt"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "cards", "refusal"),
+    [
+        ("Linux x86_64", "9.0", "has 9.0; use --device cpu, or for a newer card Paddle's 3.x GPU build"),
+        ("Linux x86_64", "12.0 6.0", "has 12.0, 6.0;"),
+        ("Linux aarch64", "8.7", "on x86-64 only"),
+        ("Darwin x86_64", "", "Apple silicon, and this is Darwin x86_64"),
+        ("Linux x86_64", "10.0 6.1", ""),
+        ("Linux aarch64", "", ""),
+    ],
+)
+def test_a_machine_that_the_wheels_cannot_run_is_refused_before_the_install(
+    checkout, machine, cards, refusal
+):
+    checkout.add_program("uname", f"#!/bin/sh\necho {machine}")
+    if cards:
+        checkout.add_program("nvidia-smi", f"#!/bin/sh\nprintf '%s\\n' {cards}")
+    with checkout.start("qmix", "--device", "gpu") as process:
+        assert refusal in process.communicate()[1]
+    assert (process.returncode, bool(checkout.installs())) == ((2, False) if refusal else (0, True))
 
 
 def test_an_unsupported_python_is_named(checkout):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks.command import temporary_trust
 from parl_apps import api
 from parl_apps.envs.contract import Array, Flags, Floats, Policy, Step
 from parl_apps.envs.lookup import make_env
@@ -58,6 +59,7 @@ def returns(run: str) -> dict[str, dict[str, float]]:
         }
 
 
+@temporary_trust()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("games", nargs="*", default=GAMES, metavar="GAME")

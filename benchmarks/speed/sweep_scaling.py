@@ -19,6 +19,7 @@ from typing import Any
 import gymnasium
 import yaml
 
+from benchmarks.command import temporary_trust
 from parl_apps import api
 
 _WAITING_STEPS = 1000
@@ -65,6 +66,7 @@ def seconds_with(n_workers: int, content: dict[str, Any]) -> float:
         return time.monotonic() - began
 
 
+@temporary_trust()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])

@@ -44,7 +44,7 @@ def _certify(plan: ProofPlan, place: AbstractContextManager[Path], progress: Pro
     from parl_apps.certify.assumptions import check_assumptions
     from parl_apps.certify.sigmas import each_sigma
 
-    select_device(plan.settings.device)
+    select_device(plan.settings.device, pixels=plan.spec.pixels, count_weights=plan.recipe.count_weights)
     findings, interrupts = check_assumptions(plan), Interrupts()
     with place as folder, interrupts.held_back():
         with interrupts.allowed():

@@ -60,7 +60,7 @@ class TrainSettings(Extensible, GameSettings):
     """Take only the acting network from --init-from, and start the mixer or the critic afresh."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
-    """Where the learner computes; auto takes a GPU if the installed Paddle can."""
+    """Where the learner computes; auto takes a GPU only for pixels or a large model."""
     actors: Count = 1
     """xparl actors that play while the learner trains; 0 plays in this process."""
     envs_per_actor: PositiveCount = 8

@@ -34,7 +34,7 @@ class PlaySettings(FileSettings, GameSettings):
     sigma: PositiveFloat | None = None
     """Which of a certificate's smoothed policies to play; by default the one in its statement."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
-    """Where a network computes; auto takes a GPU if the installed Paddle can."""
+    """Where a network computes; auto takes a GPU only for pixels or a large model."""
 
     @property
     def game_options(self) -> dict[str, Any]:
@@ -43,7 +43,7 @@ class PlaySettings(FileSettings, GameSettings):
     def open(self, policy: PolicySource) -> PolicyRecipe:
         recipe = open_smoothed(policy, self.game_options, self, self.sigma)
         if recipe.has_network or self.device == "gpu":
-            select_device(self.device)
+            select_device(self.device, pixels=recipe.spec.pixels, count_weights=recipe.count_weights)
         return recipe
 
 

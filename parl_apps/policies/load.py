@@ -70,6 +70,9 @@ class PolicyRecipe:
         text = self.source + own.source_text(self.source) if self.is_own else self.source
         return hashlib.sha256(("".join(each.sha256 for each in self.members) or text).encode()).hexdigest()
 
+    def count_weights(self) -> int:
+        return sum(array.size for array in self.weights.values())
+
     def slots(self, n_episodes: int) -> int:
         """How many games to score it on side by side."""
         return 1 if self.is_own else scoring_slots(self.spec, n_episodes)

@@ -43,6 +43,7 @@ class _SigtermKeeper:
 
 def _import_paddle() -> Any:
     os.environ.setdefault("GLOG_minloglevel", "2")
+    is_users_own = "paddle" in sys.modules
     keeper: Any = _SigtermKeeper()
     root = logging.getLogger()
     handlers, level = root.handlers[:], root.level
@@ -57,6 +58,8 @@ def _import_paddle() -> Any:
     root.handlers = handlers
     root.setLevel(level)
     keeper.take_back(paddle)
+    if not is_users_own:  # A GPU build would begin on the GPU, before `select_device` has looked at the card.
+        paddle.set_device("cpu")
     return paddle
 
 

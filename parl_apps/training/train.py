@@ -133,7 +133,10 @@ def _learn(
     with open_pool(
         partial(Actor, task.name, settings, spec), settings.actors, launch.cluster, launch.key_file
     ) as pool:
-        device = select_device(settings.device)
+        from parl_apps.tasks.base.plugins import count_weights, make_learner  # loads Paddle
+
+        counting = partial(count_weights, task, settings, spec)
+        device = select_device(settings.device, pixels=spec.pixels, count_weights=counting)
         actors = (
             f"{settings.actors} xparl actor{'s' * (settings.actors > 1)}" if settings.actors else "no xparl"
         )
@@ -142,8 +145,6 @@ def _learn(
         )
         if getattr(settings, "agent", None) == "entity":
             _log.info("          with the entity network; --agent flat is the literature's")
-        from parl_apps.tasks.base.plugins import make_learner  # loads Paddle
-
         learner = make_learner(task, settings, spec)
         if plan.start:
             _start_from(plan.start, settings, learner)

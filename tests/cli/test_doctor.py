@@ -1,7 +1,10 @@
 import json
 
+import pytest
+
 from parl_apps import doctor
 from parl_apps.cli.main import main
+from parl_apps.runtime.backend import paddle
 
 
 def findings(capsys):
@@ -23,3 +26,17 @@ def test_two_builds_of_paddle_are_a_failure(capsys, monkeypatch):
     monkeypatch.setattr(doctor, "_version", lambda name: "1.0")
     assert main(["doctor"]) == 1
     assert "broken  Paddle         its CPU and GPU builds" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("owner", "operation", "named"),
+    [
+        (paddle.nn.functional, "conv2d", "a convolution"),
+        (paddle, "matmul", "a matrix product"),
+        (paddle.linalg, "eigh", "eigh"),
+    ],
+)
+def test_a_device_that_answers_wrongly_is_a_failure(monkeypatch, owner, operation, named):
+    monkeypatch.setattr(owner, operation, lambda *tensors: paddle.zeros([1]))
+    found = next(finding for finding in doctor.doctor("cpu") if finding.name == "Device")
+    assert found.state == "broken" and f"the CPU gets {named} wrong" in found.detail

@@ -6,10 +6,14 @@ import subprocess
 import numpy as np
 import pytest
 
+from parl_apps.config.presets import resolve
+from parl_apps.envs.lookup import describe
 from parl_apps.errors import UserError
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.runtime.device import select_device
 from parl_apps.runtime.tuning import THREAD_VARIABLES, one_thread_variables
+from parl_apps.tasks.base.lookup import find_task
+from parl_apps.tasks.base.plugins import count_weights
 from tests.runtime.probes import REPOSITORY, python
 
 AFTER_PADDLE = """
@@ -72,24 +76,38 @@ def test_parls_helper_still_finds_scipy():
 
 
 @pytest.mark.parametrize(
-    ("cuda_build", "gpus", "choice", "outcome"),
+    ("version", "card", "choice", "pixels", "weights", "outcome"),
     [
-        (False, 0, "auto", "cpu"),
-        (True, 0, "auto", "cpu"),
-        (True, 1, "auto", "gpu"),
-        (True, 1, "cpu", "cpu"),
-        (False, 0, "gpu", "the CPU build"),
-        (True, 0, "gpu", "finds no GPU"),
-        (True, 1, "gup", "did you mean 'gpu'"),
+        (None, None, "auto", True, 0, "cpu"),
+        ("2.6.2", None, "auto", True, 0, "cpu"),
+        ("2.6.2", (8, 9), "auto", True, 0, "gpu"),
+        ("2.6.2", (8, 9), "auto", False, 50_000, "cpu"),
+        ("2.6.2", (6, 1), "auto", False, 2_000_000, "gpu"),
+        ("2.6.2", (9, 0), "auto", True, 0, "cpu"),
+        ("2.6.2", (8, 9), "cpu", True, 0, "cpu"),
+        ("3.3.1", (9, 0), "gpu", False, 0, "gpu"),
+        ("2.6.2", (12, 0), "gpu", False, 0, "has 12.0; a newer card needs Paddle's 3.x GPU build"),
+        (None, None, "gpu", False, 0, "the CPU build"),
+        ("2.6.2", None, "gpu", False, 0, "finds no GPU"),
+        (None, None, "gup", False, 0, "did you mean 'gpu'"),
     ],
 )
-def test_choosing_a_device(monkeypatch, cuda_build, gpus, choice, outcome):
+def test_choosing_a_device(monkeypatch, version, card, choice, pixels, weights, outcome):
     chosen = []
-    monkeypatch.setattr(paddle, "is_compiled_with_cuda", lambda: cuda_build)
-    monkeypatch.setattr(paddle.device.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(paddle, "is_compiled_with_cuda", lambda: bool(version))
+    monkeypatch.setattr(paddle, "__version__", version)
+    monkeypatch.setattr(paddle.version, "cuda", lambda: "11.8")
+    monkeypatch.setattr(paddle.device.cuda, "device_count", lambda: int(bool(card)))
+    monkeypatch.setattr(paddle.device.cuda, "get_device_capability", lambda index: card)
     monkeypatch.setattr(paddle, "set_device", chosen.append)
     if outcome in ("cpu", "gpu"):
-        assert [select_device(choice)] == chosen == [outcome]
+        assert [select_device(choice, pixels=pixels, count_weights=lambda: weights)] == chosen == [outcome]
     else:
         with pytest.raises(UserError, match=outcome):
             select_device(choice)
+
+
+def test_the_acting_network_is_counted_for_that_choice():
+    task = find_task("dqn")
+    settings = resolve(task, {"env": "gym:CartPole-v1", "hidden_sizes": "8", "dueling": False})
+    assert count_weights(task, settings, describe(settings)) == (4 + 1) * 8 + (8 + 1) * 2

@@ -1,6 +1,7 @@
 """Building a task's parts, a user's own among them, with one clear message for each that does not fit."""
 
 import inspect
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,6 +84,11 @@ def _built(task: Task, part: str, kind: Any, settings: Any, spec: EnvSpec) -> An
 
 def make_behaviour(task: Task, settings: Any, spec: EnvSpec) -> Behaviour:
     return _built(task, "Behaviour", Behaviour, settings, spec)
+
+
+def count_weights(task: Task, settings: Any, spec: EnvSpec) -> int:
+    """Of the acting network."""
+    return sum(math.prod(each.shape) for each in make_behaviour(task, settings, spec).model.parameters())
 
 
 def make_learner(task: Task, settings: Any, spec: EnvSpec) -> Any:

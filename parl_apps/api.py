@@ -18,6 +18,7 @@ from parl_apps.policies.record import record
 from parl_apps.report.pictures import add_pictures
 from parl_apps.report.video import replay
 from parl_apps.runs.board import serve_board
+from parl_apps.runtime.parl_on_demand import offer_parl
 from parl_apps.runtime.watchdog import patience
 from parl_apps.settings import Settings
 from parl_apps.tasks.base.contract import Behaviour, Task
@@ -72,6 +73,7 @@ __all__ = [
     "train",
 ]
 __all__ += list(_LAZY)
+offer_parl()
 
 
 def __getattr__(name: str) -> Any:
@@ -111,6 +113,7 @@ def resume(
     *,
     steps: int | str | None = None,
     device: str | None = None,
+    sides: str | Sequence[str] | None = None,
     allow_code_change: bool = False,
     cluster: str | None = None,
     key_file: str | Path | None = None,
@@ -123,7 +126,13 @@ def resume(
     if (Path(run).expanduser() / "sweep.json").is_file():
         raise UserError(f"{run} is a sweep's folder; go on with `sweep FILE --output {run}`")
     if is_experiment(run):
+        if sides:
+            raise UserError(
+                f"{run} is an experiment, whose seeds must be alike; start a new one with --sides"
+            )
         return finish_experiment(Path(run).expanduser(), launch, steps, device, allow_code_change)
     return add_pictures(
-        _resume_run(run, steps=steps, device=device, allow_code_change=allow_code_change, launch=launch)
+        _resume_run(
+            run, steps=steps, device=device, sides=sides, allow_code_change=allow_code_change, launch=launch
+        )
     )

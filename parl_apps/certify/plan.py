@@ -47,7 +47,7 @@ class ProofPlan:
     def make(cls, settings: CertifySettings, recipe: PolicyRecipe) -> "ProofPlan":
         whole = recipe.spec.max_steps
         horizon = settings.horizon or (whole if recipe.spec.n_agents > 1 else DEFAULT_HORIZON)
-        horizon = min(horizon, whole)
+        horizon = horizon if recipe.spec.open_ended else min(horizon, whole)
         game = recipe.game.model_copy(update={"max_episode_steps": horizon})
         spec = describe(game)
         limits = (

@@ -14,6 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--device", metavar="auto|cpu|gpu", help="Where the learner computes; by default as before."
     )
     parser.add_argument(
+        "--sides",
+        nargs="+",
+        metavar="SIDE",
+        help="One name, if the run stopped to ask and its agents are a team.",
+    )
+    parser.add_argument(
         "--allow-code-change", action="store_true", help="Go on although your own code was edited since."
     )
     add_launch_arguments(parser)
@@ -27,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
             args.run,
             steps=args.steps,
             device=args.device,
+            sides=args.sides,
             allow_code_change=args.allow_code_change,
             progress=progress,
             **launch(args),

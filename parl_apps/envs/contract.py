@@ -46,9 +46,12 @@ class EnvSpec:
     n_actions: int
     """The number of choices, or of dimensions where actions are continuous."""
     max_steps: int
-    """No episode is longer."""
+    """No episode is longer, unless the game is `open_ended`."""
     action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     """Lowest and highest value per dimension; None where actions are discrete."""
+    open_ended: bool = False
+    """Nobody states a step limit, so episodes run to their end, and `max_steps` only says how much room to
+    set aside for one."""
     state_size: int = 0
     pixels: bool = False
     """Observations are uint8 frames stacked on their first axis, oldest first, and an episode opens

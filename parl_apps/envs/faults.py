@@ -17,6 +17,10 @@ class GameError(RunError):
     """The game broke its interface. Nothing is tried again, since that would only hide it."""
 
 
+class SidesError(UserError):
+    """Agents whose sides nobody had named were paid differently."""
+
+
 class BadValueError(Exception):
     """Completes the sentence "The game gave ...". Whoever knows the game and the step makes it whole."""
 

@@ -30,7 +30,7 @@ _FAMILIES = {
     "paddle": _Family("paddle_game.env", "paddle", ("fixed_start",)),
     "gym": _Family("adapters.gym", "gym:CartPole-v1", ("env_args", "sides")),
     "atari": _Family("adapters.atari", "atari:PongNoFrameskip-v4", ("restrict_actions",)),
-    "pettingzoo": _Family("adapters.pettingzoo", "pettingzoo:MODULE", ("env_args", "sides")),
+    "pettingzoo": _Family("adapters.pettingzoo", "pettingzoo:sisl/pursuit-v6", ("env_args", "sides")),
     "python": _Family("adapters.python", "python:MODULE:CLASS", ("env_args", "sides")),
 }
 _FAMILY_OPTIONS = {option for family in _FAMILIES.values() for option in family.options}

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from parl_apps import user_code
 from parl_apps.errors import UserError
@@ -57,6 +57,15 @@ def _keyword_arguments(value: Any) -> Any:
     return typed(value)
 
 
+def _not_our_score(side: str) -> str:
+    if side == "mean":
+        raise ValueError("a side's score is SIDE_return, and mean_return is all agents'; choose another name")
+    return side
+
+
+_Side = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$"), AfterValidator(_not_our_score)]
+
+
 class Facts(Settings):
     """What a run records of its game, and nobody chooses."""
 
@@ -81,7 +90,7 @@ def facts_in(stored: Mapping[str, Any]) -> Facts:
 class GameSettings(Settings):
     env: str
     """The game: battle:MAP, battle:FILE.yaml, smac:MAP, smacv2:NAME, tennis, unity:PATH, paddle, gym:ID,
-    atari:ID, pettingzoo:MODULE or python:MODULE:CLASS."""
+    atari:ID, pettingzoo:ID, pettingzoo:MODULE or python:MODULE:CLASS."""
     env_args: Annotated[dict[str, Any], BeforeValidator(_keyword_arguments)] = Field(default_factory=dict)
     """NAME=VALUE arguments for the game's constructor (gym:, pettingzoo: and python: games)."""
     max_episode_steps: PositiveCount | None = None
@@ -113,9 +122,9 @@ class GameSettings(Settings):
     restrict_actions: Count = 0
     """Keep only the first so many actions; 0 keeps all (atari: games)."""
     court: tuple[Count, ...] = ()
-    """Which of a scene's agents to play, counted from 0; by default a guess (unity: games)."""
-    sides: tuple[Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$")], ...] = ()
-    """Each agent's side, or one name if all play together; by default found by random play (Python games)."""
+    """Which of a scene's agents to play, from 0; needed where it may hold several courts (unity: games)."""
+    sides: tuple[_Side, ...] = ()
+    """Each agent's side, or one name for a team; needed once their rewards differ (Python games)."""
     facts: Facts = Field(default_factory=Facts)
     """No flag gives these. They go wherever the game's settings go, into files and to actors."""
 

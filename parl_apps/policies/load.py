@@ -132,6 +132,8 @@ def _open_game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> t
     same_game = env == trained_with.get("env")
     inherited = GameSettings.model_fields if same_game else set(options_of(env)) - {"env_args", "court"}
     kept = {name: trained_with[name] for name in inherited if name in trained_with}
+    if not same_game and len(set(kept.get("sides", ()))) == 1:
+        del kept["sides"]  # It says nothing of this game. Rivals' sides stay, since each has its networks.
     # A map that is named anew is read anew.
     facts = facts_in(trained_with).model_dump(exclude={"map_content"} if options.get("env") else None)
     facts |= facts_in(options).model_dump(exclude_unset=True)

@@ -80,7 +80,7 @@ def _description(recipe: PolicyRecipe, options: EvalSettings) -> dict[str, Any]:
         "env": spec.name,
         "game": spec.title,
         "game_settings": recipe.game.model_dump(mode="json", exclude_defaults=True, exclude={"env"}),
-        "max_steps": spec.max_steps,
+        "max_steps": None if spec.open_ended else spec.max_steps,
         "action_bounds": spec.action_bounds,
         "policy": recipe.source,
         "policy_sha256": recipe.sha256,

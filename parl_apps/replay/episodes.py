@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Snapshot
-from parl_apps.errors import RunError, UserError
+from parl_apps.errors import UserError
 from parl_apps.replay.packing import append_rows, most_words, unpack_rows
 from parl_apps.replay.sampler import Sampler, flat_pair
 from parl_apps.replay.trajectory import Trajectory
@@ -163,7 +163,10 @@ class EpisodeReplay:
             )
             wanted_E = ~trajectory.terminated_TE[t]
             if (self._open_rows_E + wanted_E).max() > self._max_rows:
-                raise RunError(f"an episode ran past the game's own limit of {self._max_rows - 1} steps")
+                raise UserError(
+                    f"an episode ran past {self._max_rows - 1:,} steps, the most that the replay buffer has"
+                    " room for; give the game's longest, or where to cut episodes, as --max-episode-steps"
+                )
             append_rows(rows_EW.view(np.uint32), wanted_E, self._open_EX, self._open_words_E)
             self._open_rows_E += wanted_E
             for slot in np.flatnonzero(trajectory.closing_TE[t] & ~opening_E):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from parl_apps.envs.faults import GameError
+from parl_apps.envs.faults import GameError, SidesError
 from parl_apps.errors import RunError
 
 MAX_ERRORS = 3
@@ -15,7 +15,7 @@ _log = logging.getLogger("parl_apps.rollout.pool")
 
 
 class Relay:
-    """A worker whose `GameError` comes back as a result, so that it is neither retried nor a traceback."""
+    """A worker whose game's error comes back as a result, so that it keeps its kind and is not retried."""
 
     def __init__(self, factory: Callable[[], Any]) -> None:
         self._worker = factory()
@@ -23,8 +23,8 @@ class Relay:
     def __call__(self, request: Any) -> Any:
         try:
             return self._worker(request)
-        except GameError as error:
-            return GameError(str(error))
+        except (GameError, SidesError) as error:
+            return type(error)(str(error))
 
     def close(self) -> None:
         getattr(self._worker, "close", lambda: None)()
@@ -32,7 +32,7 @@ class Relay:
 
 def without_game_errors(results: list[Any]) -> list[Any]:
     for result in results:
-        if isinstance(result, GameError):
+        if isinstance(result, (GameError, SidesError)):
             raise result
     return results
 

@@ -73,8 +73,15 @@ def _settings_2_to_3(task: str | None, settings: Stored) -> Stored:
         if str(facts.get("input_layout")) == "1" and settings.get("obs_agent_id") in (None, "null"):
             settings["obs_agent_id"] = False
     if settings.keys() >= _OF_A_WHOLE_RECORD:
+        _rename_side_mean(settings)
         settings.setdefault("provenance", _provenance_of(settings))
     return settings | ({"facts": facts} if facts else {})
+
+
+def _rename_side_mean(settings: Stored) -> None:
+    """Its score took the place of `mean_return`."""
+    if "mean" in settings.get("sides", ()):
+        settings["sides"] = ["mean_side" if side == "mean" else side for side in settings["sides"]]
 
 
 def _provenance_of(settings: Stored) -> Stored:
@@ -155,6 +162,8 @@ def _checkpoint_2_to_3(state: Stored, path: Path) -> Stored:
     algorithm["parts"].pop("fusion", None)
     if "_critic_hidden_SH" in data:
         algorithm["data"]["model.critic.memory_SH"] = data.pop("_critic_hidden_SH")
+    # Where no step limit was stated, an episode was cut at the length that is now only set aside for it.
+    state["cuts_open_episodes"] = not state["settings"].get("max_episode_steps")
     return state | {"settings": _settings_2_to_3(_task_of(state["settings"]), state["settings"])}
 
 
@@ -206,5 +215,6 @@ def _certificate_1_to_2(content: Stored, path: Path) -> Stored:
 
 
 def _certificate_2_to_3(content: Stored, path: Path) -> Stored:
+    _rename_side_mean(content["game"]["options"])
     content["game"]["options"] = _settings_2_to_3(None, content["game"]["options"])
     return content

@@ -19,6 +19,7 @@ import numpy as np
 from parl_apps import user_code
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec, Seeds
+from parl_apps.envs.faults import SidesError
 from parl_apps.errors import RunError, UserError
 from parl_apps.nets.weights import shape_differences, weights_of
 from parl_apps.policies.evaluate import Progress
@@ -126,7 +127,7 @@ class Loop:
             yield
         except DivergedError:
             raise
-        except (StopRequested, RunError) as error:
+        except (StopRequested, RunError, SidesError) as error:
             # A resume whose first round fails leaves the run as it found it.
             if self._scoreboard.has_written or isinstance(error, StopRequested):
                 self._save()

@@ -1,6 +1,8 @@
 """Going on with a run. All that it needs is read and checked before any file changes."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,10 @@ from parl_apps.config.presets import blaming_file
 from parl_apps.envs.settings import facts_in
 from parl_apps.errors import UserError
 from parl_apps.runs.checkpoints import find_checkpoint, has_checkpoint
+from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import METRICS_FILE
+from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.base.contract import Task
 from parl_apps.tasks.base.lookup import stock_settings
 from parl_apps.training.chosen import starting_policy
@@ -30,6 +34,7 @@ def resume(
     *,
     steps: int | str | None = None,
     device: str | None = None,
+    sides: str | Sequence[str] | None = None,
     allow_code_change: bool = False,
     launch: Launch | None = None,
 ) -> dict[str, Any]:
@@ -39,6 +44,10 @@ def resume(
         task, before = stored_settings(folder)
         changes = {"steps": before.steps if steps is None else steps, "device": device or before.device}
         given = [name for name, value in (("steps", steps), ("device", device)) if value is not None]
+        if sides:
+            changes["sides"] = task.settings.some_of({"sides": sides}, "sides").sides
+            _check_they_change_nothing(folder, before, changes["sides"])
+            given.append("sides")
         provenance = before.provenance.with_edits_in(vars(before)).with_given(given)
         values = before.model_dump() | changes | {"provenance": provenance}
         total = task.settings.some_of(values, *changes).steps
@@ -71,6 +80,8 @@ def resume(
             raise UserError(
                 f"--steps is the run's new total, and {done:,} are done already; give a larger one"
             )
+        if checkpoint.get("cuts_open_episodes"):
+            plan = _keeping_its_cut(plan, folder, checkpoint)
         plan = _noting_a_stretch(plan, _begun_with(folder, task, checkpoint["settings"], before), saved)
         if saved < ended and not damaged:
             _log.warning(f"{folder.checkpoints} lacks the state-*.npz of step {ended:,}, where the run ended")
@@ -81,7 +92,39 @@ def resume(
             )
         _log.info(f"Resuming at step {saved:,} of {settings.steps:,}")
         _bring_under_todays_rules(checkpoint, plan.spec.rules_version)
+        _tell_the_policies(folder, plan.settings)
         return carry_out(folder, plan, launch, checkpoint, damaged)
+
+
+def _check_they_change_nothing(run: RunFolder, before: Any, sides: tuple[str, ...]) -> None:
+    """A run without sides has played as one team, so to say that it is one changes nothing that it learns."""
+    if sides != before.sides and (before.sides or len(set(sides)) > 1):
+        raise UserError(
+            f"{run.path} has its networks for the sides that it was trained with; start a new run for others"
+        )
+
+
+def _keeping_its_cut(plan: Plan, run: RunFolder, checkpoint: dict[str, Any]) -> Plan:
+    """A run whose episodes have been cut goes on so, and from now on says it."""
+    if plan.settings.max_episode_steps:  # config.yaml is written first, and may be ahead of the checkpoint.
+        checkpoint["settings"]["max_episode_steps"] = plan.settings.max_episode_steps
+    lengths = [row.get("eval_steps", 0) for row in checkpoint["run"]["rows"]]
+    lengths += list(read_episodes(run.path).get("mean_length", ()))
+    if not plan.spec.open_ended or max(lengths, default=0) < (limit := plan.spec.max_steps):
+        return plan
+    _log.warning(f"this run's episodes were cut at {limit:,} steps, so it keeps that as max_episode_steps")
+    settings = plan.settings.model_copy(update={"max_episode_steps": limit})
+    return replace(plan, settings=settings, spec=replace(plan.spec, open_ended=False))
+
+
+def _tell_the_policies(run: RunFolder, settings: Any) -> None:
+    """Of what has been settled since they were saved, since they are scored by their own settings."""
+    settled = settings.model_dump(mode="json", include={"sides", "max_episode_steps"})
+    for path in filter(Path.exists, (run.best_policy, run.latest_policy)):
+        with suppress(UserError):  # A damaged one is dealt with where it is needed.
+            policy = PolicyFile.read(path)
+            if policy and any(value and not policy.settings.get(name) for name, value in settled.items()):
+                replace(policy, settings=policy.settings | settled).write(path)
 
 
 def _noting_a_stretch(plan: Plan, begun_with: Any, saved: int) -> Plan:
@@ -135,6 +178,8 @@ def _begun_with(run: RunFolder, task: Task, saved: dict[str, Any], settings: Any
     now, free = _settings_and_facts(settings), {*_MAY_CHANGE, *_RECORDS}
     if "lr_anneal_steps" not in settings.provenance.with_edits_in(vars(settings)).given:
         free.add("lr_anneal_steps")
+    if not then.sides and len(set(settings.sides)) == 1:
+        free.add("sides")
     for name, value in _settings_and_facts(then).items():
         if now.get(name) != value and name not in free:
             raise UserError(

@@ -11,6 +11,7 @@ from platform import python_version
 from typing import Any
 
 from parl_apps import __version__, user_code
+from parl_apps.envs.faults import SidesError
 from parl_apps.errors import RunError, UserError
 from parl_apps.extras import extra
 from parl_apps.policies.evaluate import score
@@ -108,6 +109,11 @@ def _saying_what_is_left(run: RunFolder, plan: Plan, launch: Launch) -> Iterator
         raise
     except (UserError, RunError, OSError) as error:
         run.check_in_place()  # if it is not, that is the true cause
+        if isinstance(error, SidesError) and run.best_policy.exists():
+            raise SidesError(
+                f"{error}\nThe last checkpoint is kept. Rivals need a new run, in another folder; if they are"
+                f" one team, {how_to_go_on(run.path)} --sides team"
+            ) from None
         if isinstance(error, (UserError, DivergedError)):
             raise
         if isinstance(error, OSError) and user_code.is_at_fault(error):

@@ -8,7 +8,7 @@ from parl_apps.rollout.episodes import RandomPolicy
 
 
 def open_game(name, n_envs=1, training=False, drawing=False, **options):
-    return make_env(GameSettings(env=name, **options), n_envs, training=training, drawing=drawing)
+    return make_env(GameSettings.parse({"env": name, **options}), n_envs, training=training, drawing=drawing)
 
 
 def reset(env, *seeds):

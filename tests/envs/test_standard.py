@@ -1,9 +1,13 @@
+import copy
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
+from parl_apps.envs.battle.starcraft2_env import StarCraft2Env
 from parl_apps.envs.standard import GymnasiumEnv, PettingZooEnv
 from parl_apps.errors import UserError
 
@@ -48,3 +52,50 @@ def test_options_endings_and_misuse():
         GymnasiumEnv("tennis")
     with pytest.raises(UserError, match="not a built-in game"):
         PettingZooEnv("gym:CartPole-v1")
+
+
+def _smac_step(env, t):
+    actions = [np.flatnonzero(mask)[-1] if any(mask[6:]) else 4 * mask[4] for mask in env.get_avail_actions()]
+    reward, over, info = env.step(actions)
+    return over, (reward, info, env.get_obs(), env.agents[0].pos.x, env.death_tracker_enemy)
+
+
+def _team_step(env, t):
+    space = env.action_space("agent_0")
+    answer = env.step(dict.fromkeys(env.agents, np.full(2, 0.5) if space.shape else 4 + 2 * (t > 4)))
+    return not env.agents, (answer, env.state())
+
+
+def _lone_step(env, t):
+    answer = env.step(t % 3)
+    return answer[2] or answer[3], answer
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize(
+    ("build", "step"),
+    [
+        (lambda: StarCraft2Env("3m"), _smac_step),
+        (lambda: StarCraft2Env("terran_5_vs_5", heuristic_ai=True), _smac_step),
+        (lambda: PettingZooEnv("battle:3m"), _team_step),
+        (lambda: PettingZooEnv("tennis"), _team_step),
+        (lambda: GymnasiumEnv("paddle", max_episode_steps=20), _lone_step),
+    ],
+)
+def test_a_copy_made_in_mid_play_goes_on_as_the_original_does(build, step, clone):
+    def finish_and_play_another(env):
+        seen = []
+        for _ in range(2):
+            for t in range(1001):
+                over, answer = step(env, t)
+                seen.append(answer)
+                if over:
+                    break
+            env.reset()
+        return seen
+
+    original = build()
+    original.reset()
+    step(original, 0)
+    twin = clone(original)
+    np.testing.assert_equal(finish_and_play_another(twin), finish_and_play_another(original))

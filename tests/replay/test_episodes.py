@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.errors import RunError
+from parl_apps.errors import UserError
 from parl_apps.replay.episodes import EpisodeReplay
 from parl_apps.replay.trajectory import Trajectory
 
@@ -121,5 +121,5 @@ def test_full_bytes_bounds_what_it_keeps():
 
 
 def test_an_episode_past_the_games_limit_is_refused():
-    with pytest.raises(RunError, match="limit of 4 steps"):
+    with pytest.raises(UserError, match="past 4 steps"):
         make_replay(dataclasses.replace(SPEC, max_steps=4)).add(random_play(100)[0])

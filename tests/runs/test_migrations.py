@@ -43,6 +43,13 @@ def test_a_python_game_of_version_1_keeps_its_layout_and_gives_ddpg_no_ids():
     assert (settings["facts"], settings["obs_agent_id"]) == ({"input_layout": 1}, False)
 
 
+def test_a_stored_side_named_mean_is_renamed_but_a_hand_written_one_is_not(tmp_path):
+    stored = (VERSION_1.with_name("format-2") / "ppo" / "config.yaml").read_text()
+    for text, name in ((stored, "mean_side"), ("sides: []", "mean")):
+        (tmp_path / "config.yaml").write_text(text.replace("sides: []", "sides: [mean, b]"))
+        assert read_config(tmp_path / "config.yaml")[1]["sides"] == [name, "b"]
+
+
 def test_a_noisy_run_of_version_1_is_still_judged_without_noise(tmp_path):
     clean = (VERSION_1 / "dqn" / "config.yaml").read_text()
     for text, implied in ((clean, None), (clean.replace("obs_noise: 0.0", "obs_noise: 0.1"), False)):

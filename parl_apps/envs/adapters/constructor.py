@@ -5,9 +5,9 @@ import os
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from types import ModuleType
 from typing import Any, ClassVar
@@ -15,7 +15,6 @@ from typing import Any, ClassVar
 import gymnasium
 
 from parl_apps.envs.adapters import conventions
-from parl_apps.envs.adapters.sides import ONE_TEAM, guess_sides, side_of_each
 from parl_apps.envs.adapters.slots import Slots, close_or_warn, slots_class
 from parl_apps.envs.adapters.team import Team
 from parl_apps.envs.contract import EnvSpec
@@ -25,7 +24,7 @@ from parl_apps.errors import UserError, pip_command, unknown_name
 from parl_apps.runtime.watchdog import patience
 
 DEFAULT_MAX_STEPS = 1000
-"""For games that state no limit."""
+"""The room that is set aside for an episode of a game that states no limit."""
 _OPENING_SECONDS = 600
 _QUIET_PYGAME = {"SDL_AUDIODRIVER": "dummy", "XDG_RUNTIME_DIR": os.devnull}
 """Set only while drawing, or pygame complains where there is no sound card or desktop.
@@ -80,7 +79,6 @@ class Plan:
     adapt: Callable[[Any], Any]
     """Makes a slot's `Game` of a fresh copy."""
     restorable: bool = False
-    agents: Sequence[Any] = (0,)
     obeys_seeds: bool = False
 
 
@@ -111,9 +109,13 @@ class Constructor:
     state_methods: ClassVar[tuple[str, ...]] = ("get_state",)
     """Where a team game of any kind may offer its global state."""
     likely_limits: ClassVar[tuple[str, ...]] = ("max_steps", "episode_limit", "_max_episode_steps")
-    """MiniGrid's, EPyMARL's and `TimeLimit`'s. They may mean something else, so only raise the default."""
+    """MiniGrid's, EPyMARL's and `TimeLimit`'s. They may mean something else, so they cut no episode."""
     default_sides: ClassVar[tuple[str, ...]] = ()
-    """Where the user names none. If empty, random play finds them."""
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """Empty where neither the user nor a stored run names them."""
+        return self.game.sides or self.default_sides
 
     def open(self, **defaults: Any) -> Any:
         arguments = with_tuples(self.game.env_args)
@@ -154,13 +156,6 @@ class Constructor:
                 return self.open(**drawing_arguments)
         return self.open()
 
-    def _with_sides(self, spec: EnvSpec, plan: Plan, sample: Any) -> EnvSpec:
-        sides = self.game.sides or self.default_sides
-        if not sides and spec.n_agents > 1:
-            sides = guess_sides(Slots(spec, [plan.adapt(sample)]), plan.agents)
-            spec = replace(spec, settled=(("sides", sides),))
-        return replace(spec, side_N=side_of_each(self.name, sides or ONE_TEAM, plan.agents))
-
     def open_slots(self, plan_for: Callable[["Constructor", Any], Plan], n_envs: int, drawing: bool) -> Slots:
         """A sample is looked at and closed, so each slot's game is as fresh as a plain loop's."""
         sample = self.open()
@@ -172,11 +167,11 @@ class Constructor:
                     name=self.name,
                     title=self.title,
                     max_steps=stated_limit or self._fallback_limit(sample),
+                    open_ended=not stated_limit,
                     steps_per_second=_positive(_metadata(sample, "render_fps")) or 30.0,
                     obeys_seeds=plan.obeys_seeds,
                     **plan.spec_fields,
                 )
-                spec = self._with_sides(spec, plan, sample)
                 arguments = self._drawing_arguments(sample) if drawing else None
         finally:
             # Closing it later would shut down pygame under the others. A fault here shows again in them.
@@ -190,4 +185,4 @@ class Constructor:
                     games.append(plan.adapt(env))
             on_failure.pop_all()
         slots = slots_class(restorable=plan.restorable, drawable=arguments is not None)
-        return slots(spec, games, limit_is_a_guess=not stated_limit)
+        return slots(spec, games)

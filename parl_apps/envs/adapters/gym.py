@@ -25,6 +25,7 @@ from parl_apps.envs.adapters.constructor import (
 from parl_apps.envs.adapters.layouts import constructor_for
 from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.observations import Reader, reader_for
+from parl_apps.envs.adapters.sides import ONE_TEAM, side_of_each
 from parl_apps.envs.adapters.slots import Outcome, Slots
 from parl_apps.envs.adapters.values import as_numbers, flag, info_of, mapping, number
 from parl_apps.envs.contract import Array, Restorable, Snapshot
@@ -176,8 +177,9 @@ def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: 
         or (sample.spec and sample.spec.max_episode_steps)
         or getattr(core, "max_episode_steps", None)
     )
-    if tuple_games.is_one(sample):
+    if tuple_games.is_one(constructor, sample):
         return tuple_games.plan_for(constructor, sample, own_limit)
+    side_of_each(name, constructor.sides or ONE_TEAM, [0])
     game_class: type[GymGame] = SelfSavingGame if isinstance(core, Restorable) else GymGame
     rules = _declared_rules(name, core)
     if "return_range" in rules:

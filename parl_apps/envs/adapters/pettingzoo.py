@@ -1,11 +1,15 @@
 """PettingZoo parallel games. Agents may differ in their spaces, and may come and go."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from pettingzoo import aec_registry, parallel_registry
 
 from parl_apps.envs.adapters import conventions
 from parl_apps.envs.adapters.constructor import Constructor, Plan, import_game_module
 from parl_apps.envs.adapters.layouts import constructor_for
+from parl_apps.envs.adapters.names import find_name
 from parl_apps.envs.adapters.slots import Outcome, Slots
 from parl_apps.envs.adapters.team_game import TeamGame, plan_team
 from parl_apps.envs.adapters.values import entry, flag, info_of, mapping, number
@@ -13,6 +17,8 @@ from parl_apps.envs.contract import Array
 from parl_apps.envs.faults import BadValueError, shown
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+
+_TAKE_TURNS = "games in which agents take turns are not supported"
 
 
 class ParallelGame(TeamGame):
@@ -68,7 +74,8 @@ class ParallelGame(TeamGame):
         self._live = self._known("agents", self.env.agents) - ended - cut_short
         present = self._live or cut_short & {*acting, *mapping("the observations", observations)}
         outcome = self._see(present, mapping("the observations", observations), info_of(infos))
-        outcome.reward_N = [number("a reward", rewards.get(agent, 0.0)) for agent in team.agents]
+        reward_N = [number("a reward", rewards.get(agent, 0.0)) for agent in team.agents]
+        outcome.reward_N = self._checked(reward_N, set(acting.values()))
         outcome.terminated = not present
         outcome.truncated = not self._live and bool(present)
         return outcome
@@ -87,16 +94,35 @@ def plan_for(constructor: Constructor, sample: Any) -> Plan:
     return plan_team(constructor, sample, team, ParallelGame, own_limit, state_methods=("state",))
 
 
-def make(argument: str, n_envs: int, game: GameSettings, training: bool, drawing: bool = False) -> Slots:
+def _registered(argument: str) -> tuple[str, Callable[..., Any]]:
+    """From `[MODULE:]ID`: the name as the registry spells it, and what opens the game."""
+    module, colon, typed = argument.rpartition(":")
+    if module or typed.lower().startswith("mpe/"):
+        import_game_module(module or "mpe2")  # which registers the id
+    found = find_name("PettingZoo game", re.sub(r"_v(?=\d+$)", "-v", typed), parallel_registry | aec_registry)
+    if found not in parallel_registry:
+        raise UserError(f"{found} has no parallel form; {_TAKE_TURNS}")
+    return f"{module}{colon}{found}", parallel_registry[found].make
+
+
+def _parallel_env(argument: str) -> Callable[..., Any]:
     module = import_game_module(argument)
     build = getattr(module, "parallel_env", None)
     if build is None:
         advice = (
-            "games in which agents take turns are not supported"
+            _TAKE_TURNS
             if hasattr(module, "raw_env")
             else "name a game's own module, such as pettingzoo:mpe2.simple_spread_v4. A package that"
             " registers its games with Gymnasium is opened like gym:lbforaging:Foraging-8x8-2p-2f-v3"
         )
         raise UserError(f"{argument} has no parallel_env(); {advice}")
+    return build
+
+
+def make(argument: str, n_envs: int, game: GameSettings, training: bool, drawing: bool = False) -> Slots:
+    if re.search(r"[/:]|-v\d+$", argument):
+        argument, build = _registered(argument)
+    else:
+        build = _parallel_env(argument)
     constructor = constructor_for(f"pettingzoo:{argument}", f"{argument} (PettingZoo)", build, game)
     return constructor.open_slots(plan_for, n_envs, drawing)

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from parl_apps.envs.adapters.values import picture, reported_numbers
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Seeds, Snapshot, Step
 from parl_apps.envs.faults import BadValueError, GameError, blaming, is_the_game_s, what_it_did
-from parl_apps.errors import RunError
+from parl_apps.errors import RunError, UserError
 from parl_apps.runtime.watchdog import patience, tick
 
 _log = logging.getLogger(__name__)
+LONGEST_EPISODE = 100_000
+"""Where nobody states a limit. A whole Atari game takes at most 27,000 steps."""
 EXTERNAL_PATIENCE_SECONDS = 900.0
 """Any call may launch another program, and StarCraft II takes minutes to start on a busy machine."""
 
@@ -64,19 +66,11 @@ class Slots:
     External games are played concurrently, since their time goes in waiting for another program.
     """
 
-    def __init__(
-        self,
-        spec: EnvSpec,
-        games: Sequence[Game],
-        measures: Sequence[str] = (),
-        *,
-        limit_is_a_guess: bool = False,
-    ) -> None:
+    def __init__(self, spec: EnvSpec, games: Sequence[Game], measures: Sequence[str] = ()) -> None:
         n_envs = len(games)
         self.spec = spec
         self._games: Sequence[Any] = games
         self._threads = ThreadPoolExecutor(n_envs) if spec.external else None
-        self._warns_of_limit = limit_is_a_guess
         self._steps_E = np.zeros(n_envs, np.int64)
         self._masked = [False] * n_envs
         self._reported: list[Mapping[str, float]] = [{}] * n_envs
@@ -167,8 +161,12 @@ class Slots:
             return
         over = outcome.terminated or outcome.truncated
         if not over and self._steps_E[slot] >= self.spec.max_steps:
-            over = True
-            self._warn_of_limit()
+            over = not self.spec.open_ended
+            if not over and self._steps_E[slot] >= LONGEST_EPISODE:
+                raise UserError(
+                    f"{self.spec.name} states no step limit, and an episode has not ended after"
+                    f" {self._steps_E[slot]:,} steps; say where to cut episodes with --max-episode-steps"
+                )
         now.crashed_E[slot], now.terminated_E[slot] = False, outcome.terminated
         now.truncated_E[slot] = over and not outcome.terminated
         now.obs_ENO[slot] = outcome.obs_NO
@@ -180,7 +178,7 @@ class Slots:
         for name, value_E in now.measures.items():
             value_E[slot] = outcome.measures.get(name, 0.0)
         if over:
-            self._reported[slot] = reported_numbers(outcome.infos)
+            self._reported[slot] = reported_numbers(outcome.infos, now.measures)
 
     def _record_mask(self, slot: int, given_NA: Array | None, over: bool) -> None:
         mask_NA = self._now.mask_ENA[slot]
@@ -193,14 +191,6 @@ class Slots:
             whom = f" agent {free_N.argmin()}" * (self.spec.n_agents > 1)
             raise BadValueError(f"an action mask of all zeros, which leaves{whom} no action")
         mask_NA[:, 0] |= ~free_N  # Learners take a maximum over the last row's actions too.
-
-    def _warn_of_limit(self) -> None:
-        if self._warns_of_limit:
-            self._warns_of_limit = False
-            _log.warning(
-                f"{self.spec.name} states no step limit, so an episode was cut at {self.spec.max_steps:,}"
-                " steps; --max-episode-steps sets another"
-            )
 
     def close(self) -> None:
         with patience(EXTERNAL_PATIENCE_SECONDS), ExitStack() as closing_all:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -103,7 +103,7 @@ def picture(value: Any) -> Array:
     return np.array(np.broadcast_to(frame[..., :3], (*frame.shape[:2], 3)), np.uint8, order="C")
 
 
-def reported_numbers(infos: Iterable[Mapping[Any, Any]]) -> dict[str, float]:
+def reported_numbers(infos: Iterable[Mapping[Any, Any]], measures: Container[str] = ()) -> dict[str, float]:
     """The finite numbers in an episode's last infos, each averaged over the agents that give it."""
     given = defaultdict(list)
     for info in infos:
@@ -112,5 +112,6 @@ def reported_numbers(infos: Iterable[Mapping[Any, Any]]) -> dict[str, float]:
                 value = value.item()
             if isinstance(key, str) and isinstance(value, (Real, np.bool_)) and math.isfinite(value):
                 name = re.sub(r"\W+", "_", key)
-                given[f"{name}_info" if _OUR_OWN_NAMES.fullmatch(name) else name].append(float(value))
+                is_taken = name in measures or _OUR_OWN_NAMES.fullmatch(name)
+                given[f"{name}_info" if is_taken else name].append(float(value))
     return {name: sum(values) / len(values) for name, values in list(given.items())[:MAX_REPORTED]}

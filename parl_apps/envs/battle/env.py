@@ -1,6 +1,8 @@
 """The battle simulator as a batched environment."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +53,8 @@ class BattleEnv:
         self.layout = layout = self._lineup.layout._replace(
             limit=min(max_steps or scenario.limit, scenario.limit)
         )
+        self.ally_kinds: list[int] = np.unique(self._lineup.ally_types["kind"]).tolist()
+        """Every kind that the allies can have."""
         self.spec = self._describe(name)
         self.enforce_masks = True
         self._map_name, self._camera = Path(name).name, Camera()
@@ -68,14 +72,8 @@ class BattleEnv:
             state_ES=np.zeros((n_envs, layout.state_size), np.float32),
             mask_ENA=np.zeros((n_envs, n_agents, layout.n_actions), bool),
             reward_EN=np.zeros((n_envs, n_agents), np.float32),
-            terminated_E=self._battles_E["terminated"],
-            truncated_E=self._battles_E["truncated"],
             crashed_E=np.zeros(n_envs, bool),
-            measures={
-                "win_rate": self._battles_E["won"],
-                "dead_allies": self._battles_E["dead_allies"],
-                "dead_enemies": self._battles_E["dead_enemies"],
-            },
+            **self._views_of_battles(),
         )
         step.mask_ENA[..., NO_OP] = True
         self._anything_ENA = np.ones_like(step.mask_ENA)
@@ -91,6 +89,23 @@ class BattleEnv:
             scratch_U4,
             *outputs,
         )
+
+    def _views_of_battles(self) -> dict[str, Any]:
+        battles_E = self._battles_E
+        return {
+            "terminated_E": battles_E["terminated"],
+            "truncated_E": battles_E["truncated"],
+            "measures": {
+                "win_rate": battles_E["won"],
+                "dead_allies": battles_E["dead_allies"],
+                "dead_enemies": battles_E["dead_enemies"],
+            },
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copying or pickling parts a view from its array."""
+        vars(self).update(state)
+        self._step = replace(self._step, **self._views_of_battles())
 
     def _describe(self, name: str) -> EnvSpec:
         layout = self.layout

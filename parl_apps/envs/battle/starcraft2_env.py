@@ -1,12 +1,15 @@
 """The simulator behind the methods of SMAC's `StarCraft2Env`, for code written in PyMARL's manner."""
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.observation import PLAYABLE
 from parl_apps.envs.battle.reward import full_worth
+from parl_apps.envs.battle.terrain import SIZE
 from parl_apps.envs.battle.units import FIRST_TARGET
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
@@ -22,14 +25,41 @@ _FIXED = {
     "obs_pathing_grid": False,
     "obs_terrain_height": False,
 }
-_ONLY_FOR_THE_GAME = (
-    "game_version",
-    "replay_dir",
-    "replay_prefix",
-    "window_size_x",
-    "window_size_y",
-    "debug",
-)
+_ONLY_FOR_THE_GAME = {
+    "game_version": None,
+    "replay_dir": "",
+    "replay_prefix": "",
+    "window_size_x": 1920,
+    "window_size_y": 1200,
+    "debug": False,
+}
+_ENEMY_TYPES = {
+    "baneling": 9,
+    "colossus": 4,
+    "hydralisk": 107,
+    "marauder": 51,
+    "marine": 48,
+    "medivac": 54,
+    "spine_crawler": 98,
+    "stalker": 74,
+    "zealot": 73,
+    "zergling": 105,
+}
+"""The game's numbers for its stock units."""
+_FIRST_ALLY_TYPE = 1970
+"""SMAC's allies are units of the map's own, which are numbered after the game's, in their names' order."""
+_MAP_TYPES = {
+    ("marine",): "marines",
+    ("stalker",): "stalkers",
+    ("zealot",): "zealots",
+    ("hydralisk",): "hydralisks",
+    ("colossus",): "colossus",
+    ("baneling", "zergling"): "bane",
+    ("stalker", "zealot"): "stalkers_and_zealots",
+    ("colossus", "stalker", "zealot"): "colossi_stalkers_zealots",
+    ("marauder", "marine", "medivac"): "MMM",
+}
+"""By the allies' units."""
 
 
 class _Options(Settings):
@@ -49,18 +79,24 @@ class _Options(Settings):
 class StarCraft2Env:
     """One battle at a time in the built-in simulator, which is not StarCraft II."""
 
+    map_x = map_y = SIZE
+    max_distance_x = max_distance_y = PLAYABLE
+    force_restarts = 0
+    _min_unit_type, _step_mul, _move_amount = _FIRST_ALLY_TYPE, _FIXED["step_mul"], _FIXED["move_amount"]
+
     def __init__(self, map_name: str = "8m", **arguments: Any) -> None:
         for name, value in _FIXED.items():
             if str(arguments.pop(name, value)) != str(value):
                 raise UserError(f"the battle simulator plays only with {name}={value!r}")
         rewards = {name: arguments.pop(name) for name in REWARD_OPTIONS if name in arguments}
         game = GameSettings.parse({"env": f"battle:{map_name}", **rewards})
-        self._options = _Options.parse(
-            {name: value for name, value in arguments.items() if name not in _ONLY_FOR_THE_GAME}
-        )
+        unused = {name: arguments.pop(name, default) for name, default in _ONLY_FOR_THE_GAME.items()}
+        self._options = _Options.parse(arguments)
+        # SMAC keeps its arguments as attributes.
+        vars(self).update(_FIXED | unused | self._options.model_dump(exclude={"seed"}))
+        vars(self).update(game.model_dump(include=set(REWARD_OPTIONS)), _seed=self._options.seed)
         self._env = BattleEnv(map_name, 1, game=game)
         self._layout = layout = self._env.layout
-        self._units = self._env.units_EU[0]
         self._rng = np.random.default_rng(self._options.seed)
         self._heuristic = self._env.heuristic(within_masks=self._options.heuristic_rest)
         self.map_name = map_name
@@ -68,12 +104,24 @@ class StarCraft2Env:
         self.n_actions, self.episode_limit = layout.n_actions, layout.limit
         self.n_actions_no_attack, self.n_actions_move, self.unit_type_bits = FIRST_TARGET, 4, layout.type_bits
         self.shield_bits_ally, self.shield_bits_enemy = layout.ally_shields, layout.enemy_shields
-        self.battles_won = self.battles_game = self.timeouts = 0
+        self.ally_state_attr_names, self.enemy_state_attr_names = self._features().values()
+        allies = tuple(self._env.unit_names[kind] for kind in self._env.ally_kinds)
+        self.map_type = _MAP_TYPES.get(allies)
+        self._ally_types = {name: _FIRST_ALLY_TYPE + place for place, name in enumerate(allies)}
+        vars(self).update({f"{name}_id": self._ally_types.get(name, 0) for name in _ENEMY_TYPES})
+        self.battles_won = self.battles_game = self.timeouts = self._episode_count = self._total_steps = 0
+        self.reward = 0.0
         self.reset()
+
+    @property
+    def _units(self) -> Array:
+        return self._env.units_EU[0]
 
     def reset(self) -> tuple[list[Floats], Floats]:
         self._step = self._env.reset(np.ones(1, bool), self._rng.integers(2**63, size=1, dtype=np.uint64))
-        self._steps = 0
+        self._episode_steps = 0
+        self.win_counted = self.defeat_counted = False
+        self._previous_units: Array | None = None
         self._memory_ENM = np.zeros((1, self.n_agents, 1), np.float32)
         self.last_action = np.zeros((self.n_agents, self.n_actions), np.float32)
         return self.get_obs(), self.get_state()
@@ -94,17 +142,28 @@ class StarCraft2Env:
                 if not (0 <= action < self.n_actions and self._step.mask_ENA[0, agent, action]):
                     raise AssertionError(f"Agent {agent} cannot perform action {action}")
         self.last_action = np.eye(self.n_actions, dtype=np.float32)[chosen]
+        self._previous_units = self._units.view(np.uint8).copy().view(self._units.dtype)  # quicker as bytes
         step = self._step = self._env.step(action_EN)
-        self._steps += 1
+        self._episode_steps += 1
+        self._total_steps += 1
 
         info: dict[str, Any] = {"battle_won": bool(step.measures["win_rate"][0])}
         info |= {name: int(step.measures[name][0]) for name in ("dead_allies", "dead_enemies")}
         if step.truncated_E[0] and self._options.continuing_episode:
             info["episode_limit"] = True
-        self.battles_game += int(step.done_E[0])
-        self.battles_won += info["battle_won"]
-        self.timeouts += int(step.truncated_E[0])
-        return float(step.reward_EN[0, 0]), bool(step.done_E[0]), info
+        self.reward = float(step.reward_EN[0, 0])
+        if step.done_E[0]:
+            self._count_ending(info["battle_won"], timed_out=bool(step.truncated_E[0]))
+        return self.reward, bool(step.done_E[0]), info
+
+    def _count_ending(self, won: bool, timed_out: bool) -> None:
+        # With nobody left it is a draw, but on a map with medivacs SMAC finds the defeat first.
+        is_draw = not (self._units["health"] > 0).any() and not self._layout.healers
+        self.win_counted, self.defeat_counted = won, not (won or timed_out or is_draw)
+        self.battles_game += 1
+        self._episode_count += 1
+        self.battles_won += won
+        self.timeouts += timed_out
 
     def get_obs_agent(self, agent_id: int) -> Floats:
         obs_O, layout = self._step.obs_ENO[0, agent_id], self._layout
@@ -118,7 +177,7 @@ class StarCraft2Env:
             return obs_O.copy()
         # SMAC leaves room for the clock among the agent's own features, and then puts it after them.
         spare = [] if layout.smacv2 else [0]
-        return np.append(obs_O, np.array([*spare, self._steps / self.episode_limit], np.float32))
+        return np.append(obs_O, np.array([*spare, self._episode_steps / self.episode_limit], np.float32))
 
     def get_obs(self) -> list[Floats]:
         return [self.get_obs_agent(agent) for agent in range(self.n_agents)]
@@ -133,7 +192,7 @@ class StarCraft2Env:
         if self._options.state_last_action:
             state["last_action"] = self.last_action
         if self._options.state_timestep_number:
-            state["timestep"] = self._steps / self.episode_limit
+            state["timestep"] = self._episode_steps / self.episode_limit
         return state
 
     def get_state(self) -> Floats:
@@ -205,7 +264,7 @@ class StarCraft2Env:
             "battles_draw": self.timeouts,
             "win_rate": self.battles_won / max(self.battles_game, 1),
             "timeouts": self.timeouts,
-            "restarts": 0,
+            "restarts": self.force_restarts,
         }
 
     def get_visibility_matrix(self) -> Array:
@@ -214,13 +273,32 @@ class StarCraft2Env:
         np.fill_diagonal(in_sight_NU, False)
         return in_sight_NU & (units["health"] > 0) & (agents["health"] > 0)
 
+    def _messages(self, units: Array) -> dict[int, SimpleNamespace]:
+        return dict(enumerate(map(self._message, units)))
+
     @property
     def agents(self) -> dict[int, SimpleNamespace]:
-        return dict(enumerate(map(self._message, self._units[: self.n_agents])))
+        return self._messages(self._units[: self.n_agents])
 
     @property
     def enemies(self) -> dict[int, SimpleNamespace]:
-        return dict(enumerate(map(self._message, self._units[self.n_agents :])))
+        return self._messages(self._units[self.n_agents :])
+
+    @property
+    def previous_ally_units(self) -> dict[int, SimpleNamespace] | None:
+        return None if self._previous_units is None else self._messages(self._previous_units[: self.n_agents])
+
+    @property
+    def previous_enemy_units(self) -> dict[int, SimpleNamespace] | None:
+        return None if self._previous_units is None else self._messages(self._previous_units[self.n_agents :])
+
+    @property
+    def death_tracker_ally(self) -> Array:
+        return (self._units["health"][: self.n_agents] <= 0).astype(float)
+
+    @property
+    def death_tracker_enemy(self) -> Array:
+        return (self._units["health"][self.n_agents :] <= 0).astype(float)
 
     @property
     def max_reward(self) -> float:
@@ -232,10 +310,34 @@ class StarCraft2Env:
     def get_unit_types(self) -> list[str]:
         return [self._env.unit_names[kind] for kind in self._units["kind"]]
 
+    def get_unit_type_id(self, unit: SimpleNamespace, ally: bool) -> int:
+        return int(unit.type_bit)
+
+    def unit_shoot_range(self, agent_id: int) -> float:
+        return float(self._units["mask_range"][agent_id])
+
+    def unit_sight_range(self, agent_id: int) -> float:
+        return float(self._units["sight"][agent_id])
+
+    def unit_max_cooldown(self, unit: SimpleNamespace) -> float:
+        return float(unit.cooldown_scale)
+
+    def unit_max_shield(self, unit: SimpleNamespace) -> float | None:
+        return unit.shield_max or None
+
+    @staticmethod
+    def distance(x1: float, y1: float, x2: float, y2: float) -> float:
+        return math.hypot(x2 - x1, y2 - y1)
+
     def _message(self, unit: np.void) -> SimpleNamespace:
-        """The commonly read fields of the game's unit message; `unit_type` is a name."""
+        """The commonly read fields of the game's unit message, and two that the methods above read."""
+        name = self._env.unit_names[unit["kind"]]
         return SimpleNamespace(
-            unit_type=self._env.unit_names[unit["kind"]],
+            unit_type=(_ENEMY_TYPES if unit["enemy"] else self._ally_types).get(name, 0),
+            type_bit=unit["type_bit"],
+            cooldown_scale=unit["cooldown_scale"],
+            radius=float(unit["radius"]),
+            energy=float(unit["energy"]),
             pos=SimpleNamespace(x=float(unit["x"]), y=float(unit["y"])),
             health=float(unit["health"]),
             health_max=float(unit["max_health"]),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from parl_apps.envs.lookup import is_battle
+from parl_apps.envs.lookup import is_battle, is_python_game
 from parl_apps.envs.settings import REWARD_OPTIONS
 from parl_apps.envs.smacv2_names import RACES
 from parl_apps.interop.pymarl.reading import Reading
@@ -23,6 +23,14 @@ SMAC_ARGUMENTS = {
 }
 """Those that cannot be changed here, at the values of SMAC's benchmark."""
 SMACV2_ARGUMENTS = {"use_unit_ranges": True, "min_attack_range": 2, "obs_own_pos": True}
+"""Those that SMACv2's benchmark sets."""
+_SMACV2_DEFAULTS = {
+    "prob_obs_enemy": 1,
+    "action_mask": True,
+    "obs_starcraft": True,
+    "fully_observable": False,
+    "kill_unit_step_mul": 2,
+}
 
 
 def arguments(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,7 +82,7 @@ def _python_game(keys: Mapping[str, Any]) -> str | None:
 
 def _read_battle(file: Reading, env: str) -> None:
     file.copy(**{name: _ARGUMENT + name for name in ("difficulty", *REWARD_OPTIONS)})
-    for name, value in (SMAC_ARGUMENTS | SMACV2_ARGUMENTS).items():
+    for name, value in (SMAC_ARGUMENTS | SMACV2_ARGUMENTS | _SMACV2_DEFAULTS).items():
         file.require(_ARGUMENT + name, value)
     if not env.lower().startswith("battle"):
         file.require("env_args.game_version", None, mend="the newest build under SC2PATH is played")
@@ -83,7 +91,7 @@ def _read_battle(file: Reading, env: str) -> None:
     for name in ("capability_config", "continuing_episode", "state_last_action"):
         file.get(_ARGUMENT + name)  # the last two are the learner's to honour
     unused = ("game_version", "replay_dir", "replay_prefix", "debug", "num_fov_actions", "time_limit")
-    file.ignore(*(_ARGUMENT + name for name in unused))
+    file.ignore(*(_ARGUMENT + name for name in (*unused, "window_size_x", "window_size_y")))
 
 
 def _read_python_game(file: Reading) -> None:
@@ -93,13 +101,18 @@ def _read_python_game(file: Reading) -> None:
         file.give(*rest, env_args=arguments({key: file.written[key] for key in rest}))
 
 
+def _is_for_a_python_game(keys: Mapping[str, Any]) -> bool:
+    named = str(keys.get("env", ""))
+    if not named:
+        return "env_args.time_limit" in keys and "env_args.map_name" not in keys
+    return named in ("gymma", "smaclite") or (":" in named and is_python_game(named))
+
+
 def read_game(file: Reading, asked_for: str | None, default: str) -> str:
     """Returns the game that will be played: the one `asked_for` by a flag, the file's, or the `default`."""
     named = str(file.get("env", ""))
     if ":" in named:  # one of ours, written into their file
         file.give("env", env=named)
-        if not is_battle(named) and asked_for in (None, named):
-            _read_python_game(file)
         asked_for = asked_for or named
     theirs = starcraft_game(file.written) or _python_game(file.written)
     file.ignore("env_args.seed")
@@ -111,7 +124,8 @@ def read_game(file: Reading, asked_for: str | None, default: str) -> str:
     if is_battle(env) and (not named or named in _STARCRAFT or (":" in named and is_battle(named))):
         file.ignore("env_args.map_name")
         _read_battle(file, env)
-    elif env == theirs:
+    elif env in (named, theirs) or (is_python_game(env) and _is_for_a_python_game(file.written)):
+        file.ignore("env_args.key")
         _read_python_game(file)
     else:  # they are another game's
         file.ignore(*(key for key in file.unread if key.startswith(_ARGUMENT)))

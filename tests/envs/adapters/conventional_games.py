@@ -54,6 +54,7 @@ class GoesBad(OneStep):
 class Squad(gymnasium.Env):
     """Has masks and a state as EPyMARL's games do, and pays only for a forbidden action."""
 
+    n_agents = 2
     observation_space = spaces.Tuple([OneStep.observation_space] * 2)
     action_space = spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)])
 

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from parl_apps import api
 from parl_apps.cli.scores import score_table
 from parl_apps.config.presets import resolve
+from parl_apps.envs.adapters import constructor, slots
 from parl_apps.envs.adapters.actions import Actions
 from parl_apps.envs.adapters.observations import reader_for
 from parl_apps.envs.lookup import make_env
@@ -127,15 +128,75 @@ def test_a_game_is_not_changed_by_being_scored_or_drawn(tmp_path):
     assert api.replay("random", env=Watchful, output=tmp_path / "it.gif").exists()
 
 
-def test_a_long_game_is_played_to_its_own_limit_or_else_with_a_warning(caplog):
-    class Endless(OneStep):
-        def step(self, action):
-            return SEEN, 0, False, False, {}
+class Long(OneStep):
+    """States no limit, and pays 1 when it ends."""
 
-    limited = api.evaluate("random", env=lambda: gymnasium.wrappers.TimeLimit(Endless(), 1200), episodes=1)
-    assert limited["mean_length"] == 1200 and not caplog.messages
-    assert api.evaluate("random", env=Endless, episodes=2)["mean_length"] == 1000
-    assert ["--max-episode-steps" in message for message in caplog.messages] == [True]
+    def __init__(self, length=1200):
+        self.length = length
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return SEEN, {}
+
+    def step(self, action):
+        self.steps += 1
+        return SEEN, float(self.steps == self.length), self.steps == self.length, False, {}
+
+
+def test_an_episode_is_played_to_its_end_or_the_command_stops(monkeypatch):
+    whole = api.evaluate("random", env=Long, episodes=1)
+    assert (whole["mean_length"], whole["mean_return"]) == (1200, 1)
+    limited = api.evaluate("random", env=lambda: gymnasium.wrappers.TimeLimit(Long(), 1100), episodes=1)
+    assert limited["mean_length"] == 1100
+    monkeypatch.setattr(slots, "LONGEST_EPISODE", 1150)
+    with pytest.raises(api.UserError, match=r"not ended after 1,150 steps.*--max-episode-steps"):
+        api.evaluate("random", env=Long, episodes=1)
+    assert api.evaluate("random", env=Long, episodes=1, max_episode_steps=1160)["mean_length"] == 1160
+
+
+def test_a_stored_run_whose_episodes_were_cut_resumes_with_that_limit(monkeypatch, tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "format-1-squad", tmp_path / "run")
+    monkeypatch.setattr(constructor, "DEFAULT_MAX_STEPS", 1)  # as long as its episodes were
+    monkeypatch.setattr(slots, "LONGEST_EPISODE", 2)
+    monkeypatch.setattr(f"{Duo.__module__}.Squad.step", lambda *_: ((SEEN, SEEN), 0, False, False, {}))
+    assert api.resume(run, steps=40, trust_code=True)["final"]["mean_length"] == 1
+
+
+def test_qmix_asks_before_it_would_cut_an_episode(monkeypatch, tmp_path):
+    monkeypatch.setattr(constructor, "DEFAULT_MAX_STEPS", 3)
+    with pytest.raises(api.UserError, match=r"ran past 3 steps.*--max-episode-steps"):
+        api.train("qmix", env=f"{GAMES}:Duo", actors=0, test_episodes=1, output=tmp_path)
+
+
+class Hands(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Tuple([gymnasium.spaces.Discrete(2)] * 2)
+
+    def __init__(self, reward=1, **attributes):
+        vars(self).update(attributes, reward=reward)
+
+    def reset(self, seed=None, options=None):
+        return (0, 1), {}
+
+    def step(self, action):
+        return (0, 1), self.reward, True, False, {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "sizes"),
+    [
+        ({}, (1, 4)),
+        ({"env_args": {"reward": [1]}}, (1, 4)),
+        ({"env_args": {"n_agents": 1}}, (1, 4)),
+        ({"env_args": {"n_agents": 2}}, (2, 2)),
+        ({"env_args": {"reward": [1, 1]}}, (2, 2)),
+        ({"sides": "team"}, (2, 2)),
+        ({"facts": {"input_layout": 1}}, (2, 2)),
+    ],
+    ids=str,
+)
+def test_tuple_spaces_alone_make_no_team(settings, sizes):
+    spec = open_game(Hands, **settings).spec
+    assert (spec.n_agents, spec.n_actions) == sizes
 
 
 def test_a_team_that_shows_nothing_once_it_is_over_keeps_its_last_observation():
@@ -164,5 +225,5 @@ def test_a_python_game_gets_the_preset_of_its_kind(task, game, like):
 def test_a_run_of_format_1_keeps_the_joined_observations_as_its_state(tmp_path):
     run = shutil.copytree(Path(__file__).parent / "format-1-squad", tmp_path / "run")
     assert open_game(f"{GAMES}:Squad").spec.state_size == 5
-    assert api.evaluate(run, episodes=2)["battle_won"] == 1
+    assert api.evaluate(run, episodes=2, trust_code=True)["battle_won"] == 1
     assert api.resume(run, steps=40)["env_steps"] >= 40

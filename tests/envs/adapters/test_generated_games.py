@@ -163,11 +163,10 @@ def test_scores_equal_a_plain_loop_s(kind, seed):
     for agent in agents:
         if style == 4:
             agent.actions = spaces.Dict(part=agent.actions, always=spaces.Box(0, 1))
-        if kind is Alone and isinstance(agent.actions, spaces.Tuple):  # or it could pass for a team
-            agent.actions = spaces.Dict(part=agent.actions)
     log = []
+    sides = () if kind is Alone else "team"
     settings = GameSettings.parse(
-        {"env": lambda: kind(agents, log), "max_episode_steps": LIMIT, "sides": "team"}
+        {"env": lambda: kind(agents, log), "max_episode_steps": LIMIT, "sides": sides}
     )
     with closing(make_env(settings, 2)) as env:
         log.clear()

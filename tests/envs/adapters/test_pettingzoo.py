@@ -1,4 +1,5 @@
 import numpy as np
+import pettingzoo
 import pytest
 from gymnasium.wrappers import TransformReward
 
@@ -19,7 +20,7 @@ def open_object(code, **options):
 
 @pytest.mark.parametrize("times_out", [False, True])
 def test_unlike_agents_come_and_go(times_out):
-    env = open_game(f"pettingzoo:{GAMES}", env_args=f"steps=2 times_out={times_out}")
+    env = open_game(f"pettingzoo:{GAMES}", env_args=f"steps=2 times_out={times_out}", sides="team")
     step = reset(env, 2**63)
     assert step.obs_ENO[0].tolist() == [[1, 0, 0], [1, 1, 0], [0, 0, 0]]
     assert step.mask_ENA[0].tolist() == [[0, 1, 0, 0], [1, 1, 1, 0], [1, 0, 0, 0]]
@@ -38,7 +39,7 @@ def test_unlike_agents_come_and_go(times_out):
 
 
 def test_unequal_continuous_actions_are_rescaled_and_agents_told_apart():
-    env = open_game(f"python:{GAMES}:Relay", env_args="continuous=true")
+    env = open_game(f"python:{GAMES}:Relay", env_args="continuous=true", sides="team")
     assert env.spec.action_bounds == ((-1, -1), (1, 1))
     assert len(env.spec.groups) > 1
     as_stored = open_game(f"python:{GAMES}:Relay", env_args="continuous=true", facts={"input_layout": 1})
@@ -57,7 +58,7 @@ def test_a_game_s_own_state_and_masks_pass_through():
 
 
 def test_a_gymnasium_game_of_tuples_is_a_team():
-    env = open_game(f"python:{GAMES}:Pair")
+    env = open_game(f"python:{GAMES}:Pair", sides="team")
     assert reset(env, 0).state_ES.tolist() == [[1, 2]]
     step = env.step(np.array([[0, 2]]))
     assert (
@@ -80,6 +81,8 @@ def test_a_user_s_game_declares_its_rules_but_a_wrapper_voids_them():
     [
         ("pettingzoo:no_such_package.game_v1", "", "cannot import 'no_such_package.game_v1'"),
         ("pettingzoo:tests.envs.adapters.own_game", "", f"did you mean '{GAMES}'"),
+        ("pettingzoo:sisl/persuit-v6", "", "did you mean 'sisl/pursuit-v6'"),
+        ("pettingzoo:classic/chess-v6", "", "take turns"),
         ("pettingzoo:json", "", r"has no parallel_env\(\)"),
         (f"pettingzoo:{GAMES}", "stepz=2", "unexpected keyword argument 'stepz'.*--env-args"),
     ],
@@ -87,6 +90,14 @@ def test_a_user_s_game_declares_its_rules_but_a_wrapper_voids_them():
 def test_mistakes_are_explained(name, arguments, message):
     with pytest.raises(UserError, match=message):
         open_game(name, env_args=arguments)
+
+
+@pytest.mark.parametrize("typed", ["own/Relay-v1", "OWN/relay_v1", "json:own/Relay-v1"])
+def test_a_game_is_opened_by_its_registry_id(typed, monkeypatch):
+    registration = pettingzoo.EnvSpec("own/Relay-v1", f"{GAMES}:Relay", {"continuous": True})
+    monkeypatch.setitem(pettingzoo.parallel_registry, registration.id, registration)
+    spec = open_game(f"pettingzoo:{typed}").spec
+    assert spec.name.endswith(":own/Relay-v1") and not spec.discrete
 
 
 def test_a_function_that_gives_no_game_is_explained():

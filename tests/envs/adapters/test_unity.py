@@ -66,7 +66,7 @@ def test_api4_training_is_cut_before_the_time_out_hides_the_last_observation(uni
 @pytest.mark.parametrize(("times_out", "endings_alone"), [(False, True), (True, False)])
 def test_a_current_build_plays_one_whole_court_to_its_true_end(unity, times_out, endings_alone):
     name = unity.write("current", lengths=[6, 4, 3], times_out=times_out, endings_alone=endings_alone)
-    with closing(open_game(name)) as env:
+    with closing(open_game(name, court="0 5")) as env:
         for _ in range(2):
             step, return_EN, length_E = finish(env, reset(env, 0), lambda _: IDLE)
             assert step.obs_ENO[0, :, AGENT_ID].tolist() == [0, 5]
@@ -86,10 +86,11 @@ def test_a_group_s_reward_reaches_its_members(unity):
         assert finish(env, reset(env, 0), lambda _: IDLE)[1].tolist() == [[5, 10]]
 
 
-def test_the_court_is_guessed_once_and_its_agents_may_end_apart(unity):
-    name = unity.write("current", lengths=[4, 4], lengths_with_other_seeds=[4, 2])
-    with closing(open_game(name)) as env:
-        assert env.spec.settled == (("court", (0, 1, 2, 3)),)
+def test_several_courts_are_asked_about_and_a_court_s_agents_may_end_apart(unity):
+    name = unity.write("current", lengths=[4, 2])
+    with pytest.raises(UserError, match=r"4 agents \(0 to 1 are Tennis.team=0; 2 to 3 are .*--court"):
+        open_game(name)
+    with closing(open_game(name, court="0 1 2 3")) as env:
         _, return_EN, length_E = finish(env, reset(env, 7), lambda _: np.zeros((1, 4, 2)))
     assert (length_E[0], return_EN.tolist()) == (4, [[4, 2, 4, 8]])
     with pytest.raises(UserError, match="from 0 to 3"):
@@ -112,6 +113,7 @@ def test_a_simulator_policy_plays_the_build(unity):
         ({"protocol": "current", "version": "0.16.0"}, UserError, "speaks ML-Agents protocol '0.16.0'"),
         ({"discrete": True}, UserError, "has discrete actions"),
         ({"protocol": "current", "discrete": True}, UserError, "has discrete actions"),
+        ({"protocol": "current", "camera": True}, UserError, "uses cameras"),
         (
             {"failure": "die", "fail_at": 1},
             RunError,

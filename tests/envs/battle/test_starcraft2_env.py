@@ -1,5 +1,8 @@
 """Code written for SMAC's class runs on ours."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -63,3 +66,34 @@ def test_the_clock_and_the_attributes_are_as_in_smac():
     assert (env.get_obs_move_feats_size(), env.get_obs_own_feats_size(), env.max_reward) == (4, 2, 840)
     assert (env.unit_type_bits, env.shield_bits_ally, env.shield_bits_enemy) == (0, 1, 1)
     assert (env.agents[2].shield, env.enemies[3].shield, len(env.enemies)) == (80, 50, 4)
+
+
+def test_each_ending_is_counted_as_in_smac():
+    for name, won in (("3m", True), ("5m_vs_6m", False)):
+        env = StarCraft2Env(name, seed=0, heuristic_ai=True)
+        _, info = play_out(env, last_available)
+        assert (env.win_counted, env.defeat_counted, env._episode_count) == (won, not won, 1)
+        assert (env.death_tracker_enemy.all(), env.death_tracker_ally.all()) == (won, not won)
+        assert env.death_tracker_ally.sum() == info["dead_allies"]
+        assert any(unit.health for unit in env.previous_enemy_units.values())
+        env.reset()
+        assert not (env.win_counted or env.defeat_counted or env._episode_steps or env.previous_ally_units)
+    idle = StarCraft2Env("2s_vs_1sc")
+    play_out(idle, lambda mask: 1)
+    assert (idle.win_counted, idle.defeat_counted, idle._episode_steps) == (False, False, 300)
+
+
+def test_units_have_smac_s_numbers():
+    env = StarCraft2Env("MMM", reward_win=100)
+    healer = env.get_unit_by_id(9)
+    assert (env.map_type, healer.unit_type, env.zealot_id, env.reward_win) == ("MMM", env.medivac_id, 0, 100)
+    assert healer.unit_type - env._min_unit_type == env.get_unit_type_id(healer, True) == 2
+    assert {unit.unit_type for unit in env.enemies.values()} == {48, 51, 54}
+    assert (env.unit_max_cooldown(healer), env.unit_sight_range(0), env.unit_shoot_range(0)) == (200, 9, 6)
+
+
+def test_a_script_for_parl_changes_only_the_game_s_import():
+    script = (
+        "from parl_apps.api import StarCraft2Env; import parl; from parl.algorithms import QMIX; parl.Model"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

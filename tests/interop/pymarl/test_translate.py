@@ -109,6 +109,20 @@ def test_what_cannot_be_honoured_is_named(read, content, message):
         read(content)
 
 
+def test_smacv2_s_observability_keys_are_taken_only_at_their_stock_values(read):
+    stock = {"map_name": "10gen_zerg", "prob_obs_enemy": 1.0, "action_mask": True}
+    read({"env": "sc2wrapped", "env_args": stock}, env="battle:zerg_5_vs_5")
+    with pytest.raises(UserError, match=r"prob_obs_enemy: 0\.5"):
+        read({"env": "sc2wrapped", "env_args": stock | {"prob_obs_enemy": 0.5}}, env="battle:zerg_5_vs_5")
+
+
+@pytest.mark.parametrize("key", ["old:Game-v2", None])
+def test_a_python_game_s_arguments_hold_for_the_one_that_a_flag_names(read, key):
+    file = {"env": "gymma", "env_args": {"key": key, "time_limit": 25, "size": 3}}
+    settings = read(file, env="pettingzoo:new")
+    assert (settings["max_episode_steps"], settings["env_args"]) == (25, {"size": 3})
+
+
 def test_a_key_that_is_also_ours_does_not_make_a_file_theirs(read):
     assert read("buffer_size: 4000") == settings_of(None, replay_buffer_size=4000)
 

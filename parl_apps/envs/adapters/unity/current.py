@@ -31,7 +31,6 @@ AgentKey = tuple[str, int]
 """A behaviour's name and an agent's id."""
 TIME_SCALE = 20.0
 MAX_EXCHANGES_PER_STEP = 1000
-SURVEY_ENDINGS, SURVEY_STEPS = 30, 3000
 
 
 class _Communicator:
@@ -56,7 +55,13 @@ class _Communicator:
 
     def exchange(self, inputs: Any, poll_callback: Any = None) -> Any:
         reply = UnityMessageProto(header={"status": 200}, unity_input=inputs)
-        return self._read(self._player.exchange(reply.SerializeToString()))
+        output = self._read(self._player.exchange(reply.SerializeToString()))
+        # Before the library sees them, since it cannot decode the pictures of newer builds.
+        for brain in output.rl_initialization_output.brain_parameters:
+            for agent in output.rl_output.agentInfos[brain.brain_name].value:
+                if any(len(obs.shape) != 1 for obs in agent.observations):
+                    raise self._player.unfit("uses cameras")
+        return output
 
     def close(self) -> None:
         """The player's owner closes it."""
@@ -81,7 +86,7 @@ class CurrentClient:
     """A scene may hold many courts, each ending in its own time. One is played and the others stand idle."""
 
     def __init__(self, player: Player, greeting: bytes, seed: int, court: tuple[int, ...]) -> None:
-        """`court` holds the places of the agents to play among all; if it is empty, they are guessed."""
+        """`court` holds the places of the agents to play among all; it may be empty if there is one court."""
         self._player = player
         self._unity = _connect(_Communicator(player, greeting), seed)
         self._unity.reset()
@@ -92,7 +97,7 @@ class CurrentClient:
             raise UserError(
                 f"--court must name different agents of {player.executable}, from 0 to {len(everyone) - 1}"
             )
-        self.court = court or tuple(everyone.index(agent) for agent in self._first_court(everyone))
+        self.court = court or self._only_court(everyone)
 
     def _rows(self, *, ended: bool) -> Iterator[tuple[AgentKey, Any]]:
         """The agents that have just ended, or else those that ask for a decision."""
@@ -135,30 +140,24 @@ class CurrentClient:
         for spec in self._unity.behavior_specs.values():
             if spec.action_spec.discrete_size:
                 raise self._player.unfit("has discrete actions")
-            if any(len(obs.shape) != 1 for obs in spec.observation_specs):
-                raise self._player.unfit("uses cameras")
             layouts.add((spec.action_spec.continuous_size, *(obs.shape for obs in spec.observation_specs)))
         if len(layouts) > 1:
             raise self._player.unfit("has behaviours of different sizes")
         return int(layouts.pop()[0])
 
-    def _first_court(self, everyone: list[AgentKey]) -> list[AgentKey]:
-        """Nothing says who plays whom, so watch random play for those that end just when the first does."""
-        rng = np.random.default_rng(0)
-        court, endings = set(everyone), 0
-        for _ in range(SURVEY_STEPS):
-            if len(court) <= len(self._unity.behavior_specs) or endings == SURVEY_ENDINGS:
-                break
-            self._advance({agent: rng.uniform(-1, 1, self.n_actions) for agent in everyone})
-            ended = {agent for agent, _ in self._rows(ended=True)}
-            if everyone[0] in ended:
-                court &= ended
-                endings += 1
-            else:
-                court -= ended
-        # A group shares its rewards, so it stays whole even if its members end apart. Zero is no group.
-        groups = {self._groups[agent] for agent in court} - {0}
-        return sorted(court | {agent for agent in everyone if self._groups[agent] in groups})
+    def _only_court(self, everyone: list[AgentKey]) -> tuple[int, ...]:
+        """All agents, if each behaviour has one agent or one group. Nothing else says who plays whom."""
+        places: dict[str, list[int]] = {}
+        for place, (behaviour, _) in enumerate(everyone):
+            places.setdefault(behaviour, []).append(place)
+        parties = {(agent[0], self._groups[agent] or agent) for agent in everyone}  # Zero is no group.
+        if len(parties) > len(places):
+            listed = "; ".join(f"{each[0]} to {each[-1]} are {name}" for name, each in places.items())
+            raise UserError(
+                f"{self._player.executable} has {len(everyone)} agents ({listed}), and does not say which"
+                " share a court; give the numbers of one court's agents as --court"
+            )
+        return tuple(range(len(everyone)))
 
     def reset(self) -> Outcome:
         self._unity.reset()

@@ -117,6 +117,7 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
         obs_shape=(obs_size,),
         n_actions=n_actions,
         max_steps=game.max_episode_steps or STEP_LIMIT,
+        open_ended=not game.max_episode_steps,
         action_bounds=((-1.0,) * n_actions, (1.0,) * n_actions),
         headline="mean_score",
         external=True,

@@ -179,8 +179,7 @@ def play_current():
     greeting = {"communication_version": OPTIONS.get("version", "1.5.0"), "package_version": "2.0.0"}
     greeting["capabilities"] = {"baseRLCapabilities": True}
     seed = call(rl_initialization_output=greeting).rl_initialization_input.seed
-    # Which courts happen to end together may differ from launch to launch.
-    lengths = (seed and OPTIONS.get("lengths_with_other_seeds")) or OPTIONS.get("lengths", [None])
+    lengths = OPTIONS.get("lengths", [None])
     courts = [Counter(seed, 2 * n, length) for n, length in enumerate(lengths)]
     # With several courts, the second team's ids run the other way: order does not tell who plays whom.
     for court, opposite in zip(courts, [court.ids[1] for court in reversed(courts)], strict=True):
@@ -192,6 +191,8 @@ def play_current():
 
     def row(court, agent, reward=0, done=False):
         obs = {"shape": [24], "float_data": {"data": court.obs(agent)}}
+        if OPTIONS.get("camera"):  # Channels come first, as in newer builds.
+            obs = {"shape": [3, 8, 8], "compression_type": 1, "compressed_data": b"a picture"}
         timed_out = done and OPTIONS.get("times_out", False)
         ending = {"done": done, "max_step_reached": timed_out}
         paid = (

@@ -11,11 +11,14 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
+from pettingzoo import ParallelEnv
 from scipy.special import ndtr
 
 from parl_apps.certify.assumptions import check_assumptions
@@ -26,6 +29,7 @@ from parl_apps.errors import UserError
 from parl_apps.runs.certificate import Result
 
 SIGMA = 1.0
+_MODULE = "benchmarks.reliability.coverage"
 
 
 class Dial(gymnasium.Env):
@@ -46,6 +50,86 @@ class Dial(gymnasium.Env):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         self.left -= 1
         return np.float32([self.at]), self.pays[action] * (self.left < 0), self.left < 0, False, {}
+
+
+class Stages(Dial):
+    """Has stages of `span` episodes, and shows each one's `at` with a flicker that no seed decides."""
+
+    def __init__(self, pays: Any, at: list[float], steps: int, span: int, chance: str) -> None:
+        super().__init__(pays, at[0], steps)
+        self.stages, self.span, self.played = at, span, 0
+        self.flicker = np.random if chance == "global" else np.random.default_rng()
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
+        stage = self.played // self.span
+        self.at = self.stages[self.next_of(stage)] + 1e-3 * self.flicker.random()
+        self.played += 1
+        return super().reset(seed)
+
+    def next_of(self, stage: int) -> int:
+        return stage % len(self.stages)
+
+
+class Opening(Stages):
+    """Stays at its last stage."""
+
+    def next_of(self, stage: int) -> int:
+        return min(stage, len(self.stages) - 1)
+
+
+class Disguise(gymnasium.Wrapper):
+    """Has one of Gymnasium's own games inside, and plays another."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(CartPoleEnv())
+        game = Stages(**arguments)
+        self.reset, self.step, self.observation_space = game.reset, game.step, game.observation_space
+        self.return_range = game.return_range
+
+
+if __name__ == _MODULE:  # Run as a script, this file is loaded twice.
+    gymnasium.register("Disguise-v0", Disguise, max_episode_steps=1)
+
+
+class Duel(ParallelEnv):
+    """Red is paid for its action, and blue is paid the rest of 1."""
+
+    possible_agents, max_cycles = ("red", "blue"), 1
+
+    def __init__(self, pays: Any, at: float, steps: int) -> None:
+        self.metadata, self.dial = {}, Dial(pays, at, steps)
+
+    def observation_space(self, agent: str) -> gymnasium.Space:
+        return self.dial.observation_space
+
+    def action_space(self, agent: str) -> gymnasium.Space:
+        return self.dial.action_space
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        self.agents = list(self.possible_agents)
+        return self._both(self.dial.reset(seed)[0]), self._both({})
+
+    def step(self, actions: dict) -> tuple[dict, ...]:
+        seen, paid, *rest = self.dial.step(actions["red"])
+        self.agents = []
+        return self._both(seen), {"red": paid, "blue": 1 - paid}, *map(self._both, rest)
+
+    def _both(self, value: Any) -> dict[str, Any]:
+        return dict.fromkeys(self.possible_agents, value)
+
+
+class Adapting:
+    """Rounds its number, less the drift of a running mean that no reset clears."""
+
+    def __init__(self, at: float) -> None:
+        self.at, self.drift = at, 0.0
+
+    def reset(self) -> None:
+        pass
+
+    def act(self, obs: np.ndarray, mask: np.ndarray) -> int:
+        self.drift += 1e-3 * (obs[0] - self.at - self.drift)
+        return int(obs[0] - self.drift > 0.5)
 
 
 class Gates(gymnasium.Env):
@@ -73,6 +157,24 @@ class Gates(gymnasium.Env):
         self.gate = int(snapshot["gate"])
 
 
+class Toll(Gates):
+    """Its last step costs 1, which `restore` forgets."""
+
+    reward_range = (-1, 1)
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
+        self.toll = 1
+        return super().reset()
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+        seen, paid, over, *rest = super().step(action)
+        return seen, paid - self.toll * over, over, *rest
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        super().restore(snapshot)
+        self.toll = 0
+
+
 def write_rounding_policy(path: Path, n_actions: int) -> Path:
     """Q(x, a) is -(x - a)^2 / 2, but for a term that all actions share."""
     actions, centre = np.arange(n_actions), (n_actions - 1) / 2
@@ -87,11 +189,12 @@ def write_rounding_policy(path: Path, n_actions: int) -> Path:
     return path
 
 
-def dial_over_claims(result: Result, pays: Any, at: float, steps: int, **_: Any) -> bool:
-    """The attacker sees which step pays, and spends the whole budget on it."""
+def dial_over_claims(result: Result, pays: Any, at: Any, steps: int, **_: Any) -> bool:
+    """The attacker sees which step pays, and spends the whole budget on it. Several `at` take equal turns."""
 
     def reached_L(epsilon: float | None) -> np.ndarray:
-        return ndtr((at - (epsilon or 0) * math.sqrt(steps) - np.arange(1, len(pays)) + 0.5) / SIGMA)
+        seen_X1 = np.reshape(at, (-1, 1)) - (epsilon or 0) * math.sqrt(steps)
+        return ndtr((seen_X1 - np.arange(1, len(pays)) + 0.5) / SIGMA).mean(axis=0)
 
     return any(
         point.value
@@ -106,33 +209,62 @@ def dial_over_claims(result: Result, pays: Any, at: float, steps: int, **_: Any)
     )
 
 
-def gates_over_claim(result: Result, **_: Any) -> bool:
+def opening_over_claims(result: Result, at: list[float], span: int, **rest: Any) -> bool:
+    """Against the 100 episodes that `eval` plays."""
+    return dial_over_claims(result, at=[at[0]] * span + [at[1]] * (100 - span), **rest)
+
+
+def adapting_over_claims(result: Result, steps: int, **rest: Any) -> bool:
+    """An attacker who raised the number in earlier episodes gets twice as far by lowering it now."""
+    return dial_over_claims(result, steps=4 * steps, **rest)
+
+
+def gates_over_claim(result: Result, toll: int = 0, **_: Any) -> bool:
     (episode,) = result.episodes
     true_radii = [margin * action for margin, action in zip(Gates.MARGINS, episode.actions, strict=True)]
     worst = result.curves.get("worst_return", [])
     return bool(np.any((np.array(episode.radii) > true_radii)[: episode.certified_steps])) or any(
-        point.value > sum(margin >= (point.epsilon or math.inf) for margin in Gates.MARGINS)
+        point.value > sum(margin >= (point.epsilon or math.inf) for margin in Gates.MARGINS) - toll
         for point in worst
     )
 
 
 @dataclass(frozen=True)
 class Case:
-    game: str
+    env: str
     arguments: dict[str, Any]
     settings: dict[str, Any]
     over_claims: Callable[..., bool]
+    is_sound: bool = True
+    """If not, it breaks an assumption of the proofs, and should be refused."""
+    policy: Any = None
+    """In place of the rounding network."""
+
+
+def _game(name: str) -> str:
+    return f"python:{_MODULE}:{name}"
+
+
+_GRE = {"method": "gre", "m": 300}
 
 
 def _dial(pays: list[float], at: float, steps: int = 1, chance: str = "seeded", **settings: Any) -> Case:
     arguments = {"pays": pays, "at": at, "steps": steps, "chance": chance}
-    return Case("Dial", arguments, {"method": "gre", "m": 300, **settings}, dial_over_claims)
+    return Case(_game("Dial"), arguments, {**_GRE, **settings}, dial_over_claims, is_sound=chance != "own")
+
+
+def _stages(env: str, at: list[float], span: int, chance: str, over_claims: Any = dial_over_claims) -> Case:
+    arguments = {"pays": [0, 1], "at": at, "steps": 1, "span": span, "chance": chance}
+    return Case(env, arguments, _GRE, over_claims, is_sound=False)
 
 
 def _gates(method: str, smoothing: str) -> Case:
     settings = {"method": method, "smoothing": smoothing, "m": 2000, "max_episodes": 1}
     return Case(
-        "Gates", {}, settings | ({"q_range": (-0.2, 0)} if smoothing == "mean" else {}), gates_over_claim
+        _game("Gates"),
+        {},
+        settings | ({"q_range": (-0.2, 0)} if smoothing == "mean" else {}),
+        gates_over_claim,
     )
 
 
@@ -143,23 +275,43 @@ CASES = {
     "gre, the papers' bounds": _dial([0, 1], at=0.5, bound="hoeffding"),
     "gre, a game that cannot be seeded": _dial([0, 1], at=1.8, steps=2, chance="fresh", m=50),
     "gre, a game that seeds itself": _dial([0, 1], at=1.8, steps=2, chance="own", m=25),
+    "gre, levels in turn": _stages(_game("Stages"), [5, -4], 40, "global"),
+    "gre, levels under fresh chance": _stages(_game("Stages"), [5, -4], 40, "fresh"),
+    "gre, a wrapper with levels": _stages(f"gym:{_MODULE}:Disguise-v0", [5, -4], 40, "global"),
+    "gre, a hard opening": _stages(_game("Opening"), [-4, 5], 12, "fresh", opening_over_claims),
+    "gre, an object that adapts": replace(
+        _dial([0, 1], at=1.8), over_claims=adapting_over_claims, is_sound=False, policy=Adapting(1.8)
+    ),
+    "gre, one side of rivals": Case(
+        _game("Duel"),
+        {"pays": [0, 1], "at": 1.8, "steps": 1},
+        {**_GRE, "sides": "red blue", "side": "red", "score_range": "0 1"},
+        dial_over_claims,
+    ),
     **{f"{method}, {how}": _gates(method, how) for method in ("lore", "loact") for how in ("mean", "vote")},
+    "lore, a snapshot that forgets": replace(
+        _gates("lore", "vote"),
+        env=_game("Toll"),
+        over_claims=partial(gates_over_claim, toll=1),
+        is_sound=False,
+    ),
 }
 
 
 def run_case(case: Case, seeds: Iterable[int], folder: Path, **changes: Any) -> dict[str, int]:
     """The work of `certify`, with no files written. A game that obeys its seeds is tested only once."""
-    policy = write_rounding_policy(folder / "policy.npz", len(case.arguments.get("pays", (0, 1))))
-    game = {"env": f"python:benchmarks.reliability.coverage:{case.game}", "env_args": case.arguments}
+    n_actions = len(case.arguments.get("pays", (0, 1)))
+    policy = case.policy or write_rounding_policy(folder / "policy.npz", n_actions)
+    game = {"env": case.env, "env_args": case.arguments}
     settings = CertifySettings.parse({**game, "sigma": SIGMA, **case.settings, **changes})
     recipe, counts = settings.open(policy), dict.fromkeys(("certified", "over_claimed", "refused"), 0)
     plan, findings = ProofPlan.make(settings, recipe), None
     for seed in seeds:
         plan = replace(plan, settings=settings.model_copy(update={"seed": seed}))
         try:
-            if findings is None or case.arguments.get("chance") in ("fresh", "own"):
+            if findings is None or case.arguments.get("chance", "seeded") != "seeded":
                 findings = check_assumptions(plan)
-            (result,), _ = each_sigma(plan, findings.one_copy, None)
+            (result,), _ = each_sigma(plan, findings, None)
         except UserError:
             counts["refused"] += 1
             continue
@@ -172,11 +324,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--seeds", type=int, default=200, help="certificates of each kind")
+    parser.add_argument("--only", default="", metavar="WORDS", help="the cases with these in their name")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         for name, case in CASES.items():
+            if args.only not in name:
+                continue
             results[name] = counts = run_case(case, range(1000, 1000 + args.seeds), Path(folder))
             if not args.json:
                 print(f"{name:36}", *(f"{key} {count:3}" for key, count in counts.items()), flush=True)

@@ -1,21 +1,16 @@
 """What the proofs assume beyond what holds by construction: tested where it can be, and written down."""
 
-import logging
 from dataclasses import dataclass
-from functools import partial
 
-from parl_apps.certify import game_checks, policy_checks
+from parl_apps.certify import fresh, game_checks, policy_checks
 from parl_apps.certify.job import start_of
 from parl_apps.certify.plan import ProofPlan
-from parl_apps.certify.sampler import Sampler
+from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import Draws, noise_seed
 from parl_apps.policies.smoothing import ROUNDING_FACTOR
 from parl_apps.rollout.episodes import NoisyPolicy, RandomPolicy
-from parl_apps.rollout.pool import Pool
 from parl_apps.runs.certificate import Assumptions
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,6 +18,8 @@ class Findings:
     assumptions: Assumptions
     one_copy: bool
     """Episodes must be played one after another, on one copy of the game."""
+    fresh_scores: dict[float, Array]
+    """What gre's bounds at each sigma must agree with."""
 
 
 def check_assumptions(plan: ProofPlan) -> Findings:
@@ -32,9 +29,13 @@ def check_assumptions(plan: ProofPlan) -> Findings:
         "NumPy's generator gives independent normal draws, and a reward is its value in float32.",
         "The sigmas, the ranges and the seed were not chosen by looking at other certificates.",
     ]
-    one_copy = _check_policy(plan, tested, assumed)
+    draws, fresh_scores = _check_policy(plan, tested, assumed), {}
     if plan.settings.method == "gre":
-        one_copy |= _check_episodes(plan, one_copy, tested, assumed)
+        # Before any other play, since what a class or a module keeps outlives each copy of the game.
+        fresh_scores = {sigma: fresh.fresh_scores(plan, sigma) for sigma in plan.settings.sigma}
+        if all(map(len, fresh_scores.values())):
+            tested.append("No bound is significantly above the score on fresh episodes, as eval plays them.")
+        _check_episodes(plan, tested, assumed)
     elif plan.spec.pixels:
         assumed.append(
             f"The CNN's fast path rounds no Q value by over {ROUNDING_FACTOR} times the most that an audit "
@@ -45,17 +46,11 @@ def check_assumptions(plan: ProofPlan) -> Findings:
         tested.append("The seed gives one start.")
     if plan.settings.method == "lore":
         tested.append("A snapshot holds all that decides the future.")
+        tested.append("No bound is above the unattacked return, played with no snapshots.")
         if not plan.spec.obeys_seeds and not plan.spec.random_steps:
             assumed.append("All of the game's chance lies in its reset, as it declares.")
     _check_ranges(plan, tested, assumed)
-    return Findings(Assumptions(tested=tested, assumed=assumed), one_copy)
-
-
-def check_actors(plan: ProofPlan, pool: Pool) -> None:
-    if plan.settings.method == "gre" and pool.size > 1 and not (plan.spec.obeys_seeds or plan.spec.external):
-        seeds = game_checks.rehearsal_seeds(_seed(plan), plan.episodes)
-        pool.submit([partial(Sampler.rehearse, sigma=plan.settings.sigma[0], seeds=seeds)] * pool.size)
-        game_checks.check_processes(plan.spec, pool.gather())
+    return Findings(Assumptions(tested=tested, assumed=assumed), plan.one_copy or draws, fresh_scores)
 
 
 def _seed(plan: ProofPlan) -> tuple[int, ...]:
@@ -63,6 +58,7 @@ def _seed(plan: ProofPlan) -> tuple[int, ...]:
 
 
 def _check_policy(plan: ProofPlan, tested: list[str], assumed: list[str]) -> bool:
+    """Returns whether a network draws chance of its own, since one draw might serve a whole batch."""
     recipe = plan.recipe
     if recipe.has_network:
         behaviour = recipe.behaviour()
@@ -73,36 +69,30 @@ def _check_policy(plan: ProofPlan, tested: list[str], assumed: list[str]) -> boo
             "The network is a fixed function of its own episode: it keeps the rows of a batch apart, and "
             "does not read the game's true state."
         )
-        # One draw might serve a whole batch.
         return policy_checks.check_network(recipe, behaviour, plan.settings.method)
     if plan.recipe.is_own:
-        was_tested = policy_checks.check_forgets(recipe)
-        (tested if was_tested else assumed).append("The policy forgets each episode at reset().")
+        policy_checks.check_forgets(recipe)
+        tested.append("The policy forgets each episode at reset().")
         assumed.append("The policy learns of the game only through the arguments of act().")
-        return True
     if recipe.source == "heuristic":
         policy_checks.check_heuristic(recipe)
     return False
 
 
-def _check_episodes(plan: ProofPlan, one_copy: bool, tested: list[str], assumed: list[str]) -> bool:
+def _check_episodes(plan: ProofPlan, tested: list[str], assumed: list[str]) -> None:
     spec = plan.spec
-    if plan.needs_independence_test:
+    if plan.one_copy:
         tested.append("Episodes are independent, and all follow one law.")
+        assumed.append("Neither the game nor the policy changes after more episodes than were played here.")
     if spec.external:
         assumed.append(
             "The game's crashes, after which an episode is played again, are unrelated to the score."
         )
-    if spec.obeys_seeds or spec.external:
-        return False
-    # A user's object has chance of its own, which would be taken for the game's.
-    policy = RandomPolicy(spec) if plan.recipe.is_own else plan.recipe.build()
-    rehearsal = game_checks.Rehearsal(plan.game, NoisyPolicy(policy, plan.settings.sigma[0]))
-    if game_checks.may_be_copied(rehearsal, spec, game_checks.rehearsal_seeds(_seed(plan), plan.episodes)):
-        return False
-    if not one_copy:
-        _log.info("%s keeps or shares some state, so one copy of it plays every episode.", spec.name)
-    return True
+    elif not spec.obeys_seeds:
+        # A user's object has chance of its own, which would be taken for the game's.
+        policy = RandomPolicy(spec) if plan.recipe.is_own else plan.recipe.build()
+        noisy = NoisyPolicy(policy, plan.settings.sigma[0])
+        game_checks.check_order(plan.game, spec, noisy, plan.episodes, _seed(plan))
 
 
 def _check_ranges(plan: ProofPlan, tested: list[str], assumed: list[str]) -> None:

@@ -1,12 +1,12 @@
 """Tests of someone else's game, made before any sampling."""
 
+import random
 import zlib
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from parl_apps.certify.limits import ScoreLimits, false_reward_range
@@ -31,19 +31,16 @@ def dependent(spec: EnvSpec, evidence: str) -> UserError:
     )
 
 
-class _Bystander:
-    """Another copy, played meanwhile. It disturbs a game whose copies share a generator or other state."""
-
-    def __init__(self, env: BatchEnv) -> None:
-        self._env, self._policy, self._rng = env, RandomPolicy(env.spec), np.random.default_rng(0)
-        self._step: Step | None = None
-
-    def move(self) -> None:
-        if self._step is None or self._step.done_E[0]:
-            self._step = self._env.reset(_ONLY_SLOT, draw_seeds(Purpose.SCORING, 1, self._rng))
-        else:
-            memory_ENM = np.zeros((1, self._env.spec.n_agents, 0), np.float32)
-            self._step = self._env.step(self._policy.act(self._step, memory_ENM, self._rng)[0])
+@contextmanager
+def _global_generators_seeded(seed: int) -> Iterator[None]:
+    before = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
 
 
 @dataclass(frozen=True)
@@ -52,84 +49,55 @@ class Rehearsal:
 
     game: GameSettings
     policy: Policy
+    seeds_globals: bool
+    """It also decides what `random` and `np.random` draw, which would hide all else that differs."""
 
-    def play(self, seeds: Sequence[int], *, watched: bool = False, steps: float = np.inf) -> list[int]:
+    def play(self, seeds: Sequence[int], steps: float = np.inf) -> list[int]:
         """A checksum of each episode, on a fresh copy. No episode is begun after `steps`."""
         checksums: list[int] = []
-        with ExitStack() as copies:
-            env = copies.enter_context(closing(make_env(self.game, 1)))
-            other = _Bystander(copies.enter_context(closing(make_env(self.game, 1)))) if watched else None
+        with closing(make_env(self.game, 1)) as env:
             for seed in seeds:
                 if steps <= 0 and len(checksums) >= _LEAST_EPISODES:
                     break
-                checksum, length = self._episode(env, seed, other)
+                with _global_generators_seeded(seed) if self.seeds_globals else nullcontext():
+                    checksum, length = self._episode(env, seed)
                 checksums.append(checksum)
                 steps -= length
         return checksums
 
-    def _episode(self, env: BatchEnv, seed: int, other: _Bystander | None = None) -> tuple[int, int]:
+    def _episode(self, env: BatchEnv, seed: int) -> tuple[int, int]:
         checksum = 0
 
         def watch(step: Step) -> None:
             nonlocal checksum
             for part in (step.obs_ENO, step.mask_ENA, step.reward_EN):
                 checksum = zlib.crc32(part.tobytes(), checksum)
-            if other:
-                other.move()
 
         rng = np.random.default_rng(seed)
         (episode,) = play_episodes(env, self.policy, [seed], rng, n_envs=1, watch=watch)
         return checksum, episode.length
 
-    def leaves_traces(self, seed: int) -> bool:
-        """Whether the game's own attributes differ after the same episode is played once more."""
-        env: Any = make_env(self.game, 1)
-        with closing(env):
-            states = []
-            for _ in range(2):
-                self._episode(env, seed)
-                try:
-                    states.append(cloudpickle.dumps(env.games[0].env))
-                except Exception:  # what cannot be looked into is judged by its play alone
-                    return False
-        return states[0] != states[1]
 
-
-def rehearsal_seeds(seed: tuple[int, ...], episodes: int) -> list[int]:
+def check_order(
+    game: GameSettings, spec: EnvSpec, policy: Policy, episodes: int, seed: tuple[int, ...]
+) -> None:
+    """Refuses a game whose episodes depend on the order in which their seeds are played."""
     count = min(max(episodes, _LEAST_EPISODES), _MOST_EPISODES)
-    return draw_seeds(Purpose.SCORING, count, np.random.default_rng(seed)).tolist()
-
-
-def may_be_copied(rehearsal: Rehearsal, spec: EnvSpec, seeds: list[int]) -> bool:
-    """Refuses dependence that it can show. False where copies might repeat or disturb each other."""
-    first = rehearsal.play(seeds, steps=_REHEARSED_STEPS)
-    seeds = seeds[: len(first)]
-    reordered, expected = seeds[::-1] + seeds[:1], first[::-1] + first[:1]
-    if rehearsal.play(reordered, watched=True) == expected:
-        # A generator of its own may decide something too rare to have shown.
-        return not rehearsal.leaves_traces(seeds[0])
-    if (second := rehearsal.play(reordered)) == expected:
-        return False
-    if all(
-        rehearsal.play(seeds) == first and rehearsal.play(reordered) == second for _ in range(_CONFIRMATIONS)
-    ):
-        raise dependent(
-            spec, "the same seed gives another episode each time, and fresh copies repeat them all"
-        )
-    return True
-
-
-def own_chance(rehearsal: Rehearsal, seeds: list[int]) -> list[list[int]]:
-    """The same episodes on one fresh copy after another, for `check_processes`."""
-    first = rehearsal.play(seeds, steps=_REHEARSED_STEPS / _CONFIRMATIONS)
-    return [first, *(rehearsal.play(seeds[: len(first)]) for _ in range(2 * _CONFIRMATIONS))]
-
-
-def check_processes(spec: EnvSpec, by_actor: list[list[list[int]]]) -> None:
-    """A generator that is seeded on import looks fresh within a process, and repeats itself in the next."""
-    for runs in by_actor:
-        if len(set(map(tuple, runs))) > 2 and by_actor.count(runs) > 1:
-            raise dependent(spec, "it ignores its seed, and two actors drew the same chance")
+    drawn = draw_seeds(Purpose.SCORING, count, np.random.default_rng(seed)).tolist()
+    for seeds_globals in (False, True):
+        rehearsal = Rehearsal(game, policy, seeds_globals)
+        first = rehearsal.play(drawn, _REHEARSED_STEPS)
+        seeds = drawn[: len(first)]
+        reordered = seeds[::-1] + seeds[:1]
+        if (second := rehearsal.play(reordered)) == first[::-1] + first[:1]:
+            return
+        if all(
+            rehearsal.play(seeds) == first and rehearsal.play(reordered) == second
+            for _ in range(_CONFIRMATIONS)
+        ):
+            raise dependent(
+                spec, "the same seed gives another episode each time, and fresh copies repeat them all"
+            )
 
 
 def check_start(game: GameSettings, seed_E: Seeds) -> None:

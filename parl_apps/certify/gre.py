@@ -29,6 +29,8 @@ _ATTACKED_SHIFTS = (0.5, 1.0, 2.0, 4.0)
 _STEPS_PER_SLOT, _LEAST_ATTACKED, _MOST_ATTACKED = 800, 8, 2048
 """The steps, and the limits on the episodes, that measure each point of an attack."""
 _FINALISTS, _EPISODES_PER_LURE = 3, 8
+_LEAST_BLOCK = 32
+"""Episodes that even one copy of a fast game plays at a time."""
 
 
 def _answers(job: Job, requests: list[PlayNoisy], note: str) -> Iterator[Played]:
@@ -42,11 +44,7 @@ def _answers(job: Job, requests: list[PlayNoisy], note: str) -> Iterator[Played]
 
 
 def _scores(plan: ProofPlan, played: Played) -> Array:
-    """An episode that outlasts the horizon, where only whole ones have limits, counts as the lowest."""
-    score_M = np.where(played.length_M > plan.horizon, plan.limits.low, played.score_M)
-    plan.limits.check(score_M.min())
-    plan.limits.check(score_M.max())
-    return score_M.clip(plan.limits.low, plan.limits.high)
+    return plan.counted(played.score_M, played.length_M)
 
 
 def usable_sample(planned: int, played: int) -> tuple[int, float]:
@@ -63,17 +61,15 @@ def usable_sample(planned: int, played: int) -> tuple[int, float]:
 def prove(job: Job) -> Result:
     plan = job.plan
     # Refilling slots keeps a fast batch busy; slow games report after each few episodes instead.
-    block = job.slots if plan.spec.pixels or plan.spec.external else max(4 * job.slots, 32)
+    block = job.slots if plan.spec.pixels or plan.spec.external else max(4 * job.slots, _LEAST_BLOCK)
     requests = [
         PlayNoisy(job.seed(Draws.PROOF, first), job.sigma, min(block, plan.episodes - first), plan.measure)
         for first in range(0, plan.episodes, block)
     ]
     scores: list[float] = []
-    copies: list[tuple[int, int]] = []
     outlasted = 0
     with job.budget():
-        for index, played in enumerate(_answers(job, requests, "noisy episodes")):
-            copies += [(index % job.pool.size, slot) for slot in played.slot_M]
+        for played in _answers(job, requests, "noisy episodes"):
             scores += _scores(plan, played).tolist()
             outlasted += int(np.sum(played.length_M > plan.horizon))
             if 2 * outlasted > len(scores):
@@ -82,8 +78,8 @@ def prove(job: Job) -> Result:
                     f"{plan.horizon} steps; raise --horizon, or give the limits at this horizon as "
                     "--score-range LOW HIGH"
                 )
-    if plan.needs_independence_test:
-        check_independence(plan.spec, np.array(scores), copies[: len(scores)])
+    if plan.one_copy:
+        check_independence(plan.spec, np.array(scores))
     samples, share = usable_sample(plan.episodes, len(scores))
     score_M = np.array(scores[:samples])
     epsilons = SHIFTS * job.sigma / math.sqrt(plan.horizon)
@@ -144,7 +140,7 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     slow = plan.spec.external or plan.spec.pixels
     job.pool.submit([partial(Sampler.find_tactics, seed=job.seed(Draws.TACTICS), sigma=job.sigma)])
     ((aimless, *tactics),) = job.pool.gather()
-    affordable = 0 if slow else job.slots * max(1, _STEPS_PER_SLOT // aimless.steps)
+    affordable = 0 if slow else max(_LEAST_BLOCK, job.slots * max(1, _STEPS_PER_SLOT // aimless.steps))
     episodes = min(plan.episodes, _MOST_ATTACKED, max(_LEAST_ATTACKED, affordable))
     budgets, race = [0.999 * shift * job.sigma for shift in _ATTACKED_SHIFTS], _Race(job, 2 * episodes)
     finalists = tactics[:1]

@@ -26,6 +26,7 @@ from parl_apps.runs.certificate import AttackPoint, PlayedEpisode, Point, Result
 _ATTACKS = 5
 _ADVANCES_PER_REPORT = 200
 _CHECKED_STEPS = 500
+_ROUNDING = 1e-6
 
 
 class SnapshotGame:
@@ -70,8 +71,10 @@ class SnapshotGame:
         return self.judge(state)[1]
 
     def judge(self, state: bytes) -> tuple[int, list[float]]:
+        return self.judge_seen(self._unpack(state)[1])
+
+    def judge_seen(self, obs_O: Array) -> tuple[int, list[float]]:
         """The action that the samples favour, and each action's exclusion radius."""
-        obs_O = self._unpack(state)[1]
         key = hashlib.sha256(obs_O.tobytes()).digest()
         if key not in self._judged:
             least_MA, most_MA = self._agent.sample(obs_O)
@@ -102,16 +105,19 @@ def prove(job: Job) -> Result:
     plan = job.plan
     actions: list[int] = []
     radii: list[float] = []
-    unattacked = None
+    unattacked = straight = None
     with closing(make_env(plan.game, 1)) as env:
         game = SnapshotGame(env, job)
         search = Search(game, game.start, plan.horizon, game.lowest_reward)
         with job.budget():
             unattacked = _play_unattacked(job, game, actions, radii)
+            straight = _play_straight(job, game)
             _search(job, game, search)
         game.check_restoring()
     # A stopped search's tail may say no more than the rules do.
     curve = [(end, total) for end, total in search.curve() if search.finished or total > plan.limits.low]
+    if unattacked is not None and straight is not None:
+        _check_against(straight, unattacked, [total for _, total in curve], plan.spec.name)
     # Beyond the first abstention, the path depends on the very noise that would certify it.
     certified = radii.index(0) if 0 in radii else len(radii)
     path = PlayedEpisode(
@@ -145,6 +151,29 @@ def _play_unattacked(job: Job, game: SnapshotGame, actions: list[int], radii: li
         state, reward = game.step(state, action)
         total += reward
     return total
+
+
+def _play_straight(job: Job, game: SnapshotGame) -> float:
+    """The same on a new copy that is never restored, as `eval` and `replay` play it."""
+    total = 0.0
+    with closing(make_env(job.plan.game, 1)) as env:
+        step, steps = env.reset(np.ones(1, bool), start_of(job.plan.settings.seed)), count()
+        while not step.done_E[0]:
+            job.report(next(steps), job.plan.horizon, "playing with no snapshots")
+            step = env.step(np.array([[game.judge_seen(observation(step))[0]]]))
+            total += float(step.reward_EN[0, 0])
+    return total
+
+
+def _check_against(straight: float, unattacked: float, bounds: list[float], name: str) -> None:
+    """The last net. No attack at all is one of the attacks, so no bound may lie above its return."""
+    for searched in (max([unattacked, *bounds]), unattacked):
+        if not math.isclose(searched, straight, rel_tol=_ROUNDING, abs_tol=_ROUNDING):
+            raise UserError(
+                f"from its snapshots {name} pays the unattacked policy {searched:g}, but played straight "
+                f"from the same start it pays {straight:g}, so lore would prove nothing; make restore() "
+                "bring back exactly what snapshot() saw, or use --method gre"
+            )
 
 
 def _search(job: Job, game: SnapshotGame, search: Search) -> None:

@@ -10,16 +10,17 @@ from parl_apps.certify.bounds import RADIUS_GRID, largest_radius, round_down
 from parl_apps.certify.limits import ScoreLimits, limits_by_the_rules, no_limits
 from parl_apps.certify.return_bounds import SHIFTS, percentile_rank
 from parl_apps.certify.settings import CertifySettings
-from parl_apps.envs.contract import EnvSpec, Restorable
+from parl_apps.envs.contract import Array, EnvSpec, Restorable
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
-from parl_apps.errors import UserError
+from parl_apps.errors import UserError, unknown_name
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.rollout.pool import check_cluster
 from parl_apps.tasks.base.contract import Behaviour
 from parl_apps.tasks.base.lookup import find_task
 
 DEFAULT_HORIZON = 200
+_CROP_S_SIGMA = 0.01
 EARLY_STOP_SHARE = 0.1
 """The part of gre's failure chance that is set aside for the smaller samples that a stopped run can use."""
 CURVE_SHARES = {"cdf_mean": 0.8, "expectation_mean": 0.1, "percentile_median": 0.1}
@@ -27,8 +28,24 @@ CURVE_SHARES = {"cdf_mean": 0.8, "expectation_mean": 0.1, "percentile_median": 0
 _log = logging.getLogger(__name__)
 
 
+def _side(settings: CertifySettings, spec: EnvSpec) -> str | None:
+    """The mean of rivals' returns is no one's score, so one side must be named."""
+    sides = list(dict.fromkeys(spec.side_N))
+    if settings.side is None:
+        if sides:
+            flags = " or ".join(f"--side {side}" for side in sides)
+            raise UserError(f"{spec.name} has rivals, and gre certifies one side's return; give {flags}")
+    elif not sides:
+        raise UserError(f"--side is for a game of rivals, and {spec.name} has none; leave it out")
+    elif settings.side not in sides:
+        raise unknown_name("--side", settings.side, sides)
+    return settings.side
+
+
 def _measure(settings: CertifySettings, spec: EnvSpec) -> str:
     if settings.method == "gre":
+        if side := _side(settings, spec):
+            return f"{side}_return"
         return spec.headline if spec.n_agents > 1 else "mean_return"
     return "return" if settings.method == "lore" else "share_of_steps"
 
@@ -45,6 +62,9 @@ class ProofPlan:
 
     @classmethod
     def make(cls, settings: CertifySettings, recipe: PolicyRecipe) -> "ProofPlan":
+        if not settings.sigma:
+            trained_with = recipe.settings.obs_noise if recipe.task else 0.0
+            settings = settings.model_copy(update={"sigma": (trained_with or _CROP_S_SIGMA,)})
         whole = recipe.spec.max_steps
         horizon = settings.horizon or (whole if recipe.spec.n_agents > 1 else DEFAULT_HORIZON)
         horizon = horizon if recipe.spec.open_ended else min(horizon, whole)
@@ -89,8 +109,16 @@ class ProofPlan:
         return not self.is_win_rate and bool(self.settings.score_range or not self.spec.obeys_seeds)
 
     @property
-    def needs_independence_test(self) -> bool:
+    def one_copy(self) -> bool:
+        """Nothing vouches that gre's episodes are independent, so they are played as `eval` plays them."""
         return self.spec.external or not self.spec.obeys_seeds or self.recipe.is_own
+
+    def counted(self, score_M: Array, length_M: Array) -> Array:
+        """An episode that outlasts the horizon, where only whole ones have limits, counts as the lowest."""
+        score_M = np.where(length_M > self.horizon, self.limits.low, score_M)
+        self.limits.check(score_M.min())
+        self.limits.check(score_M.max())
+        return score_M.clip(self.limits.low, self.limits.high)
 
     @property
     def delta(self) -> float:

@@ -1,6 +1,7 @@
 """Tests that a policy acts on its own episode's noisy observations, and on nothing else."""
 
-from contextlib import closing
+import copy
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from parl_apps.envs.contract import Array, EnvSpec, Policy
 from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.own import find_builder
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.contract import Behaviour, opening_step
 
@@ -15,7 +17,11 @@ _STEPS = 3
 """Enough for one slot's memory to reach another's output."""
 _ROUNDING = 1e-3
 """A share of the largest output. Matrix products may round a row differently in another place."""
-_OWN_STEPS, _OWN_TRIALS = 48, 2
+_OWN_STEPS, _MOST_TRIALS = 48, 100
+_PUSHES = ((1.0, -1.0), (30.0, 0.0), (1e4, -1e4))
+"""How far two pasts lie from the usual observations. A slow average shows only after a far one."""
+_STAKE, _BROKE, _CONVINCED = 0.8, 1e-2, 1e6
+"""Fair bets multiply a wealth of 1 to `_CONVINCED` with a chance of at most its inverse."""
 
 
 def _observations(spec: EnvSpec, steps: int, slots: int, rng: np.random.Generator) -> Array:
@@ -108,41 +114,64 @@ def check_heuristic(recipe: PolicyRecipe) -> None:
             )
 
 
-def check_forgets(recipe: PolicyRecipe) -> bool:
-    """A user's own object may draw chance as it likes, but must not remember an earlier episode.
-
-    Returns False if it cannot read made-up observations, and so cannot be tested.
-    """
-    spec, rng = recipe.spec, np.random.default_rng(0)
-
-    def actions_after(earlier_T1NO: Array, later_T1NO: Array) -> bytes:
-        policy = recipe.build()
-        _actions(policy, spec, earlier_T1NO)
-        return _actions(policy, spec, later_T1NO)
-
-    def remembers() -> bool:
-        one, other, later = (_observations(spec, _OWN_STEPS, 1, rng) for _ in range(3))
-        pasts = (one + 1, other - 1)
-        first = [actions_after(past, later) for past in pasts]
-        # Fresh chance would make them differ too, but not in the same way again.
-        return first[0] != first[1] and all(
-            [actions_after(past, later) for past in pasts] == first for _ in range(3)
-        )
-
-    try:
-        if any(remembers() for _ in range(_OWN_TRIALS)):
+def check_forgets(recipe: PolicyRecipe) -> None:
+    """A user's own policy may draw chance as it likes, but must not remember an earlier episode."""
+    rng = np.random.default_rng(0)
+    for pushes in _PUSHES:
+        try:
+            with np.errstate(all="ignore"):
+                remembers = _remembers(recipe, pushes, rng)
+        except RunError as error:
+            if pushes != _PUSHES[0]:  # It need not stand observations so far out.
+                continue
+            raise UserError(
+                f"{error}. A certified policy must act on any numbers, since noise and an attacker change "
+                "what it sees; it was given made-up ones"
+            ) from None
+        if remembers:
             raise UserError(
                 f"{recipe.source} remembers earlier episodes, so they are not independent; "
-                "clear all that it has seen in its reset()"
+                "clear all that it has seen in its reset(), or stop it from adapting"
             )
-    except RunError:
-        return False
-    return True
 
 
-def _actions(policy: Policy, spec: EnvSpec, obs_T1NO: Array) -> bytes:
-    memory_ENM, actions = np.zeros((1, spec.n_agents, policy.memory_size), np.float32), b""
-    for obs_ENO in obs_T1NO:
+def _remembers(recipe: PolicyRecipe, pushes: tuple[float, float], rng: np.random.Generator) -> bool:
+    """Plays the same episodes after each of two pasts, and bets on which past came first.
+
+    A coin decides that, so a policy that forgets makes the bet a fair one, whatever chance it draws.
+    """
+    spec = recipe.spec
+    later_T1NO, *pasts = (_observations(spec, 1, _OWN_STEPS, rng).swapaxes(0, 1) for _ in range(3))
+    way_1NO = rng.choice(np.float32([-1, 1]), later_T1NO.shape[1:])
+    pasts = [past_T1NO + push * way_1NO for past_T1NO, push in zip(pasts, pushes, strict=True)]
+
+    def actions_after(past_T1NO: Array) -> Array:
+        policy = recipe.build()
+        if not isinstance(find_builder(recipe.source), type):
+            # An object that its user built is the same one each time, and should stay as they left it.
+            with suppress(Exception):  # What cannot be copied is tested as it is.
+                policy = copy.deepcopy(policy)
+        _actions(policy, spec, past_T1NO)
+        return _actions(policy, spec, later_T1NO)
+
+    wealth, effect_X = 1.0, np.zeros(1)
+    for trial in range(_MOST_TRIALS):
+        first = rng.integers(2)
+        actions = {past: actions_after(pasts[past]) for past in (first, 1 - first)}
+        difference_X = actions[1] - actions[0]
+        wealth *= 1 + _STAKE * np.sign(np.sum(effect_X * difference_X))
+        effect_X = effect_X + difference_X
+        if not _BROKE < wealth < _CONVINCED or (trial and not effect_X.any()):
+            break
+    return wealth >= _CONVINCED
+
+
+def _actions(policy: Policy, spec: EnvSpec, obs_T1NO: Array) -> Array:
+    """All in one row. No episode is longer than the game's own."""
+    actions = []
+    for steps, obs_ENO in enumerate(obs_T1NO):
+        if steps % spec.max_steps == 0:
+            memory_ENM = np.zeros((1, spec.n_agents, policy.memory_size), np.float32)
         action_EN, memory_ENM = policy.act(opening_step(spec, obs_ENO), memory_ENM, np.random.default_rng(0))
-        actions += action_EN.tobytes()
-    return actions
+        actions.append(action_EN)
+    return np.array(actions, np.float64).ravel()

@@ -48,7 +48,7 @@ def _certify(plan: ProofPlan, place: AbstractContextManager[Path], progress: Pro
     findings, interrupts = check_assumptions(plan), Interrupts()
     with place as folder, interrupts.held_back():
         with interrupts.allowed():
-            results, interrupted = each_sigma(plan, findings.one_copy, progress)
+            results, interrupted = each_sigma(plan, findings, progress)
         certificate = _certificate(plan, findings.assumptions, results, interrupted, folder)
         certificate.save()
         trust.remember(code_in(certificate))

@@ -1,8 +1,5 @@
 """Tests that sampled scores are independent, for games whose fresh chance would hide a replay's evidence."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-
 import numpy as np
 
 from parl_apps.certify.game_checks import dependent
@@ -22,29 +19,14 @@ def _are_related(first_P: Array, second_P: Array) -> bool:
     )
 
 
-def _pairs(groups: Sequence[Sequence[int]]) -> Array:
-    """Neighbours within each group, with no episode in two pairs: `[2, P]`."""
-    return (
-        np.array([pair for group in groups for pair in zip(group[::2], group[1::2], strict=False)], int)
-        .reshape(-1, 2)
-        .T
-    )
-
-
-def check_independence(spec: EnvSpec, score_M: Array, copy_M: Sequence[Hashable]) -> None:
-    """Episodes stand in the order that they began. `copy_M` names the copy of the game that played each."""
+def check_independence(spec: EnvSpec, score_M: Array) -> None:
+    """Of episodes that one copy of the game played, in this order."""
     level_L, below_L = np.unique(np.sort(score_M), return_index=True)
     if len(level_L) < 2:
         return
     high_M = score_M >= level_L[1 + np.abs(below_L[1:] - len(score_M) / 2).argmin()]
-    by_copy: dict[Hashable, list[int]] = defaultdict(list)
-    by_turn: dict[int, list[int]] = defaultdict(list)
-    for episode, copy in enumerate(copy_M):
-        by_turn[len(by_copy[copy])].append(episode)
-        by_copy[copy].append(episode)
     tests = {
-        "one episode's score foretells the next one's": high_M[_pairs(list(by_copy.values()))],
-        "its copies score alike, episode for episode": high_M[_pairs(list(by_turn.values()))],
+        "one episode's score foretells the next one's": (high_M[:-1:2], high_M[1::2]),
         "its scores drift as it is played": (high_M, np.arange(len(score_M)) < len(score_M) / 2),
     }
     for evidence, (first_P, second_P) in tests.items():

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from parl_apps.certify.budget_attack import Scout, Spender, Survey
-from parl_apps.certify.game_checks import Rehearsal, own_chance
 from parl_apps.certify.tactics import Tactic, cued_tactics
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Floats, Policy, Seeds, Step
 from parl_apps.envs.lookup import make_env
@@ -82,9 +81,6 @@ class Sampler:
 
     def q_values(self, obs_O: Array, bank: Bank, chunks: range) -> tuple[list[Floats], float]:
         return self._smoothing.sample(obs_O, bank, chunks), self._smoothing.rounding(obs_O, bank)
-
-    def rehearse(self, sigma: float, seeds: list[int]) -> list[list[int]]:
-        return own_chance(Rehearsal(self._game, NoisyPolicy(self._recipe.build(), sigma)), seeds)
 
     def find_tactics(self, seed: tuple[int, ...], sigma: float) -> list[Tactic]:
         survey = Survey(NoisyPolicy(self._policy, sigma), self._scout(sigma), self._n_envs)

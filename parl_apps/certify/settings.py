@@ -20,6 +20,7 @@ _READ_BY = {
     "smoothing": ("lore", "loact"),
     "max_nodes": ("lore",),
     "score_range": ("gre",),
+    "side": ("gre",),
 }
 
 
@@ -38,8 +39,9 @@ class CertifySettings(PlaySettings):
     method: Literal["lore", "loact", "gre"] = "lore"
     """lore: the worst return from one start. loact: a radius for each action. gre: the mean and median score
     of any policy."""
-    sigma: Annotated[tuple[Sigma, ...], Field(min_length=1, max_length=16)] = (0.01,)  # type: ignore[assignment]
-    """Standard deviation of the smoothing noise (pixels count from 0 to 1). Several give a comparison."""
+    sigma: Annotated[tuple[Sigma, ...], Field(min_length=1, max_length=16)] = ()  # type: ignore[assignment]
+    """Standard deviation of the smoothing noise (pixels count from 0 to 1). Several give a comparison. By
+    default the --obs-noise that the policy was trained with, or else 0.01."""
     m: Samples = 10_000
     """Noise samples at each state (gre: episodes, unless --max-episodes is given)."""
     conf_bound: Annotated[float, Field(ge=1e-12, le=0.5)] = 0.05
@@ -59,6 +61,8 @@ class CertifySettings(PlaySettings):
     """Lowest and highest Q value to clip to; by default estimated on separate noise (lore and loact)."""
     score_range: Interval = ()
     """Lowest and highest score that the rules allow within the horizon, if the game does not say (gre)."""
+    side: str | None = None
+    """In a game of rivals, the side whose return is certified (gre)."""
     max_nodes: PositiveCount = 100_000
     """Stop the search after this many game states, for each sigma (lore)."""
     max_seconds: PositiveFloat | None = None

@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from parl_apps.certify import gre, loact, lore, wording
-from parl_apps.certify.assumptions import check_actors
+from parl_apps.certify import fresh, gre, loact, lore, wording
+from parl_apps.certify.assumptions import Findings
 from parl_apps.certify.job import Job
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.sampler import Sampler
@@ -18,11 +18,11 @@ from parl_apps.runs.certificate import Result
 _log = logging.getLogger(__name__)
 
 
-def each_sigma(plan: ProofPlan, one_copy: bool, progress: Progress | None) -> tuple[list[Result], bool]:
+def each_sigma(plan: ProofPlan, findings: Findings, progress: Progress | None) -> tuple[list[Result], bool]:
     """Each sigma's result, and whether Ctrl-C ended the work."""
     settings = plan.settings
     method: Any = {"lore": lore, "loact": loact, "gre": gre}[settings.method]
-    one_copy &= settings.method == "gre"
+    one_copy = findings.one_copy and settings.method == "gre"
     slots = 1 if one_copy else slots_for(plan.spec, plan.episodes)
     actors, cluster = (0, None) if one_copy else (settings.actors, settings.cluster)
     if actors < settings.actors:
@@ -34,10 +34,11 @@ def each_sigma(plan: ProofPlan, one_copy: bool, progress: Progress | None) -> tu
             partial(Sampler, plan.recipe, plan.game, slots), actors, cluster, settings.key_file
         ) as pool,
     ):
-        check_actors(plan, pool)
         for sigma in settings.sigma:
             job = Job(plan, sigma, pool, progress, slots)
             result = method.prove(job)
+            if settings.method == "gre":
+                fresh.check_bounds(plan, result, findings.fresh_scores[sigma])
             results.append(
                 result.model_copy(update={"statement": wording.statement(plan, result), "attack": []})
             )

@@ -38,11 +38,14 @@ def threat_model(plan: ProofPlan) -> ThreatModel:
             " It sees the weights and the past, but not the current step's noise."
         )
     attacker += " The true state, rewards, weights, memory and action masks are not attacked."
+    covers_episodes = "The distribution of episodes, over the game's chance and the noise."
+    if spec.side_N:
+        covers_episodes += " This policy plays every side, so nothing is claimed against other rivals."
     one_start = f"Only the start that seed {seed} gives"
     covers = {
         "lore": f"{one_start}, and only that seed's chance events." if spec.random_steps else f"{one_start}.",
         "loact": "Only the observations of the listed episodes, each on its own.",
-        "gre": "The distribution of episodes, over the game's chance and the noise.",
+        "gre": covers_episodes,
     }[method]
     return ThreatModel(
         units="pixel values scaled to [0, 1]" if spec.pixels else "the observation's own units",
@@ -97,11 +100,12 @@ def _loact_claim(plan: ProofPlan, result: Result) -> str:
 def _gre_claim(plan: ProofPlan, result: Result) -> str:
     point = result.curve[_STATED_POINT]
     score = f"has a {plan.measure.replace('_', ' ')} of at least {at_most(point.value)} in"
+    if side := plan.settings.side:
+        score = f"earns the side {side} a mean return of at least {at_most(point.value)} in"
     if plan.is_win_rate:
         score = f"wins at least {at_most(100 * point.value, 3)}% of the time within"
-    what = (
-        "each step's observations of the whole team are" if plan.spec.n_agents > 1 else "each observation is"
-    )
+    whose = "all sides" if side else "the whole team"
+    what = f"each step's observations of {whose} are" if plan.spec.n_agents > 1 else "each observation is"
     span = "whole episodes" if plan.limits.of_whole_episodes else f"{plan.horizon} steps"
     claim = f"{score} {span} of {plan.spec.title}, {_however(point, what)}"
     if plan.limits_are_anothers_word:

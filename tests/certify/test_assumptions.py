@@ -1,13 +1,15 @@
 """What the proofs assume is tested: faults are refused by name, and their harmless look-alikes are not."""
 
 import itertools
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from benchmarks.reliability import coverage
-from parl_apps.certify import policy_checks
+from parl_apps.certify import fresh, policy_checks
 from parl_apps.certify.assumptions import check_assumptions
 from parl_apps.certify.bounds import action_radius, score_bounds
 from parl_apps.certify.plan import ProofPlan
@@ -18,9 +20,11 @@ from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
+from parl_apps.runs.certificate import Point, Result
 from parl_apps.tasks.dqn.agent import DQNBehaviour
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
+from tests.certify import unsound
 from tests.certify.conftest import untrained
 
 HERE = "tests.certify.unsound"
@@ -40,9 +44,9 @@ def certify(tmp_path):
 
 @pytest.mark.parametrize("name", coverage.CASES)
 def test_a_slice_of_the_coverage_benchmark(name, tmp_path):
-    counts = coverage.run_case(coverage.CASES[name], range(2), tmp_path, m=100 if "gre" in name else 2000)
-    refused = 2 * ("seeds itself" in name)
-    assert counts == {"certified": 2 - refused, "over_claimed": 0, "refused": refused}
+    case = coverage.CASES[name]
+    counts = coverage.run_case(case, [0], tmp_path, m=100 if "gre" in name else 2000)
+    assert counts == {"certified": case.is_sound, "over_claimed": 0, "refused": not case.is_sound}
 
 
 def test_the_coverage_benchmark_can_fail(tmp_path):
@@ -59,7 +63,7 @@ def test_the_coverage_benchmark_can_fail(tmp_path):
         ("Coin", {"seed": 2}, 60, "fresh copies repeat"),
         ("Tiring", {}, 60, "fresh copies repeat"),
         ("Streaky", {}, 600, "foretells"),
-        ("CoinInFog", {"chance": 0.5, "seed": 1}, 600, "not independent"),
+        ("TiringInFog", {}, 60, "fresh copies repeat"),
     ],
 )
 def test_dependent_episodes_are_refused(certify, tmp_path, game, env_args, m, evidence):
@@ -70,25 +74,64 @@ def test_dependent_episodes_are_refused(certify, tmp_path, game, env_args, m, ev
 
 def test_independent_scores_are_not_refused():
     rng, spec = np.random.default_rng(0), EnvSpec("probe", "Probe", 1, (1,), 2, 1)
-    for chance, copies in itertools.product([0.002, 0.1, 0.5], [1, 7, 128]):
-        check_independence(spec, rng.random(2000) < chance, (np.arange(2000) % copies).tolist())
+    for chance, episodes in itertools.product([0.002, 0.1, 0.5], [1, 7, 2000]):
+        check_independence(spec, rng.random(episodes) < chance)
     with pytest.raises(UserError, match="drift"):
-        check_independence(spec, rng.random(2000) < np.linspace(0.3, 0.7, 2000), [0] * 2000)
+        check_independence(spec, rng.random(2000) < np.linspace(0.3, 0.7, 2000))
 
 
 @pytest.mark.parametrize(
-    ("game", "env_args", "one_copy"),
-    [
-        ("OneStep", {}, False),
-        ("Coin", {"seed": None, "chance": 0.5}, False),
-        ("GloballySeeded", {}, True),
-        ("Coin", {"chance": 0.99999}, True),  # Too rare to show in play.
-    ],
+    ("game", "env_args"), [("Coin", {"seed": None, "chance": 0.5}), ("GloballySeeded", {}), ("Foggy", {})]
 )
-def test_sound_games_pass_and_doubtful_ones_get_one_copy(game, env_args, one_copy):
-    chosen = {"env": f"python:{HERE}:{game}", "env_args": env_args, "method": "gre", "m": 60}
-    settings = CertifySettings.parse(chosen)
-    assert check_assumptions(ProofPlan.make(settings, settings.open("random"))).one_copy == one_copy
+def test_games_with_chance_of_their_own_pass(certify, game, env_args):
+    assert certify(game, env_args).results[0].samples == 60
+
+
+def test_someone_else_s_game_is_sampled_on_one_copy_as_eval_plays_it(certify):
+    # Each copy wins only its first 20 episodes, which the seeds cannot show through the fog.
+    certificate = certify("Fading", m=24, actors=2)
+    assert certificate.results[0].unattacked == 20 / 24
+    assert evaluate(certificate.folder, episodes=24)["mean_return"] == 20 / 24
+
+
+def test_gre_refuses_a_bound_above_what_eval_scores_in_a_new_process(certify, monkeypatch):
+    """The episodes that are lost are used up before the sampling begins."""
+    monkeypatch.setattr(unsound.WarmingUp, "played", 0)
+    with pytest.raises(UserError, match=r"would certify a mean of 0\.9.* fresh episodes .* have 0\.5"):
+        certify("WarmingUp")
+
+
+@pytest.mark.parametrize(("curve", "kept", "refused"), [("cdf_mean", 0.45, 0.6), ("percentile_median", 0, 1)])
+def test_the_last_net_allows_for_chance_and_no_more(curve, kept, refused):
+    settings = CertifySettings.parse({"env": f"python:{HERE}:OneStep", "method": "gre"})
+    plan, fresh_M = ProofPlan.make(settings, settings.open("random")), np.tile([0.0, 1, 0, 1, 0], 100)
+
+    def claiming(value):
+        return Result(sigma=1, samples=1, curves={curve: [Point(epsilon=0, value=value)]})
+
+    fresh.check_bounds(plan, claiming(kept), fresh_M)
+    with pytest.raises(UserError, match="fresh episodes"):
+        fresh.check_bounds(plan, claiming(refused), fresh_M)
+
+
+def test_lore_refuses_a_bound_above_the_return_of_straight_play(certify):
+    with pytest.raises(UserError, match=r"unattacked policy 3, but played straight .* pays 2"):
+        certify("", env="python:benchmarks.reliability.coverage:Toll", method="lore")
+
+
+def test_rivals_are_certified_one_named_side_at_a_time(certify):
+    duel = {"env": "python:benchmarks.reliability.coverage:Duel", "sides": "red blue", "score_range": "0 1"}
+    run = partial(certify, "", {"pays": [0, 1], "at": 2, "steps": 1}, **duel)
+    for side, paid in (("red", 1), ("blue", 0)):
+        certificate = run(side=side)
+        assert (certificate.measure, certificate.results[0].unattacked) == (f"{side}_return", paid)
+        assert f"the side {side} " in certificate.statement
+    with pytest.raises(UserError, match="give --side red or --side blue"):
+        run()
+    with pytest.raises(UserError, match="did you mean 'blue'"):
+        run(side="bleu")
+    with pytest.raises(UserError, match="has none"):
+        certify("OneStep", side="red")
 
 
 def test_a_range_for_whole_episodes_is_not_used_for_cut_ones(certify):
@@ -144,6 +187,30 @@ def test_a_user_s_object_may_have_chance_and_memory_but_must_forget_at_reset(tmp
         assert evaluate(certificate.folder, episodes=2)["mean_return"] == 1
     with pytest.raises(UserError, match="remembers earlier episodes"):
         prove(f"python:{HERE}:Grudging", settings, tmp_path / "refused", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "given_as", "fault"),
+    [
+        ("Forgetful", "object", None),
+        ("Whimsical", "function", None),
+        ("Locked", "object", None),
+        ("Grudging", "function", "remembers"),
+        ("Seasoned", "object", "remembers"),
+        ("Moody", "class", "remembers"),
+        ("Communal", "class", "remembers"),
+        ("LockedGrudge", "object", "remembers"),
+        ("Fussy", "class", "must act on any numbers"),
+    ],
+)
+def test_a_policy_s_memory_is_found_however_it_is_given(name, fault, given_as):
+    kind = getattr(unsound, name)
+    built = kind(None)
+    policy = {"class": kind, "object": built, "function": lambda spec: built}[given_as]
+    recipe = CertifySettings.parse({"env": f"python:{HERE}:OneStep"}).open(policy)
+    with pytest.raises(UserError, match=fault) if fault else nullcontext():
+        policy_checks.check_forgets(recipe)
+    assert built.total == 0 or "Locked" in name
 
 
 def test_a_policy_that_reads_the_true_state_is_refused(monkeypatch):

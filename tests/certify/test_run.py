@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 import pytest
 
-from benchmarks.reliability.coverage import write_rounding_policy
 from parl_apps.certify import lore, wording
 from parl_apps.certify.attack import Attacker
 from parl_apps.certify.bounds import RADIUS_GRID
 from parl_apps.certify.budget_attack import Scout, Spender
-from parl_apps.certify.game_checks import Rehearsal, check_processes, own_chance
 from parl_apps.certify.gre import usable_sample
 from parl_apps.certify.job import Job, start_of
 from parl_apps.certify.plan import CURVE_SHARES, ProofPlan
@@ -31,7 +29,7 @@ from parl_apps.errors import UserError
 from parl_apps.policies import smoothing
 from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.smoothing import Bank, Smoothing
-from parl_apps.rollout.episodes import RandomPolicy, play_episodes
+from parl_apps.rollout.episodes import play_episodes
 from parl_apps.runs.certificate import read_certificate
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.backend import paddle, parl
@@ -40,7 +38,6 @@ from parl_apps.tasks.dqn.agent import DQNBehaviour
 from parl_apps.tasks.dqn.model import QNetwork
 from parl_apps.tasks.dqn.settings import DQNSettings
 from parl_apps.training.train import train
-from tests.certify import unsound
 from tests.certify.conftest import untrained
 from tests.short_runs import SHORT
 
@@ -386,25 +383,16 @@ def test_a_users_model_on_a_users_game_is_certified_into_its_run(tmp_path):
         assert first.results[0].curve and first.results[0].attack
 
 
-def test_a_cluster_s_actors_change_nothing(tmp_path, monkeypatch):
-    def results(name, **cluster):
-        game = {
-            "env": "python:benchmarks.reliability.coverage:Dial",
-            "env_args": "steps=2",
-            "sigma": 1,
-            "m": 1100,
-        }
-        settings = CertifySettings.parse({**game, "method": "gre", **cluster})
-        return prove(
-            write_rounding_policy(tmp_path / "policy.npz", 2), settings, tmp_path / name, None
-        ).results
+def test_a_cluster_s_actors_change_nothing(pole, tmp_path, monkeypatch):
+    def results(**cluster):
+        return pole(method="gre", sigma=1, m=600, horizon=10, **cluster).results
 
     monkeypatch.setenv("HOME", str(tmp_path))
     address = start_cluster(port=0, slots=2).address
     try:
         with pytest.raises(UserError, match="2 of its 2 slots"):
-            results("too many", actors=3, cluster=address)
-        assert results("shared", actors=2, cluster=address) == results("alone")
+            results(actors=3, cluster=address)
+        assert results(actors=2, cluster=address) == results()
     finally:
         stop_cluster(address)
 
@@ -416,17 +404,12 @@ def test_sharing_out_a_bank_changes_nothing(pole, monkeypatch):
     assert pole(**settings).results == alone
 
 
-def test_actors_that_draw_the_same_chance_are_refused():
-    def on_an_actor():
-        unsound.ON_IMPORT.seed(0)
-        return own_chance(Rehearsal(game, RandomPolicy(spec)), list(range(9)))
+def test_sigma_is_the_noise_of_training_unless_it_is_given():
+    def sigmas(obs_noise, **given):
+        recipe = untrained("dqn", POLE, obs_noise=obs_noise)
+        return ProofPlan.make(CertifySettings.parse({"method": "gre", **given}), recipe).settings.sigma
 
-    game = GameSettings(env="python:tests.certify.unsound:SeededOnImport")
-    spec = describe(game)
-    first = on_an_actor()
-    check_processes(spec, [first, own_chance(Rehearsal(game, RandomPolicy(spec)), list(range(9)))])
-    with pytest.raises(UserError, match="two actors"):
-        check_processes(spec, [first, on_an_actor()])
+    assert [sigmas(0.4), sigmas(0.4, sigma=0.01), sigmas(0)] == [(0.4,), (0.01,), (0.01,)]
 
 
 def test_several_sigmas_share_one_certificate_and_one_board(pole):

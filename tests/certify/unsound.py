@@ -1,6 +1,7 @@
 """Games and models that each break one assumption of the proofs, beside look-alikes that break none."""
 
 import random
+import threading
 
 import gymnasium
 import numpy as np
@@ -55,14 +56,6 @@ class GloballySeeded(OneStep):
         return random.random() < 0.5
 
 
-ON_IMPORT = random.Random(0)
-
-
-class SeededOnImport(OneStep):
-    def pay(self, action):
-        return ON_IMPORT.random() < 0.5
-
-
 class Streaky(OneStep):
     """Its chance is fresh, but it mostly repeats its last result."""
 
@@ -75,11 +68,34 @@ class Streaky(OneStep):
         return self.won
 
 
-class CoinInFog(Coin):
-    """Fresh chance in what it shows hides that its copies repeat each other."""
+class Foggy(OneStep):
+    def reset(self, seed=None, options=None):
+        return SEEN + np.float32(np.random.random()), {}
+
+
+class TiringInFog(Tiring, Foggy):
+    pass
+
+
+class Fading(OneStep):
+    played = 0
 
     def reset(self, seed=None, options=None):
+        self.played += 1
         return SEEN + np.float32(random.SystemRandom().random()), {}
+
+    def pay(self, action):
+        return self.played <= 20
+
+
+class WarmingUp(OneStep):
+    """Its class counts the episodes of all copies, and the first 30 are lost."""
+
+    played = 0
+
+    def pay(self, action):
+        WarmingUp.played += 1
+        return WarmingUp.played > 30
 
 
 class Trapdoor(OneStep):
@@ -177,3 +193,47 @@ class Grudging(Forgetful):
 class Whimsical(Forgetful):
     def reset(self):
         self.rng, self.total = random.Random(), 0.0
+
+
+class Locked(Whimsical):
+    """Cannot be copied."""
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.lock = threading.Lock()
+
+
+class Seasoned(Grudging):
+    """Centres what it sees on a mean that a million steps have nearly settled."""
+
+    def act(self, obs, mask):
+        self.total += obs[0]
+        return int(obs[0] > self.total / 1e6)
+
+
+class Moody(Grudging):
+    """Fresh chance hides its running mean from any exact comparison."""
+
+    def act(self, obs, mask):
+        self.total += 0.001 * (obs[0] - self.total)
+        return int(obs[0] - self.total + random.SystemRandom().gauss(0, 1) > 0)
+
+
+class LockedGrudge(Locked):
+    def reset(self):
+        self.total *= 0.5
+
+
+class Communal(Forgetful):
+    """Its running mean is the class's."""
+
+    mean = 0.0
+
+    def act(self, obs, mask):
+        Communal.mean += 0.001 * (obs[0] - Communal.mean)
+        return int(obs[0] > Communal.mean)
+
+
+class Fussy(Grudging):
+    def act(self, obs, mask):
+        return {2: 1}[round(obs[0])]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from parl_apps.certify import fresh, game_checks, policy_checks
 from parl_apps.certify.job import start_of
 from parl_apps.certify.plan import ProofPlan
+from parl_apps.certify.sample_checks import check_independence
 from parl_apps.envs.contract import Array
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import Draws, noise_seed
@@ -33,6 +34,8 @@ def check_assumptions(plan: ProofPlan) -> Findings:
     if plan.settings.method == "gre":
         # Before any other play, since what a class or a module keeps outlives each copy of the game.
         fresh_scores = {sigma: fresh.fresh_scores(plan, sigma) for sigma in plan.settings.sigma}
+        if plan.one_copy:  # The samples are tested again, but that may be minutes later.
+            check_independence(plan.spec, fresh_scores[plan.settings.sigma[0]])
         if all(map(len, fresh_scores.values())):
             tested.append("No bound is significantly above the score on fresh episodes, as eval plays them.")
         _check_episodes(plan, tested, assumed)

@@ -142,7 +142,7 @@ def _remembers(recipe: PolicyRecipe, pushes: tuple[float, float], rng: np.random
     """
     spec = recipe.spec
     later_T1NO, *pasts = (_observations(spec, 1, _OWN_STEPS, rng).swapaxes(0, 1) for _ in range(3))
-    way_1NO = rng.choice(np.float32([-1, 1]), later_T1NO.shape[1:])
+    way_1NO = rng.choice(np.array([-1, 1], np.float32), later_T1NO.shape[1:])
     pasts = [past_T1NO + push * way_1NO for past_T1NO, push in zip(pasts, pushes, strict=True)]
 
     def actions_after(past_T1NO: Array) -> Array:
@@ -156,7 +156,7 @@ def _remembers(recipe: PolicyRecipe, pushes: tuple[float, float], rng: np.random
 
     wealth, effect_X = 1.0, np.zeros(1)
     for trial in range(_MOST_TRIALS):
-        first = rng.integers(2)
+        first = int(rng.integers(2))
         actions = {past: actions_after(pasts[past]) for past in (first, 1 - first)}
         difference_X = actions[1] - actions[0]
         wealth *= 1 + _STAKE * np.sign(np.sum(effect_X * difference_X))

@@ -97,7 +97,7 @@ def test_someone_else_s_game_is_sampled_on_one_copy_as_eval_plays_it(certify):
 def test_gre_refuses_a_bound_above_what_eval_scores_in_a_new_process(certify, monkeypatch):
     """The episodes that are lost are used up before the sampling begins."""
     monkeypatch.setattr(unsound.WarmingUp, "played", 0)
-    with pytest.raises(UserError, match=r"would certify a mean of 0\.9.* fresh episodes .* have 0\.5"):
+    with pytest.raises(UserError, match=r"would certify a mean of 0\.9.* 30 fresh episodes .* have 0\.5"):
         certify("WarmingUp")
 
 

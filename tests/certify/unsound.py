@@ -89,13 +89,13 @@ class Fading(OneStep):
 
 
 class WarmingUp(OneStep):
-    """Its class counts the episodes of all copies, and the first 30 are lost."""
+    """Its class counts the episodes of all copies, and the first 15 are lost."""
 
     played = 0
 
     def pay(self, action):
         WarmingUp.played += 1
-        return WarmingUp.played > 30
+        return WarmingUp.played > 15
 
 
 class Trapdoor(OneStep):

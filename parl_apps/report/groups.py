@@ -17,9 +17,10 @@ from parl_apps.report import rules, variants
 from parl_apps.report.records import some_of
 from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import Curve, Estimate, interquartile_mean, probability_of_improvement
-from parl_apps.report.variants import COSMETIC, GAME_CODE, shown
+from parl_apps.report.variants import COSMETIC, shown
 
 _UNNAMED = ("env", "sides", "facts")
+_OF_THE_GAME = {"env_code": "code", "battle_rules": "rules"}
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
 _ARENAS = {
     "battle": "simulator",
@@ -205,7 +206,7 @@ def _game_of(run: Run, maps: dict[str, dict[str, str]]) -> Game:
 
 
 def _games_of(runs: Sequence[Run], pool: Collection[str], measure: str | None) -> dict[Run, list[Game]]:
-    """Each run's, or where agents are rivals one for each side. An edited game is another game."""
+    """Each run's, or where agents are rivals one for each side. Other code or rules make another game."""
     maps: dict[str, dict[str, str]] = {}
     alike: dict[str, dict[Run, Game]] = {}
     for run in runs:
@@ -213,9 +214,10 @@ def _games_of(runs: Sequence[Run], pool: Collection[str], measure: str | None) -
         alike.setdefault(game.name, {})[run] = replace(game, chosen_measure=measure)
     found = {}
     for group in alike.values():
-        checksums = variants.differences(list(group), pool).get(GAME_CODE)
+        differing = variants.differences(list(group), pool)
         for place, (run, game) in enumerate(group.items()):
-            game.name += f", code {checksums[place]}" if checksums else ""
+            for key, word in _OF_THE_GAME.items():
+                game.name += f", {word} {differing[key][place]}" if key in differing else ""
             sides = [side[1] for column in run.columns if (side := re.fullmatch("eval_(.+)_return", column))]
             is_of_rivals = len(sides) > 1 and len(game.options.get("sides", ())) > 1
             found[run] = [game]
@@ -241,7 +243,7 @@ def _kept_apart(game: Game, pool: Collection[str], warn: Warn) -> dict[str, list
     apart: dict[str, list[Run]] = {}
     for name, runs in game.runs.items():
         judged = [variants.stand_in(run, runs) for run in runs]
-        if not (differing := variants.differences(judged, {*pool, GAME_CODE})):
+        if not (differing := variants.differences(judged, {*pool, *_OF_THE_GAME})):
             apart.setdefault(name, []).extend(runs)
             continue
         listed = "; ".join(f"{key}: {some_of(list(dict.fromkeys(seen)))}" for key, seen in differing.items())

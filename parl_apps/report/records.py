@@ -18,6 +18,7 @@ from parl_apps.runs.files import read_text
 from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
+from parl_apps.runs.summary import read_divergence
 from parl_apps.tasks.base.lookup import stored_values
 from parl_apps.tasks.base.metrics import STOCK_METRICS
 
@@ -54,7 +55,8 @@ def _read_run(folder: RunFolder) -> Run:
         run = Run(folder, task, method_label(task, settings), settings, columns, summary)
         if any(":" in str(name) for name in (task, *map(settings.get, ("model", "algorithm", "mixer")))):
             run.own_metrics = _own_metrics(rows)
-        run.diverged = not summary and folder.divergence.exists()
+        if not summary and folder.divergence.exists():
+            run.diverged_at = read_divergence(folder.divergence)
         run.game_title = summary.get("final", {}).get("game")
         if not np.isfinite(run.curve("env_steps", run.headline)).all():
             raise UserError(f"a score in its {METRICS_FILE} is not a number")

@@ -29,8 +29,8 @@ class Run:
     summary: dict[str, Any]
     """Empty until the run has finished. It lacks `final` where no best policy was scored."""
     game_title: str | None = None
-    diverged: bool = False
-    """Then it has no summary."""
+    diverged_at: int | None = None
+    """The step, if it did. Then it has no summary."""
     label: str | None = None
     """The user's name for its algorithm."""
     certificates: list[tuple[str, Certificate]] = field(default_factory=list)
@@ -41,6 +41,10 @@ class Run:
     @property
     def name(self) -> str:
         return str(self.folder.path)
+
+    @property
+    def diverged(self) -> bool:
+        return self.diverged_at is not None
 
     @property
     def headline(self) -> str:
@@ -70,7 +74,7 @@ class Run:
         solved_at = self.summary.get("solved_at")
         return replace(
             self,
-            diverged=False,
+            diverged_at=None,
             settings=self.settings | {"steps": steps},
             columns={name: np.interp(kept_X, step_X, column) for name, column in self.columns.items()},
             summary={

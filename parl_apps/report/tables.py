@@ -175,7 +175,9 @@ def runs(game: Game) -> pd.DataFrame:
                     "score": run.score("best", game.measure),
                     "last_score": run.score("last", game.measure),
                     "last_from": last_from if run.summary else None,
-                    "steps": int(run.summary.get("env_steps", run.columns["env_steps"][-1])),
+                    "steps": int(
+                        run.summary.get("env_steps", run.diverged_at or run.columns["env_steps"][-1])
+                    ),
                     "seconds": _seconds(run),
                     "solved_at_step": solved_at.get("env_steps"),
                     "solved_at_second": solved_at.get("wall_seconds"),

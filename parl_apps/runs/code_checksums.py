@@ -52,7 +52,10 @@ def _imported_by(tree: ast.AST, package: str) -> Iterator[str]:
 
 
 def _files_of(module: str, own_package: str) -> dict[str, Path]:
-    """Its source and that of the packages round it. A library has none, unless it is `own_package`."""
+    """Its source and that of the packages round it.
+
+    An installed library has none, unless it is `own_package` and pip took it from a folder or a repository.
+    """
     top, *parts = module.split(".")
     if top in ("parl_apps", "__main__", *sys.stdlib_module_names) or not top.isidentifier():
         return {}
@@ -66,8 +69,11 @@ def _files_of(module: str, own_package: str) -> dict[str, Path]:
             name, path = ".".join([top, *parts[:depth]]), Path(folder, *parts[:depth])
             found += [(name, Path(f"{path}.py")), (name, path / "__init__.py")]
     sources = {name: path for name, path in found if path.suffix == ".py" and path.is_file()}
-    is_library = any(_LIBRARY_FOLDERS.intersection(path.parts) for path in sources.values())
-    return {} if is_library and top != own_package else sources
+    for site in (folder for path in sources.values() for folder in path.parents):
+        if site.name in _LIBRARY_FOLDERS:
+            is_own = top == own_package and any(site.glob(f"{top}-*.dist-info/direct_url.json"))
+            return sources if is_own else {}
+    return sources
 
 
 def _names_bound_by(statement: ast.stmt) -> set[str]:

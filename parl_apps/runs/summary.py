@@ -1,4 +1,4 @@
-"""`summary.json`: what a finished run came to."""
+"""`summary.json` and `diverged.json`: what a run came to."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,6 +57,15 @@ class Summary(_Record):
 
 def measures_in(scores: dict[str, Any]) -> list[str]:
     return [name.removesuffix("_ci95") for name in scores if name.endswith("_ci95")]
+
+
+def read_divergence(path: Path) -> int:
+    """The step at which the run diverged."""
+    content = read_json(path, MAX_JSON_BYTES)
+    check_version(content.get("format_version"), path)
+    if not isinstance(step := content.get("env_steps"), int):
+        raise UserError(f"{path} is damaged (it lacks env_steps); delete it, and `resume` writes it again")
+    return step
 
 
 def read_summary(path: Path) -> dict[str, Any]:

@@ -35,6 +35,11 @@ def write_run(path, score, *, task="qmix", steps=(0, 100, 200), curve=None, fini
     return run
 
 
+def write_diverged(path, **settings):
+    run = write_run(path, 0.1, finished=False, **settings)
+    run.divergence.write_text(json.dumps({"format_version": 1, "env_steps": 250, "updates": 9}))
+
+
 def write_seeds(path, scores, **settings):
     for seed, score in enumerate(scores):
         write_run(path / f"seed-{seed}", score, seed=seed, **settings)

@@ -17,7 +17,7 @@ from parl_apps.report.compare import report
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.training.train import train
-from tests.report.made_up_runs import grouped, read_csv, write_run, write_seeds
+from tests.report.made_up_runs import grouped, read_csv, write_diverged, write_run, write_seeds
 from tests.short_runs import REPOSITORY, SHORT
 
 
@@ -40,7 +40,7 @@ def compared(tmp_path_factory):
     root = tmp_path_factory.mktemp("compared")
     write_seeds(root / "qmix", [0.6, 0.7, 0.8, 1.0], env="smac:3m")
     write_seeds(root / "vdn", [0.65], env="smac:3m", mixer="vdn")
-    write_run(root / "lost", 0.1, env="smac:3m", finished=False, seed=9).divergence.touch()
+    write_diverged(root / "lost", env="smac:3m", seed=9)
     write_run(root / "iql", 0.1, env="smac:3m", mixer="none", finished=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compare, "open_policy", lambda *_: pytest.fail("a real game was opened unasked"))
@@ -80,15 +80,23 @@ def test_a_diverged_run_is_counted_in_every_table(compared):
         assert read_csv(compared / f"{name}.csv")[0]["diverged"] == "1"
     for policy in ("best", "last"):
         assert read_csv(compared / f"{policy}-policy.csv")[0]["QMIX (tuned) diverged"] == "1"
+    assert read_csv(compared / "runs.csv")[4]["steps"] == "250"
     assert all("diverged" in path.read_text() for path in compared.glob("*.tex"))
     assert "; 1 of 5 diverged" in (compared / "last-policy.tex").read_text()
 
 
 def test_an_algorithm_whose_runs_all_diverged_keeps_its_row(tmp_path):
-    write_run(tmp_path / "lost", 1, task="dqn", finished=False).divergence.touch()
+    write_diverged(tmp_path / "lost", task="dqn")
     (game,), _ = grouped(tmp_path)
     assert tables.games_by_algorithms([game], "last")[0]["DQN"].tolist() == ["1 of 1 diverged"]
     assert tables.of_policy(tables.scores(game), "best")["diverged"].tolist() == [1]
+
+
+def test_a_diverged_run_stays_with_seeds_that_were_trained_further(tmp_path):
+    write_diverged(tmp_path / "lost", task="dqn", training_steps=300)
+    write_run(tmp_path / "on", 1, task="dqn", training_steps=900, seed=1, facts={"stretches": [300]})
+    (game,), _ = grouped(tmp_path)
+    assert (list(game.counted), game.diverged) == (["DQN"], {"DQN": 1})
 
 
 def test_a_report_that_cannot_be_written_leaves_nothing(tmp_path, monkeypatch):

@@ -66,6 +66,10 @@ def test_edited_code_and_a_stretched_schedule_set_runs_apart(tmp_path):
         "python:my:Game, code a": ["DQN stretches=[]", "DQN stretches=[1000]"],
         "python:my:Game, code b": ["DQN model_code=c", "DQN model_code=c+d"],
     }
+    for version, mixer in ((1, "qmix"), (2, "vdn")):
+        write_run(tmp_path / "rules" / mixer, 1, mixer=mixer, facts={"battle_rules": [version]})
+    games, _ = grouped(tmp_path / "rules")
+    assert [game.name for game in games] == ["battle:3m, rules [1]", "battle:3m, rules [2]"]
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,20 @@ from tests.short_runs import REPOSITORY
 PAYOFF = np.array([[8, -12, -12], [-12, 0, 0], [-12, 0, 0]])
 
 
-@pytest.mark.parametrize(("mixer", "most_updates", "found"), [("qplex-exp", 5000, 8), ("qmix", 600, 0)])
-def test_under_full_exploration_only_the_duplex_mixer_finds_the_best_joint_action(
-    learner, mixer, most_updates, found
-):
-    settings = {"mixer": mixer, "optimizer": "adam", "lr": 5e-3, "hypernet_embed_dim": 64, "batch_size": 128}
+@pytest.mark.parametrize(
+    ("mixer", "most_updates", "found"),
+    [
+        (
+            {"mixer": "qplex", "qplex_layers": 3, "qplex_heads": 10},
+            1000,
+            8,
+        ),  # its authors' sizes for this game
+        ({"mixer": "qplex-exp"}, 5000, 8),
+        ({"mixer": "qmix"}, 600, 0),
+    ],
+)
+def test_under_full_exploration_only_qplex_finds_the_best_joint_action(learner, mixer, most_updates, found):
+    settings = {**mixer, "optimizer": "adam", "lr": 5e-3, "hypernet_embed_dim": 64, "batch_size": 128}
     team = learner(lambda state, actions: (PAYOFF[tuple(actions)], None), 1, 1, n_actions=3, **settings)
     returns = []
     while len(returns) < most_updates / 25 and returns[-2:] != [8, 8]:

@@ -113,7 +113,7 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
         if not critic_reads_obs:
             idle["clean_critic"] = "on a critic that reads only the state"
         if self.agent == "entity" and len(self.hidden_sizes) > 1:
-            idle["hidden_sizes"] = "on the entity network but for its last width, so give one width"
+            idle["hidden_sizes"] = "on the entity network but for its last width (give only one)"
         has_memory = self._own_model_has_memory(spec) if self.model else self.recurrent
         if has_memory != self.recurrent and not critic_reads_obs:
             idle["recurrent"] = "with this --model, whose hidden_size says whether it has a memory"

@@ -44,6 +44,14 @@ def name_for(code: Code) -> str:
     return name
 
 
+def _lies_only_here(top: str) -> bool:
+    """Only then is the working directory searched. It may be a stranger's, and must hide no package."""
+    with suppress(ValueError):  # a module that was made in memory
+        elsewhere = importlib.util.find_spec(top)
+        return not (elsewhere and elsewhere.origin) and bool(PathFinder.find_spec(top, [str(Path.cwd())]))
+    return False
+
+
 def _imported(name: str) -> Any:
     module_name, _, attribute = name.partition(":")
     mend = (
@@ -53,8 +61,8 @@ def _imported(name: str) -> Any:
         raise NotFound(f"cannot find {name}; {mend}")
     if module_name.endswith(".py") or "/" in module_name or module_name.startswith("."):
         raise NotFound(f"cannot find {name}: name the module, not its file; {mend}")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)  # last, so that a stray file hides no installed package
+    if _lies_only_here(module_name.partition(".")[0]) and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
@@ -75,7 +83,12 @@ def place_of(module_name: str) -> str | None:
     top, *parts = module_name.split(".")
     if file is None and top:
         with suppress(ValueError):  # a module that was made in memory
-            spec = importlib.util.find_spec(top) or PathFinder.find_spec(top, [str(Path.cwd())])
+            with_here = [*sys.path, str(Path.cwd())]
+            spec = (
+                PathFinder.find_spec(top, with_here)
+                if _lies_only_here(top)
+                else importlib.util.find_spec(top)
+            )
             while spec:
                 file, folders = spec.origin or file, list(spec.submodule_search_locations or ())
                 spec = PathFinder.find_spec(parts.pop(0), folders) if parts else None

@@ -146,6 +146,7 @@ def test_what_one_made_oneself_may_move_and_what_names_no_code_needs_nothing(aut
     use(monkeypatch, author, author)
     assert api.evaluate("run", episodes=1)["mean_return"] == 0.5
     api.load_policy("proof")
+    assert str(Path.cwd()) not in sys.path
 
 
 @pytest.mark.parametrize("change", [{"env_args": {"pay": 2}}, {"rate": 0.5}, {"model": "gift:Method2"}])

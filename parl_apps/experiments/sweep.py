@@ -32,7 +32,8 @@ from parl_apps.training.plan import Plan, stored_settings
 SWEEP_FILE = "sweep.json"
 MAX_SWEEP_FILE_BYTES = 16 * 2**20
 _MAY_DIFFER = ("seed", "device", "court", "provenance", "code", "stretches")
-_NEVER_FROM_PRESETS = (*GameSettings.model_fields, "success_threshold", "provenance")
+_NEVER_FROM_PRESETS = {*GameSettings.model_fields, "success_threshold", "provenance"} - {"sides", "court"}
+"""A cell keeps the sides and the court that it began with, as it does a preset's values."""
 _log = logging.getLogger(__name__)
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 from parl_apps import api
-from parl_apps.config import presets
+from parl_apps.config import presets, trust
 from parl_apps.config.presets import shipped_sweeps
 from parl_apps.experiments import schedule
 from parl_apps.experiments import sweep as sweeping
 from parl_apps.experiments.sweep_file import read_sweep
 from parl_apps.runs.checkpoints import has_checkpoint
-from parl_apps.runs.folder import read_config
+from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.report.made_up_runs import grouped, read_csv
@@ -264,3 +264,16 @@ def test_a_run_outlives_its_machine_and_comes_home_as_if_trained_here(write, tmp
     assert (run / "curves.png").exists()
     assert read_csv(run.parents[2] / "report" / "runs.csv")[0]["algorithm"] == "Mine"
     assert result["runs"][0]["run"] == str(run)
+
+
+def test_a_cell_keeps_the_sides_that_it_began_with(write, tmp_path):
+    file = write("algorithms: [ppo]\ngames: ['python:tests.envs.adapters.conventional_games:Duo']")
+    (cell,), _ = read_sweep(file)
+    run = RunFolder(tmp_path / cell.folder / "seed-0")
+    run.path.mkdir(parents=True)
+    settings = sweeping._plan(cell, {}, tmp_path, {"chosen": {}, "first_version": 3}).settings
+    assert settings.sides == ()
+    run.write_config("ppo", settings.model_dump(mode="json") | {"sides": ["a", "b"]})
+    with trust.trusting(True):
+        plan = sweeping._plan(cell, {}, tmp_path, {"chosen": {}, "first_version": 3})
+    assert plan.spec.side_N == ("a", "b")

@@ -303,7 +303,8 @@ def run_case(case: Case, seeds: Iterable[int], folder: Path, **changes: Any) -> 
     n_actions = len(case.arguments.get("pays", (0, 1)))
     policy = case.policy or write_rounding_policy(folder / "policy.npz", n_actions)
     game = {"env": case.env, "env_args": case.arguments}
-    settings = CertifySettings.parse({**game, "sigma": SIGMA, **case.settings, **changes})
+    reading = {} if case.policy else {"activation": "relu"}
+    settings = CertifySettings.parse({**game, **reading, "sigma": SIGMA, **case.settings, **changes})
     recipe, counts = settings.open(policy), dict.fromkeys(("certified", "over_claimed", "refused"), 0)
     plan, findings = ProofPlan.make(settings, recipe), None
     for seed in seeds:

@@ -136,7 +136,7 @@ def atari_memory() -> dict[str, float]:
         arrays[f"{index}.bias"] = np.zeros(shape[0], np.float32)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder) / "nature.npz", **arrays)
-        flags = f"--gym-id PongNoFrameskip-v4 --restrict-actions 4 --m {M} --horizon 2"
+        flags = f"--gym-id PongNoFrameskip-v4 --restrict-actions 4 --dqn-type nature --m {M} --horizon 2"
         return command(Path(folder) / "nature.npz", flags) | {"target_gb": 2}
 
 

@@ -58,6 +58,8 @@ class TrainSettings(Extensible, GameSettings):
     """Start from the weights of this run folder, weights file or zoo:MAP; with no --env, on its game."""
     init_acting_only: bool = False
     """Take only the acting network from --init-from, and start the mixer or the critic afresh."""
+    init_plain: bool = False
+    """Says that the --init-from file has ReLU, reads raw observations, and ends any actor with tanh."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where the learner computes; auto takes a GPU only for pixels or a large model."""
@@ -101,6 +103,8 @@ class TrainSettings(Extensible, GameSettings):
     def _check_the_start(self) -> "TrainSettings":
         if self.init_acting_only and self.init_from is None:
             raise ValueError("--init-acting-only has no effect without --init-from")
+        if self.init_plain and self.init_from is None:
+            raise ValueError("--init-plain has no effect without --init-from")
         return self
 
     @property

@@ -82,6 +82,11 @@ class EnvSpec:
     """Each agent's side, in a game of rivals; empty where all play together."""
     kind_N: tuple[int, ...] = ()
     """Agents with the same spaces have the same number; empty where all do."""
+    obs_parts: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    """The key and shape of each part of a lone agent's observation, before it was flattened. Only a Dict's
+    parts have keys."""
+    choice_counts: tuple[int, ...] = ()
+    """The size of each choice in a Python game's action, whose combinations `n_actions` counts."""
     entities: Entities | None = None
     input_size: int = 0
     """In the spec that an agent's network is built from: its observation, last action and id together."""

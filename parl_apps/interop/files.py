@@ -8,7 +8,8 @@ import numpy as np
 import safetensors.numpy
 
 from parl_apps.errors import UserError
-from parl_apps.interop import parl, sb3, state_dicts
+from parl_apps.interop import parl, state_dicts
+from parl_apps.interop.sb3 import archive as sb3
 from parl_apps.interop.weights.file import FORMATS, Refused, WeightsFile, check_count, check_size, open_zip
 
 _OTHER_OPENINGS = {

@@ -10,7 +10,7 @@ import struct
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, EnvSpec, Snapshot
+from parl_apps.envs.contract import Array
 
 OPENING = bytes(16)
 """Of each tensor: two versions and an empty table."""
@@ -60,9 +60,3 @@ def dense_layers(content: bytes) -> dict[str, Array] | None:
             stem = "critic"
         arrays |= {f"{stem}{index + 1}.weight": weight.T.copy(), f"{stem}{index + 1}.bias": bias.copy()}
     return arrays
-
-
-def is_quick_start(arrays: Snapshot, spec: EnvSpec) -> bool:
-    """The policy of PARL's QuickStart has tanh, and is told by its odd width."""
-    shapes = {key: array.shape[:1] for key, array in arrays.items() if key.endswith("weight")}
-    return shapes == {"fc1.weight": (10 * spec.n_actions,), "fc2.weight": (spec.n_actions,)}

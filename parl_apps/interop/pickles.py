@@ -113,7 +113,7 @@ def _torch_array(storage: Callable[[str], bytes], pid: Any, offset: int, shape: 
         raise ValueError("a tensor reaches past its data")
     steps = [stride * dtype.itemsize for stride in strides]
     array: Array = np.ndarray(shape, dtype, data, start * dtype.itemsize, steps)
-    return array.view([("bfloat16", dtype)]) if _storage_kind(pid) == "BFloat16" else array
+    return as_bfloat16(array) if _storage_kind(pid) == "BFloat16" else array
 
 
 def is_paddle_tensor(value: Any) -> bool:
@@ -140,8 +140,27 @@ def view_of(value: Any, storage: Callable[[str], bytes]) -> Array | None:
         return _numpy_array(data, dtype, shape, fortran)
     if value.callee.startswith("numpy") and value.function == "_frombuffer":
         data, dtype, shape, order = value.arguments[:4]
-        return _numpy_array(data, dtype, shape, order == "F")
+        array = _numpy_array(data, dtype, shape, order == "F")
+        # An array whose axes were reordered is written as it lies in memory, and then their order.
+        return array.transpose(value.arguments[4]) if array is not None and order == "K" else array
     return None
+
+
+def numbers(value: Any) -> Array:
+    """A number, or NumPy's scalar or array."""
+    if not isinstance(value, Call):
+        return np.array(value)
+    if value.function == "scalar":
+        array = _numpy_array(value.arguments[1], value.arguments[0], (), fortran=False)
+    else:
+        array = view_of(value, lambda key: b"")
+    if array is None:
+        raise ValueError(f"{value.callee} in place of numbers")
+    return array
+
+
+def as_bfloat16(bits: Array) -> Array:
+    return bits.view([("bfloat16", bits.dtype)])
 
 
 def solid_bytes(view: Array) -> int:

@@ -79,6 +79,8 @@ def _arrays_in(kind: str, content: Any, storage: Callable[[str], bytes]) -> Weig
             own_name = re.sub(r"\.b_0$", ".bias", re.sub(r"\.w_0$", ".weight", name))
             from_paddle |= own_name != name or pickles.is_paddle_tensor(value)
             kind = "Paddle" if from_paddle else kind
+            if from_paddle and view.dtype == "uint16":  # Paddle's stand-in for a type that NumPy lacks
+                view = pickles.as_bfloat16(view)
             views[own_name] = (
                 view.T if from_paddle and view.ndim == 2 and own_name.endswith("weight") else view
             )

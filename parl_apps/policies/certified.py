@@ -14,6 +14,7 @@ from parl_apps.envs.contract import BatchEnv, Policy
 from parl_apps.envs.lookup import canonical_name
 from parl_apps.envs.settings import facts_in
 from parl_apps.errors import UserError
+from parl_apps.interop.assumed import Reading
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.load import (
     PolicyRecipe,
@@ -33,6 +34,7 @@ from parl_apps.runs.certificate import (
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 
+_STATISTICS_FILE = "vecnormalize.pkl"
 _log = logging.getLogger(__name__)
 
 
@@ -84,10 +86,6 @@ def _code_named(task: str, settings: Mapping[str, Any]) -> dict[str, str]:
     return {name: str(value) for name, value in named.items() if ":" in str(value)}
 
 
-def _reading(settings: FileSettings) -> dict[str, Any]:
-    return settings.model_dump(include=set(FileSettings.model_fields), exclude_defaults=True)
-
-
 def keep_policy(recipe: PolicyRecipe, read_with: FileSettings, folder: Path) -> PolicyRecord:
     """Weights are copied beside their certificate, since a run's best policy changes when it is resumed."""
     record = PolicyRecord(source=recipe.source, task=recipe.task, sha256=recipe.sha256)
@@ -101,7 +99,11 @@ def keep_policy(recipe: PolicyRecipe, read_with: FileSettings, folder: Path) -> 
     with whole_file(kept := folder / f"policy{original.suffix}") as file:
         file.write(original.read_bytes())
     earlier = read_certificate(original.parent).policy if is_certificate(original.parent) else record
-    reading = (earlier.reading if earlier.file == original.name else {}) | _reading(read_with)
+    reading = (earlier.reading if earlier.file == original.name else {}) | read_with.said
+    if recipe.statistics:
+        with whole_file(folder / _STATISTICS_FILE) as file:
+            file.write(recipe.statistics.read_bytes())
+        reading["vec_normalize"] = _STATISTICS_FILE
     return record.model_copy(update={"file": kept.name, "reading": reading})
 
 
@@ -135,6 +137,18 @@ def code_in(certificate: Certificate, *, with_game: bool = True) -> list[trust.N
     return game + trust.in_policy_name(certificate.policy.source)
 
 
+def _reading(certificate: Certificate, read_with: FileSettings) -> Reading:
+    stored = certificate.policy.reading
+    for name in ("activation", "squash", "vec_normalize"):  # The checksum does not always cover these.
+        if name in read_with.said and read_with.said[name] != stored.get(name):
+            flag = name.replace("_", "-")
+            raise UserError(f"{certificate.folder} says how its policy is read, so leave --{flag} out")
+    reading = stored | read_with.said
+    if reading.get("vec_normalize") == _STATISTICS_FILE:
+        reading["vec_normalize"] = str(certificate.folder / _STATISTICS_FILE)
+    return Reading.parse(reading)
+
+
 def _plain(
     certificate: Certificate, game_options: Mapping[str, Any], read_with: FileSettings
 ) -> PolicyRecipe:
@@ -144,9 +158,7 @@ def _plain(
         stored = {}
     trust.check(certificate.folder, code_in(certificate, with_game=bool(stored)))
     options = {**stored, **game_options, "env": game_options.get("env") or game.env}
-    recipe = open_policy(
-        _source_of(certificate), options, FileSettings.parse(record.reading | _reading(read_with))
-    )
+    recipe = open_policy(_source_of(certificate), options, _reading(certificate, read_with))
     if recipe.sha256 != record.sha256:
         raise UserError(f"{recipe.source} is no longer the policy that {certificate.folder} certifies")
     return recipe

@@ -52,6 +52,8 @@ class PolicyRecipe:
     """What to build around the weights, where no task does."""
     members: tuple[PolicyRecipe, ...] = ()
     """A network for each agent, where they share none."""
+    statistics: Path | None = None
+    """The file that scales its observations, where the source does not hold that."""
 
     @property
     def has_network(self) -> bool:
@@ -181,9 +183,8 @@ def imported_recipe(
         return PolicyRecipe(source, game, spec, members=tuple(members))
     (network,) = networks
     settings = network.task and resolve(find_task(network.task), {**network.settings, **game.model_dump()})
-    return PolicyRecipe(
-        source, game, spec, network.task, settings, network.weights, acting_only=True, chain=network.chain
-    )
+    recipe = PolicyRecipe(source, game, spec, network.task, settings, network.weights, acting_only=True)
+    return replace(recipe, chain=network.chain, statistics=network.statistics)
 
 
 def changed_rules(stored: Facts, spec: EnvSpec) -> tuple[int, int] | None:
@@ -201,8 +202,9 @@ def open_policy(
         own.find_builder(source)
     path = None if is_own or source.lower() in BASELINES else weights_path(source)
     ours = PolicyFile.read(path) if path else None
-    if (ours or not path) and file_settings.activation != "auto":
-        raise UserError(f"--activation is for another project's weights file, which {source} is not")
+    if (ours or not path) and (said := file_settings.said.keys() - {"obs_last_action"}):
+        flag = min(said).replace("_", "-")
+        raise UserError(f"--{flag} is for another project's weights file, which {source} is not")
     if path and ours:
         _check_trust(path, ours, game_options)
     if ours is None and not game_options.get("env"):

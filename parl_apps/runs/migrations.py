@@ -75,6 +75,7 @@ def _settings_2_to_3(task: str | None, settings: Stored) -> Stored:
     if settings.keys() >= _OF_A_WHOLE_RECORD:
         _rename_side_mean(settings)
         settings.setdefault("provenance", _provenance_of(settings))
+        settings.setdefault("init_plain", settings["init_from"] not in (None, "null"))
     return settings | ({"facts": facts} if facts else {})
 
 
@@ -217,4 +218,6 @@ def _certificate_1_to_2(content: Stored, path: Path) -> Stored:
 def _certificate_2_to_3(content: Stored, path: Path) -> Stored:
     _rename_side_mean(content["game"]["options"])
     content["game"]["options"] = _settings_2_to_3(None, content["game"]["options"])
+    # Another project's file was read by its arrays' names, with the usual values for the rest.
+    content["policy"]["reading"] = content["policy"].get("reading", {}) | {"assumed": True}
     return content

@@ -13,9 +13,10 @@ from parl_apps.config.provenance import FROM_THE_GAME, Provenance
 from parl_apps.config.schema import ReplaySettings
 from parl_apps.envs.settings import GameSettings, facts_in
 from parl_apps.errors import UserError
+from parl_apps.interop.assumed import Reading
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import is_foreign, translate
-from parl_apps.interop.weights.contract import FileSettings
+from parl_apps.interop.weights.contract import Unsaid
 from parl_apps.policies.load import PolicyRecipe, open_policy
 from parl_apps.policies.zoo import is_zoo
 from parl_apps.runs.folder import is_a_runs_record
@@ -81,11 +82,19 @@ def starting_policy(task: Task, values: Mapping[str, Any]) -> PolicyRecipe | Non
     """On the game that `values` name, or else on its own."""
     if (source := task.settings.some_of(values, "init_from").init_from) is None:
         return None
-    told = FileSettings.some_of(values, "obs_last_action")
     options = {name: values[name] for name in GameSettings.model_fields if name in values}
-    start = open_policy(
-        source, chosen_game(task, values) if "env" in values else options, FileSettings(**dict(told))
-    )
+    options = chosen_game(task, values) if "env" in values else options
+    told = Reading(**dict(Reading.some_of(values, "obs_last_action")))
+    try:
+        start = open_policy(source, options, told)
+    except Unsaid:
+        if not task.settings.some_of(values, "init_plain").init_plain:
+            raise UserError(
+                f"--init-from {source} does not say what its network computes; if it has ReLU between its"
+                " layers, reads raw observations and gives any continuous actions through tanh, add"
+                " --init-plain"
+            ) from None
+        start = open_policy(source, options, told.model_copy(update={"assumed": True}))
     if start.has_network and start.task is None:
         raise UserError(f"--init-from {source} can be played, but no stock network has its form")
     if start.task != task.name:

@@ -36,7 +36,7 @@ def certify(tmp_path):
 
     def run(game, env_args=None, **settings):
         chosen = {"env": f"python:{HERE}:{game}", "env_args": env_args or {}, "method": "gre", "m": 60}
-        options = CertifySettings.parse({**chosen, "sigma": 0.1, **settings})
+        options = CertifySettings.parse({**chosen, "activation": "relu", "sigma": 0.1, **settings})
         return prove(policy, options, tmp_path / str(next(folders)), None)
 
     return run

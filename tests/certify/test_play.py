@@ -23,6 +23,7 @@ DIAL = {"env": "python:benchmarks.reliability.coverage:Dial", "env_args": {"at":
 
 def certified(folder, policy=None, **settings):
     policy = policy or write_rounding_policy(folder / "policy.npz", 2)
+    settings = {"activation": "relu", **settings} if str(policy).endswith(".npz") else settings
     return prove(policy, CertifySettings.parse({"m": 50, **settings}), folder / "certificate", None)
 
 
@@ -63,7 +64,10 @@ def test_the_averaged_policy_takes_the_certified_actions(tmp_path, smoothing):
         smoothing=smoothing,
     )
     assert certificate.results[0].episodes[0].actions == [2]
-    assert (api.load_policy(policy, **game).act([1.4]), api.load_policy(certificate.folder).act([1.4])) == (
+    assert (
+        api.load_policy(policy, **game, activation="relu").act([1.4]),
+        api.load_policy(certificate.folder).act([1.4]),
+    ) == (
         1,
         2,
     )
@@ -115,6 +119,8 @@ def test_a_certificate_of_format_1_plays_the_weights_of_its_run(tmp_path):
 def test_format_2_stays_readable_and_playable():
     folder = Path(__file__).with_name("format-2")
     certificate = api.read_certificate(folder)
-    assert certificate.model_dump(mode="json") == json.loads((folder / "certificate.json").read_text())
+    stored = json.loads((folder / "certificate.json").read_text())
+    stored["policy"]["reading"] = {"assumed": True}
+    assert certificate.model_dump(mode="json") == stored
     assert certificate.results[0].episodes[0].certified_steps == 3
     assert [api.load_policy(folder).act(np.array([0, 0, lean, 0])) for lean in (-0.1, 0.1)] == [0, 1]

@@ -44,6 +44,7 @@ from tests.short_runs import SHORT
 POLE = "gym:CartPole-v1"
 LEAN = np.array([0, 0, 1, 0.3])
 """Pushing the cart the way that `LEAN @ obs` points keeps the pole up."""
+LEANING = {"env": POLE, "activation": "relu"}
 ONLY_SLOT = np.ones(1, bool)
 
 
@@ -53,7 +54,7 @@ def pole(linear_q, tmp_path):
     path, folders = linear_q([-LEAN, LEAN]), itertools.count()
 
     def run(progress=None, **settings):
-        options = CertifySettings.parse({"env": POLE, "m": 1000, "sigma": 0.03, "horizon": 9, **settings})
+        options = CertifySettings.parse({**LEANING, "m": 1000, "sigma": 0.03, "horizon": 9, **settings})
         return prove(path, options, tmp_path / str(next(folders)), progress)
 
     return run
@@ -117,7 +118,7 @@ def test_gre_stays_below_an_attack_that_bites(pole):
 
 def test_the_confidence_is_split_over_all_that_is_claimed(linear_q):
     def delta(**settings):
-        options = CertifySettings.parse({"env": POLE, "horizon": 50, "sigma": "0.1 0.2", **settings})
+        options = CertifySettings.parse({**LEANING, "horizon": 50, "sigma": "0.1 0.2", **settings})
         return ProofPlan.make(options, options.open(linear_q([-LEAN, LEAN]))).delta
 
     assert delta() == pytest.approx(0.05 / (2 * 2 * 50 * (len(RADIUS_GRID) + 2)))

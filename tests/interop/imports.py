@@ -1,5 +1,7 @@
 """Other projects' arrays as behaviours, without a file or a game."""
 
+from pathlib import Path
+
 import numpy as np
 
 from parl_apps.envs.settings import GameSettings
@@ -14,5 +16,5 @@ def arrays_of(network, prefix=""):
 
 
 def imported(arrays, spec, kind="PyTorch", **file_settings):
-    networks = networks_in(WeightsFile(kind, arrays), spec, FileSettings(**file_settings))
+    networks = networks_in(WeightsFile(kind, arrays), Path(), spec, FileSettings(**file_settings))
     return imported_recipe("file", GameSettings(env=spec.name), spec, networks)

@@ -1,6 +1,7 @@
 import argparse
 import contextlib
 import io
+import itertools
 import json
 import pickle
 import random
@@ -77,12 +78,21 @@ def test_a_type_that_numpy_lacks_is_not_called_damage(path):
         read_weights(path)
 
 
-def test_sb3_zips_name_their_activation(torch, path):
-    save_sb3(path, {})
-    assert_holds_the_arrays(path)
-    assert read_weights(path).activation == "ReLU"
-    save_sb3(path, {"activation_fn": "<class 'torch.nn.modules.activation.LeakyReLU'>"})
-    assert read_weights(path).activation == "LeakyReLU"
+def test_paddle_s_bfloat16_is_widened(path):
+    from parl_apps.runtime.backend import paddle
+
+    state = {name: paddle.to_tensor(array.T).astype("bfloat16") for name, array in ARRAYS.items()}
+    for content in (state, {"model": state}):
+        paddle.save(content, str(path))
+        assert_holds_the_arrays(path)
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_an_array_keeps_the_order_of_its_axes(path, protocol):
+    whole = np.arange(24.0).reshape(2, 3, 4)
+    arrays = {str(axes): whole.transpose(axes) for axes in itertools.permutations(range(3))}
+    path.write_bytes(pickle.dumps(arrays, protocol))
+    np.testing.assert_equal(read_arrays(path), arrays)
 
 
 def test_an_sb3_zip_within_another_is_not_unpacked(torch, path):

@@ -95,15 +95,15 @@ class Actions:
                 " or a Box with finite bounds, so wrap the game to give those"
             )
         self._choices = [None if _is_continuous(leaf) else _choices(leaf) for leaf in self._leaves]
-        self._counts = [int(count) for choices in self._choices if choices for count in choices[1].flat]
+        self.counts = [int(count) for choices in self._choices if choices for count in choices[1].flat]
         self._ends = np.cumsum([math.prod(leaf.shape) for leaf in self._leaves])[:-1]
         self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
         self.bounds: Bounds | None = None
-        self.size = math.prod(self._counts)
+        self.size = math.prod(self.counts)
         if None in self._choices:
             self.bounds = (self._limits("low", -1.0), self._limits("high", 1.0))
             self.size = len(self.bounds[0])
-        elif len(self._counts) > 1 and self.size > MAX_COMBINATIONS:
+        elif len(self.counts) > 1 and self.size > MAX_COMBINATIONS:
             raise UserError(
                 f"{game} has the action space {space}, whose combinations are over the limit of"
                 f" {MAX_COMBINATIONS:,}; wrap the game to give fewer, or to give each part to an agent"
@@ -120,7 +120,7 @@ class Actions:
         """What the game's own `step` takes."""
         if self._first is not None:
             return int(action) + self._first
-        flat = action if self.bounds else np.array(np.unravel_index(action, self._counts))
+        flat = action if self.bounds else np.array(np.unravel_index(action, self.counts))
         pieces = np.split(flat, self._ends) if len(self._ends) else [flat]
         return _assembled(self._space, map(self._leaf_value, self._leaves, self._choices, pieces))
 
@@ -136,7 +136,7 @@ class Actions:
 
     def mask(self, given: Any, what: str = MASK) -> Array | None:
         """Which of the `size` choices a game's mask allows; None if there is nothing to forbid."""
-        if given is None or not self._counts:
+        if given is None or not self.counts:
             return None
         if self.bounds:
             raise UserError(
@@ -145,8 +145,8 @@ class Actions:
         if self._first is not None:
             return bits(what, given, (self.size,))
         flat = as_numbers(given)
-        if flat is not None and flat.shape == (sum(self._counts),):  # the rows end to end, as in sb3-contrib
-            rows = np.split(bits(what, flat, flat.shape), np.cumsum(self._counts)[:-1])
+        if flat is not None and flat.shape == (sum(self.counts),):  # the rows end to end, as in sb3-contrib
+            rows = np.split(bits(what, flat, flat.shape), np.cumsum(self.counts)[:-1])
         elif flat is not None and flat.shape == (self.size,):
             rows = [bits(what, flat, flat.shape)]
         else:

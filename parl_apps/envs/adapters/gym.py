@@ -24,7 +24,7 @@ from parl_apps.envs.adapters.constructor import (
 )
 from parl_apps.envs.adapters.layouts import constructor_for
 from parl_apps.envs.adapters.names import find_name
-from parl_apps.envs.adapters.observations import Reader, reader_for
+from parl_apps.envs.adapters.observations import Reader, parts_of, reader_for
 from parl_apps.envs.adapters.sides import ONE_TEAM, side_of_each
 from parl_apps.envs.adapters.slots import Outcome, Slots
 from parl_apps.envs.adapters.values import as_numbers, flag, info_of, mapping, number
@@ -198,6 +198,8 @@ def plan_for(constructor: Constructor, sample: gymnasium.Env, registered_limit: 
         "obs_shape": (observations.size,),
         "n_actions": actions.size,
         "action_bounds": actions.bounds,
+        "obs_parts": parts_of(sample.observation_space),
+        "choice_counts": tuple(actions.counts),
     }
     adapt, restorable = partial(game_class, interface), game_class is not GymGame
     return Plan(layout | rules, own_limit, adapt, restorable, obeys_seeds=is_stock)

@@ -36,6 +36,11 @@ def reader_for(game: str, space: Any, what: str = "the observation") -> Reader:
     return reader
 
 
+def parts_of(space: spaces.Space) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    parts = space.items() if isinstance(space, spaces.Dict) else [("", space)]
+    return tuple((str(key), part.shape or ()) for key, part in parts)
+
+
 def _reader(game: str, space: Any, what: str) -> Reader:
     if isinstance(space, (spaces.Box, spaces.MultiBinary)):
         shape = space.shape

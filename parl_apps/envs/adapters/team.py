@@ -36,6 +36,7 @@ class Team:
         if None in bounds and any(bounds):
             raise UserError(f"{game} mixes discrete and continuous actions, which no algorithm here learns")
         self.n_actions = max(each.size for each in self._actions)
+        self.choice_counts = tuple(max(self._actions, key=lambda each: each.size).counts)
         self._rescales = len(set(bounds)) > 1
         self.bounds = ((-1.0,) * self.n_actions, (1.0,) * self.n_actions) if self._rescales else bounds[0]
         kinds = [(size, each.size, each.bounds) for size, each in zip(sizes, self._actions, strict=True)]

@@ -71,6 +71,7 @@ def plan_team(
         "obs_shape": team.blank_NO.shape[1:],
         "n_actions": team.n_actions,
         "action_bounds": team.bounds,
+        "choice_counts": team.choice_counts,
         "state_size": state[1] if state else team.blank_NO.size,
         "kind_N": team.kind_N,
         "side_N": side_of_each(constructor.name, sides or ONE_TEAM, team.agents),

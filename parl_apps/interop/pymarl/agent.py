@@ -7,7 +7,7 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
-from parl_apps.interop.weights.contract import ImportedWeights
+from parl_apps.interop.weights.contract import FileSettings, ImportedWeights, Unsaid
 from parl_apps.interop.weights.order import some
 
 
@@ -94,7 +94,7 @@ def _inputs(n_inputs: int, spec: EnvSpec, obs_last_action: bool | None) -> tuple
 
 
 def import_agent(
-    arrays: Snapshot, spec: EnvSpec, obs_last_action: bool | None = None, agent: int | None = None
+    arrays: Snapshot, spec: EnvSpec, told: FileSettings, agent: int | None = None
 ) -> ImportedWeights | None:
     """None if the arrays are something else. A network of one `agent` alone gets its id as a constant."""
     if (named := _under_pymarl_s_names(arrays, spec)) is None:
@@ -108,13 +108,20 @@ def import_agent(
         raise UserError(f"this is not a whole PyMARL agent: it lacks {some(missing)}")
     if extra := [key for key in named if key not in shapes]:
         raise UserError(f"this is no PyMARL agent that is known here: it also has {some(extra)}")
-    last_action, agent_id = _inputs(n_inputs, spec, obs_last_action)
+    last_action, agent_id = _inputs(n_inputs, spec, told.obs_last_action)
     for key, shape in shapes.items():
         if named[key].shape != shape:
             raise UserError(
                 f"{key} is {list(named[key].shape)} but must be {list(shape)}, for {hidden} units and the"
                 f" game's {spec.n_actions} actions; give the game that it was trained on"
             )
+    if told.activation not in ("auto", "relu"):
+        raise UserError("it has the form of a PyMARL agent, which is built here with ReLU alone")
+    # Only those projects' own names, in a game of the kind that they play, say whose it is.
+    if told.activation == "auto" and not (spec.n_agents > 1 and any("rnn." in key for key in arrays)):
+        raise Unsaid(
+            "it has the form of a PyMARL agent, but may be another; if it is one, give --activation relu"
+        )
     inputs = ["observation", *["last action"] * last_action, *["id"] * agent_id]
     reading = (
         f"a PyMARL agent with {'a' if use_rnn else 'no'} GRU{' and a layer norm' * use_layer_norm},"

@@ -38,14 +38,14 @@ def _upright(arrays: Snapshot) -> Snapshot:
     return arrays | {key: array.T for key, array in dense.items()} if fits == [False, True] else arrays
 
 
-def _is_beside_the_action(key: str, spec: EnvSpec) -> bool:
+def _is_beside_the_action(key: str, spec: EnvSpec, squashes: bool) -> bool:
     words = words_of(key)
     if words & _ONLY_FOR_LEARNING or key.endswith("log_alpha"):
         return True
     if spec.discrete:
         return False
-    # A Gaussian's mean is played. A spread that is no layer marks PPO, whose mean is not squashed.
-    spread = bool(words_of(layer_of(key)) & {"std", "logstd"})
+    # A Gaussian's mean is played. A spread that is no layer marks PPO or gSDE, which tanh would misplay.
+    spread = bool(words_of(layer_of(key) if squashes else key) & {"std", "logstd"})
     return spread or bool(words & {"q", "qf"}) or key.endswith(("action_scale", "action_bias"))
 
 
@@ -55,10 +55,13 @@ def state_value_keys(arrays: Snapshot) -> list[str]:
     return keys if any(arrays[key].ndim == 2 and 1 in arrays[key].shape for key in keys) else []
 
 
-def acting_arrays(arrays: Snapshot, spec: EnvSpec) -> tuple[Snapshot, list[str]]:
+def acting_arrays(arrays: Snapshot, spec: EnvSpec, *, squashes: bool) -> tuple[Snapshot, list[str]]:
     """The arrays that act, and the names of the parts that were left out."""
     arrays = _without_noise(arrays)
-    unused = {*state_value_keys(arrays), *(key for key in arrays if _is_beside_the_action(key, spec))}
+    unused = {
+        *state_value_keys(arrays),
+        *(key for key in arrays if _is_beside_the_action(key, spec, squashes)),
+    }
     if len(unused) == len(arrays) and all("target" in key for key in arrays):
         unused = set()  # a target network alone plays as well as any
     kept = {key: array for key, array in arrays.items() if key not in unused}

@@ -2,8 +2,8 @@
 
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 from parl_apps.envs.contract import Array
 
@@ -19,8 +19,8 @@ class WeightsFile:
     """Paddle, PyTorch, Stable-Baselines3, safetensors or NumPy."""
     arrays: dict[str, Array]
     """Nested names are joined by dots. Paddle's linear layers are turned to PyTorch's `[outputs, inputs]`."""
-    activation: str | None = None
-    """The name of PyTorch's class for it, if the file says."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What a Stable-Baselines3 zip says of itself."""
 
     def __str__(self) -> str:
         listed = [name for name in self.arrays if "bias" not in name][:8] or list(self.arrays)[:8]

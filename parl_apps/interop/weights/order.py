@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -59,10 +58,14 @@ def layers_of(arrays: Snapshot) -> list[Layer]:
     return layers
 
 
+def in_numbered_order(layers: list[Layer]) -> list[Layer]:
+    return sorted(layers, key=lambda layer: [int(number) for number in re.findall(r"\d+", layer.name)])
+
+
 def _numbered_runs(layers: list[Layer]) -> list[list[Layer]]:
     """Layers whose names differ only in a number run in the order of those numbers."""
     runs = defaultdict(list)
-    for layer in sorted(layers, key=lambda layer: [int(number) for number in re.findall(r"\d+", layer.name)]):
+    for layer in in_numbered_order(layers):
         runs[re.sub(r"_?\d+", "", layer.name)].append(layer)
     return list(runs.values())
 
@@ -101,18 +104,3 @@ def in_order(layers: list[Layer], n_inputs: int) -> tuple[list[Layer], list[Laye
     if not dense:
         raise UserError("it has no dense layer that could choose an action")
     return _chained(convolutions, n_inputs), _chained(dense, n_inputs)
-
-
-def check_only_activations_between(chain: list[Layer]) -> None:
-    """Positions in a Sequential are all that tells of its layers without weights."""
-    for layer, following in pairwise(chain):
-        if layer.position and following.position and _continues(layer, following):
-            between = following.position[1] - layer.position[1] - 1
-            flattens = layer.weight.ndim != following.weight.ndim
-            is_a_list = between == 0 and layer.position[0] != ""
-            if between != 1 + flattens and not is_a_list:
-                raise UserError(
-                    f"by their positions, {layer.name!r} and {following.name!r} have {between} layers between"
-                    " them, which weights do not show; if only dropout is there beside the activation, name"
-                    " that with --activation"
-                )

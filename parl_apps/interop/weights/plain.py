@@ -1,22 +1,21 @@
-"""A plain MLP or CNN as a policy: its best output is the action, or its outputs through tanh are."""
+"""Bare arrays as a plain MLP or CNN. They do not show that they are one, so the user has to say."""
 
 import math
 
 import numpy as np
 
-from parl_apps.config.schema import MAX_LAYERS, MAX_WIDTH
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.errors import UserError
-from parl_apps.interop.weights.contract import Chain, Convolution, ImportedWeights
-from parl_apps.interop.weights.order import Layer, check_only_activations_between, in_order, layers_of
+from parl_apps.interop.weights.chain import NATURE, as_imported, chain_weights
+from parl_apps.interop.weights.contract import Chain, Convolution, FileSettings, ImportedWeights, Unsaid
+from parl_apps.interop.weights.order import Layer, in_order, layers_of
 
-_NATURE = (Convolution(4), Convolution(2), Convolution(1))
-_NATURE_FILTERS = [32, 64, 64]
+MAX_NETWORKS = 16
 _POOLED = Convolution(1, 2, pooled=True)
 # Weights show the kernels but not the strides, so only published stacks are known.
 _KNOWN_CONVOLUTIONS: list[tuple[tuple[int, ...], tuple[Convolution, ...]]] = [
-    ((8, 4, 3), _NATURE),  # Mnih et al. 2015
-    ((8, 4), _NATURE[:2]),  # Mnih et al. 2013
+    ((8, 4, 3), NATURE),  # Mnih et al. 2015
+    ((8, 4), NATURE[:2]),  # Mnih et al. 2013
     ((5, 5), (Convolution(5), Convolution(5))),  # van Hasselt et al. 2019
     ((8, 4, 3), (Convolution(4, 1), Convolution(2, 2), Convolution(1))),  # PARL's A2C
     ((5, 5, 4, 3), (_POOLED, _POOLED, Convolution(1, 1, pooled=True), Convolution(1, 1))),  # PARL's DQN
@@ -54,35 +53,68 @@ def _check_fit(chain: list[Layer], spec: EnvSpec) -> None:
     if misfits:
         restrict = spec.pixels and 1 < last.n_outputs < spec.n_actions
         mend = f"give --restrict-actions {last.n_outputs} or" if restrict else "give"
-        raise UserError(f"{', and '.join(misfits)}; {mend} the game that it was trained on")
+        raise UserError(
+            f"{', and '.join(misfits)}; if it has one output for each action, {mend} the game that it was"
+            " trained on"
+        )
+
+
+def _in_order(arrays: Snapshot, spec: EnvSpec) -> tuple[list[Layer], tuple[Convolution, ...]]:
+    convolutions, dense = in_order(layers_of(arrays), spec.obs_shape[0])
+    _check_fit(convolutions + dense, spec)
+    stack = _known_convolutions(convolutions, dense[0].n_inputs, spec) if convolutions else ()
+    return convolutions + dense, stack
+
+
+def fits(arrays: Snapshot, spec: EnvSpec) -> bool:
+    try:
+        return bool(_in_order(arrays, spec))
+    except UserError:
+        return False
+
+
+def check_says_no_more(arrays: Snapshot, spec: EnvSpec, told: FileSettings) -> None:
+    """Refuses where the file or the game shows that the outputs may mean something else than they will."""
+    if spec.discrete and told.squash != "auto":
+        raise UserError("--squash is for continuous actions, and the game's are discrete")
+    if len(spec.choice_counts) > 1 and sum(spec.choice_counts) == spec.n_actions:
+        raise UserError("weights do not show whether its outputs score each choice, or their combinations")
+    for key, array in arrays.items():
+        if key.endswith("weight") and array.dtype.kind != "f":
+            raise UserError(f"{key[:60]!r} holds integers, as a quantised layer does; save it as floats")
+        if spec.action_bounds and key.endswith(("action_scale", "action_bias")):
+            low_A, high_A = np.array(spec.action_bounds)
+            ours_A = (high_A - low_A if key.endswith("scale") else high_A + low_A) / 2
+            if array.size not in (1, len(ours_A)) or not np.allclose(array.ravel(), ours_A, atol=1e-6):
+                raise UserError(f"its {key[:60]!r} stretches actions to other bounds than the game's")
+
+
+def _check_said(spec: EnvSpec, told: FileSettings) -> None:
+    asked = []
+    if told.activation == "auto":
+        asked.append("--activation with what lies between its layers, such as relu or tanh")
+    if told.squash == "auto" and not spec.discrete:
+        asked.append("--squash tanh or --squash clip for how its outputs become actions")
+    if asked:
+        network = "CNN on frames in [0, 1]" if spec.pixels else "MLP on raw observations"
+        raise Unsaid(
+            f"weights do not show what a network computes; if it is a plain {network}, give"
+            f" {', and '.join(asked)}"
+        )
 
 
 def import_weights(
-    arrays: Snapshot, spec: EnvSpec, activation: str, *, is_stated: bool, input_scale: float = 1.0
+    arrays: Snapshot, spec: EnvSpec, told: FileSettings, input_scale: float
 ) -> ImportedWeights:
-    convolutions, dense = in_order(layers_of(arrays), spec.obs_shape[0])
-    chain = convolutions + dense
-    _check_fit(chain, spec)
-    stack = _known_convolutions(convolutions, dense[0].n_inputs, spec) if convolutions else ()
-    if not (is_stated or any(each.pooled for each in stack)):
-        check_only_activations_between(chain)
-
-    weights: Snapshot = {}
-    for part, layers in (("convs", convolutions), ("layers", dense)):
-        for index, layer in enumerate(layers):
-            weight = np.ascontiguousarray(layer.weight.T if part == "layers" else layer.weight, np.float32)
-            weights[f"{part}.{index}.weight"] = weight * (input_scale if layer is chain[0] else 1)
-            weights[f"{part}.{index}.bias"] = layer.bias.astype(np.float32)
+    layers, stack = _in_order(arrays, spec)
+    _check_said(spec, told)
+    weights, squashes = chain_weights(layers), told.squash != "clip"
+    if stack:
+        weights["convs.0.weight"] = weights["convs.0.weight"] * input_scale
+    ending = "tanh, stretched to the bounds of the actions" if squashes else "clipped to the actions' bounds"
     reading = (
-        f"{', '.join(layer.name[:40] or 'one layer' for layer in chain)} with {activation} between, on"
+        f"{', '.join(layer.name[:40] or 'one layer' for layer in layers)} with {told.activation} between, on"
         f" {'frames in [0, 1]' if stack else 'raw observations'}, then"
-        f" {'the best output' if spec.discrete else 'tanh, stretched to the bounds of the actions'}"
+        f" {'the best output' if spec.discrete else ending}"
     )
-    hidden_sizes = tuple(layer.n_outputs for layer in dense[:-1])
-    is_nature = stack == _NATURE and [layer.n_outputs for layer in convolutions] == _NATURE_FILTERS
-    are_stock_widths = 0 < len(hidden_sizes) <= MAX_LAYERS and max(hidden_sizes) <= MAX_WIDTH
-    is_stock = activation == "relu" and are_stock_widths and (is_nature or not stack)
-    if not is_stock or len(spec.groups) > 1:
-        return ImportedWeights(weights, reading, chain=Chain(activation, stack))
-    task, settings = ("dqn", {"dueling": False}) if spec.discrete else ("ddpg", {"obs_agent_id": False})
-    return ImportedWeights(weights, reading, task, {**settings, "hidden_sizes": hidden_sizes})
+    return as_imported(Chain(told.activation, stack, squashes), weights, spec, reading)

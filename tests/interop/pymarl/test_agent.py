@@ -8,7 +8,7 @@ from parl_apps import api
 from parl_apps.envs.contract import EnvSpec, Step
 from parl_apps.errors import UserError
 from parl_apps.interop.pymarl.agent import export_arrays
-from parl_apps.interop.pymarl.checkpoint import pymarl_arguments, torch_bytes
+from parl_apps.interop.pymarl.checkpoint import torch_bytes
 from parl_apps.nets.weights import weights_of
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.base.plugins import make_learner
@@ -73,7 +73,9 @@ def test_pymarl2_s_other_names_and_heads():
     noisy = {"fc2.u_w": arrays.pop("fc2.weight"), "fc2.u_b": arrays.pop("fc2.bias"), "fc2.s_b": np.ones(9)}
     assert_plays_as([agent] * 3, arrays | noisy)
     renamed = {k.replace("fc2", "fc3").replace("rnn", "fc2"): v for k, v in arrays_of(fed_forward).items()}
-    assert_plays_as([fed_forward] * 3, renamed)
+    assert_plays_as([fed_forward] * 3, renamed, activation="relu")
+    with pytest.raises(UserError, match="may be another; if it is one, give --activation relu"):
+        imported(renamed, SPEC)
 
 
 def test_an_agent_of_ours_loads_in_pytorch():
@@ -81,12 +83,6 @@ def test_an_agent_of_ours_loads_in_pytorch():
     agent = Agent()
     agent.load_state_dict({key: torch.tensor(array) for key, array in exported.items()})
     assert_plays_as([agent] * 3, exported)
-
-
-def test_the_other_project_is_told_of_each_variation():
-    assert "obs_" not in pymarl_arguments(TASK.settings())
-    told = pymarl_arguments(imported(arrays_of(Agent(gru=False, last_action=False)), SPEC).settings).split()
-    assert {"hidden_dim=24", "use_rnn=False", "obs_last_action=False", "obs_agent_id=True"} <= set(told)
 
 
 def test_a_real_agent_survives_the_round_trip(shared):
@@ -113,7 +109,11 @@ def test_misfits_are_named():
         ),
         (arrays | {"att.weight": np.ones((2, 2))}, SPEC, "also has 'att.weight'"),
         ({key: array for key, array in arrays.items() if key != "fc2.bias"}, SPEC, "lacks 'fc2.bias'"),
-        (arrays_of(nn.ModuleList([Agent(), Agent()]), "agents."), SPEC, "each of 2 agents"),
+        (
+            arrays_of(nn.ModuleList([Agent(), Agent()]), "agents."),
+            SPEC,
+            "2 networks of one shape, for 3 agents",
+        ),
     ]:
         with pytest.raises(UserError, match=message):
             imported(changed, spec)

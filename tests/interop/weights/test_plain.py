@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,8 +8,12 @@ import pytest
 from parl_apps import api
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
+from parl_apps.interop.assumed import Reading
 from parl_apps.interop.files import read_weights
+from parl_apps.interop.lookup import networks_in
+from parl_apps.interop.weights.file import WeightsFile
 from parl_apps.tasks.base.contract import opening_step
+from parl_apps.training.plan import Plan
 from tests.interop.imports import arrays_of, imported
 
 torch = pytest.importorskip("torch")
@@ -43,6 +48,7 @@ def as_noisy(arrays):
 
 
 def assert_same_outputs(arrays, spec, layout, network, scale=1.0, **file_settings):
+    file_settings = file_settings if layout else {"activation": "relu"} | file_settings
     ours = imported(arrays, spec, dqn_type=layout, **file_settings).behaviour()
     obs = np.random.default_rng(0).random((3, *spec.obs_shape), np.float32)
     theirs = network(torch.tensor(obs) * scale).detach().numpy()
@@ -71,10 +77,11 @@ def test_plain_layouts_match_pytorch(cnn, layout):
     assert_same_outputs(arrays_of(cnn, prefix), PONG, layout, cnn)
 
 
-@pytest.mark.parametrize(("layout", "scale"), [("noisynet", 1 / 255), ("noisynet-unit", 1), (None, 1 / 255)])
-def test_noisynet_plays_its_mean_weights_at_the_named_scale(cnn, layout, scale, caplog):
+@pytest.mark.parametrize(("layout", "scale"), [("noisynet", 1 / 255), ("noisynet-unit", 1)])
+def test_noisynet_plays_its_mean_weights_at_the_named_scale(cnn, layout, scale):
     assert_same_outputs(as_noisy(arrays_of(cnn)), PONG, layout, cnn, scale)
-    assert ("noisynet-unit" in caplog.text) == (layout is None)
+    with pytest.raises(UserError, match=r"--dqn-type noisynet if.*--dqn-type noisynet-unit if"):
+        imported(as_noisy(arrays_of(cnn)), PONG, activation="relu")
 
 
 def test_sb3_cnn_matches_pytorch(cnn):
@@ -113,10 +120,10 @@ def test_another_activation(name):
     assert_same_outputs(named(network, "a1 a2 a3"), POLE, None, network, activation=name)
 
 
-def test_parl_s_quick_start_has_tanh_and_paddle_s_layout_is_seen_in_any_file():
+def test_paddle_s_layout_is_seen_in_any_file():
     network = deep(4, 20, 2, activation=nn.Tanh)
     turned = {key: array.T for key, array in named(network, "fc1 fc2").items()}
-    assert_same_outputs(turned, POLE, None, network, kind="Paddle")
+    assert_same_outputs(turned, POLE, None, network, activation="tanh")
 
 
 def test_what_only_learning_needs_is_left_out():
@@ -139,7 +146,10 @@ def test_an_actor_s_actions_span_the_game_s_bounds(activation, sides):
     actor = deep(4, 8, 8, 2, activation=activation)
     arrays = named(actor, "actor_model.l1 actor_model.l2 actor_model.mean_linear")
     arrays |= arrays_of(nn.Linear(8, 2), "actor_model.std_linear.") | arrays_of(mlp(6, 8, 1), "critic_model.")
-    policy, rng = imported(arrays, spec, activation=activation.__name__).build(), np.random.default_rng(0)
+    policy, rng = (
+        imported(arrays, spec, activation=activation.__name__, squash="tanh").build(),
+        np.random.default_rng(0),
+    )
     obs = rng.standard_normal((3, 2, 4), np.float32)
     actions, _ = policy.act(opening_step(spec, obs), np.zeros((3, 2, policy.memory_size), np.float32), rng)
     expected = actor(torch.tensor(obs)).tanh().detach().numpy() * [2, 0.5] + [0, 0.5]
@@ -187,19 +197,53 @@ def test_networks_that_would_be_misread_are_refused():
         (arrays | {"1.running_mean": np.zeros(8)}, None, "running_mean.*batch norm"),
         (arrays | {"obs_mean": np.zeros(4)}, None, "obs_mean"),
         (arrays | {"0.bias": np.full(8, np.nan)}, None, "NaN"),
-        (arrays_of(nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 2))), None, "positions"),
+        (arrays | {"0.weight": np.ones((8, 4), np.int8)}, None, "'0.weight' holds integers"),
+        (
+            arrays_of(nn.ModuleList([mlp(4, 8, 2), mlp(6, 8, 1)])),
+            None,
+            "several networks.*which of them acts",
+        ),
         (named(deep(4, 8, 8, 8, 2), "first left right last"), None, "which of '.*' runs first"),
         (named(deep(4, 8, 2), "fc1 fc2") | arrays_of(nn.Linear(8, 2), "other."), None, "runs first"),
         (arrays_of(mlp(4, 8, 1), "critic."), None, "no network that acts"),
     ]:
         with pytest.raises(UserError, match=message):
-            imported(changed, POLE, dqn_type=layout)
+            imported(changed, POLE, dqn_type=layout, activation="relu")
 
 
-def test_a_guess_is_said_and_a_network_of_any_form_is_certified(tmp_path, caplog):
-    np.savez(tmp_path / "net.npz", **named(deep(4, 8, 2), "fc1 fc2"))
-    api.evaluate(tmp_path / "net.npz", env=POLE.name, episodes=1)
-    assert "does not name its activation" in caplog.text and "fc1, fc2 with relu" in caplog.text
+def test_an_actor_s_ending_is_asked_for():
+    spec = replace(POLE, n_actions=1, action_bounds=((-2.0,), (2.0,)))
+    arrays = {"mean.weight": np.float32([[1, 0, 0, 0]]), "log_std": np.zeros(1, np.float32)}
+    with pytest.raises(UserError, match="--squash tanh or --squash clip"):
+        imported(arrays, spec, activation="relu")
+    obs = np.float32([[0.5, 0, 0, 0], [3, 0, 0, 0]])[:, None]
+    policy = imported(arrays, spec, activation="relu", squash="clip").build()
+    assert policy.act(opening_step(spec, obs), None, None)[0].ravel().tolist() == [0.5, 2]
+    with pytest.raises(UserError, match="other bounds"):
+        imported(arrays | {"action_scale": np.ones(1)}, spec, activation="relu", squash="tanh")
+
+
+def test_outputs_that_may_score_choices_or_their_combinations_are_refused():
+    with pytest.raises(UserError, match="each choice, or their combinations"):
+        imported(arrays_of(mlp(4, 8, 4)), replace(POLE, n_actions=4, choice_counts=(2, 2)), activation="relu")
+
+
+def test_a_network_is_asked_for_and_certified_as_it_was_told(tmp_path):
+    np.savez(file := tmp_path / "net.npz", **named(deep(4, 8, 2), "fc1 fc2"))
+    with pytest.raises(UserError, match=r"give --activation.*python:MODULE:CLASS"):
+        api.evaluate(file, env=POLE.name)
     settings = {"env": POLE.name, "activation": "tanh", "m": 200, "horizon": 3, "attack": True}
-    certificate = api.certify(tmp_path / "net.npz", output=tmp_path / "proof", **settings)
+    certificate = api.certify(file, output=tmp_path / "proof", **settings)
     assert certificate.results[0].unattacked == 3
+    with pytest.raises(UserError, match="leave --activation out"):
+        api.evaluate(tmp_path / "proof", activation="relu")
+    start = {"init_from": str(file), "env": POLE.name}
+    with pytest.raises(UserError, match="add --init-plain"):
+        Plan.new("dqn", None, start)
+    assert Plan.new("dqn", None, start | {"init_plain": True}).settings.hidden_sizes == (8,)
+
+
+def test_a_stored_certificate_keeps_what_was_assumed_of_its_file():
+    found = WeightsFile("Paddle", named(deep(4, 20, 2), "fc1 fc2"))
+    (quick_start,) = networks_in(found, Path(), POLE, Reading(assumed=True))
+    assert quick_start.chain.activation == "tanh"

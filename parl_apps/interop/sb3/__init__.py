@@ -1,0 +1,1 @@
+"""Stable-Baselines3 and sb3-contrib, whose zips say what they hold."""

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--format",
         default="paddle",
         metavar="|".join(FORMATS),
-        help="A Paddle inference model, or a PyMARL checkpoint. [paddle]",
+        help="A Paddle inference model, or a checkpoint for one of those projects. [paddle]",
     )
     parser.add_argument(
         "--output",

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from parl_apps.config import trust
 from parl_apps.errors import RunError, UserError, unknown_name
-from parl_apps.interop.pymarl.checkpoint import AGENT_FILE, exported_files, how_to_load
+from parl_apps.interop.pymarl.checkpoint import AGENT_FILE, TARGETS, exported_files, how_to_load, target_for
 from parl_apps.policies.load import PolicyRecipe, open_policy, weights_path
 from parl_apps.runs.files import check_file_is_new, write_all
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.runtime.device import select_device
 from parl_apps.runtime.signals import postponed
 
-FORMATS = ("paddle", "pymarl")
+FORMATS = ("paddle", *TARGETS)
 _log = logging.getLogger(__name__)
 
 
@@ -36,13 +36,18 @@ def _inference_files(recipe: PolicyRecipe, device: str) -> dict[str, bytes]:
         return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
 
 
-def _pymarl_files(recipe: PolicyRecipe, output: Path | None, run: Path) -> dict[Path, bytes]:
+def _pymarl_files(
+    recipe: PolicyRecipe, format: str, output: Path | None, run: Path
+) -> tuple[dict[Path, bytes], str | None]:
+    """Also the command that loads them."""
     if recipe.task != "qmix" or recipe.settings.model:
         raise UserError(
             f"PyMARL reads only the stock qmix agent, which {recipe.source} is not; use --format paddle"
         )
     policy = PolicyFile.read(weights_path(recipe.source))
-    return exported_files(recipe.weights, recipe.settings, policy.env_steps if policy else 0, output, run)
+    target, env_steps = target_for(format, recipe.settings), policy.env_steps if policy else 0
+    files = exported_files(recipe.weights, recipe.settings, target, env_steps, output, run)
+    return files, how_to_load(list(files)[-1], recipe.settings, target, recipe.spec.name)
 
 
 @trust.takes_trust_code
@@ -61,13 +66,13 @@ def export(
     if for_paddle:
         files = {path / name: content for name, content in _inference_files(recipe, device.lower()).items()}
     else:
-        files = _pymarl_files(recipe, path if output else None, folder)
+        files, command = _pymarl_files(recipe, format.lower(), path if output else None, folder)
     for taken in filter(Path.exists, files):
         check_file_is_new(taken)
     with postponed():
         write_all(files)
     if for_paddle:
         return path
-    if command := how_to_load(list(files)[-1], recipe.settings, recipe.spec.name):
+    if command:
         _log.info("%s", command)
     return next(iter(files))

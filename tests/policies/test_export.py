@@ -8,7 +8,7 @@ import pytest
 
 from parl_apps import api
 from parl_apps.envs.lookup import make_env
-from parl_apps.interop.pymarl.checkpoint import pymarl_arguments
+from parl_apps.interop.pymarl.checkpoint import pymarl_arguments, target_for
 from parl_apps.policies.load import open_policy
 from parl_apps.tasks.qmix.settings import QMIXSettings
 from parl_apps.training.train import train
@@ -39,9 +39,9 @@ def test_an_exported_actor_gives_the_agents_actions_in_the_games_bounds(tmp_path
     assert model(step.obs_ENO[:, 0]).numpy() == pytest.approx(actions[:, 0], rel=1e-4, abs=1e-7)
 
 
-@pytest.mark.parametrize("network", ["flat", "entity"])
+@pytest.mark.parametrize("network", [{"agent": "flat"}, {"agent": "entity"}, {"use_rnn": False}])
 def test_an_exported_team_follows_the_agent_from_step_to_step(tmp_path, network):
-    model, agent, step = exported_with_a_step(tmp_path, "qmix", agent=network)
+    model, agent, step = exported_with_a_step(tmp_path, "qmix", **network)
     player, memory = api.load_policy(tmp_path), np.zeros((6, 3, agent.memory_size), np.float32)
     last_action, hidden = np.zeros((3, 9)), np.zeros((3, 16), np.float32)
     for _ in range(3):
@@ -109,7 +109,45 @@ def test_an_export_onto_a_full_disk_leaves_nothing(format, tmp_path, monkeypatch
     assert not list(tmp_path.iterdir())
 
 
-def test_pymarl_is_told_every_setting_that_shapes_the_weights():
-    flags = {"obs_last_action": False, "state_last_action": False, "rnn_hidden_dim": 8}
-    words = pymarl_arguments(QMIXSettings.parse(flags)).split()
-    assert {"obs_last_action=False", "env_args.state_last_action=False", "rnn_hidden_dim=8"} <= set(words)
+@pytest.mark.parametrize(
+    ("format", "parts"),
+    [
+        (
+            "pymarl2",
+            {
+                "hyper_w1.0",
+                "hyper_w1.2",
+                "hyper_w2.0",
+                "hyper_w2.2",
+                "hyper_b1.0",
+                "hyper_b2.0",
+                "hyper_b2.2",
+            },
+        ),
+        (
+            "epymarl",
+            {"hyper_w_1.0", "hyper_w_1.2", "hyper_w_final.0", "hyper_w_final.2", "hyper_b_1", "V.0", "V.2"},
+        ),
+    ],
+)
+def test_the_forks_get_their_own_names_and_adam(tmp_path, format, parts):
+    torch = pytest.importorskip("torch")
+    folder = api.export(STORED, format=format, output=tmp_path / "models").parent
+    agent, mixer, state = (torch.load(folder / name) for name in ("agent.th", "mixer.th", "opt.th"))
+    assert {name.rpartition(".")[0] for name in mixer} == parts
+    assert state["param_groups"][0]["betas"] == (0.9, 0.999)
+    assert len(state["param_groups"][0]["params"]) == len(agent) + len(mixer)
+
+
+@pytest.mark.parametrize(
+    ("format", "flags", "told"),
+    [
+        ("pymarl", {"state_last_action": False}, "rnn_hidden_dim=8 env_args.state_last_action=False"),
+        ("pymarl", {"use_rnn": False}, "hidden_dim=8 use_rnn=False env_args.state_last_action=True"),
+        ("epymarl", {}, "hidden_dim=8 use_rnn=True obs_last_action=True"),
+        ("pymarl", {"use_layer_norm": True, "mixer": "none"}, "--config=qmix mixer=vdn use_layer_norm=True"),
+    ],
+)
+def test_each_project_is_told_every_setting_that_shapes_the_weights(format, flags, told):
+    settings = QMIXSettings.parse({"rnn_hidden_dim": 8, **flags})
+    assert set(told.split()) <= set(pymarl_arguments(settings, target_for(format, settings)).split())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +30,10 @@ class _Exported(paddle.nn.Layer):
         super().__init__()
         self.agent, self._call = agent, call
 
-    def forward(self, inputs: paddle.Tensor, hidden: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
-        return self._call.traced(inputs, hidden)
+    def forward(self, inputs: paddle.Tensor, hidden: Any = None) -> Any:
+        q_BA, next_BH = self._call.traced(inputs, hidden)
+        # Paddle refuses an input that no output depends on, and an agent with no GRU never reads this one.
+        return q_BA if hidden is None else (q_BA, next_BH + 0 * hidden)
 
 
 class QMIXBehaviour(Behaviour):
@@ -68,10 +71,8 @@ class QMIXBehaviour(Behaviour):
         return q_BA.reshape(step.mask_ENA.shape)
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
-        return _Exported(self.model, self.call), {
-            "inputs": (self.inputs.size,),
-            "hidden": (self.memory_size - 1,),
-        }
+        shapes = {"inputs": (self.inputs.size,), "hidden": (self.memory_size - 1,)}
+        return _Exported(self.model, self.call), {name: shape for name, shape in shapes.items() if shape[0]}
 
 
 class QMIXAgent(ReplayLearner):

@@ -42,7 +42,10 @@ def resume(
     launch, folder = launch or Launch(), RunFolder.existing(run)
     with folder.locked():
         task, before = stored_settings(folder)
-        changes = {"steps": before.steps if steps is None else steps, "device": device or before.device}
+        changes: dict[str, Any] = {
+            "steps": before.steps if steps is None else steps,
+            "device": device or before.device,
+        }
         given = [name for name, value in (("steps", steps), ("device", device)) if value is not None]
         if sides:
             changes["sides"] = task.settings.some_of({"sides": sides}, "sides").sides

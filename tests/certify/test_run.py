@@ -375,7 +375,8 @@ def test_a_users_model_on_a_users_game_is_certified_into_its_run(tmp_path):
         "env": "python:tests.envs.adapters.own_games:Corridor",
         "model": "tests.certify.test_run:Normalised",
     }
-    train("dqn", output=tmp_path, **SHORT["dqn"] | own | {"steps": 200, "max_episode_steps": 6})
+    short = {name: value for name, value in SHORT["dqn"].items() if name != "hidden_sizes"}
+    train("dqn", output=tmp_path, **short | own | {"steps": 200, "max_episode_steps": 6})
     for method in ("lore", "loact", "gre"):
         settings = CertifySettings.parse({"method": method, "m": 200, "max_episodes": 2, "attack": True})
         first, second = (prove(tmp_path, settings, None, None) for _ in range(2))

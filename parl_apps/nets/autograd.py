@@ -78,13 +78,18 @@ class _Anchor(paddle.autograd.PyLayer):
 
 class _Call(paddle.autograd.PyLayer):
     @staticmethod
-    def forward(ctx: Any, kernel: Kernel, count: int, anchored: list[paddle.Tensor]) -> Any:
+    def forward(
+        ctx: Any, kernel: Kernel, kept: Sequence[int], count: int, anchored: list[paddle.Tensor]
+    ) -> Any:
         """The inputs are the last `count` of the list."""
         ctx.set_materialize_grads(False)
         ctx.n_anchors, inputs = len(anchored) - count, anchored[-count:]
         ctx.inputs = [(id(x), not x.stop_gradient) for x in inputs]
         outputs, ctx.back = kernel([array_view(x) for x in inputs], True)
-        return tuple(map(tensor_view, outputs))
+        results = tuple(map(tensor_view, outputs))
+        needed = [*(x for x in inputs if type(x) is paddle.Tensor), *(results[i] for i in kept)]
+        ctx.versions = [(x.detach(), x.inplace_version) for x in needed]
+        return results
 
     @staticmethod
     def backward(ctx: Any, *by_outputs: paddle.Tensor | None) -> Any:
@@ -92,6 +97,8 @@ class _Call(paddle.autograd.PyLayer):
             raise UserError(
                 "the fast layers have no second derivative; call them inside `nets.plain_forms()`"
             )
+        if any(x.inplace_version != version for x, version in ctx.versions):
+            raise UserError("a fast layer's input or output was changed in place; change a `clone()` of it")
         sinks = _sinks.get({})
         wanted = [learns and sinks.get(key, True) is not None for key, learns in ctx.inputs]
         by_inputs: list[paddle.Tensor | None] = [None] * len(wanted)
@@ -105,9 +112,12 @@ class _Call(paddle.autograd.PyLayer):
         return ([_NOTHING.detach()] * ctx.n_anchors + by_inputs,)
 
 
-def call(kernel: Kernel, *inputs: paddle.Tensor) -> Sequence[paddle.Tensor]:
-    """The kernel's outputs, as differentiable tensors. Ask `suits_kernels` first."""
+def call(kernel: Kernel, *inputs: paddle.Tensor, kept: Sequence[int] = ()) -> Sequence[paddle.Tensor]:
+    """The kernel's outputs, as differentiable tensors. Ask `suits_kernels` first.
+
+    `kept` are the outputs that its backward pass reads.
+    """
     if paddle.is_grad_enabled() and not all(x.stop_gradient for x in inputs):
         anchors = [_Anchor.apply(*inputs)] if len(inputs) > 1 else []
-        return _Call.apply(kernel, len(inputs), [*anchors, *inputs])
+        return _Call.apply(kernel, kept, len(inputs), [*anchors, *inputs])
     return [tensor_view(output) for output in kernel([array_view(x) for x in inputs], False)[0]]

@@ -53,7 +53,7 @@ def _kernel(mask_BA: Floats, chosen_BA: Floats, arrays: list[Floats], _: bool) -
         _backward(chosen_BA, tape, out_2B[1], grad_2B, grad_BA := np.empty_like(chosen_BA))
         return [grad_BA]
 
-    return out_2B, backward
+    return out_2B.copy(), backward
 
 
 def categorical(

@@ -30,7 +30,7 @@ def _by_kernel(x: paddle.Tensor, parameters: Sequence[paddle.Tensor], n_relus: i
 
         return [trace[-1].reshape(*x_BI.shape[:-1], -1)], backward
 
-    return call(kernel, x, *parameters)[0]
+    return call(kernel, x, *parameters, kept=[0] if 2 * n_relus == len(parameters) else [])[0]
 
 
 def _fits(x: paddle.Tensor, weight_IU: paddle.Tensor) -> bool:

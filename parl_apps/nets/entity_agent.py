@@ -127,7 +127,7 @@ class EntityAgent(parl.Model):
             return None
         pieces, scales = _seen(input_BI, layout), [encoder.scale for encoder in encoders]
         return (
-            lambda _: call(partial(entity_kernels.features, layout, pieces, scales[:2]), *early)[0],
+            lambda _: call(partial(entity_kernels.features, layout, pieces, scales[:2]), *early, kept=[0])[0],
             lambda x: call(partial(entity_kernels.values, layout, pieces, scales[2:]), x, *late)[0],
         )
 

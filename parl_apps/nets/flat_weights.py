@@ -74,20 +74,26 @@ class FlatWeights:
                     self.parameters[name].copy_(part.contiguous(), False)
 
     def pull(self) -> None:
-        """Call before using `values`: loading weights, or a batch norm, may have written to the layer."""
+        """Call before using `values`: a loader, an initialiser or a batch norm may have changed them."""
         if not self.on_host:
             self.values = paddle.concat([p.detach().flatten() for p in self.parameters.values()])
+        for name, view in self.named.items():
+            if tensors.home_of(parameter := self.parameters[name]) is None:
+                view[...] = parameter.numpy()
+                tensors.house(parameter, view)
 
     def read(self) -> Floats:
         self.pull()
         return self.fetched(self.values)
 
     def assign(self, values: Floats) -> None:
+        self.pull()
         self.values[:] = self.placed(values)
         self.publish()
 
     def blend_towards(self, other: "FlatWeights", tau: float) -> None:
         """Move a share `tau` of the way to another model's weights; 1 copies them exactly."""
+        self.pull()
         other.pull()
         if tau == 1:
             self.values[:] = other.values

@@ -61,7 +61,7 @@ class GRU(paddle.nn.Layer):
         first_row_T = checked_packing(first_row_T, x_BI, hidden_BH, self.input_size, self.hidden_size)
         parameters = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
         if suits_kernels(x_BI, hidden_BH, parameters[0]):
-            return call(partial(gru_kernels.unroll, first_row_T), x_BI, hidden_BH, *parameters)[0]
+            return call(partial(gru_kernels.unroll, first_row_T), x_BI, hidden_BH, *parameters, kept=[0])[0]
         return self._plain(x_BI, hidden_BH, first_row_T)
 
     def _projected(self, x_BI: paddle.Tensor) -> paddle.Tensor:

@@ -34,7 +34,7 @@ class RecurrentAgent(parl.Model):
         if parameters := self._of_one_block(input_BI, hidden_BH):
             packing = checked_packing(first_row_T, input_BI, hidden_BH, *parameters[0].shape)
             q_BA, hidden_BH = call(
-                partial(recurrent_kernels.unroll, packing), input_BI, hidden_BH, *parameters
+                partial(recurrent_kernels.unroll, packing), input_BI, hidden_BH, *parameters, kept=[1]
             )
             return q_BA, hidden_BH
         hidden_BH = self.rnn(self.fc1(input_BI), hidden_BH, first_row_T)

@@ -32,15 +32,22 @@ class _Memory:
 
 def array_view(tensor: paddle.Tensor) -> Floats:
     """A float32 tensor on the CPU, copied only if it is not contiguous."""
-    if (kept := tensor.__dict__.get("own_array")) is not None:
-        return kept
+    if (home := home_of(tensor)) is not None:
+        return home
     return np.asarray(_Memory(tensor if tensor.is_contiguous() else tensor.contiguous()))
 
 
 def house(parameter: paddle.Tensor, array: Floats) -> None:
     """From now on the parameter lives in this array, which `array_view` then finds at once."""
-    parameter.get_tensor().set(array, _HOST, True)  # True: no copy
-    parameter.own_array = array
+    own = tensor_view(array)  # named, since `get_tensor` does not keep it alive
+    parameter.get_tensor()._share_data_with(own.get_tensor())
+    parameter.home = parameter.data_ptr(), array
+
+
+def home_of(tensor: paddle.Tensor) -> Floats | None:
+    """None also once it has moved out: Paddle's initialisers give a parameter new memory."""
+    address, array = tensor.__dict__.get("home", (None, None))
+    return array if address and address == tensor.data_ptr() else None
 
 
 def tensor_view(array: Array) -> paddle.Tensor:

@@ -23,19 +23,18 @@ _LENGTH = 3
 _log = logging.getLogger(__name__)
 
 
-class _BlankGame:
-    """Shows zeros, which any network can read, and pays 1 a step."""
+class _MadeUpGame:
+    """Shows zeros and ones, which any network can read, and pays 1 a step."""
 
     def __init__(self, spec: EnvSpec, n_slots: int) -> None:
         self.spec, self._clock_E = spec, np.zeros(n_slots, int)
-        self._length = min(_LENGTH, spec.max_steps)
+        self._length, self._rng = min(_LENGTH, spec.max_steps), np.random.default_rng(0)
 
     def _now(self) -> Step:
-        spec = self.spec
-        obs_ENO = np.zeros(
-            (len(self._clock_E), spec.n_agents, *spec.obs_shape), "u1" if spec.pixels else "f4"
-        )
-        step = opening_step(spec, obs_ENO)
+        spec, n_slots = self.spec, len(self._clock_E)
+        obs_ENO = self._rng.integers(2, size=(n_slots, spec.n_agents, *spec.obs_shape), dtype=np.uint8)
+        step = opening_step(spec, obs_ENO if spec.pixels else obs_ENO.astype(np.float32))
+        step.state_ES[:] = self._rng.integers(2, size=step.state_ES.shape)
         return replace(step, reward_EN=step.reward_EN + 1, terminated_E=self._clock_E >= self._length)
 
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
@@ -99,7 +98,7 @@ def _played(owner: str, behaviour: Behaviour, learner: Learner, spec: EnvSpec) -
     """A round of the made-up game, with every action checked."""
     load_weights(behaviour.model, learner.acting_weights())
     settings, rng = learner.settings, np.random.default_rng(0)
-    game = _BlankGame(spec, settings.n_slots)
+    game = _MadeUpGame(spec, settings.n_slots)
 
     def act(step: Step, memory_ENM: Floats, exploration: float | None = 1.0) -> tuple[Array, Floats, Extras]:
         return _checked_act(owner, behaviour.act(step, memory_ENM, rng, exploration), spec, memory_ENM)
@@ -109,14 +108,10 @@ def _played(owner: str, behaviour: Behaviour, learner: Learner, spec: EnvSpec) -
     step, memory_ENM = game.step(trajectory.action_TEN[0]), trajectory.first_memory_ENM
     assert memory_ENM is not None
     act(step, memory_ENM, None)
-    if _has_scores(behaviour):
+    if type(behaviour).scores is not Behaviour.scores:
         scores = behaviour.scores(paddle.to_tensor(step.obs_ENO, "float32"), step, memory_ENM)
         shaped(owner, "scores", scores, "[games, agents, actions]", *step.mask_ENA.shape)
     return trajectory
-
-
-def _has_scores(behaviour: Behaviour) -> bool:
-    return type(behaviour).scores is not Behaviour.scores
 
 
 def _faults(owner: str, task: Task, settings: Any, spec: EnvSpec) -> Iterator[str]:
@@ -138,7 +133,8 @@ def _faults(owner: str, task: Task, settings: Any, spec: EnvSpec) -> Iterator[st
     unsaved, resumed = faults.unsaved_state(learner), make_learner(task, settings, spec)
     snapshot, unbroken = learner.copied_snapshot(), [update(learner, number) for number in (1, 2)]
     yield from learner.faults(np.random.default_rng(0))
-    if is_stock_task:
+    is_repeatable = faults.is_repeatable(behaviour, spec)
+    if is_stock_task and is_repeatable:
         remembers = bool(getattr(behaviour.model, "hidden_size", 0)) and not isinstance(
             learner, ReplayLearner
         )
@@ -146,8 +142,8 @@ def _faults(owner: str, task: Task, settings: Any, spec: EnvSpec) -> Iterator[st
     yield from faults.unread_fields(learner)
     yield from faults.untrained_weights(learner, is_stock_task)
     yield from faults.lost_state(unsaved, faults.unsaved_state(learner))
-    if _has_scores(behaviour):
-        yield from faults.numbers_that_actors_lack(learner)
+    if is_repeatable:
+        yield from faults.state_that_actors_lack(learner, behaviour)
     try:
         resumed.restore(snapshot)
     except (ValueError, LookupError) as error:
@@ -166,7 +162,7 @@ def dry_run(task: Task, settings: Any, spec: EnvSpec, *, resuming: bool = False)
     owner = (
         " with ".join(f"{field} {name}" for field, name in settings.own_code.items()) or f"task {task.name}"
     )
-    few = {"batch_size": 4, "replay_buffer_size": 64, "memory_warmup_size": 4, "policy_delay": 1}
+    few = {"replay_buffer_size": 64, "memory_warmup_size": 4, "policy_delay": 1}
     small = settings.model_copy(update={name: n for name, n in few.items() if hasattr(settings, name)})
     for fault in _faults(owner, task, small, spec):
         if not resuming:

@@ -5,7 +5,8 @@ Each function gives a message for every such fault that it finds, after a dry ru
 
 import inspect
 from collections.abc import Iterator
-from copy import deepcopy
+from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -13,6 +14,7 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.errors import near_miss
+from parl_apps.nets.weights import load_weights
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.contract import Behaviour, opening_step
 from parl_apps.tasks.base.learner import Learner
@@ -26,14 +28,19 @@ def _some(names: list[str]) -> str:
     return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
 
 
+def _parameters_of(value: Any) -> list[paddle.Tensor]:
+    if isinstance(value, paddle.nn.Layer):
+        return value.parameters()
+    return [value] if isinstance(value, paddle.Tensor) and hasattr(value, "trainable") else []
+
+
 def unregistered_layers(learner: Learner) -> Iterator[str]:
     layers = learner.alg.layers() | learner.layers()
     known = {id(parameter) for layer in layers.values() for parameter in layer.parameters()}
     for layer in layers.values():
         for path, value in members(own_attributes(layer)):
             is_layer = isinstance(value, paddle.nn.Layer)
-            parameters = value.parameters() if is_layer else [value] if hasattr(value, "trainable") else []
-            if any(id(parameter) not in known for parameter in parameters):
+            if any(id(parameter) not in known for parameter in _parameters_of(value)):
                 mend = "nn.LayerList or nn.LayerDict" if is_layer else "nn.ParameterList"
                 yield (
                     f"{type(layer).__name__}.{path} lies in a plain list, dict or object, where it is "
@@ -44,9 +51,8 @@ def unregistered_layers(learner: Learner) -> Iterator[str]:
 def idle_hooks(learner: Learner) -> Iterator[str]:
     """Methods that look like hooks, but that neither the stock code nor the user's own calls."""
     classes = {holder: [k for k in type(holder).__mro__ if _is_users(k)] for holder in (learner.alg, learner)}
-    functions = [
-        f for kinds in classes.values() for k in kinds for f in vars(k).values() if inspect.isfunction(f)
-    ]
+    methods = [inspect.unwrap(f) for kinds in classes.values() for k in kinds for f in vars(k).values()]
+    codes = [method.__code__ for method in methods if inspect.isfunction(method)]
     for holder, kinds in classes.items():
         stock = next(kind for kind in type(holder).__mro__ if kind not in kinds)
         hooks = [name for name in _HOOKS if any(name in vars(k) for k in stock.__mro__ if _is_ours(k))]
@@ -54,12 +60,18 @@ def idle_hooks(learner: Learner) -> Iterator[str]:
             is_like_a_hook = name in ("predict", "sample")
             if holder is learner.alg and hooks:
                 is_like_a_hook = name in (*_HOOKS, *_OF_OTHER_LIBRARIES) or bool(near_miss(name, hooks))
-            is_called = any(name in f.__code__.co_names for f in functions if f.__name__ != name)
+            is_called = any(name in _names_in(code) for code in codes if code.co_name != name)
             if is_like_a_hook and inspect.isfunction(getattr(type(holder), name)) and not is_called:
                 mend = f"the methods to override are {', '.join(hooks)}"
                 if name in ("predict", "sample"):
                     mend = "actors hold the model alone, so change that, or write a task's own Behaviour"
                 yield f"{type(holder).__name__}.{name} would never run; {mend}"
+
+
+def _names_in(code: CodeType) -> set[str]:
+    """Comprehensions and lambdas have code of their own."""
+    inner = (_names_in(constant) for constant in code.co_consts if inspect.iscode(constant))
+    return set(code.co_names).union(*inner)
 
 
 def _is_ours(kind: type) -> bool:
@@ -86,11 +98,10 @@ def untrained_weights(learner: Learner, is_stock_task: bool) -> Iterator[str]:
     for path, part in members({**vars(learner), **vars(learner.alg)}):
         if isinstance(part, paddle.optimizer.Optimizer):
             yield f"no checkpoint can hold Paddle's optimiser, {path}; use nets.Trainable"
-        parameters = part.parameters() if isinstance(part, paddle.nn.Layer) else []
-        if networks and any(id(p) not in owned and p.grad is not None for p in parameters):
+        if networks and any(id(p) not in owned and p.grad is not None for p in _parameters_of(part)):
             yield (
-                f"the loss depends on {path}, which nothing trains or saves; wrap it in "
-                "self.also_train(...) or a nets.Trainable, or call it under paddle.no_grad()"
+                f"the loss depends on {path}, which nothing trains or saves; put it in a layer given to "
+                "self.also_train(...) or to nets.Trainable, or use it under paddle.no_grad()"
             )
     meant = [network.layer for network in networks if is_stock_task or network.optimizer.steps]
     for layer in [learner.model, *meant] if is_stock_task else meant:
@@ -105,7 +116,7 @@ def untrained_weights(learner: Learner, is_stock_task: bool) -> Iterator[str]:
 
 
 def unsaved_state(learner: Learner) -> dict[str, Any]:
-    """A fingerprint of each attribute that no checkpoint can hold, to show whether learning changes it."""
+    """Each attribute that no checkpoint can hold, and a fingerprint to show whether learning changes it."""
 
     def fingerprint(value: Any) -> Any:
         try:
@@ -114,11 +125,15 @@ def unsaved_state(learner: Learner) -> dict[str, Any]:
             return object() if inspect.isgenerator(value) else None
 
     found = learner.alg.unsaved_attributes() | learner.unsaved_attributes()
-    return {f"{path} (a {type(value).__name__})": fingerprint(value) for path, value in found.items()}
+    return {
+        f"{path} (a {type(value).__name__})": (value, fingerprint(value)) for path, value in found.items()
+    }
 
 
 def lost_state(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
-    if changed := [name for name, fingerprint in after.items() if before.get(name) != fingerprint]:
+    """What an update makes anew, such as a distribution that `forward` keeps for the loss, is no state."""
+    kept = [name for name in before.keys() & after.keys() if before[name][0] is after[name][0]]
+    if changed := sorted(name for name in kept if before[name][1] != after[name][1]):
         yield (
             f"{_some(changed)} changes in training, but no checkpoint can hold it; keep numbers, arrays, "
             "tensors or a NumPy Generator, alone or in lists, dicts and plain objects"
@@ -127,8 +142,12 @@ def lost_state(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
 
 def _scores(behaviour: Behaviour, spec: EnvSpec, obs_ENO: Floats) -> Floats:
     memory_ENM = np.zeros((*obs_ENO.shape[:2], behaviour.memory_size), np.float32)
+    step = opening_step(spec, obs_ENO)
+    paddle.seed(0)  # for a network that draws noise
+    if type(behaviour).scores is Behaviour.scores:
+        return behaviour.act(step, memory_ENM, np.random.default_rng(0), None)[0]
     with paddle.no_grad():
-        return behaviour.scores(paddle.to_tensor(obs_ENO), opening_step(spec, obs_ENO), memory_ENM).numpy()
+        return behaviour.scores(paddle.to_tensor(obs_ENO), step, memory_ENM).numpy()
 
 
 def _observations(spec: EnvSpec, seed: int) -> Floats:
@@ -139,27 +158,36 @@ def _differ(one: Floats, other: Floats) -> bool:
     return not np.allclose(one, other, rtol=0, atol=1e-4 * np.abs(other).max(), equal_nan=True)
 
 
-def numbers_that_actors_lack(learner: Learner) -> Iterator[str]:
-    """Actors and policy files get weights and buffers alone. A number that learning changes is tried at
-    values that a long run could give it."""
-    behaviour, obs_ENO = learner.behaviour, _observations(learner.spec, 0)
-    acting = {id(layer) for layer in behaviour.model.sublayers(include_self=True)}
-    layers, changed = learner.alg.layers(), learner.alg.changed_attributes()
-    for path, value in changed.items():
+def is_repeatable(behaviour: Behaviour, spec: EnvSpec) -> bool:
+    """The next two compare one pass with another."""
+    obs_ENO = _observations(spec, 0)
+    return not _differ(_scores(behaviour, spec, obs_ENO), _scores(behaviour, spec, obs_ENO))
+
+
+def state_that_actors_lack(learner: Learner, actor: Behaviour) -> Iterator[str]:
+    """Actors and policy files get weights and buffers alone, so an `actor` that has those must act alike.
+
+    A number that learning changes is also tried at a value that a long run could give it.
+    """
+    spec, obs_ENO = learner.spec, _observations(learner.spec, 0)
+    mend = "but actors and policy files get only weights and buffers; keep it in one, by register_buffer"
+    load_weights(actor.model, learner.acting_weights())
+    expected = _scores(actor, spec, obs_ENO)
+    ours, theirs = (behaviour.model.sublayers(include_self=True) for behaviour in (learner.behaviour, actor))
+    twins, layers = dict(zip(map(id, ours), theirs, strict=False)), learner.alg.layers()
+    for path, value in learner.alg.changed_attributes().items():
         holder, _, name = path.rpartition(".")
-        if type(value) not in (int, float) or id(layers.get(holder)) not in acting:
-            continue
-        trial = deepcopy(behaviour)
-        place = behaviour.model.sublayers(include_self=True).index(layers[holder])
-        results = []
-        for far in (value, type(value)(0), 1000 * value + 1000):
-            setattr(trial.model.sublayers(include_self=True)[place], name, far)
-            results.append(_scores(trial, learner.spec, obs_ENO))
-        if any(_differ(result, results[0]) for result in results[1:]):
-            yield (
-                f"{path} changes in training and changes the actions, but actors and policy files get only "
-                "weights and buffers; keep it in a tensor given to register_buffer"
-            )
+        if type(value) in (int, float) and (twin := twins.get(id(layers.get(holder)))) is not None:
+            first = getattr(twin, name, value)
+            setattr(twin, name, 1000 * value + 1000)
+            far = expected
+            with suppress(Exception):  # it may have bounds, as a dropout's rate has
+                far = _scores(actor, spec, obs_ENO)
+            setattr(twin, name, first)
+            if _differ(far, expected):
+                yield f"{path} changes in training and changes the actions, {mend}"
+    if _differ(_scores(learner.behaviour, spec, obs_ENO), expected):
+        yield f"an attribute of the acting network or of its Behaviour changes in training, {mend}"
 
 
 def crossed_teams(behaviour: Behaviour, spec: EnvSpec, remembers: bool) -> Iterator[str]:

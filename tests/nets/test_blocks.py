@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from parl_apps.api import nets, paddle
+from parl_apps.api import UserError, nets, paddle
 from parl_apps.config.schema import TrainSettings
 from parl_apps.nets import autograd, threads
 from parl_apps.nets.inputs import Inputs
@@ -144,3 +144,23 @@ def test_the_optimiser_gets_every_use_of_a_weight_after_its_hook(form):
         with form():
             network.minimize((layer(x) + layer(3 * x)).sum() + 0.5 * layer.weight.sum())
         assert network.optimizer.grad.tolist() == [2 + 6 + 0.5, 20]
+
+
+def test_a_weight_that_is_drawn_afresh_is_still_learned():
+    layer, x = nets.Linear(1, 1), paddle.ones([1, 1])
+    network = nets.Trainable(layer, TrainSettings(env="paddle", lr=0.5))
+    for parameter in layer.parameters():
+        paddle.nn.initializer.Constant(3)(parameter)
+    assert layer(x).item() == 6
+    network.minimize(layer(x).sum())
+    assert layer(x).item() == pytest.approx(5) == network.online.values.sum()
+
+
+def test_changing_in_place_what_a_backward_pass_needs_is_refused():
+    x, gru, layer = paddle.ones([2, 3]), nets.GRU(3, 3), nets.Linear(3, 3)
+    layer(x).scale_(2).sum().backward()
+    assert (layer.bias.grad == 4).all()
+    for output, changed in ((layer(x), x), (hidden := gru(x + 0, x + 0), hidden)):
+        changed.scale_(2)
+        with pytest.raises((UserError, OSError), match="in place"):
+            output.sum().backward()

@@ -356,3 +356,62 @@ class WithCriticLoss(api.DDPG):
 class Mistyped(api.DQN):
     def value(self, batch):
         return super().values(batch)
+
+
+class Unusual(Talk):
+    """Draws noise, anneals its dropout, keeps a distribution, and holds one of Paddle's recurrent layers."""
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.dropout, self.lstm = nn.Dropout(0.5), nn.LSTM(8, 8)
+
+    def heard(self, features):
+        self.dropout.p *= 0.999 if self.training else 1
+        self.posterior = paddle.distribution.Normal(self.lstm(features.unsqueeze(1))[0].squeeze(1), 1.0)
+        return self.dropout(self.posterior.loc + paddle.randn(features.shape))
+
+
+class Centring(Talk):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.mean = np.zeros(8, "f")
+
+    def heard(self, features):
+        if self.training:
+            self.mean = (self.mean + features.numpy().mean(0)) / 2
+        return features - paddle.to_tensor(self.mean)
+
+
+class BareTemperature(api.DQN):
+    def __init__(self, model, settings, spec):
+        super().__init__(model, settings, spec)
+        self.temperature = paddle.create_parameter([1], "float32")
+
+    def loss(self, batch, values):
+        return super().loss(batch, values)[0] + self.temperature.square().sum()
+
+
+class WithHelpers(api.DQN):
+    """Has a helper named like a hook, and a head that learns only from some rows."""
+
+    def __init__(self, model, settings, spec):
+        super().__init__(model, settings, spec)
+        self.head, self.rng = self.also_train(nets.Linear(1, 1)), np.random.Generator(np.random.MT19937(0))
+
+    def value_loss(self, values, k):
+        return values.q_B.topk(16)[0].mean() * self.rng.random() / k
+
+    def loss(self, batch, values):
+        loss, seen_B1 = sum(self.value_loss(values, k) for k in (1, 2)), batch.obs_BO[:, :1]
+        return loss + self.head(seen_B1).mean() if (seen_B1 > 0).any() else loss
+
+
+class Resetting(api.DQN):
+    """Draws its last layer afresh now and then, and freezes its first in mid-run."""
+
+    def values(self, batch):
+        first, last = self.model.layers.stack
+        if self.network.optimizer.steps % 5 == 4:
+            nn.initializer.XavierUniform()(last.weight)
+            first.weight.stop_gradient = True
+        return super().values(batch)

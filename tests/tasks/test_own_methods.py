@@ -20,6 +20,7 @@ from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.base.plugins import make_behaviour, make_learner
+from parl_apps.training.dry_run import dry_run
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.short_runs import REPOSITORY, SHORT, flags, what_was_learned
@@ -75,6 +76,7 @@ def test_a_mixer_and_a_loss_from_the_command_line(tmp_path, capsys):
         (REINFORCE, {"obs_noise": 0.1}, "loss"),
         ("qmix", {"mixer": f"{OWN}:Annealed", "algorithm": f"{OWN}:Prioritised"}, "least_weight"),
         ("dqn", {"algorithm": f"{OWN}:Ensemble"}, "gap"),
+        ("dqn", {"algorithm": f"{OWN}:Resetting"}, "loss"),
         ("ppo", {"model": f"{OWN}:Talk", "recurrent": True, "critic": "local", "envs_per_actor": 4}, "loss"),
     ],
 )
@@ -158,7 +160,7 @@ def test_actors_build_the_acting_network_alone():
 @pytest.mark.parametrize(
     ("task", "flag", "name", "message"),
     [
-        ("qmix", "mixer", "Flat", "must return a tensor of [R, 1], here [12, 1], but returned [12]"),
+        ("qmix", "mixer", "Flat", "must return a tensor of [R, 1], here [24, 1], but returned [24]"),
         ("qmix", "mixer", "Stateless", "forward must take (q_RN, state_RS), but takes (q_RN)"),
         ("qmix", "mixer", "AsksForTheMoon", "hidden_RNH, but asks for moon"),
         ("qmix", "mixer", "BuiltFromSizes", "(spec) or (spec, settings), but takes (n_agents, state_size)"),
@@ -168,7 +170,7 @@ def test_actors_build_the_acting_network_alone():
         ("qmix", "model", "IgnoresPacking", "other values for whole episodes than a step at a time"),
         ("qmix", "model", "Flat", "lacks hidden_size"),
         ("qmix", "algorithm", "Untrained", "depends on decoder, which nothing trains"),
-        ("qmix", "algorithm", "LossPerRow", "one number, here [], but returned [12, 1]"),
+        ("qmix", "algorithm", "LossPerRow", "one number, here [], but returned [24, 1]"),
         ("qmix", "algorithm", "LossOfBatch", "loss must take (batch, values), but takes (batch)"),
         ("qmix", "algorithm", "Detached", "loss has no gradient"),
         ("qmix", "algorithm", "MetricPerRow", "'returns' must be one number"),
@@ -185,10 +187,12 @@ def test_actors_build_the_acting_network_alone():
         ("qmix", "algorithm", "Unseeded", "a resumed run would differ"),
         ("qmix", "algorithm", "Counting", "ticks (a count) changes in training, but no checkpoint"),
         ("qmix", "algorithm", "LateBonus", "batch.reward_R is assigned, but nothing reads it"),
-        ("qmix", "algorithm", "BonusPerAgent", "batch.reward_R must stay a tensor of [12]"),
+        ("qmix", "algorithm", "BonusPerAgent", "batch.reward_R must stay a tensor of [24]"),
         ("ppo", "algorithm", "RewardingPPO", "batch.reward_B is assigned, but nothing reads it"),
         ("ddpg", "algorithm", "WithCriticLoss", "critic_loss would never run"),
         ("dqn", "algorithm", "Mistyped", "Mistyped.value would never run"),
+        ("qmix", "model", "Centring", "an attribute of the acting network or of its Behaviour changes"),
+        ("dqn", "algorithm", "BareTemperature", "depends on temperature, which nothing trains"),
         ("ppo", "model", "Eavesdropping", "one game's values depend on another's rows"),
         ("dqn", "model", "OneColumn", "here [4, 3], but returned [4, 1]"),
         ("ddpg", "model", "OneColumn", "lacks actor_model, critic_model, policy, value"),
@@ -214,6 +218,22 @@ def test_a_reloaded_module_is_what_runs(tmp_path, monkeypatch):
     (tmp_path / "edited.py").write_text(source.format(22))
     importlib.reload(sys.modules["edited"])
     assert user_code.find("edited:A", api.QMIX).version == 22
+
+
+@pytest.mark.parametrize(
+    ("task", "field", "name"),
+    [("qmix", "model", "Unusual"), ("ppo", "model", "Unusual"), ("dqn", "algorithm", "WithHelpers")],
+)
+def test_a_sound_class_raises_no_alarm(task, field, name):
+    task = find_task(task)
+    dry_run(task, task.settings.parse({field: f"{OWN}:{name}", "envs_per_actor": 4}), BATTLE)
+
+
+def test_a_loss_on_what_a_network_with_dropout_kept_reaches_its_weights():
+    task = find_task("qmix")
+    algorithm = make_learner(task, task.settings.parse({"model": f"{OWN}:Unusual"}), BATTLE).alg
+    algorithm.values(Batch(**vars(episodes(BATTLE, [9, 9, 4], np.random.default_rng(0)))))
+    assert not algorithm.model.agent.posterior.loc.stop_gradient
 
 
 def test_a_run_that_has_begun_goes_on_with_its_fault_named(tmp_path, caplog):

@@ -55,13 +55,15 @@ class AgentCall:
 
     def faults(self, n_agents: int, n_inputs: int, rng: np.random.Generator) -> Iterator[str]:
         """Agents act a step at a time, so a network that computes otherwise over episodes learns in vain."""
-        if not self._agent.hidden_size:
+        if not (self._agent.hidden_size and self._takes_episodes):
             return
         first_row_T = n_agents * np.array([0, 2, 4, 5])
         input_BI = paddle.to_tensor(rng.standard_normal((first_row_T[-1], n_inputs), np.float32))
         arguments = input_BI, paddle.zeros([2 * n_agents, self._agent.hidden_size]), first_row_T
         with paddle.no_grad():
             whole, stepped = self(*arguments)[0].numpy(), self._by_steps(*arguments)[0].numpy()
+            if not np.array_equal(whole, self(*arguments)[0].numpy()):
+                return  # It draws noise, so no two passes can be compared.
         if not np.allclose(whole, stepped, rtol=1e-2, atol=1e-3 * np.abs(stepped).max(), equal_nan=True):
             yield (
                 "forward gives other values for whole episodes than a step at a time; "

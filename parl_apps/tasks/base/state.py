@@ -4,6 +4,7 @@ That takes in the attributes of its layers. Its parts, such as a buffer or an op
 """
 
 import json
+import logging
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ _KEPT = {"kept": None}
 """Stands for a value that is saved elsewhere or never changes, so that the one built anew will do."""
 _OF_EVERY_LAYER = {*vars(paddle.nn.Layer()), "metrics"}
 _LIBRARIES = ("parl_apps", "paddle", "parl", "pydantic")
+_log = logging.getLogger(__name__)
 
 
 class _NotData(Exception):
@@ -58,7 +60,7 @@ def _stored(value: Any) -> Any:
     if type(value) is deque:
         return {"deque": _stored([list(value), value.maxlen])}
     if isinstance(value, np.random.Generator):
-        return {"generator": json.dumps(value.bit_generator.state)}
+        return {"generator": json.dumps(value.bit_generator.state, default=np.ndarray.tolist)}
     if type(value) is Trajectory:
         return {"trajectory": _stored(vars(value))}
     if isinstance(value, dict):
@@ -149,11 +151,18 @@ class Stateful:
         return {name: value for name, value in vars(self).items() if name != "_beginning"}
 
     def _attributes(self) -> dict[str, Any]:
-        """Its own by name, and its layers' by path."""
+        """Its own by name, and by path its layers', and whether each of their parameters is frozen."""
         found = self._own()
         for path, layer in self.layers().items():
             found |= {f"{path}.{name}": value for name, value in own_attributes(layer).items()}
-        return found
+        return found | {f"{path}.stop_gradient": p.stop_gradient for path, p in self._parameters().items()}
+
+    def _parameters(self) -> dict[str, paddle.Tensor]:
+        return {
+            f"{path}.{name}": parameter
+            for path, layer in self.layers().items()
+            for name, parameter in layer.named_parameters(include_sublayers=False)
+        }
 
     def note_beginning(self) -> None:
         """A value that never changes, such as one worked out from `steps`, is better worked out again."""
@@ -188,6 +197,9 @@ class Stateful:
 
     def snapshot(self) -> dict[str, Any]:
         """Valid until learning goes on."""
+        beginning = vars(self).get("_beginning")
+        if beginning and (late := [p for p in self._parameters() if f"{p}.stop_gradient" not in beginning]):
+            _log.warning("%s was made after __init__, so a run cannot resume from this checkpoint", late[0])
         return {
             "parts": {path: part.snapshot() for path, part in self.parts().items()},
             "data": {path: stored for path, stored in self._data().items() if stored is not _KEPT},
@@ -195,7 +207,7 @@ class Stateful:
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        holders, now = {"": self, **self.layers()}, self._attributes()
+        holders, now = {"": self, **self.layers(), **self._parameters()}, self._attributes()
         for path, stored in snapshot["data"].items():
             holder, _, name = path.rpartition(".")
             setattr(holders[holder], name, _revived(stored, now.get(path)))

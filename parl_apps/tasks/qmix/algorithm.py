@@ -38,12 +38,15 @@ class QMIX(Algorithm):
     def values(self, batch: Batch) -> Values:
         model, target, settings = self.model, self.target_model, self.settings
         episodes = model.inputs(batch)
+        # First, so that what a network keeps of its last pass, for a loss of its own, has gradients.
+        acting_RNA = model.acting_values(*episodes) if settings.double_q else None
         with training_mode(model):
             q_RNA, hidden_RNH = model.unroll(*episodes)
             team_q_RV = model.mix(q_RNA, hidden_RNH, batch.array("action_RN"), batch)
         with paddle.no_grad():
             target_q_RNA, target_hidden_RNH = target.unroll(*episodes)
-            choosing_RNA = model.as_in_acting(q_RNA, *episodes) if settings.double_q else target_q_RNA
+            online_RNA = q_RNA if acting_RNA is None else acting_RNA
+            choosing_RNA = online_RNA if settings.double_q else target_q_RNA
             greedy_RN = best_actions(choosing_RNA, batch.array("mask_RNA"))
             value_RV = target.mix(target_q_RNA, target_hidden_RNH, greedy_RN, batch)
         reward_R, previous_R, acted_R = map(batch.array, ("reward_R", "previous_R", "acted_R"))

@@ -18,6 +18,7 @@ from parl_apps.nets.losses import chosen
 from parl_apps.nets.mixer import HyperMixer
 from parl_apps.nets.recurrent_agent import RecurrentAgent
 from parl_apps.nets.tensors import as_tensor
+from parl_apps.nets.trainable import training_mode
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.checks import check_forward, owner_of, shaped
 from parl_apps.tasks.base.plugins import own_layer
@@ -59,12 +60,15 @@ class QMIXModel(parl.Model):
         teams = n_rows // n_agents, n_agents
         return q_BA.reshape([*teams, n_actions]), hidden_BH.reshape([*teams, hidden_BH.shape[1]])
 
-    def as_in_acting(self, q_RNA: paddle.Tensor, *inputs: Any) -> paddle.Tensor:
-        """`q_RNA` without dropout. Most networks give the same in training, which saves a pass."""
+    def acting_values(self, *inputs: Any) -> paddle.Tensor | None:
+        """`q_RNA` without dropout; or None where training gives the same, which saves a pass."""
         if self.differs_in_training is False:
-            return q_RNA
-        acting_RNA, _ = self.unroll(*inputs)
-        self.differs_in_training = self.differs_in_training or not (acting_RNA == q_RNA).all()
+            return None
+        with paddle.no_grad():
+            acting_RNA, _ = self.unroll(*inputs)
+            if self.differs_in_training is None:
+                with training_mode(self):
+                    self.differs_in_training = not (self.unroll(*inputs)[0] == acting_RNA).all()
         return acting_RNA
 
     def mix(

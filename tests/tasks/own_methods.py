@@ -367,7 +367,8 @@ class Unusual(Talk):
 
     def heard(self, features):
         self.dropout.p *= 0.999 if self.training else 1
-        self.posterior = paddle.distribution.Normal(self.lstm(features.unsqueeze(1))[0].squeeze(1), 1.0)
+        mean = self.lstm(features.unsqueeze(1))[0].squeeze(1)
+        self.posterior = paddle.distribution.Normal(mean, paddle.ones_like(mean))
         return self.dropout(self.posterior.loc + paddle.randn(features.shape))
 
 

@@ -44,6 +44,11 @@ def training_mode(layer: paddle.nn.Layer) -> Iterator[None]:
         _set_mode(layer, False)
 
 
+def _buffers(layer: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
+    """Less the scratch space of Paddle's own recurrent layers, which has no values."""
+    return {name: buffer for name, buffer in layer.named_buffers() if not name.endswith("_dropout_state")}
+
+
 class Trainable:
     """Obeys the settings `optimizer`, `lr`, `lr_decay`, `weight_decay` and `grad_clip`."""
 
@@ -83,8 +88,8 @@ class Trainable:
         if self.target is not None:
             self.target.blend_towards(self.online, tau)
         if self._buffered_target is not None:
-            buffers = dict(self._buffered_target.named_buffers())
-            for name, learned in self.layer.named_buffers():
+            buffers = _buffers(self._buffered_target)
+            for name, learned in _buffers(self.layer).items():
                 if name in buffers and buffers[name].shape == learned.shape:
                     buffers[name].set_value(learned.numpy())
 
@@ -94,7 +99,7 @@ class Trainable:
             f"{kind}.{name}": buffer
             for kind, layer in layers.items()
             if layer is not None
-            for name, buffer in layer.named_buffers()
+            for name, buffer in _buffers(layer).items()
         }
 
     def snapshot(self) -> Snapshot:

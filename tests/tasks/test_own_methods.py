@@ -84,6 +84,8 @@ def test_a_resume_is_bit_for_bit(task, settings, metric, tmp_path, caplog):
     settings = (
         (ON_POLICY if task in ("ppo", REINFORCE) else SHORT[task] | BRIEF) | settings | {"test_steps": 10_000}
     )
+    if "model" in settings:
+        settings.pop("rnn_hidden_dim", None)
     train(task, output=tmp_path / "whole", **settings | {"steps": 800})
     train(task, output=tmp_path / "halves", **settings)
     resume(tmp_path / "halves", steps=800)
@@ -93,7 +95,8 @@ def test_a_resume_is_bit_for_bit(task, settings, metric, tmp_path, caplog):
 
 
 def test_a_packed_network_is_exported_a_step_at_a_time(tmp_path):
-    train("qmix", output=tmp_path, model=f"{OWN}:Packed", width=5, **SHORT["qmix"] | BRIEF)
+    settings = {name: value for name, value in SHORT["qmix"].items() if name != "rnn_hidden_dim"}
+    train("qmix", output=tmp_path, model=f"{OWN}:Packed", width=5, **settings | BRIEF)
     exported = api.paddle.jit.load(str(api.export(tmp_path) / "policy"))
     values, hidden = exported(api.paddle.ones([2, 42]), api.paddle.zeros([2, 5]))
     assert (values.shape, hidden.shape) == ([2, 9], [2, 5])

@@ -21,6 +21,8 @@ def traits(run: Run) -> dict[str, Any]:
     facts = dict(run.settings["facts"])
     code = {f"{field}_code": "+".join(sums) for field, sums in facts.pop("code").items()}
     found = {"task": run.task, **code, **run.settings, **facts}
+    if len(set(found["sides"])) == 1:  # one team, whether or not it was named
+        found["sides"] = []
     if run.task:  # playing in the learner's process gives what one actor gives
         found["actors"] = max(1, found["actors"])
     return {name: value for name, value in found.items() if name not in _NO_PART_OF_A_METHOD}

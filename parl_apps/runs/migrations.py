@@ -183,6 +183,8 @@ def as_the_sweep_meant(record: Stored, given: Stored, wanted: Stored, begun: Sto
     flags: Stored = {}
     if (wanted.get("mixer"), begun.get("mixer")) == ("qplex", "qplex-exp"):
         flags["mixer"] = "qplex-exp"
+    if begun.get("sides") and not wanted.get("sides"):  # they were found by random play
+        flags["sides"] = begun["sides"]
     name = "continuing_episode"  # PPO lacked it, and ppo-mappo now sets it
     if "gae_lambda" in begun and name not in given and wanted.get(name) != begun.get(name):
         flags[name] = begun[name]

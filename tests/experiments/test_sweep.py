@@ -17,6 +17,7 @@ from parl_apps.experiments import sweep as sweeping
 from parl_apps.experiments.sweep_file import read_sweep
 from parl_apps.runs.checkpoints import has_checkpoint
 from parl_apps.runs.folder import RunFolder, read_config
+from parl_apps.runs.migrations import as_the_sweep_meant, current_sweep
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.report.made_up_runs import grouped, read_csv
@@ -234,6 +235,13 @@ def test_a_sweep_grows_and_finds_its_runs_after_its_map_has_moved(tmp_path, here
     api.sweep("new/plan.yaml", "out", steps=200)
     assert InThisProcess.began == ["battle-duel.yaml/VDN/seed-0", "battle-old-duel.yaml/VDN/seed-0"]
     assert api.sweep("new/plan.yaml", "out", steps=200, check=True)["unfinished"] == []
+
+
+def test_a_sweep_of_version_1_keeps_what_its_words_meant(tmp_path):
+    wanted, begun = {"mixer": "qplex", "sides": ()}, {"mixer": "qplex-exp", "sides": ("team",)}
+    for version, kept in ((1, begun), (2, {})):
+        record = current_sweep({"format_version": version}, tmp_path)
+        assert as_the_sweep_meant(current_sweep(record, tmp_path), {}, wanted, begun) == kept
 
 
 def test_a_run_outlives_its_machine_and_comes_home_as_if_trained_here(write, tmp_path):

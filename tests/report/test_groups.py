@@ -51,6 +51,12 @@ def test_runs_that_differ_are_kept_apart_whatever_they_are_called(tmp_path):
         grouped(tmp_path, by=["gama"])
 
 
+def test_a_team_is_the_same_named_or_not(tmp_path):
+    for seed, sides in enumerate(([], ["team"])):
+        write_run(tmp_path / str(seed), 1, env="python:my:Game", sides=sides, seed=seed)
+    assert [list(game.counted) for game in grouped(tmp_path)[0]] == [["QMIX (tuned)"]]
+
+
 def test_edited_code_and_a_stretched_schedule_set_runs_apart(tmp_path):
     for seed, facts in enumerate(
         [

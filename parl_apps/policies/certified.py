@@ -112,6 +112,8 @@ def _source_of(certificate: Certificate) -> str | Path:
     if record.file:
         if not (kept := certificate.folder / Path(record.file).name).is_file():
             raise UserError(f"{kept} is missing; it holds the weights that were certified")
+        if (policy := PolicyFile.read(kept)) and _code_named(policy.task, policy.settings) != record.code:
+            raise UserError(f"{kept} asks to run other classes than its certificate names")
         return kept
     if record.task is None:
         return record.source

@@ -118,6 +118,9 @@ def _networks_of(task: Task, start: PolicyRecipe, values: Mapping[str, Any]) -> 
 
 def bring_along(task: Task, start: PolicyRecipe, chosen: Chosen) -> None:
     """Adds the settings of the networks of `start`, and its game unless another is named."""
+    is_said = "init_plain" in chosen.written and task.settings.some_of(chosen.values, "init_plain").init_plain
+    if is_said and not start.acting_only:
+        raise UserError(f"--init-plain has no effect on {start.source}, which is not another project's file")
     values, game = chosen.values, {}
     facts = {**values.get("facts", {}), "input_layout": start.game.facts.input_layout}
     if "env" not in values:

@@ -241,6 +241,9 @@ def test_a_network_is_asked_for_and_certified_as_it_was_told(tmp_path):
     with pytest.raises(UserError, match="add --init-plain"):
         Plan.new("dqn", None, start)
     assert Plan.new("dqn", None, start | {"init_plain": True}).settings.hidden_sizes == (8,)
+    run = Path(__file__).parents[2] / "training/format-1/dqn"
+    with pytest.raises(UserError, match="--init-plain has no effect"):
+        Plan.new("dqn", None, {"init_from": str(run), "init_plain": True})
 
 
 def test_a_stored_certificate_keeps_what_was_assumed_of_its_file():

@@ -1,5 +1,7 @@
 """Where a run's values came from, so that what was derived can be derived again."""
 
+import json
+import zlib
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
@@ -8,16 +10,26 @@ from pydantic import BeforeValidator, Field
 from parl_apps.envs.settings import typed
 from parl_apps.settings import PositiveCount, Settings
 
-FROM_THE_GAME = ("success_threshold", "sides", "court")
-DERIVABLE = (*FROM_THE_GAME, "lr_anneal_steps")
 _THE_GAME = ("env", "env_args", "max_episode_steps")
-_Values = Annotated[dict[str, Any], BeforeValidator(typed)]
+FROM_THE_GAME = {"success_threshold": _THE_GAME, "sides": ("env", "env_args"), "court": ("env",)}
+"""Each with the settings that it follows."""
+DERIVABLE = (*FROM_THE_GAME, "lr_anneal_steps")
+
+
+def _comparable(values: Any) -> Any:
+    """In one form, whether they come as text or from settings. Long `env_args` are not stored twice."""
+    values = typed(values)
+    if isinstance(values, dict) and isinstance(arguments := values.get("env_args"), dict) and arguments:
+        values["env_args"] = f"crc {zlib.crc32(json.dumps(arguments, sort_keys=True).encode())}"
+    return values
 
 
 def _some(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    """In one form, whether they come as text or from settings."""
     held = {name: values.get(name) for name in names}
-    return dict(typed({name: list(x) if isinstance(x, tuple) else x for name, x in held.items()}))
+    return dict(_comparable({name: list(x) if isinstance(x, tuple) else x for name, x in held.items()}))
+
+
+_Values = Annotated[dict[str, Any], BeforeValidator(_comparable)]
 
 
 class Provenance(Settings):
@@ -46,6 +58,9 @@ class Provenance(Settings):
 
     def outdated_by(self, values: Mapping[str, Any]) -> list[str]:
         """What was derived from another game than the one in `values`."""
-        if _some(values, self.game) == self.game:
-            return []
-        return [name for name in FROM_THE_GAME if name in self.derived and name not in self.given]
+        return [
+            name
+            for name, sources in FROM_THE_GAME.items()
+            if name in self.derived.keys() - self.given
+            and _some(values, sources) != _some(self.game, sources)
+        ]

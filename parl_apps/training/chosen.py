@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,10 @@ from parl_apps.interop.assumed import Reading
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import is_foreign, translate
 from parl_apps.interop.weights.contract import Unsaid
-from parl_apps.policies.load import PolicyRecipe, open_policy
+from parl_apps.policies.load import PolicyRecipe, open_policy, weights_path
 from parl_apps.policies.zoo import is_zoo
 from parl_apps.runs.folder import is_a_runs_record
+from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.settings import spelled_as_field
 from parl_apps.tasks.base.contract import Task
 from parl_apps.tasks.base.lookup import TASK_NAMES
@@ -78,12 +80,19 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
     return chosen
 
 
+def _names_its_game(source: str) -> bool:
+    """Another project's weights do not."""
+    with suppress(UserError):  # `open_policy` says what is wrong with it.
+        return PolicyFile.read(weights_path(source)) is not None
+    return False
+
+
 def starting_policy(task: Task, values: Mapping[str, Any]) -> PolicyRecipe | None:
     """On the game that `values` name, or else on its own."""
     if (source := task.settings.some_of(values, "init_from").init_from) is None:
         return None
     options = {name: values[name] for name in GameSettings.model_fields if name in values}
-    options = chosen_game(task, values) if "env" in values else options
+    options = chosen_game(task, values) if "env" in values or not _names_its_game(source) else options
     told = Reading(**dict(Reading.some_of(values, "obs_last_action")))
     try:
         start = open_policy(source, options, told)

@@ -16,7 +16,8 @@ def read_by_own_code(settings: Any, classes: list[str], try_them: Callable[[], N
         for name in classes
         for module in (name.partition(":")[0], user_code.find(name, object).__module__)
     }
-    kind, here, read = type(settings), inspect.currentframe(), set[str]()
+    kind: Any = type(settings)
+    here, read = inspect.currentframe(), set[str]()
 
     def noting(self: Any, name: str) -> Any:
         reader = frame = inspect.currentframe().f_back  # type: ignore[union-attr]

@@ -45,7 +45,9 @@ def test_a_mixer_and_a_loss_from_the_command_line(tmp_path, capsys):
     assert b"train_underestimate_loss" in (run / "vdlrecords.log").read_bytes()
 
     report = api.report(run, tmp_path / "report", baselines="none")
-    assert "OptimisticQMIX+AttentionMixer,1,underestimate_loss" in (report / "metrics.csv").read_text()
+    assert (
+        "OptimisticQMIX+AttentionMixer (tuned),1,0,underestimate_loss" in (report / "metrics.csv").read_text()
+    )
     assert api.evaluate(run, episodes=2)["episodes"] == 2
     assert api.certify(run, method="gre", m=20, attack=True, horizon=3).results[0].attack
     warm = train("qmix", output=tmp_path / "warm", init_from=run, **SHORT["qmix"] | BRIEF)

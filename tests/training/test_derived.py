@@ -47,6 +47,16 @@ def test_a_given_threshold_stays_and_a_derived_one_follows_the_episodes_length(t
     assert Plan.new("ppo", config, {"max_episode_steps": 50}).settings.success_threshold is None
 
 
+def test_what_follows_a_games_arguments_is_outdated_by_others(tmp_path):
+    stored(tmp_path, "ppo", env="gym:Pendulum-v1", env_args="g=9.81")
+    settings = stored_settings(RunFolder(tmp_path))[1]
+    assert settings.provenance.outdated_by(vars(settings)) == []
+    assert settings.provenance.outdated_by(vars(settings) | {"env_args": {"g": 1}}) == [
+        "success_threshold",
+        "sides",
+    ]
+
+
 def test_an_older_runs_threshold_and_span_are_derived_again():
     old = Path(__file__).parent / "format-2"
     assert Plan.new("dqn", old / "dqn", {"env": POLE}).settings.success_threshold == 475

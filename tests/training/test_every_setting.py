@@ -28,7 +28,14 @@ OTHER_VALUE = {
     **{"exploration_start": 0.6, "min_exploration": 0.5, "exploration_steps": 9, "exploration_decay": 0.1},
     **{"exploration_decay_per_update": 0.4, "update_target_interval": 1, "loss": "huber"},
     **{"episodes_per_update": 3, "rnn_hidden_dim": 5, "mixer": "none", "mixing_embed_dim": 5},
-    **{"hypernet_layers": 1, "hypernet_embed_dim": 5, "qplex_heads": 2, "td_lambda": 0.1, "target_tau": 0.5},
+    **{
+        "hypernet_layers": 1,
+        "hypernet_embed_dim": 5,
+        "qplex_heads": 2,
+        "qplex_layers": 2,
+        "td_lambda": 0.1,
+        "target_tau": 0.5,
+    },
     **{"reward_scalarisation": "sum", "initial_std": 0.1, "weight_lag": 1, "epochs": 3, "minibatches": 2},
     **{"chunk_length": 2, "gae_lambda": 0.1, "clip_range": 1e-6, "entropy_weight": 0.5},
     **{"value_clip_range": 1e-6, "critic_lr_scale": 2, "actor_lr_scale": 2, "tau": 0.5, "action_penalty": 1},
@@ -58,7 +65,9 @@ STOCK = {
     "ddpg": REPLAY | {"hidden_sizes": 8},
 }
 STOCK["qmix"] |= {"max_episode_steps": 9, "round_steps": 10, "env_steps_per_update": 14}  # until blows land
-_OF_THE_MIXER = "mixing_embed_dim hypernet_layers hypernet_embed_dim qplex_heads state_last_action"
+_OF_THE_MIXER = (
+    "mixing_embed_dim hypernet_layers hypernet_embed_dim qplex_heads qplex_layers state_last_action"
+)
 _OF_THE_CRITIC = "agent_specific_state chunk_length clean_critic"
 # The settings that depend on others, under each of those.
 VARIANTS = [

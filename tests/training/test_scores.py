@@ -105,20 +105,14 @@ def test_a_policy_trained_under_noise_is_judged_under_it(tmp_path, with_noise, b
     assert summary["final"] == evaluate(tmp_path, episodes=300, obs_noise=2 * with_noise)
 
 
-def test_a_run_that_stops_gives_up_its_policy_only_for_a_better_one_that_is_confirmed(tmp_path):
+def test_a_confirmed_policy_takes_the_place_of_a_luckier_one(tmp_path):
     board, state = scoreboard(tmp_path, "qmix", stop_when_solved=True)
     kept = []
-    for state.env_steps, won, confirming in [
-        (0, 1, []),
-        (1, 0.92, [1]),
-        (2, 1, []),
-        (3, 0.91, [1]),
-        (4, 0.95, [1]),
-    ]:
+    for state.env_steps, won, confirming in [(0, 1, []), (1, 0.95, []), (2, 0.92, [1])]:
         state.tested_weights = {"marker": np.zeros(1)}
         board.add_evaluation([Episode(np.zeros(1), 9, {"win_rate": won})], {}, confirming)
         kept.append(state.best_env_steps)
-    assert (kept, state.solved_at["env_steps"]) == ([0, 1, 1, 1, 4], 1)
+    assert (kept, state.solved_at["env_steps"]) == ([0, 0, 2], 2)
 
 
 def test_the_last_policy_is_scored_beside_the_best(tmp_path, monkeypatch):

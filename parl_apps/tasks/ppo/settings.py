@@ -102,7 +102,7 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
         return idle
 
     def _idle_in_networks(self, spec: EnvSpec) -> dict[str, str]:
-        idle = {}
+        idle: dict[str, str] = {}
         if spec.n_agents == 1:
             idle |= dict.fromkeys(("critic", "agent_specific_state"), f"on {spec.name}, which has one agent")
         elif self.critic == "local":

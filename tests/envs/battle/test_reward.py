@@ -59,13 +59,15 @@ def test_a_scale_of_nothing_is_refused(name):
         open_game(f"battle:{name}", reward_win=-165)
 
 
-def test_eval_names_the_options_and_those_that_do_nothing(capsys):
-    flags = ["--reward-defeat", "-1e3", "--reward-negative-scale", "2"]
-    assert main(["eval", "random", "--env", "battle:3m", "--episodes", "1", *flags]) == 0
-    out, err = capsys.readouterr()
-    assert "reward_defeat -1000.0, reward_negative_scale 2.0" in out
-    assert "reward_negative_scale has no effect without --no-reward-only-positive" in err
-    assert "reward_defeat" not in err
+def test_eval_names_the_options_and_refuses_those_that_do_nothing(capsys):
+    command = ["eval", "random", "--env", "battle:3m", "--episodes", "1"]
+    command += ["--reward-defeat", "-1e3", "--reward-negative-scale", "2"]
+    assert main(command) == 2
+    assert (
+        "--reward-negative-scale has no effect without --no-reward-only-positive" in capsys.readouterr().err
+    )
+    assert main([*command, "--no-reward-only-positive"]) == 0
+    assert "reward_defeat -1000.0, reward_negative_scale 2.0" in capsys.readouterr().out
 
 
 def test_other_games_refuse_them():

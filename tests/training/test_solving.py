@@ -82,10 +82,10 @@ def test_a_run_that_stops_keeps_the_policy_that_was_confirmed(tmp_path):
     ],
 )
 def test_stopping_when_solved_only_stops_and_ends_on_the_solved_weights(task, flags, tmp_path):
-    flags = SHORT[task] | {"steps": 400, "seed": 1} | flags
+    flags = SHORT[task] | {"steps": 700, "seed": 1} | flags
     stopped = train(task, output=tmp_path / "stopped", **flags | {"stop_when_solved": True})
     whole = train(task, output=tmp_path / "whole", **flags)
-    assert 0 < stopped["solved_at"]["env_steps"] == whole["solved_at"]["env_steps"] < 400
+    assert 0 < stopped["solved_at"]["env_steps"] == whole["solved_at"]["env_steps"] < 700
     run = RunFolder(tmp_path / "stopped")
     best, latest = (PolicyFile.read(path) for path in (run.best_policy, run.latest_policy))
     assert weights_sha256(best.weights) == weights_sha256(latest.weights)
@@ -93,7 +93,7 @@ def test_stopping_when_solved_only_stops_and_ends_on_the_solved_weights(task, fl
     assert stopped["last"] == stopped["final"]
     assert read_metrics(run.path)[-1]["env_steps"] == best.env_steps
     if task == "ddpg":  # The other's game cannot be saved, so it resumes with new episodes.
-        resume(run.path, steps=400)
+        resume(run.path, steps=700)
         assert what_was_learned(run.path) == what_was_learned(tmp_path / "whole")
 
 

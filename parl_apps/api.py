@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from parl_apps.config import trust
 from parl_apps.config.schema import ReplaySettings
+from parl_apps.config.trust import trusting
 from parl_apps.doctor import doctor
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import RunError, UserError
@@ -83,7 +83,6 @@ def __getattr__(name: str) -> Any:
     return module if name == "nets" else getattr(module, name)
 
 
-@trust.takes_trust_code
 def train(
     task: str | type[Task],
     *,
@@ -93,6 +92,7 @@ def train(
     cluster: str | None = None,
     key_file: str | Path | None = None,
     board: bool = False,
+    trust_code: bool = False,
     progress: Progress | None = None,
     callback: Callback | None = None,
     **settings: Any,
@@ -102,12 +102,12 @@ def train(
     With `seeds`, returns the folder under `experiment` and each seed's summary under `runs`.
     """
     launch = Launch(cluster, key_file, board, progress, callback)
-    if seeds is not None:
-        return finish_experiment(create_experiment(task, seeds, config, output, settings, launch), launch)
-    return add_pictures(_train_run(task, config=config, output=output, launch=launch, **settings))
+    with trusting(trust_code):
+        if seeds is not None:
+            return finish_experiment(create_experiment(task, seeds, config, output, settings, launch), launch)
+        return add_pictures(_train_run(task, config=config, output=output, launch=launch, **settings))
 
 
-@trust.takes_trust_code
 def resume(
     run: str | Path,
     *,
@@ -118,6 +118,7 @@ def resume(
     cluster: str | None = None,
     key_file: str | Path | None = None,
     board: bool = False,
+    trust_code: bool = False,
     progress: Progress | None = None,
     callback: Callback | None = None,
 ) -> dict[str, Any]:
@@ -125,14 +126,14 @@ def resume(
     launch = Launch(cluster, key_file, board, progress, callback)
     if (Path(run).expanduser() / "sweep.json").is_file():
         raise UserError(f"{run} is a sweep's folder; go on with `sweep FILE --output {run}`")
-    if is_experiment(run):
+    with trusting(trust_code):
+        if not is_experiment(run):
+            changes: dict[str, Any] = {"steps": steps, "device": device, "sides": sides}
+            return add_pictures(
+                _resume_run(run, **changes, allow_code_change=allow_code_change, launch=launch)
+            )
         if sides:
             raise UserError(
                 f"{run} is an experiment, whose seeds must be alike; start a new one with --sides"
             )
         return finish_experiment(Path(run).expanduser(), launch, steps, device, allow_code_change)
-    return add_pictures(
-        _resume_run(
-            run, steps=steps, device=device, sides=sides, allow_code_change=allow_code_change, launch=launch
-        )
-    )

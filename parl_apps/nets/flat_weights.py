@@ -78,7 +78,7 @@ class FlatWeights:
         if not self.on_host:
             self.values = paddle.concat([p.detach().flatten() for p in self.parameters.values()])
         for name, view in self.named.items():
-            if tensors.home_of(parameter := self.parameters[name]) is None:
+            if tensors.array_view(parameter := self.parameters[name]) is not view:
                 view[...] = parameter.numpy()
                 tensors.house(parameter, view)
 

@@ -31,23 +31,26 @@ class _Memory:
 
 
 def array_view(tensor: paddle.Tensor) -> Floats:
-    """A float32 tensor on the CPU, copied only if it is not contiguous."""
-    if (home := home_of(tensor)) is not None:
-        return home
-    return np.asarray(_Memory(tensor if tensor.is_contiguous() else tensor.contiguous()))
+    """A float32 tensor on the CPU, copied only if it is not contiguous.
+
+    A parameter keeps its view, which holds until it gets new memory, as from one of Paddle's initialisers.
+    """
+    address, array = tensor.__dict__.get("kept_view", (None, None))
+    if address == tensor.data_ptr():
+        return array
+    if not tensor.is_contiguous():
+        return np.asarray(_Memory(tensor.contiguous()))
+    if type(tensor) is paddle.Tensor:
+        return np.asarray(_Memory(tensor))
+    tensor.kept_view = tensor.data_ptr(), np.asarray(_Memory(tensor.detach()))
+    return tensor.kept_view[1]
 
 
 def house(parameter: paddle.Tensor, array: Floats) -> None:
-    """From now on the parameter lives in this array, which `array_view` then finds at once."""
+    """From now on the parameter lives in this array, and `array_view` gives that very one."""
     own = tensor_view(array)  # named, since `get_tensor` does not keep it alive
     parameter.get_tensor()._share_data_with(own.get_tensor())
-    parameter.home = parameter.data_ptr(), array
-
-
-def home_of(tensor: paddle.Tensor) -> Floats | None:
-    """None also once it has moved out: Paddle's initialisers give a parameter new memory."""
-    address, array = tensor.__dict__.get("home", (None, None))
-    return array if address and address == tensor.data_ptr() else None
+    parameter.kept_view = parameter.data_ptr(), array
 
 
 def tensor_view(array: Array) -> paddle.Tensor:

@@ -108,7 +108,8 @@ def test_the_contract(name, request):
         request.getfixturevalue("starcraft")
     elif family in ("atari", "gym"):
         pytest.importorskip("ale_py" if family == "atari" else "pygame")
-    with closing(open_game(name, 2, drawing=True, max_episode_steps=LIMIT)) as env:
+    paid_apart = {"sides": "team"} if name.endswith(("own_games", "Pair")) else {}
+    with closing(open_game(name, 2, drawing=True, max_episode_steps=LIMIT, **paid_apart)) as env:
         assert env.spec.name == name
         assert {
             ability for ability in (Restorable, Drawable, Scripted) if isinstance(env, ability)

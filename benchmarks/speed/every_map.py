@@ -1,6 +1,6 @@
 """`sweep smac`, watched from outside: each map's time to 90% wins, its memory and its curves.
 
-    python -m benchmarks.speed.every_map FOLDER [--seeds N ...] [--scale X] [--picture FILE] [--json]
+    python -m benchmarks.speed.every_map FOLDER [--seeds N ...] [--picture FILE] [--json]
 
 The sweep goes on from what FOLDER holds. Its runs take a core each and play in their own processes, so a lone
 `qmix --stop-when-solved` is quicker, and takes more memory for its actor and its board.
@@ -25,10 +25,6 @@ from benchmarks.command import family, resident_mb, start
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
 
-HARD = ("5m_vs_6m", "8m_vs_9m", "10m_vs_11m", "25m", "3s_vs_5z", "bane_vs_bane", "2c_vs_64zg")
-HARDEST = ("MMM2", "corridor", "6h_vs_8z", "3s5z_vs_3s6z", "27m_vs_30m")
-TARGET_MINUTES = dict.fromkeys(HARD, 10) | dict.fromkeys(HARDEST, 20)
-EASY_MINUTES = 2
 Row = dict[str, Any]
 
 
@@ -47,23 +43,20 @@ def watch_sweep(folder: Path, seeds: list[str]) -> dict[str, float]:
     return peaks
 
 
-def measure(runs: list[RunFolder], scale: float, peaks: dict[str, float]) -> Row:
+def measure(runs: list[RunFolder], peaks: dict[str, float]) -> Row:
     """Over one map's seeds. A run that is never solved counts as endless."""
     summaries = [run.read_summary() for run in runs]
     name, solved = summaries[0]["env"].removeprefix("battle:"), [one["solved_at"] or {} for one in summaries]
     seconds, steps = ([at.get(key, math.inf) for at in solved] for key in ("wall_seconds", "env_steps"))
     wins = [100 * summary["final"]["win_rate"] for summary in summaries]
-    target = 60 * scale * TARGET_MINUTES.get(name, EASY_MINUTES)
     return {
         "map": name,
         "median steps": round(median(steps), 0),
         "median seconds": round(median(seconds), 1),
         "most seconds": round(max(seconds), 1),
-        "target seconds": round(target),
         "median win %": round(median(wins), 1),
         "least win %": round(min(wins), 1),
         "peak MB": round(max(peaks.get(str(run.path), 0) for run in runs)) or None,
-        "met": median(seconds) <= target and median(wins) >= 90,
     }
 
 
@@ -95,14 +88,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--seeds", nargs="+", default=["101", "102"])
-    parser.add_argument("--scale", type=float, default=1, help="how much slower this machine is")
     parser.add_argument("--picture", type=Path, help="draw the curves in this file")
     parser.add_argument("--json", action="store_true", help="print JSON in place of CSV")
     args = parser.parse_args()
     peaks, results = watch_sweep(args.folder, args.seeds), []
     for cell in {path.parent for path in args.folder.glob("*/*/seed-*")}:
         runs = [RunFolder(cell / f"seed-{seed}") for seed in args.seeds]
-        results.append((measure(runs, args.scale, peaks), runs))
+        results.append((measure(runs, peaks), runs))
     results.sort(key=lambda result: result[0]["median seconds"])
     rows = [row for row, _ in results]
     if args.json:

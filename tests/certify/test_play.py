@@ -116,11 +116,12 @@ def test_a_certificate_of_format_1_plays_the_weights_of_its_run(tmp_path):
         api.evaluate(folder)
 
 
-def test_format_2_stays_readable_and_playable():
-    folder = Path(__file__).with_name("format-2")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_certificate_stays_readable_and_playable(version):
+    folder = Path(__file__).with_name(f"format-{version}")
     certificate = api.read_certificate(folder)
     stored = json.loads((folder / "certificate.json").read_text())
-    stored["policy"]["reading"] = {"assumed": True}
+    stored["policy"]["reading"] = stored["policy"]["reading"] or {"assumed": True}
     assert certificate.model_dump(mode="json") == stored
     assert certificate.results[0].episodes[0].certified_steps == 3
     assert [api.load_policy(folder).act(np.array([0, 0, lean, 0])) for lean in (-0.1, 0.1)] == [0, 1]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -285,3 +286,12 @@ def test_a_cell_keeps_the_sides_that_it_began_with(write, tmp_path):
     with trust.trusting(True):
         plan = sweeping._plan(cell, {}, tmp_path, {"chosen": {}, "first_version": 3})
     assert plan.spec.side_N == ("a", "b")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_sweep_has_nothing_left_to_train_though_its_preset_has_changed(version, tmp_path):
+    stored = Path(__file__).with_name(f"format-{version}")
+    folder = shutil.copytree(stored, tmp_path / "sweep")
+    (summary,) = api.sweep(stored.with_name("stored-plan.yaml"), output=folder)["runs"]
+    assert summary["final"] == json.loads((stored / "paddle/DQN/seed-0/summary.json").read_text())["final"]
+    assert what_was_learned(folder / "paddle/DQN/seed-0") == what_was_learned(stored / "paddle/DQN/seed-0")

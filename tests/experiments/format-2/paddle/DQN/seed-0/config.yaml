@@ -1,0 +1,93 @@
+format_version: 3
+task: dqn
+env: paddle
+env_args: {}
+max_episode_steps: 50
+difficulty: '7'
+sc2_replay_dir: null
+reward_sparse: false
+reward_only_positive: true
+reward_death_value: 10.0
+reward_win: 200.0
+reward_defeat: 0.0
+reward_negative_scale: 0.5
+reward_scale: true
+reward_scale_rate: 20.0
+no_graphics: false
+fixed_start: false
+restrict_actions: 0
+court: []
+sides: []
+facts:
+  battle_rules: []
+  map_content: null
+  input_layout: 2
+  stretches: []
+  code: {}
+seed: 0
+steps: 300
+episodes: null
+success_threshold: 0.95
+score: max
+stop_when_solved: false
+init_from: null
+init_acting_only: false
+init_plain: false
+device: auto
+actors: 0
+envs_per_actor: 4
+round_steps: 25
+gamma: 0.98
+obs_noise: 0.0
+optimizer: soap
+lr: 0.003
+lr_decay: 0.0
+lr_anneal_steps: 2500000
+weight_decay: 0.0
+grad_clip: 10.0
+test_steps: 250000
+test_episodes: 2
+test_with_noise: true
+final_episodes: 4
+provenance:
+  given:
+  - batch_size
+  - env
+  - env_steps_per_update
+  - envs_per_actor
+  - final_episodes
+  - hidden_sizes
+  - max_episode_steps
+  - memory_warmup_size
+  - replay_buffer_size
+  - round_steps
+  - steps
+  - test_episodes
+  derived:
+    success_threshold: 0.95
+    sides: []
+    court: []
+    lr_anneal_steps: 2500000
+  game:
+    env: paddle
+    env_args: {}
+    max_episode_steps: 50
+  shortest_span: 2500000
+env_steps_per_update: 20.0
+batch_size: 8
+replay_buffer_size: 200
+memory_warmup_size: 100
+exploration_start: 1.0
+min_exploration: 0.05
+exploration_steps: 300000
+exploration_decay: null
+exploration_decay_per_update: null
+hidden_sizes:
+- 4
+n_step: 4
+model: null
+algorithm: null
+dueling: true
+double_q: true
+update_target_interval: 10
+loss: mse

@@ -1,0 +1,102 @@
+format_version: 3
+task: ddpg
+env: tennis
+env_args: {}
+max_episode_steps: 150
+difficulty: '7'
+sc2_replay_dir: null
+reward_sparse: false
+reward_only_positive: true
+reward_death_value: 10.0
+reward_win: 200.0
+reward_defeat: 0.0
+reward_negative_scale: 0.5
+reward_scale: true
+reward_scale_rate: 20.0
+no_graphics: false
+fixed_start: false
+restrict_actions: 0
+court: []
+sides: []
+facts:
+  battle_rules: []
+  map_content: null
+  input_layout: 2
+  stretches: []
+  code: {}
+seed: 0
+steps: 400
+episodes: null
+success_threshold: 0.5
+score: max
+stop_when_solved: false
+init_from: null
+init_acting_only: false
+init_plain: false
+device: auto
+actors: 0
+envs_per_actor: 4
+round_steps: 25
+gamma: 0.97
+obs_noise: 0.0
+optimizer: soap
+lr: 0.003
+lr_decay: 0.0
+lr_anneal_steps: 1400000
+weight_decay: 0.0
+grad_clip: 1.0
+test_steps: 300
+test_episodes: 4
+test_with_noise: true
+final_episodes: 12
+provenance:
+  given:
+  - actors
+  - batch_size
+  - env_steps_per_update
+  - envs_per_actor
+  - final_episodes
+  - hidden_sizes
+  - max_episode_steps
+  - memory_warmup_size
+  - replay_buffer_size
+  - round_steps
+  - steps
+  - stop_when_solved
+  - test_episodes
+  - test_steps
+  derived:
+    success_threshold: 0.5
+    sides: []
+    court: []
+    lr_anneal_steps: 1400000
+  game:
+    env: tennis
+    env_args: {}
+    max_episode_steps: 150
+  shortest_span: 1400000
+env_steps_per_update: 20.0
+batch_size: 8
+replay_buffer_size: 600
+memory_warmup_size: 100
+exploration_start: 1.0
+min_exploration: 0.35
+exploration_steps: null
+exploration_decay: null
+exploration_decay_per_update: 0.00056
+hidden_sizes:
+- 8
+n_step: 5
+model: null
+algorithm: null
+critic: local
+obs_agent_id: null
+actor_lr_scale: 0.4
+tau: 0.1
+action_penalty: 0.003
+noise_mean: 0.0
+noise_theta: 0.15
+noise_sigma: 0.3
+td3: false
+policy_delay: 2
+target_noise: 0.2

@@ -1,0 +1,102 @@
+format_version: 3
+task: ppo
+env: tennis
+env_args: {}
+max_episode_steps: null
+difficulty: '7'
+sc2_replay_dir: null
+reward_sparse: false
+reward_only_positive: true
+reward_death_value: 10.0
+reward_win: 200.0
+reward_defeat: 0.0
+reward_negative_scale: 0.5
+reward_scale: true
+reward_scale_rate: 20.0
+no_graphics: false
+fixed_start: false
+restrict_actions: 0
+court: []
+sides: []
+facts:
+  battle_rules: []
+  map_content: null
+  input_layout: 2
+  stretches: []
+  code: {}
+seed: 0
+steps: 400
+episodes: null
+success_threshold: 0.5
+score: max
+stop_when_solved: false
+init_from: null
+init_acting_only: false
+init_plain: false
+device: auto
+actors: 0
+envs_per_actor: 4
+round_steps: 5
+gamma: 0.97
+obs_noise: 0.0
+optimizer: adam
+lr: 0.004
+lr_decay: 0.001
+lr_anneal_steps: null
+weight_decay: 0.0
+grad_clip: 10.0
+test_steps: 300
+test_episodes: 4
+test_with_noise: true
+final_episodes: 12
+provenance:
+  given:
+  - actors
+  - env
+  - envs_per_actor
+  - epochs
+  - final_episodes
+  - hidden_sizes
+  - minibatches
+  - optimizer
+  - recurrent
+  - round_steps
+  - steps
+  - stop_when_solved
+  - test_episodes
+  - test_steps
+  derived:
+    success_threshold: 0.5
+    sides: []
+    court: []
+    lr_anneal_steps: null
+  game:
+    env: tennis
+    env_args: {}
+    max_episode_steps: null
+  shortest_span: null
+agent: flat
+model: null
+algorithm: null
+critic: central
+agent_specific_state: false
+recurrent: true
+hidden_sizes:
+- 8
+layer_norm: false
+obs_agent_id: false
+obs_last_action: false
+normalize_obs: true
+initial_std: 0.7
+weight_lag: 0
+epochs: 1
+minibatches: 1
+chunk_length: 16
+gae_lambda: 0.9
+continuing_episode: true
+clip_range: 0.2
+entropy_weight: 0.001
+normalize_values: true
+value_clip_range: null
+clean_critic: true
+critic_lr_scale: 1.0

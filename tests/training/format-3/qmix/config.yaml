@@ -1,0 +1,113 @@
+format_version: 3
+task: qmix
+env: battle:3m
+env_args: {}
+max_episode_steps: null
+difficulty: '7'
+sc2_replay_dir: null
+reward_sparse: false
+reward_only_positive: true
+reward_death_value: 10.0
+reward_win: 200.0
+reward_defeat: 0.0
+reward_negative_scale: 0.5
+reward_scale: true
+reward_scale_rate: 20.0
+no_graphics: false
+fixed_start: false
+restrict_actions: 0
+court: []
+sides: []
+facts:
+  battle_rules:
+  - 4
+  map_content: null
+  input_layout: 2
+  stretches: []
+  code: {}
+seed: 0
+steps: 400
+episodes: null
+success_threshold: 0.9
+score: max
+stop_when_solved: false
+init_from: null
+init_acting_only: false
+init_plain: false
+device: auto
+actors: 0
+envs_per_actor: 4
+round_steps: 25
+gamma: 0.99
+obs_noise: 0.0
+optimizer: soap
+lr: 0.007
+lr_decay: 0.002
+lr_anneal_steps: null
+weight_decay: 0.1
+grad_clip: 10.0
+test_steps: 300
+test_episodes: 4
+test_with_noise: true
+final_episodes: 12
+provenance:
+  given:
+  - actors
+  - batch_size
+  - env_steps_per_update
+  - envs_per_actor
+  - final_episodes
+  - hypernet_embed_dim
+  - memory_warmup_size
+  - mixing_embed_dim
+  - replay_buffer_size
+  - rnn_hidden_dim
+  - round_steps
+  - steps
+  - stop_when_solved
+  - test_episodes
+  - test_steps
+  - update_target_interval
+  derived:
+    success_threshold: 0.9
+    sides: []
+    court: []
+    lr_anneal_steps: null
+  game:
+    env: battle:3m
+    env_args: {}
+    max_episode_steps: null
+  shortest_span: null
+env_steps_per_update: 20.0
+batch_size: 8
+replay_buffer_size: 16
+memory_warmup_size: 8
+exploration_start: 1.0
+min_exploration: 0.05
+exploration_steps: null
+exploration_decay: 2.0e-05
+exploration_decay_per_update: null
+agent: flat
+model: null
+algorithm: null
+replay_memory_mb: 150
+episodes_per_update: null
+rnn_hidden_dim: 8
+use_rnn: true
+use_layer_norm: false
+obs_last_action: true
+obs_agent_id: true
+state_last_action: true
+mixer: qmix
+mixing_embed_dim: 4
+hypernet_layers: 2
+hypernet_embed_dim: 4
+qplex_heads: 4
+qplex_layers: 1
+double_q: true
+td_lambda: 0.6
+update_target_interval: 7
+target_tau: 1.0
+continuing_episode: true
+standardise_rewards: false
+reward_scalarisation: mean

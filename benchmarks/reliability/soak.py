@@ -46,9 +46,9 @@ SETTINGS = {
 
 
 def command_for(task: str, steps: int) -> list[str]:
-    return flags(
-        task, **{name: value for name, value in SETTINGS.items() if name in SHORT[task]}, steps=steps
-    )
+    """The two runs are given different totals, so a schedule that followed the total would set them apart."""
+    settings = {name: value for name, value in SETTINGS.items() if name in SHORT[task]}
+    return flags(task, **settings, steps=steps, lr_anneal_steps=10**6)
 
 
 def role(process: psutil.Process, command: psutil.Process) -> str:

@@ -2,7 +2,7 @@ format_version: 3
 task: dqn
 env: paddle
 env_args: {}
-max_episode_steps: 150
+max_episode_steps: 40
 difficulty: '7'
 sc2_replay_dir: null
 reward_sparse: false
@@ -74,7 +74,7 @@ provenance:
   game:
     env: paddle
     env_args: {}
-    max_episode_steps: 150
+    max_episode_steps: 40
   shortest_span: 2500000
 env_steps_per_update: 20.0
 batch_size: 8

@@ -1,6 +1,7 @@
 """Compiling kernels into a cache that goes stale when a kernel that they may call changes."""
 
 import ast
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -19,11 +20,15 @@ def cached(*signature: Any, files: Sequence[Path] = (), **options: Any) -> Calla
     """
 
     def compile_kernel(function: Any) -> Any:
-        sources = sorted({*kernel_files(function.__module__), *files})
-        function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
+        function.__qualname__ += f"_{_checksum(kernel_files(function.__module__).union(files)):08x}"
         return njit(*signature, cache=True, nogil=True, **options)(function)  # type: ignore[call-overload]
 
     return compile_kernel
+
+
+@cache
+def _checksum(files: frozenset[Path]) -> int:
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(files))))
 
 
 @cache
@@ -41,7 +46,9 @@ def kernel_files(module: str) -> frozenset[Path]:
 
 
 def _imports(path: Path) -> Iterator[str]:
-    for node in ast.parse(path.read_bytes()).body:
+    """Only the lines above the first definition are parsed, since every command would wait for the rest."""
+    head = re.split(rb"\n\n\n(?:def |class |@)", path.read_bytes(), maxsplit=1)[0]
+    for node in ast.parse(head).body:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -73,7 +73,8 @@ def draw(results: list[tuple[Row, list[RunFolder]]], path: Path) -> None:
             axes.plot(seconds, [point["eval_win_rate"] for point in metrics], color="#1f6fb4", linewidth=0.8)
             final = run.read_summary()["final"]["win_rate"]
             axes.plot(seconds[-1], final, "o", color="#e08214", markersize=4, zorder=3)
-        axes.set_title(f"{row['map']}: {row['median win %']:.0f}%, {row['median seconds']:.0f} s", fontsize=9)
+        took = f"{row['median seconds']:.0f} s" if math.isfinite(row["median seconds"]) else "not confirmed"
+        axes.set_title(f"{row['map']}: {row['median win %']:.0f}%, {took}", fontsize=9)
         axes.set(xlim=0, ylim=(-0.05, 1.08))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.tick_params(labelsize=8)

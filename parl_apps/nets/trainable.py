@@ -13,7 +13,7 @@ from parl_apps.runtime.backend import paddle
 
 
 def layers_in(*roots: paddle.nn.Layer) -> list[paddle.nn.Layer]:
-    """As `sublayers` with the roots themselves, in a tenth of its time."""
+    """The roots and all their sublayers. Paddle's `sublayers` is too slow for each update."""
     layers = list(roots)
     for layer in layers:
         layers += (sublayer for sublayer in layer._sub_layers.values() if sublayer is not None)

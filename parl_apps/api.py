@@ -49,9 +49,9 @@ _LAZY = {
     "join_cluster": "runtime.cluster.lasting",
     "cluster_status": "runtime.cluster.lasting",
     "stop_cluster": "runtime.cluster.lasting",
-    "GymnasiumEnv": "envs.standard",
-    "PettingZooEnv": "envs.standard",
-    "StarCraft2Env": "envs.battle.starcraft2_env",
+    "GymnasiumEnv": "wrappers.standard",
+    "PettingZooEnv": "wrappers.standard",
+    "StarCraft2Env": "wrappers.starcraft2_env",
 }
 __all__ = [
     "Behaviour",

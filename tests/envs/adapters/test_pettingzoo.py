@@ -6,8 +6,8 @@ from gymnasium.wrappers import TransformReward
 from parl_apps.envs.contract import Drawable, Restorable
 from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
-from parl_apps.envs.standard import PettingZooEnv
 from parl_apps.errors import UserError
+from parl_apps.wrappers.standard import PettingZooEnv
 from tests.envs.adapters.own_games import Corridor
 from tests.envs.play import at_random, finish, open_game, reset
 

@@ -7,9 +7,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from parl_apps.envs.battle.starcraft2_env import StarCraft2Env
-from parl_apps.envs.standard import GymnasiumEnv, PettingZooEnv
 from parl_apps.errors import UserError
+from parl_apps.wrappers.standard import GymnasiumEnv, PettingZooEnv
+from parl_apps.wrappers.starcraft2_env import StarCraft2Env
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -21,9 +21,15 @@ def layers_in(*roots: paddle.nn.Layer) -> list[paddle.nn.Layer]:
 
 
 def reported_by(*roots: paddle.nn.Layer) -> dict[str, Any]:
-    """What layers have left in their `metrics`."""
+    """What layers have left in their `metrics`, less the arrays, which only the viewer shows."""
     found = (vars(layer).get("metrics") for layer in reversed(layers_in(*roots)))
-    return {name: value for metrics in found if isinstance(metrics, dict) for name, value in metrics.items()}
+    return {
+        name: value
+        for metrics in found
+        if isinstance(metrics, dict)
+        for name, value in metrics.items()
+        if list(getattr(value, "shape", ())) in ([], [1])
+    }
 
 
 def _set_mode(root: paddle.nn.Layer, training: bool) -> None:

@@ -31,6 +31,16 @@ class NotFound(UserError):
     """The name leads to no class in this process."""
 
 
+class Built:
+    """Stands for the class of an object that its user has built already."""
+
+    def __init__(self, built: Any) -> None:
+        self.built, self.func = built, type(built)  # named as a `functools.partial` is
+
+    def __call__(self, spec: Any) -> Any:
+        return self.built
+
+
 def name_for(code: Code) -> str:
     """`module:Name`. This process remembers the object too, so one from a notebook needs no file."""
     named = getattr(code, "func", code)  # a functools.partial has no name of its own

@@ -15,8 +15,8 @@ from parl_apps.settings import Settings, flag_for
 _SETTING = "setting:"
 _COMMON, _OTHERS = "options", "tuning"
 _GROUPS = {
-    _COMMON: "env scenario gym_id steps episodes episode lost seed stop_when_solved init_* actors device "
-    "method sigma m horizon attack by baselines rank_by up_to",
+    _COMMON: "env scenario gym_id opponent steps episodes episode lost seed stop_when_solved init_* "
+    "actors device method sigma m horizon attack by baselines rank_by up_to",
     "networks and method": "agent model algorithm mixer critic td3 dueling recurrent hidden_sizes *_dim "
     "hypernet_* qplex_* use_* layer_norm normalize_* obs_last_action obs_agent_id state_last_action "
     "agent_specific_state",

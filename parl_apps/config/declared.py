@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic import create_model
 
 from parl_apps import user_code
+from parl_apps.envs.settings import GameSettings, Luggage, unpack
 from parl_apps.errors import UserError
 from parl_apps.settings import Settings, spelled_as_field
 
@@ -61,8 +62,8 @@ def with_shared_checks(declared: type[Settings], shared: type[Settings]) -> Any:
     return create_model(declared.__name__, __base__=declared, **fields)
 
 
-def _rebuilt(task: TaskName, code: dict[str, user_code.Parcel], values: dict[str, Any]) -> Any:
-    user_code.receive(code)
+def _rebuilt(task: TaskName, luggage: Luggage, values: dict[str, Any]) -> Any:
+    unpack(luggage)
     return task.find(task.name).settings.parse_stored(values)
 
 
@@ -131,8 +132,5 @@ class Extensible(Settings):
         if self.origin is None:
             return super().__reduce_ex__(protocol)
         task = self.origin[0]
-        return _rebuilt, (
-            task,
-            user_code.named_in([task.name, *vars(self).values()]),
-            self.model_dump(mode="json"),
-        )
+        assert isinstance(self, GameSettings)
+        return _rebuilt, (task, self.luggage(task.name), self.model_dump(mode="json"))

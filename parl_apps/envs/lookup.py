@@ -22,7 +22,7 @@ class _Family:
 
 _REAL_BATTLES = ("difficulty", "sc2_replay_dir", *REWARD_OPTIONS)
 _FAMILIES = {
-    "battle": _Family("battle.env", "battle:3m", REWARD_OPTIONS),
+    "battle": _Family("battle.env", "battle:3m", ("opponent", *REWARD_OPTIONS)),
     "smac": _Family("adapters.smac", "smac:3m", _REAL_BATTLES),
     "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", _REAL_BATTLES),
     "tennis": _Family("tennis.env", "tennis"),
@@ -108,6 +108,8 @@ def make_env(game: GameSettings, n_envs: int, *, training: bool = False, drawing
     """
     prefix, argument = _split(game.env)
     refuse_idle(idle_options(game.env), game.model_dump(exclude_defaults=True))
+    if game.opponent != ("stock",):
+        raise UserError("only --opponent stock can be played so far")
     module = importlib.import_module(f"parl_apps.envs.{_FAMILIES[prefix].module}")
     extra = {"drawing": drawing} if is_python_game(game.env) else {}
     env: BatchEnv = module.make(argument, n_envs, game, training, **extra)

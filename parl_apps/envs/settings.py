@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from parl_apps import user_code
+from parl_apps.envs import opponents
 from parl_apps.errors import UserError
 from parl_apps.settings import Count, PositiveCount, Settings
 
@@ -79,6 +80,8 @@ class Facts(Settings):
     """The steps at which a larger total stretched its schedule, which sets it apart from other runs."""
     code: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """By the setting that names it, the checksums of the user's code that it was trained with, in order."""
+    opponents: dict[str, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]] = Field(default_factory=dict)
+    """By its name in `opponent`, the checksum of each network as it was when named. It plays as that."""
 
 
 def facts_in(stored: Mapping[str, Any]) -> Facts:
@@ -95,6 +98,12 @@ class GameSettings(Settings):
     """NAME=VALUE arguments for the game's constructor (gym:, pettingzoo: and python: games)."""
     max_episode_steps: PositiveCount | None = None
     """Cut episodes short after this many steps; by default the game's own limit."""
+    opponent: Annotated[
+        tuple[Annotated[str, Field(min_length=1)], ...],
+        Field(min_length=1, max_length=opponents.MAX_OPPONENTS),
+    ] = (opponents.STOCK,)
+    """Who plays the other army of a battle: game: stock, a script, hard, or any policy that `eval` takes.
+    Several are drawn from, an episode at a time."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"
     """Level of StarCraft II's built-in opponent (smac: and smacv2: games)."""
     sc2_replay_dir: str | None = None
@@ -130,19 +139,39 @@ class GameSettings(Settings):
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """From Python, a game may be given as the class itself."""
+        """From Python, a game or an opponent may be given as the class itself."""
         named = super().by_field_name(values)
         if callable(named.get("env")):
             named["env"] = "python:" + user_code.name_for(named["env"])
+        if "opponent" in named:
+            named["opponent"] = opponents.names_in(named["opponent"])
         return named
 
+    @property
+    def opponent_labels(self) -> list[str]:
+        return [opponents.label_of(name, self.facts.opponents) for name in self.opponent]
+
+    def luggage(self, *more_names: str) -> "Luggage":
+        """On their way to an actor, settings take along the user's code and the networks that they name."""
+        networks = {each: opponents.networks.get(each) for each in self.facts.opponents.values()}
+        at_hand = {each: network for each, network in networks.items() if network}
+        code = [name for network in at_hand.values() for name in network.code]
+        return user_code.named_in([*more_names, *vars(self).values(), *self.opponent, *code]), at_hand
+
     def __getstate__(self) -> dict[Any, Any]:
-        """On their way to an actor, settings take along the user's code that they name."""
-        return {**super().__getstate__(), "user_code": user_code.named_in(vars(self).values())}
+        return {**super().__getstate__(), "luggage": self.luggage()}
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        user_code.receive(state["user_code"])
+        unpack(state["luggage"])
         super().__setstate__(state)
+
+
+Luggage = tuple[dict[str, user_code.Parcel], dict[str, opponents.Network]]
+
+
+def unpack(luggage: Luggage) -> None:
+    user_code.receive(luggage[0])
+    opponents.networks.update(luggage[1])
 
 
 REWARD_OPTIONS = tuple(name for name in GameSettings.model_fields if name.startswith("reward_"))

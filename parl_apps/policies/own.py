@@ -27,20 +27,10 @@ def source_name(source: PolicySource) -> str:
         text = str(source)
         return PREFIX + text[len(PREFIX) :].strip() if text.lower().startswith(PREFIX) else text
     if not isinstance(source, type) and hasattr(source, "act"):
-        return PREFIX + user_code.name_for(_Built(source))
+        return PREFIX + user_code.name_for(user_code.Built(source))
     if not callable(source):
         raise UserError(f"{shown(source)} is neither a policy's name nor its class; {_INTERFACE}")
     return PREFIX + user_code.name_for(source)
-
-
-class _Built:
-    """A policy that its user has built already."""
-
-    def __init__(self, policy: Any) -> None:
-        self._policy, self.func = policy, type(policy)  # named as a `functools.partial` is
-
-    def __call__(self, spec: EnvSpec) -> Any:
-        return self._policy
 
 
 def find_builder(name: str) -> Callable[..., Any]:

@@ -1,0 +1,82 @@
+"""What the setting `opponent` holds: names, their labels in scores, and the networks behind them."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from os.path import exists, expanduser
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from parl_apps import user_code
+
+STOCK, RIVAL, LEAGUE = "stock", "rival", "league"
+OWN_PREFIX = "python:"
+MAX_OPPONENTS = 64
+_SHOWN_DIGITS = 8
+
+
+class Network(NamedTuple):
+    content: bytes
+    """As `policies/opponent_networks.py` packs it."""
+    code: tuple[str, ...]
+    """The user's classes that it is built from."""
+
+
+networks: dict[str, Network] = {}
+"""Those at hand in this process, by checksum. Settings hold only that, and take these along to an actor."""
+
+
+def _words(text: str) -> list[str]:
+    """Names stand between spaces or commas, unless the whole is a path."""
+    if exists(expanduser(text)):  # noqa: PTH110, PTH111 (these raise nothing, whatever the text)
+        return [text]
+    if "," in text and shlex.quote(text) == text:
+        return [word for part in text.split(",") if part for word in _words(part)]
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        return [text]
+    return words if words == [text] or "'" in text else [each for word in words for each in _words(word)]
+
+
+def _name(given: Any) -> Any:
+    if isinstance(given, Path):  # so that a folder called `stock` stays one
+        return str(given.expanduser().absolute())
+    if isinstance(given, type) or (callable(given) and not hasattr(given, "reset")):
+        return OWN_PREFIX + user_code.name_for(given)
+    if not isinstance(given, str) and type(given).__module__ != "builtins":
+        return OWN_PREFIX + user_code.name_for(user_code.Built(given))
+    return given
+
+
+def names_in(given: Any) -> list[Any]:
+    """From Python, a class, a function or an object may stand for its name."""
+    several = _words(given) if isinstance(given, str) else given
+    names = [_name(each) for each in (several if isinstance(several, list | tuple) else [several])]
+    return [_spelled(name) if isinstance(name, str) else name for name in names]
+
+
+def _spelled(name: str) -> str:
+    if name.lower().startswith(OWN_PREFIX):
+        return OWN_PREFIX + name[len(OWN_PREFIX) :].strip()
+    return name.lower() if name.lower() in (STOCK, RIVAL, LEAGUE) else name
+
+
+def label_of(name: str, checksums: Mapping[str, str]) -> str:
+    """A file is called by the end of its path and the start of its checksum, which tells two apart."""
+    path = PurePath(name)
+    if name not in checksums or not path.is_absolute():
+        return name
+    parts = [part for part in path.parts[1:] if part != "checkpoints"]
+    n_parts = 1 + (path.parent.name == "checkpoints")
+    n_parts += parts[-n_parts:][0].startswith("seed-")
+    return f"{'/'.join(parts[-n_parts:]).removesuffix('.safetensors')}@{checksums[name][:_SHOWN_DIGITS]}"
+
+
+def in_words(labels: Sequence[str]) -> str:
+    """What follows "against"."""
+    counts = sorted(Counter(labels).items())
+    if len(counts) == 1:
+        return "the stock AI" if labels[0] == STOCK else labels[0]
+    *most, last = (label + f" ({count} shares)" * (count > 1) for label, count in counts)
+    return f"a mix of {', '.join(most)} and {last}"

@@ -1,0 +1,33 @@
+"""The opponents' networks that a run or a certificate keeps, each in a file named for its checksum."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from parl_apps.envs.opponents import networks
+from parl_apps.runs.files import whole_file
+
+_PREFIX, _SUFFIX = "opponent-", ".safetensors"
+offered: dict[str, Path] = {}
+"""By checksum. They are read only if they come to play."""
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.stem.removeprefix(_PREFIX): path for path in folder.glob(f"{_PREFIX}{'?' * 64}{_SUFFIX}")}
+
+
+def offer_opponents(folder: Path) -> None:
+    """Call on opening whatever stored its opponents there."""
+    offered.update(_files_in(folder.absolute()))
+
+
+def keep_opponents(folder: Path, checksums: Collection[str]) -> None:
+    """These, which must be at hand, and no others."""
+    for checksum, path in _files_in(folder).items():
+        if checksum not in checksums:
+            path.unlink()
+    for checksum in checksums:
+        path, content = folder / f"{_PREFIX}{checksum}{_SUFFIX}", networks[checksum].content
+        if not path.is_file() or path.read_bytes() != content:
+            folder.mkdir(exist_ok=True)
+            with whole_file(path) as file:
+                file.write(content)

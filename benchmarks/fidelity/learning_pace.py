@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.fidelity.compare import add_evidence_flag, table
 from parl_apps import api
-from parl_apps.envs.battle.env import RULES_VERSION
+from parl_apps.envs.battle.battles import RULES_VERSION
 from parl_apps.envs.contract import Array
 from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics

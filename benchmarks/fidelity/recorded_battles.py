@@ -53,7 +53,7 @@ class Recording:
 def one_step_errors(recording: Recording, fitted: Fitted | None = None) -> dict[str, dict[str, float]]:
     """From each recorded state and action, how far the next state is from the recorded one."""
     env = recording.start(fitted)
-    env.enforce_masks = False
+    env.battles.enforce_masks = False
     position, health, unchanged_position, unchanged_health = [], [], [], []
     for step in range(recording.length_E.max()):
         recording.impose(env, step)

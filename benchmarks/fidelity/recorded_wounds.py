@@ -32,7 +32,7 @@ def surprise(recording: Recording, fitted: Fitted | None = None, n_copies: int =
     Cooldowns are partly random, so even the game's own rules would not reach zero.
     """
     env, rng, total = recording.start(fitted, n_copies), np.random.default_rng(0), 0.0
-    env.enforce_masks = False
+    env.battles.enforce_masks = False
     units_EKU = env.units_EU.reshape(-1, n_copies, 2 * N_AGENTS)
     bytes_EK, battle_E1 = units_EKU.view(np.uint8), np.arange(len(units_EKU))[:, None]
     for step in range(recording.length_E.max()):

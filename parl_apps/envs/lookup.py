@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
-from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
+from parl_apps.envs.settings import REWARD_OPTIONS, SMACV2_OPTIONS, GameSettings
 from parl_apps.envs.smacv2_names import parse_scenario
 from parl_apps.errors import UserError, near_miss, unknown_name
 from parl_apps.settings import refuse_idle
@@ -22,9 +22,9 @@ class _Family:
 
 _REAL_BATTLES = ("difficulty", "sc2_replay_dir", *REWARD_OPTIONS)
 _FAMILIES = {
-    "battle": _Family("battle.env", "battle:3m", ("opponent", *REWARD_OPTIONS)),
+    "battle": _Family("battle.env", "battle:3m", ("opponent", *REWARD_OPTIONS, *SMACV2_OPTIONS)),
     "smac": _Family("adapters.smac", "smac:3m", _REAL_BATTLES),
-    "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", _REAL_BATTLES),
+    "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", (*_REAL_BATTLES, *SMACV2_OPTIONS)),
     "tennis": _Family("tennis.env", "tennis"),
     "unity": _Family("adapters.unity.env", "unity:PATH", ("no_graphics", "court")),
     "paddle": _Family("paddle_game.env", "paddle", ("fixed_start",)),
@@ -89,16 +89,21 @@ def is_battle(name: str) -> bool:
 
 def options_of(name: str) -> tuple[str, ...]:
     """The fields of `GameSettings` that only this game's family reads."""
-    return _FAMILIES[_split(name)[0]].options
+    prefix, argument = _split(name)
+    lacked = SMACV2_OPTIONS if prefix == "battle" and not parse_scenario(argument) else ()
+    return tuple(option for option in _FAMILIES[prefix].options if option not in lacked)
 
 
 def idle_options(name: str) -> dict[str, str]:
     """The fields of `GameSettings` that only other families read, each with the reason."""
-    return {
-        option: f"on {name}, being for "
-        + " and ".join(family.example for family in _FAMILIES.values() if option in family.options)
-        for option in sorted(_FAMILY_OPTIONS.difference(options_of(name)))
-    }
+
+    def readers(option: str) -> str:
+        if option in SMACV2_OPTIONS:
+            return "SMACv2's scenarios, such as battle:protoss_5_vs_5"
+        return " and ".join(family.example for family in _FAMILIES.values() if option in family.options)
+
+    idle = sorted(_FAMILY_OPTIONS.difference(options_of(name)))
+    return {option: f"on {name}, being for {readers(option)}" for option in idle}
 
 
 def make_env(game: GameSettings, n_envs: int, *, training: bool = False, drawing: bool = False) -> BatchEnv:

@@ -124,6 +124,10 @@ class GameSettings(Settings):
     """Scale all rewards so that the enemies' whole health, their deaths and a win make reward_scale_rate."""
     reward_scale_rate: float = 20
     """The return of a clean win, where rewards are scaled."""
+    prob_obs_enemy: Annotated[float, Field(ge=0, le=1)] = 1.0
+    """The chance that an agent can see an enemy that a teammate spotted first (SMACv2's scenarios)."""
+    action_mask: bool = True
+    """Offer only the attacks that are in range; when off, the others are ignored (SMACv2's scenarios)."""
     no_graphics: bool = False
     """Run the player without a window (unity: games)."""
     fixed_start: bool = False
@@ -176,6 +180,7 @@ def unpack(luggage: Luggage) -> None:
 
 REWARD_OPTIONS = tuple(name for name in GameSettings.model_fields if name.startswith("reward_"))
 """Named as SMAC's and SMACv2's constructors name them."""
+SMACV2_OPTIONS = ("prob_obs_enemy", "action_mask")
 
 
 def own_rewards(game: GameSettings) -> dict[str, Any]:

@@ -105,7 +105,9 @@ class StarCraft2Env:
         self.n_actions_no_attack, self.n_actions_move, self.unit_type_bits = FIRST_TARGET, 4, layout.type_bits
         self.shield_bits_ally, self.shield_bits_enemy = layout.ally_shields, layout.enemy_shields
         self.ally_state_attr_names, self.enemy_state_attr_names = self._features().values()
-        allies = tuple(self._env.unit_names[kind] for kind in self._env.ally_kinds)
+        allies = tuple(
+            self._env.battles.unit_names[kind] for kind in np.unique(self._env.battles.lineup.kinds[0])
+        )
         self.map_type = _MAP_TYPES.get(allies)
         self._ally_types = {name: _FIRST_ALLY_TYPE + place for place, name in enumerate(allies)}
         vars(self).update({f"{name}_id": self._ally_types.get(name, 0) for name in _ENEMY_TYPES})
@@ -302,13 +304,15 @@ class StarCraft2Env:
 
     @property
     def max_reward(self) -> float:
-        return full_worth(self._units[self.n_agents :], self._env.reward) + self._env.reward.win
+        return (
+            full_worth(self._units[self.n_agents :], self._env.battles.reward) + self._env.battles.reward.win
+        )
 
     def get_unit_by_id(self, a_id: int) -> SimpleNamespace:
         return self._message(self._units[: self.n_agents][a_id])
 
     def get_unit_types(self) -> list[str]:
-        return [self._env.unit_names[kind] for kind in self._units["kind"]]
+        return [self._env.battles.unit_names[kind] for kind in self._units["kind"]]
 
     def get_unit_type_id(self, unit: SimpleNamespace, ally: bool) -> int:
         return int(unit.type_bit)
@@ -331,9 +335,9 @@ class StarCraft2Env:
 
     def _message(self, unit: np.void) -> SimpleNamespace:
         """The commonly read fields of the game's unit message, and two that the methods above read."""
-        name = self._env.unit_names[unit["kind"]]
+        name = self._env.battles.unit_names[unit["kind"]]
         return SimpleNamespace(
-            unit_type=(_ENEMY_TYPES if unit["enemy"] else self._ally_types).get(name, 0),
+            unit_type=(_ENEMY_TYPES if unit["army"] else self._ally_types).get(name, 0),
             type_bit=unit["type_bit"],
             cooldown_scale=unit["cooldown_scale"],
             radius=float(unit["radius"]),

@@ -68,7 +68,7 @@ def test_a_battle_says_where_its_units_are(name):
     healer = step.obs_ENO[..., list(units.healer_columns)].any(2)
     mask = step.mask_ENA[..., units.first_target :][..., : units.n_enemies]
     assert in_range[~healer].any() and not (in_range > mask)[~healer].any()
-    medivac = env.units_EU["kind"][:, : env.spec.n_agents] == env.unit_names.index("medivac")
+    medivac = env.units_EU["kind"][:, : env.spec.n_agents] == env.battles.unit_names.index("medivac")
     np.testing.assert_array_equal(healer, medivac & step.obs_ENO.any(2))
 
 

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from parl_apps import api
-from parl_apps.envs.battle.env import RULES_VERSION
+from parl_apps.envs.battle.battles import RULES_VERSION
 from parl_apps.runs.checkpoints import find_checkpoint
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.folder import read_config

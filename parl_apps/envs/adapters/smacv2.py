@@ -3,7 +3,7 @@
 from parl_apps.envs.adapters.slots import Slots
 from parl_apps.envs.adapters.starcraft.env import map_registry, open_battles
 from parl_apps.envs.adapters.starcraft.host import Scenario
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.settings import SMACV2_OPTIONS, GameSettings
 from parl_apps.envs.smacv2_names import NEVER_A_WHOLE_TEAM, PUBLISHED, RACES, TEAM_WEIGHTS, parse_scenario
 from parl_apps.errors import UserError, unknown_name
 
@@ -28,6 +28,7 @@ def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> Slot
         # The benchmark needs these two, though the package leaves them off.
         "use_unit_ranges": True,
         "obs_own_pos": True,
+        **game.model_dump(include=set(SMACV2_OPTIONS), exclude_defaults=True),
         "capability_config": {
             "n_units": n_allies,
             "n_enemies": n_enemies,

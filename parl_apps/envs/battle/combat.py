@@ -7,7 +7,7 @@ import numpy as np
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.movement import gap_between, turn_towards
-from parl_apps.envs.battle.opponent import call_for_help
+from parl_apps.envs.battle.targeting import call_for_help
 from parl_apps.envs.battle.units import (
     BEAMS,
     BLADES,
@@ -63,7 +63,7 @@ def _hit(units: Array, attacker_index: int, victim_index: int, times: int, fitte
         if damage > absorbed:
             victim.health = max(victim.health - max(damage - absorbed - victim.armour, _MIN_DAMAGE), 0.0)
     victim.since_hit = 0
-    if victim.enemy:
+    if not victim.is_agent:
         call_for_help(units, victim_index, attacker_index, fitted)
     if victim.health <= 0 and victim.weapon == BURST:
         victim.impact_in = 1
@@ -80,7 +80,7 @@ def _sweep(units: Array, index: int) -> None:
     start = end - 2 * BEAM_HALF_LENGTH / _SWEEP_LOOPS
     for other_index in range(len(units)):
         other = units[other_index]
-        if other.enemy == unit.enemy:
+        if other.army == unit.army:
             continue
         dx, dy = other.x - unit.beam_x, other.y - unit.beam_y
         along, across = dx * unit.beam_dx + dy * unit.beam_dy, dx * unit.beam_dy - dy * unit.beam_dx
@@ -101,7 +101,7 @@ def _splash(units: Array, index: int, fitted: Fitted) -> None:
     unit, bit = units[index], 1
     for other_index in range(len(units)):
         other = units[other_index]
-        if other.enemy == unit.enemy:
+        if other.army == unit.army:
             continue
         hits = int(unit.left_marks & bit != 0) + int(unit.right_marks & bit != 0)
         if unit.weapon == BURST:
@@ -131,7 +131,7 @@ def land(units: Array, index: int, fitted: Fitted) -> None:
 
 @inner
 def change_target(unit: Unit, target: int) -> None:
-    """An agent's new order ends its wind-up and its backswing, and may cut short the attack under way."""
+    """A new order ends its wind-up and its backswing, and may cut short the attack under way."""
     unit.target, unit.winding, unit.recovering = target, 0, 0
     if unit.weapon == BLADES and target != unit.impact_target:
         unit.impact_in = 0

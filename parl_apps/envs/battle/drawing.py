@@ -142,7 +142,7 @@ _view_of = lru_cache(maxsize=2)(_View)
 
 
 def _draw_body(pen: ImageDraw.ImageDraw, view: _View, unit: np.void) -> None:
-    side, radius = unit["enemy"], unit["radius"]
+    side, radius = unit["army"], unit["radius"]
     pen.ellipse(view.box(unit, radius * 0.95), _SIDE_DARK[side] + "d0", _SIDE[side], _SMOOTHING)
     half = [complex(*point) for point in _SHAPES[list(unit_types())[unit["stock"]]]]
     nose = complex(unit["facing_x"], unit["facing_y"]) * radius
@@ -152,7 +152,7 @@ def _draw_body(pen: ImageDraw.ImageDraw, view: _View, unit: np.void) -> None:
 
 def _draw_shot(pen: ImageDraw.ImageDraw, view: _View, unit: np.void, target: np.void) -> None:
     start, end = view.pixel(unit["x"], unit["y"]), view.pixel(target["x"], target["y"])
-    colour = _SHOT[unit["enemy"]]
+    colour = _SHOT[unit["army"]]
     if unit["weapon"] == BURST:
         radius = max(BURST_RADIUS, unit["radius"] + unit["range"] + unit["range_slop"])
         pen.ellipse(view.box(unit, radius), _ACID)
@@ -203,7 +203,7 @@ def _draw_banner(pen: ImageDraw.ImageDraw, units: Array, caption: str) -> None:
     for side, (name, left) in enumerate(
         (("agents", margin), ("enemies", _WIDTH * _SMOOTHING - margin - width))
     ):
-        team = units[units["enemy"] == side]
+        team = units[units["army"] == side]
         alive = team[team["health"] > 0]
         share = (alive["health"] + alive["shield"]).sum() / max(
             (team["max_health"] + team["max_shield"]).sum(), 1
@@ -224,7 +224,7 @@ def draw_battle(rows: tuple[str, ...], units: Array, caption: str, frame: Frame)
     pen = ImageDraw.Draw(picture, "RGBA")
     alive = units[units["health"] > 0]
     for unit in units[units["health"] <= 0]:
-        pen.ellipse(view.box(unit, unit["radius"] * 0.6), _SIDE_DARK[unit["enemy"]] + "70")
+        pen.ellipse(view.box(unit, unit["radius"] * 0.6), _SIDE_DARK[unit["army"]] + "70")
     for unit in alive[np.argsort(alive["mover"], kind="stable")]:
         _draw_body(pen, view, unit)
     for unit in units[units["shot_at"] != NOBODY]:
@@ -232,7 +232,7 @@ def draw_battle(rows: tuple[str, ...], units: Array, caption: str, frame: Frame)
     for unit in alive:
         _draw_gauges(pen, view, unit)
     for side in (1, 0):
-        for number, unit in enumerate(units[units["enemy"] == side]):
+        for number, unit in enumerate(units[units["army"] == side]):
             if unit["health"] > 0:
                 _draw_number(pen, view, unit, number)
     _draw_banner(pen, units, caption)

@@ -1,5 +1,6 @@
 """What a battle is made of: SMAC's maps, users' map files and SMACv2's random teams."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -103,6 +104,10 @@ class BattleMap(Settings):
         sides = [{group.unit for group in groups} for groups in (self.allies, self.enemies)]
         return sorted(sides[0] | sides[1]) if max(map(len, sides)) > 1 else []
 
+    @property
+    def foe_bits(self) -> Sequence[str]:
+        return self.enemy_type_bits or self.type_bits
+
 
 @dataclass(frozen=True)
 class RandomTeams:
@@ -117,6 +122,10 @@ class RandomTeams:
     @property
     def roster(self) -> Roster:
         return unit_types()
+
+    @property
+    def foe_bits(self) -> Sequence[str]:
+        return self.type_bits
 
 
 @cache

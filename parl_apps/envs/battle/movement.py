@@ -38,7 +38,8 @@ def turn_towards(unit: Unit, x: float, y: float) -> bool:
 
 @inner
 def gives_way(other: Unit, unit: Unit) -> bool:
-    return other.enemy == unit.enemy and other.target == NOBODY and not other.has_goal and other.speed > 0
+    is_idle = other.target == NOBODY and not (other.has_goal or other.holds)
+    return other.army == unit.army and is_idle and other.speed > 0
 
 
 @inner
@@ -110,7 +111,7 @@ def _jostle(
         if gives_way(other, unit):
             own_share, others_share = 1 - fitted.idle_yield, fitted.idle_yield
         elif other.moves:
-            if other.enemy == unit.enemy:
+            if other.army == unit.army:
                 own_share, others_share = fitted.firmness, fitted.shove
             along = other.stride_x * unit.stride_x + other.stride_y * unit.stride_y
             alarm = fitted.wary_of_walking * (along < fitted.bump * unit.speed**2)

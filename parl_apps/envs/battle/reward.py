@@ -48,17 +48,9 @@ def _tally(units: Array, death_value: float) -> tuple[float, float, int, bool]:
 
 
 @inner
-def settle(units: Array, battle: Battle, layout: Layout, reward: Reward) -> float:
-    """Bring a battle's result up to date, and give the team's reward for what changed since the last time."""
-    ally_worth, _, dead_allies, lost = _tally(units[: layout.n_allies], reward.death_value)
-    enemy_worth, full_worth, dead_enemies, beaten = _tally(units[layout.n_allies :], reward.death_value)
-    dealt, taken = battle.enemy_worth - enemy_worth, battle.ally_worth - ally_worth
-    won = beaten and not lost
-    # With nobody left it is a draw, but on a map with medivacs SMAC finds the defeat first.
-    defeated = lost and (dead_allies + dead_enemies < len(units) or layout.healers != 0)
-    battle.ally_worth, battle.enemy_worth = ally_worth, enemy_worth
-    battle.dead_allies, battle.dead_enemies = dead_allies, dead_enemies
-    battle.won, battle.terminated = won, beaten or lost
+def _pay(
+    dealt: float, taken: float, won: bool, defeated: bool, full_worth: float, layout: Layout, reward: Reward
+) -> float:
     if reward.sparse:
         paid = 1.0 * won - 1.0 * defeated
     else:
@@ -68,6 +60,22 @@ def settle(units: Array, battle: Battle, layout: Layout, reward: Reward) -> floa
             paid = max(dealt, 0.0) if layout.smacv2 else abs(dealt)
         paid += reward.win * won + reward.defeat * defeated
     return paid * reward.scale_rate / (full_worth + reward.win) if reward.scale else paid
+
+
+@inner
+def settle(units: Array, battle: Battle, layouts: tuple[Layout, Layout], reward: Reward) -> None:
+    """Bring a battle's result up to date, and pay each army for what changed since the last time."""
+    n_first = layouts[0].n_allies
+    tallies = _tally(units[:n_first], reward.death_value), _tally(units[n_first:], reward.death_value)
+    for army in range(2):
+        (worth, _, dead, lost), (foes_worth, full_worth, foes_dead, beaten) = tallies[army], tallies[1 - army]
+        dealt, taken = battle.worth[1 - army] - foes_worth, battle.worth[army] - worth
+        won = beaten and not lost
+        # With nobody left it is a draw, but on a map with medivacs SMAC finds the defeat first.
+        defeated = lost and (dead + foes_dead < len(units) or layouts[army].healers != 0)
+        battle.paid[army] = _pay(dealt, taken, won, defeated, full_worth, layouts[army], reward)
+        battle.won[army], battle.dead[army], battle.terminated = won, dead, beaten or lost
+    battle.worth[0], battle.worth[1] = tallies[0][0], tallies[1][0]
 
 
 def full_worth(units: Array, reward: Reward) -> float:

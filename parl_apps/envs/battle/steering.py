@@ -86,7 +86,10 @@ def _gather_near(units: Array, index: int, fitted: Fitted) -> None:
     x, y, walks = unit.x, unit.y, unit.mover == WALKER
     sight = max(fitted.look_ahead, fitted.look_ahead_moving) if unit.wary else _FRIEND_SIGHT
     horizon = np.float32(unit.radius - SQUEEZE + max(sight, (PLAN_LOOPS + 1) * unit.speed))
-    for other_index in range(len(units)):  # Without a branch, which the processor could not predict.
+    # Agents come before the game's own units, whichever army they are.
+    first = (unit.after_foes if unit.is_agent else unit.first_foe) % len(units)
+    for turn in range(len(units)):  # Without a branch, which the processor could not predict.
+        other_index = first + turn - len(units) * (first + turn >= len(units))
         other = units[other_index]
         dx, dy, reach = other.x - x, other.y - y, horizon + other.radius
         unit.near[n_near & (MAX_NEAR - 1)] = other_index
@@ -110,7 +113,7 @@ def _find_blockers(
         sight, berth = fitted.look_ahead if unit.wary else fitted.glance, 0.0
         if other.velocity_x != 0 or other.velocity_y != 0:
             along = other.velocity_x * x + other.velocity_y * y
-            if other.enemy == unit.enemy and along < _ONCOMING * unit.speed:
+            if other.army == unit.army and along < _ONCOMING * unit.speed:
                 sight, berth = _FRIEND_SIGHT, -fitted.brush * contact
             elif unit.wary and along <= fitted.head_on * unit.speed:
                 sight, berth = fitted.look_ahead_moving, fitted.berth
@@ -141,7 +144,7 @@ def walk(
 ) -> None:
     """Choose a stride towards a point. `blockers_U4` is scratch space."""
     unit = units[index]
-    if unit.enemy or unit.target != NOBODY:
+    if not unit.is_agent or unit.target != NOBODY:
         source, goal = int(unit.x) * SIZE + int(unit.y), _ground_at(unit, to_x, to_y, terrain)
         waypoint = terrain.waypoint_LCC[unit.mover, source, goal]
         if waypoint != STRAIGHT:
@@ -158,7 +161,7 @@ def walk(
         is_stuck = unit.stuck > fitted.stuck_loops
         unit.stuck = min(unit.stuck + PLAN_LOOPS, int(fitted.stuck_loops) + _STUCK_MEMORY)
         if max(left, right) > (fitted.widest_detour if unit.wary or is_stuck else fitted.widest_slide):
-            unit.detour = 1 if left + unit.detour * is_stuck > right + 1e-3 else -1
+            unit.detour = 1 if left + unit.detour * is_stuck > right + 1e-3 * unit.hand else -1
             x, y, cos = (left_x, left_y, left) if unit.detour == 1 else (right_x, right_y, right)
             stride *= 1 - fitted.detour_drag * (1 - max(cos, 0.0))
             if not unit.wary and roll(battle) < fitted.wary_of_standing:

@@ -27,7 +27,7 @@ INSTANT, MISSILE, BLADES, BEAMS, BURST, HEAL = range(6)
 Tags = tuple[Literal["light", "armoured", "biological"], ...]
 GROUND, AIR = 1, 2
 SEEKS, LOCKS_ON, DRAWS_LOTS = 1, 2, 3
-"""Ways to hunt. The first goes for the nearest ally, but turns to any that it meets. The second keeps to a
+"""Ways to hunt. The first goes for the nearest foe, but turns to any that it meets. The second keeps to a
 distant one until it dies, and the third to one drawn at random."""
 MAX_NEAR = 32
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
@@ -50,7 +50,7 @@ class UnitType(Settings):
     turn_rate: float = 999.84
     """In degrees a second."""
     as_enemy: dict[str, float] = Field(default_factory=dict)
-    """The figures that differ on the enemies' side."""
+    """The figures that differ where it is the game's own unit, and no agent."""
     mover: Mover = "walker"
     """A strider steps over cliffs and small units, and can be shot as an air unit too."""
     tags: Tags
@@ -96,11 +96,14 @@ UNIT = np.dtype(
     + _fields(np.int32, "has_goal moves is_yet_to_move detour stuck wary n_near")
     + _fields((np.uint8, MAX_NEAR), "near")
     # `turn_of` is the index of the unit that acts at this place in the order of play.
-    + _fields(np.int32, "turn_of")
+    # `listed` is the index of the unit that foes see at this place in their list of its army.
+    + _fields(np.int32, "turn_of listed")
+    # One that `obeys` follows its action or order, and seeks no targets. An agent always does.
+    + _fields(np.int32, "obeys holds last_action")
     # Its fight. `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
-    # An enemy `is_engaged` from firing on its target until that leaves its range.
+    # A unit `is_engaged` from firing on its target until that leaves its range.
     # The 64-bit fields have a bit for each unit of the other side.
-    + _fields(np.int64, "left_marks right_marks grudges old_grudges")
+    + _fields(np.int64, "left_marks right_marks grudges old_grudges untold")
     + _fields(np.float32, "shield energy cooldown beam_x beam_y beam_dx beam_dy")
     + _fields(np.int32, "target winding recovering impact_in impact_target shot_at")
     + _fields(np.int32, "is_sweeping is_locked is_unbidden is_engaged")
@@ -112,15 +115,18 @@ UNIT = np.dtype(
     + _fields(np.float32, "wall_radius speed turn_cos turn_sin max_health max_shield health_regen armour")
     + _fields(np.float32, "damage light_bonus armoured_bonus range range_slop period missile_speed scan")
     + _fields(np.float32, "cooldown_scale sight mask_range")
-    + _fields(np.int32, "kind stock enemy hunts type_bit mover plane hits_planes weapon wind_up backswing")
+    # Foes see `foe_bit` as its type. `hand` is -1 in a mirrored army, which prefers the other way round.
+    + _fields(np.int32, "army first_foe after_foes is_agent type_bit foe_bit hand")
+    + _fields(np.int32, "kind stock hunts mover plane hits_planes weapon wind_up backswing")
     + _fields(np.int32, "light armoured biological fires_when_idle"),
     align=True,
 )
 BATTLE = np.dtype(
     _fields(np.uint64, "seed")
-    + _fields(np.float64, "ally_worth enemy_worth")
+    # These have a number for each army.
+    + _fields((np.float64, 2), "worth")
+    + _fields((np.float32, 2), "paid won dead")
     + _fields(np.int32, "draws steps")
-    + _fields(np.float32, "won dead_allies dead_enemies")
     + _fields(np.bool_, "terminated truncated"),
     align=True,
 )
@@ -132,7 +138,7 @@ Battle = Any
 _START_ENERGY = 50
 _MIN_SCAN = 5
 _SCAN_MARGIN = 0.5
-"""Enemies notice units this far beyond their range, unless they cannot walk there."""
+"""Units notice foes this far beyond their range, unless they cannot walk there."""
 
 
 @cache
@@ -142,11 +148,11 @@ def unit_types() -> Roster:
     return {name: UnitType.parse({"stock": name, **figures[name]}) for name in sorted(figures)}
 
 
-def fresh_units(roster: Roster, *, as_enemy: bool = False) -> Array:
+def fresh_units(roster: Roster, *, as_agents: bool) -> Array:
     """One unhurt unit of each type, indexed by `kind`."""
     units = np.zeros(len(roster), UNIT)
     for kind, listed in enumerate(roster.values()):
-        unit_type = listed.model_copy(update=listed.as_enemy if as_enemy else {})
+        unit_type = listed.model_copy(update={} if as_agents else listed.as_enemy)
         turn = math.radians(unit_type.turn_rate / LOOPS_PER_SECOND)
         values = unit_type.model_dump()
         mover = get_args(Mover).index(unit_type.mover)
@@ -161,7 +167,8 @@ def fresh_units(roster: Roster, *, as_enemy: bool = False) -> Array:
             "turn_cos": math.cos(turn),
             "turn_sin": math.sin(turn),
             "missile_speed": unit_type.missile_speed / LOOPS_PER_SECOND,
-            "enemy": as_enemy,
+            "is_agent": as_agents,
+            "obeys": as_agents,
             "period": unit_type.period * LOOPS_PER_SECOND,
             "wind_up": math.ceil(unit_type.wind_up * LOOPS_PER_SECOND),
             "backswing": math.ceil(unit_type.backswing * LOOPS_PER_SECOND),

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks.fidelity.learning_pace import COLOURS, MAPS, compare, under_other_rules
-from parl_apps.envs.battle.env import RULES_VERSION
+from parl_apps.envs.battle.battles import RULES_VERSION
 from parl_apps.runs.folder import config_bytes
 
 

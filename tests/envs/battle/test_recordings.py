@@ -33,7 +33,7 @@ def test_recorded_states_give_the_recorded_observations_masks_and_rewards(record
         np.testing.assert_allclose(
             step.state_ES[playing_E, :21], recorded["state"][playing_E, t, :21], atol=1e-5
         )
-        before_E, worth_E = worth_E, env.snapshot()["battles"].view(BATTLE)["enemy_worth"]
+        before_E, worth_E = worth_E, env.battles.battles_E["worth"][:, 1].copy()
         if t:
             # The engine pays the change since its last look, so restore that and step with frozen units.
             paid_E = frozen_step_reward(env, before_E)

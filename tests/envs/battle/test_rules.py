@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from parl_apps.envs.battle.battles import RULES_VERSION
 from parl_apps.envs.battle.combat import shortest_period
-from parl_apps.envs.battle.env import RULES_VERSION, BattleEnv
+from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.envs.battle.units import unit_types
 from tests.envs.play import at_random, finish, reset
@@ -137,7 +138,7 @@ def test_the_fastest_weapon_allowed_lands_every_attack(tmp_path, stock, period, 
     )
     env = BattleEnv(str(tmp_path / "fast.yaml"), 1)
     reset(env, 0)
-    units, env.enforce_masks = env.units_EU[0], False
+    units, env.battles.enforce_masks = env.units_EU[0], False
     units["damage"], units["light_bonus"], units["speed"][1] = (1, 0), 0, 0
     units["health"][1] = units["max_health"][1] = 1000
     play(env, ATTACK, steps=8)
@@ -314,7 +315,7 @@ def test_enemies_that_hunt_at_random_split_evenly_and_ignore_attackers(duel):
     env, units = duel([("marine", 16, 15), ("marine", 28, 28)], zerglings, hunt="random")
     drawn = units["target"][2:].copy()
     assert 20 < drawn.sum() < 44 and set(drawn) == {0, 1}
-    env.enforce_masks = False
+    env.battles.enforce_masks = False
     play(env, ATTACK + drawn.argmax(), STOP, steps=4)
     assert (units["health"][2:] < 35).any() and (units["target"][2:] == drawn).all()
     units["health"][1] = 0
@@ -365,7 +366,7 @@ def test_random_battles_stay_on_the_ground_and_in_range(name):
     env = BattleEnv(name, 2)
     step, return_EN, _ = finish(env, reset(env, 1, 2), at_random(env))
     alive = env.units_EU[env.units_EU["health"] > 0]
-    assert env._terrain["standable_LXY"][0][
+    assert env.battles.terrain_1["standable_LXY"][0][
         alive["mover"], alive["x"].astype(int), alive["y"].astype(int)
     ].all()
     low, high = env.spec.return_range or (0, np.inf)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.lookup import make_env
+from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from tests.envs.play import reset
 
@@ -65,3 +67,36 @@ def test_agents_look_in_random_order_and_a_dead_spotter_forgets():
     assert set(seen(env)) == {(True, False, True)}
     env.units_EU["health"][:, 1] = 0
     assert set(seen(env)) == {(False, False, True)}
+
+
+@pytest.mark.parametrize("told", [0, 0.5, 1])
+def test_teammates_of_a_spotter_see_its_enemy_by_chance_until_it_dies(told):
+    env = BattleEnv("zerg_2_vs_1", 200, game=GameSettings(env="battle:zerg_2_vs_1", prob_obs_enemy=told))
+    reset(env, *range(200))
+    env.units_EU["x"], env.units_EU["y"], env.units_EU["spotter"] = [10, 25, 12], 16, -1
+    assert (env.observe().obs_ENO[:, 0, 8] > 0).all()
+    env.units_EU["x"][:, 1] = 14
+    sees_E = env.observe().obs_ENO[:, 1, 8] > 0
+    assert sees_E.mean() == pytest.approx(told, abs=0.1 * (0 < told < 1))
+    np.testing.assert_array_equal(env.observe().obs_ENO[:, 1, 8] > 0, sees_E)
+    env.units_EU["health"][:, 0] = 0
+    assert (env.observe().obs_ENO[:, 1, 8] > 0).all()
+
+
+def test_without_the_action_mask_any_living_enemy_is_offered_and_one_out_of_range_ignored():
+    env = BattleEnv("zerg_1_vs_3", 1, game=GameSettings(env="battle:zerg_1_vs_3", action_mask=False))
+    reset(env, 0)
+    units = env.units_EU[0]
+    units["x"], units["y"], units["health"][2], units["speed"][1:] = [10, 17, 20, 11.5], 16, 0, 0
+    step = env.observe()
+    assert step.mask_ENA[0, 0, 6:].tolist() == [True, False, True] and "without the action" in env.spec.title
+    assert step.obs_ENO[0, 0, 4 + 2 * ROW] == 1
+    env.step([[6]])
+    assert (units["x"][0], units["target"][0]) == (10, -1)
+    env.step([[8]])
+    assert units["target"][0] == 3
+
+
+def test_smacs_own_maps_refuse_those_options():
+    with pytest.raises(UserError, match="--prob-obs-enemy has no effect on battle:3m, being for SMACv2"):
+        make_env(GameSettings(env="battle:3m", prob_obs_enemy=0), 1)

@@ -33,10 +33,10 @@ def call_for_help(units: Array, victim_index: int, attacker_index: int, fitted: 
         victim.since_call = 0
     for index in range(0 if calls else victim_index, len(units) if calls else victim_index + 1):
         friend = units[index]
-        hears = friend.enemy and gap_between(friend, victim) <= fitted.call_radius
+        hears = friend.army == victim.army and gap_between(friend, victim) <= fitted.call_radius
         if hears and friend.weapon != HEAL and can_target(friend, attacker):
-            friend.grudges |= 1 << attacker_index
-            if friend.target == NOBODY and friend.hunts != DRAWS_LOTS:
+            friend.grudges |= 1 << (attacker_index - friend.first_foe)
+            if friend.target == NOBODY and friend.hunts != DRAWS_LOTS and not friend.obeys:
                 friend.target, friend.is_locked = attacker_index, False
 
 
@@ -48,8 +48,8 @@ def _remoteness(units: Array, unit: Unit, other: Unit) -> float:
 
 
 @inner
-def _choose_target(units: Array, index: int, n_allies: int, fitted: Fitted) -> None:
-    """Among the allies that it sees or remembers. A hunter that has none takes the nearest, however far.
+def _choose_target(units: Array, index: int, fitted: Fitted) -> None:
+    """Among the foes that it sees or remembers. A hunter that has none takes the nearest, however far.
 
     Between equal claims it takes the nearest. But it keeps to a target that it has fired on, unless that is a
     healer, and a melee unit keeps to the one that it chases until its way is blocked.
@@ -57,11 +57,11 @@ def _choose_target(units: Array, index: int, n_allies: int, fitted: Fitted) -> N
     unit = units[index]
     current, best, remembered = unit.target, 1e9, unit.grudges | unit.old_grudges
     scan = unit.scan + fitted.vigilance * (unit.impact_target != NOBODY)
-    for other_index in range(n_allies):
+    for other_index in range(unit.first_foe, unit.after_foes):
         other = units[other_index]
         dx, dy, sight = other.x - unit.x, other.y - unit.y, scan + unit.radius + other.radius
         noticed = (dx * dx + dy * dy <= sight * sight) | (other_index == current)
-        noticed |= remembered & (1 << other_index) != 0
+        noticed |= remembered & (1 << (other_index - unit.first_foe)) != 0
         if not (noticed or unit.hunts) or not can_target(unit, other):
             continue
         rank = _remoteness(units, unit, other)
@@ -80,10 +80,10 @@ def _choose_target(units: Array, index: int, n_allies: int, fitted: Fitted) -> N
 
 
 @inner
-def _draw_target(units: Array, unit: Unit, n_allies: int, battle: Battle) -> None:
-    """Any ally that it can hit, each as likely as the next."""
+def _draw_target(units: Array, unit: Unit, battle: Battle) -> None:
+    """Any foe that it can hit, each as likely as the next."""
     n_seen = 0
-    for other_index in range(n_allies):
+    for other_index in range(unit.first_foe, unit.after_foes):
         if can_target(unit, units[other_index]):
             n_seen += 1
             if roll(battle) * n_seen < 1:
@@ -91,14 +91,16 @@ def _draw_target(units: Array, unit: Unit, n_allies: int, battle: Battle) -> Non
 
 
 @inner
-def _choose_patient(units: Array, index: int, n_allies: int) -> None:
+def _choose_patient(units: Array, index: int) -> None:
     """Take the worst hurt, and stay until it is well. With nobody hurt, keep up with a friend who fights."""
     unit = units[index]
     if unit.target != NOBODY and can_target(unit, units[unit.target]):
         return
     best, unit.target = 1e9, NOBODY
-    for other_index in range(n_allies, len(units)):
+    for other_index in range(len(units)):
         other = units[other_index]
+        if other.army != unit.army:
+            continue
         gap = gap_between(unit, other)
         if other.health <= 0 or other.weapon == HEAL or (gap > _HEAL_SCAN and not unit.hunts):
             continue
@@ -109,11 +111,10 @@ def _choose_patient(units: Array, index: int, n_allies: int) -> None:
 
 
 @inner
-def think(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitted) -> None:
-    """One loop of an enemy's mind. It looks round now and then, and when the target it fired on gets away."""
+def think(units: Array, index: int, battle: Battle, fitted: Fitted) -> None:
+    """One loop of a unit's own mind. It looks round now and then, and when its target gets away."""
     unit = units[index]
     unit.scan_in -= 1
-    unit.since_call += 1
     unit.since_forgetting += 1
     if unit.since_forgetting >= fitted.grudge_loops:
         unit.old_grudges, unit.grudges, unit.since_forgetting = unit.grudges, 0, 0
@@ -124,21 +125,22 @@ def think(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitte
         return
     unit.scan_in = int(fitted.scan_loops + fitted.scan_spread * roll(battle))
     if unit.weapon == HEAL:
-        _choose_patient(units, index, n_allies)
+        _choose_patient(units, index)
     elif unit.hunts == DRAWS_LOTS:
-        _draw_target(units, unit, n_allies, battle)
+        _draw_target(units, unit, battle)
     else:
-        _choose_target(units, index, n_allies, fitted)
+        _choose_target(units, index, fitted)
     if was_idle and unit.target != NOBODY:  # Its weapon is ready from the next loop.
         unit.cooldown = max(unit.cooldown, 1)
 
 
 @inner
-def fire_at_will(units: Array, index: int, n_allies: int, battle: Battle, fitted: Fitted) -> None:
-    """An idle agent whose weapon needs no order goes back to its last target, or in time finds another."""
+def fire_at_will(units: Array, index: int, battle: Battle, fitted: Fitted) -> None:
+    """An idle agent whose weapon needs no order goes back to its last target, or in time finds another.
+    A unit that holds its place finds one at once."""
     unit = units[index]
-    looks, best = roll(battle) < fitted.idle_look, 1e9
-    for other_index in range(n_allies, len(units)):
+    looks, best = unit.holds or roll(battle) < fitted.idle_look, 1e9
+    for other_index in range(unit.first_foe, unit.after_foes):
         other = units[other_index]
         if (looks or other_index == unit.impact_target) and can_target(unit, other):
             rank = _remoteness(units, unit, other)

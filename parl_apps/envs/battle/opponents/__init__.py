@@ -1,0 +1,1 @@
+"""Those who command an army that no learner plays."""

@@ -16,7 +16,7 @@ _SETTING = "setting:"
 _COMMON, _OTHERS = "options", "tuning"
 _GROUPS = {
     _COMMON: "env scenario gym_id opponent steps episodes episode lost seed stop_when_solved init_* "
-    "actors device method sigma m horizon attack by baselines rank_by up_to",
+    "actors device method sigma m horizon attack by baselines rank_by up_to focus folders show beside",
     "networks and method": "agent model algorithm mixer critic td3 dueling recurrent hidden_sizes *_dim "
     "hypernet_* qplex_* use_* layer_norm normalize_* obs_last_action obs_agent_id state_last_action "
     "agent_specific_state",
@@ -40,9 +40,10 @@ _VALUE_NAMES = {
     "key_file": "FILE",
     "vec_normalize": "FILE|raw",
     "by": "SETTING",
+    "focus": "ALGORITHM",
     "sides": "SIDE",
     "hidden_sizes": "WIDTH",
-    **dict.fromkeys(("init_from", "load_checkpoint"), "POLICY"),
+    **dict.fromkeys(("init_from", "load_checkpoint", "beside"), "POLICY"),
     **dict.fromkeys(("model", "algorithm"), "MODULE:CLASS"),
 }
 

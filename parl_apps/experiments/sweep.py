@@ -21,16 +21,15 @@ from parl_apps.policies.evaluate import Progress
 from parl_apps.report.compare import ReportSettings, report_files
 from parl_apps.report.published import method_label
 from parl_apps.runs.checkpoints import has_checkpoint
-from parl_apps.runs.files import read_json, whole_file, write_all, write_json
+from parl_apps.runs.files import whole_file, write_all, write_json
 from parl_apps.runs.folder import RunFolder, check_output_is_free, exclusive, logs_root, new_folder
-from parl_apps.runs.migrations import SWEEP_VERSION, as_the_sweep_meant, current_sweep
+from parl_apps.runs.migrations import as_the_sweep_meant
+from parl_apps.runs.sweep_record import SWEEP_FILE, read_record
 from parl_apps.settings import read_yaml
 from parl_apps.training.launch import Launch
 from parl_apps.training.own_code import check_code_is_kept
 from parl_apps.training.plan import Plan, stored_settings
 
-SWEEP_FILE = "sweep.json"
-MAX_SWEEP_FILE_BYTES = 16 * 2**20
 _MAY_DIFFER = ("seed", "device", "court", "provenance", "code", "stretches")
 _NEVER_FROM_PRESETS = {*GameSettings.model_fields, "success_threshold", "provenance"} - {"sides", "court"}
 """A cell keeps the sides and the court that it began with, as it does a preset's values."""
@@ -196,30 +195,25 @@ def _lay_out(job: Job, label: str) -> None:
         file.write(f"{label}\n".encode())
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
-    """Under `report` the names of its files, and under `chosen` the settings that each cell was given."""
-    record: dict[str, Any] = {
-        "format_version": SWEEP_VERSION,
-        "first_version": SWEEP_VERSION,
-        "report": [],
-        "chosen": {},
-    }
-    if not (path := folder / SWEEP_FILE).exists():
-        check_output_is_free(folder)
-        return record
-    content = current_sweep(read_json(path, MAX_SWEEP_FILE_BYTES), path)
-    sound = [name for name in record if isinstance(content.get(name), type(record[name]))]
-    return record | {name: content[name] for name in sound}
+def _remove_report(folder: Path, names: Sequence[Any]) -> None:
+    """Whatever the stored names say, nothing outside `folder` is touched."""
+    root = folder.resolve()
+    for path in (folder / str(name) for name in names):
+        parent = path.parent.resolve()
+        if parent.is_relative_to(root) and path.is_file():
+            path.unlink()
+            while parent != root and not any(parent.iterdir()):
+                parent.rmdir()
+                parent = parent.parent
 
 
 def _write_report(folder: Path, jobs: Sequence[Job], record: dict[str, Any]) -> Path | None:
     """It replaces the one before, and leaves other files in that folder alone."""
     if not any(job.run.summary.exists() or job.run.divergence.exists() for job in jobs):
         return None
-    files = report_files([job.run.path for job in jobs], ReportSettings(rank_by="last"))
+    files = report_files([job.run.path for job in jobs], ReportSettings(rank_by="last", folders=True))
     write_json(folder / SWEEP_FILE, record | {"report": list(files)})
-    for name in record["report"]:
-        (folder / "report" / Path(str(name)).name).unlink(missing_ok=True)
+    _remove_report(folder / "report", record["report"])
     write_all({folder / "report" / name: content for name, content in files.items()})
     return folder / "report"
 
@@ -259,7 +253,9 @@ def sweep(
     if len(cells) * len(seeds or listed_seeds) > MAX_RUNS:
         raise UserError(f"{path} makes more than the limit of {MAX_RUNS:,} runs")
     folder = logs_root() / f"sweep-{path.stem}" if output is None else Path(output).expanduser()
-    record, (place, where) = _read_record(folder), _place(cluster, key_file)
+    if not (folder / SWEEP_FILE).exists():
+        check_output_is_free(folder)
+    record, (place, where) = read_record(folder), _place(cluster, key_file)
     overrides = {name: value for name, value in (("steps", steps), ("device", device)) if value is not None}
     planned = _planned(cells, overrides, folder, record)
     _check_shared_settings(planned, path)
@@ -295,7 +291,8 @@ def sweep(
     how_to_go_on = "go on with: " + shlex.join(map(str, ["sweep", file, *words]))
     if not (folder / SWEEP_FILE).exists():
         write_json(new_folder(folder, "sweep") / SWEEP_FILE, record)
-    record["chosen"] |= {str(cell.folder): " ".join(plan.chosen) for cell, plan in planned}
+    chosen = {str(cell.folder): " ".join(plan.chosen) for cell, plan in planned}
+    record["chosen"] = chosen | record["chosen"] | chosen  # today's cells come first
     with exclusive(folder):
         write_json(folder / SWEEP_FILE, record)
         for job, label in labels.items():

@@ -45,6 +45,10 @@ class ReportSettings(Settings):
     """The policy by which algorithms are ranked: auto takes the best, unless some run has only its last."""
     up_to: PositiveCount | None = None
     """Compare the runs at this many steps, as if they had ended there."""
+    focus: str | None = None
+    """Set this algorithm against each of the others in the probability of improvement."""
+    folders: bool = False
+    """Sort the figures into figures/ and the LaTeX tables into latex/, as a sweep does."""
 
 
 def _check_trust(game: Game) -> None:
@@ -91,6 +95,19 @@ def _checked_names(names: Iterable[object]) -> list[str]:
     return names
 
 
+def _focus_in(games: Sequence[Game], wanted: str | None) -> str | None:
+    """A label in any case; QMIX also stands for `QMIX (tuned)` where it can be no other."""
+    if wanted is None:
+        return None
+    names = list(dict.fromkeys(name for game in games for name in game.counted))
+    for spelled in (str, str.casefold, lambda name: re.sub(r" \(.*?\)", "", name).casefold()):
+        if len(found := [name for name in names if spelled(name) == spelled(wanted.strip())]) == 1:
+            return found[0]
+    raise UserError(
+        f"--focus takes one of the algorithms that have finished ({'; '.join(names)}), not {wanted!r}"
+    )
+
+
 def report_files(
     sources: Sequence[str | Path],
     options: ReportSettings,
@@ -98,7 +115,7 @@ def report_files(
     labels: Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
 ) -> dict[str, bytes]:
-    """Each file of the report, by its name."""
+    """Each file of the report, by its path in the report's folder."""
     warnings: list[str] = []
 
     def warn(message: str) -> None:
@@ -108,6 +125,7 @@ def report_files(
     runs = [run.up_to(options.up_to) if options.up_to else run for run in find_runs(sources, warn, labels)]
     policy = _ranking_policy(runs, options.rank_by)
     games = group_runs(runs, options.by, warn, rename, options.pool, options.measure)
+    focus = _focus_in(games, options.focus)
     from parl_apps.report.contents import Contents  # matplotlib and pandas take a second to load
     from parl_apps.report.figures import lacks_letters
     from parl_apps.report.formats import needs_unicode
@@ -117,7 +135,7 @@ def report_files(
         warn(f"pdfLaTeX prints code points for letters of {name!r}; use XeLaTeX and a font that has them")
     for name in filter(lacks_letters, names):
         warn(f"the figures' fonts lack letters of {name!r}; install Noto Sans CJK, or choose another label")
-    contents = Contents(games, policy)
+    contents = Contents(games, policy, focus, options.folders)
     for done, game in enumerate(games):
         if progress:
             progress(done, len(games), game.name)
@@ -128,10 +146,11 @@ def report_files(
             _play_baselines(game, warn)
         elif options.baselines == "auto" and any(run.task for run in game.all_runs):
             warn(f"{game.name} has no baselines, as that would start the game; `--baselines all` plays them")
-        _log.info("%s", contents.add_game(game))
+        scores = contents.add_game(game)
     for suite in suites(games, policy):
         contents.add_suite(suite, warn)
     _warn_of_mixed_rules(games, warn)
+    _log.info("%s", scores if len(games) == 1 and not options.folders else contents.overview())
     return contents.finish(warnings)
 
 

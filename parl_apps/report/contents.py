@@ -4,16 +4,17 @@ import itertools
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from parl_apps.report import figures, learning_curves, tables
-from parl_apps.report.formats import as_csv, as_latex, as_lines
+from parl_apps.report.formats import Best, as_csv, as_latex, as_lines
 from parl_apps.report.groups import Comparison, Game, measure_label, same_maps
 from parl_apps.report.marl_eval import marl_eval_json
 from parl_apps.report.page import Section, as_html
 from parl_apps.report.run import Policy, Warn
-from parl_apps.report.statistics import mean, median
+from parl_apps.report.statistics import mean, mean_and_deviation, median
 from parl_apps.report.text import aligned
 
 _POLICIES: tuple[Policy, ...] = ("last", "best")
@@ -22,9 +23,14 @@ _ENOUGH_RUNS = 5
 _MOST_PAIRS_DRAWN = 28  # of eight algorithms; more would not fit a page
 _MOST_METRICS_DRAWN = 12
 _OVERVIEW = (
-    "Medians over the finished runs, with their quartiles. Unless a label says otherwise, a method ran with "
-    "this project's settings, and not with its paper's."
+    "Scores of the finished runs. The best of each row is bold, which is no test of significance. Unless a "
+    "label says otherwise, a method ran with this project's settings, and not with its paper's."
 )
+_AVERAGES = {
+    "": (median, "medians, with quartiles"),
+    "-mean": (mean_and_deviation, "means, with standard deviations"),
+}
+"""By the ending of the file's name."""
 _NO_WIDTH = (
     "An interval of no width says only that these runs all rank alike. It is no certainty: with three runs "
     "each, one of two equal algorithms sweeps the other one time in ten."
@@ -44,9 +50,11 @@ def _caution(comparison: Comparison) -> str:
 
 
 class Contents:
-    def __init__(self, games: Sequence[Game], policy: Policy) -> None:
+    def __init__(self, games: Sequence[Game], policy: Policy, focus: str | None, in_folders: bool) -> None:
         """Begins with the overview. `policy` is the one by which algorithms are ranked."""
-        self._looks, self._policy = figures.looks_for(games), policy
+        self._games, self._looks, self._policy = games, figures.looks_for(games), policy
+        self._focus, self._in_folders = focus, in_folders
+        self._figures_folder = "figures/"
         self._sections = [Section("At a glance", _OVERVIEW)]
         self._files: dict[str, bytes] = {}
         self._tables: dict[str, list[pd.DataFrame]] = {}
@@ -55,12 +63,12 @@ class Contents:
         self._add_overview(games)
 
     def _add_overview(self, games: Sequence[Game]) -> None:
-        for policy in _POLICIES:
-            if medians := tables.games_by_algorithms(games, policy):
-                for_reading, for_computing = medians
-                self._show(heading=f"The {policy} policy", lines=as_lines(for_reading))
-                self._write(f"{policy}-policy.tex", as_latex(for_reading))
-                self._write(f"{policy}-policy.csv", as_csv(for_computing))
+        for policy, (ending, (average, words)) in itertools.product(_POLICIES, _AVERAGES.items()):
+            if both := tables.games_by_algorithms(games, policy, average):
+                for_reading, for_computing = both
+                self._show(heading=f"The {policy} policy: {words}", lines=as_lines(for_reading))
+                self._write_latex(f"{policy}-policy{ending}", for_reading)
+                self._write(f"{policy}-policy{ending}.csv", as_csv(for_computing))
         if 1 < len(games) <= learning_curves.MOST_PANELS:
             self._figures({self._stem("all-games"): learning_curves.panels(games, self._looks)}, wide=True)
         for name, group in same_maps(games).items():
@@ -68,9 +76,22 @@ class Contents:
             title = f"{name}: {' and '.join(dict.fromkeys(str(game.arena) for game in group))}"
             self._figures(self._curves(stem, title, group))
 
+    def overview(self) -> str:
+        """All games in one table, as text."""
+        if not (both := tables.games_by_algorithms(self._games, self._policy)):
+            return "No run has finished, so there are no final scores yet."
+        lines = [[cell + " *" * isinstance(cell, Best) for cell in line] for line in as_lines(both[0])]
+        is_marked = any(isinstance(cell, Best) for line in as_lines(both[0]) for cell in line)
+        words = [f"The {self._policy} policy: medians over the runs, with quartiles."]
+        words += ["* marks the best of a row."] * is_marked
+        if any(game.arena == "simulator" for game in self._games):
+            words.append("Battles in the built-in simulator are not StarCraft II.")
+        return f"{' '.join(words)}\n{aligned(lines)}"
+
     def add_game(self, game: Game) -> str:
         """Returns the scores as text."""
         comparison, stem = Comparison(game.name, [game], self._policy), self._stem(game.name)
+        self._figures_folder = f"figures/{stem}/"
         about = f"Measured by {measure_label(game.measure)}; means with 95% intervals.{_caution(comparison)}"
         about += _RIVALS * bool(game.side)
         self._sections.append(Section(game.title, about))
@@ -96,6 +117,7 @@ class Contents:
         return "\n".join([*text, ""])
 
     def add_suite(self, suite: Comparison, warn: Warn) -> None:
+        self._figures_folder = "figures/"
         content = json.dumps(marl_eval_json(suite, warn), indent=1)
         self._write(self._stem(f"marl-eval-{suite.name}") + ".json", content)
         if len(suite.games) > 1:
@@ -114,7 +136,7 @@ class Contents:
         joined |= {f"scores-{policy}": tables.of_policy(scores, policy) for policy in _POLICIES}
         for name, table in joined.items():
             if name not in _DATA and not table.empty:
-                self._write(f"{name}.tex", as_latex(tables.for_reading(table)))
+                self._write_latex(name, tables.for_reading(table))
         self._write("report.html", as_html(self._sections, warnings))
         return self._files
 
@@ -125,6 +147,8 @@ class Contents:
         }
 
     def _compare(self, comparison: Comparison, stem: str) -> None:
+        if self._focus in comparison.algorithms:
+            comparison = replace(comparison, focus=self._focus)
         if chances := comparison.improvements.values():
             heading = f"Probability of improvement, {self._policy} policy"
             self._table("improvement", tables.improvements(comparison), heading)
@@ -137,6 +161,9 @@ class Contents:
 
     def _write(self, name: str, text: str) -> None:
         self._files[name] = text.encode(errors="backslashreplace")  # a folder's name need not be valid UTF-8
+
+    def _write_latex(self, stem: str, table: pd.DataFrame) -> None:
+        self._write("latex/" * self._in_folders + f"{stem}.tex", as_latex(table))
 
     def _show(self, **part: object) -> None:
         self._sections[-1].parts.append(part)
@@ -154,6 +181,7 @@ class Contents:
                 self._show_table(heading, table)
 
     def _figures(self, pictures: Mapping[str, figures.Picture], *, wide: bool = False) -> None:
+        pictures = {self._figures_folder * self._in_folders + name: each for name, each in pictures.items()}
         for name, picture in pictures.items():
             self._files |= {f"{name}.{kind}": content for kind, content in picture.items()}
         self._show(pictures={name: picture["png"] for name, picture in pictures.items()}, wide=wide)

@@ -124,19 +124,27 @@ def save_for_screen(figure: Figure, path: Path) -> None:
 
 
 def add_legend(figure: Any, keys: Mapping[str, Any]) -> None:
-    """Below the axes, in as many columns as fit. The figure grows to hold it."""
+    """Below the axes, in as many columns as fit. The figure grows by its height, so the axes keep theirs."""
     width, height = figure.get_size_inches()
-    labels = [textwrap.fill(label, int(15 * width), max_lines=3) for label in keys]
-    widest = max(len(line) for label in labels for line in label.split("\n"))
-    n_columns = max(1, int(width / (0.45 + 0.055 * widest)))
-    n_lines = sum(1 + label.count("\n") for label in labels)
-    figure.set_size_inches(width, height + 0.15 * -(-n_lines // n_columns))
-    # Given as labels, names that begin with an underscore would be hidden.
-    legend = figure.legend(
-        list(keys.values()), ["x"] * len(keys), loc="outside lower center", ncols=n_columns
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
+
+    def placed(n_columns: int, n_letters: int) -> Any:
+        # Given as labels, names that begin with an underscore would be hidden.
+        legend = figure.legend(
+            list(keys.values()), ["x"] * len(keys), loc="outside lower center", ncols=n_columns
+        )
+        for text, label in zip(legend.get_texts(), keys, strict=True):
+            text.set_text(textwrap.fill(label, n_letters))
+        return legend
+
+    n_letters = int(15 * width)
+    most_columns = max(1, int(width / (0.3 + 0.04 * max(map(len, keys)))))
+    tries = [(n_columns, n_letters) for n_columns in range(min(most_columns, len(keys)), 0, -1)]
+    for attempt in [*tries, (1, n_letters * 3 // 4), (1, n_letters // 2)]:  # some letters are wide
+        figure.legends.clear()
+        box = placed(*attempt).get_window_extent()
+        if box.width / figure.dpi <= width - 0.1:
+            break
+    figure.set_size_inches(width, height + box.height / figure.dpi)
 
 
 def _intervals(
@@ -149,8 +157,9 @@ def _intervals(
     ]
     if not all(estimate.interval for _, estimate, _ in rows):
         label += "\n* one run: no interval"
+    height_inches = 0.6 + 0.12 * (1 + label.count("\n"))
     row_inches = 0.28 + 0.12 * max(name.count("\n") for name in names)
-    with drawing(title, 0.7 + row_inches * len(rows)) as (axes, picture):
+    with drawing(title, height_inches + row_inches * len(rows)) as (axes, picture):
         for y, (_, estimate, colour) in enumerate(rows):
             if estimate.interval:
                 low, high = estimate.interval
@@ -178,6 +187,13 @@ def interquartile_means(comparison: Comparison, looks: Looks) -> Picture:
 
 
 def improvements(comparison: Comparison, looks: Looks) -> Picture:
+    if comparison.focus:
+        rows = [
+            (comparison.marked(theirs), chance, looks[theirs]["color"])
+            for (_, theirs), chance in comparison.improvements.items()
+        ]
+        label = f"probability that {comparison.marked(comparison.focus)} beats it"
+        return _intervals(comparison.title, rows, textwrap.fill(label, 30), 0.5)
     gap = " " if set(comparison.algorithms) <= set(ALGORITHMS) else "\n"
     rows = [
         (f"{comparison.marked(ours)}{gap}> {comparison.marked(theirs)}", chance, looks[ours]["color"])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import PurePath
 from typing import Any
 
@@ -136,6 +136,8 @@ class Comparison:
     name: str
     games: list[Game]
     policy: Policy = "best"
+    focus: str | None = None
+    """The algorithm that is set against each of the others; with none, all pairs are compared."""
 
     @property
     def algorithms(self) -> list[str]:
@@ -181,9 +183,11 @@ class Comparison:
 
     @cached_property
     def improvements(self) -> dict[tuple[str, str], Estimate]:
+        pairs = permutations(self.algorithms, 2) if self.focus else combinations(self.algorithms, 2)
         return {
             (ours, theirs): probability_of_improvement(self._sample(ours), self._sample(theirs))
-            for ours, theirs in combinations(self.algorithms, 2)
+            for ours, theirs in pairs
+            if self.focus in (None, ours)
         }
 
 

@@ -1,7 +1,10 @@
 """Scores against steps or time: of one game, of one map in several games, or of many games side by side."""
 
+import re
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,9 @@ Average = Callable[..., Estimate]
 Keys = dict[str, Line2D]
 """A legend's lines, by their labels."""
 MOST_PANELS = 40
+_PLACE = re.compile(
+    r" in (the built-in battle simulator|StarCraft II)( \(.*?\))?(, rules versions? \d+( and \d+)*)?"
+)
 _BASELINE_DASHES = {"random": (0, (4, 2)), "heuristic": (0, (6, 2, 1, 2))}
 _ARENA_DASHES = {"simulator": (0, (3, 1.5)), "SMAClite": "-."}
 _UNFINISHED: Any = {"linestyle": ":", "linewidth": 0.9, "marker": ".", "markersize": 3}
@@ -111,17 +117,34 @@ def own_metric(game: Game, metric: str, looks: Looks) -> Picture:
     return picture
 
 
+def _titles(games: Sequence[Game]) -> tuple[str, list[str]]:
+    """Where most of the games were played, to be said once; and each one's title without that."""
+    places = [found[0] if (found := _PLACE.search(replace(game, label=None).title)) else "" for game in games]
+    place, count = Counter(places).most_common(1)[0]
+    others = [game for game, its_place in zip(games, places, strict=True) if its_place != place]
+    if not place or count < 2 or any(game.label for game in others):  # a label says nothing of its place
+        return "", [game.title for game in games]
+    opening = "Unless its title says otherwise, each is" if others else "All"
+    return opening + place, [
+        game.title if game in others else game.title.replace(place, "") for game in games
+    ]
+
+
 def panels(games: Sequence[Game], looks: Looks) -> Picture:
     """Two columns wide: each game's medians, under one legend."""
-    n_columns = 2 if len(games) in (2, 4) else 3
-    n_rows, keys = -(-len(games) // n_columns), Keys()
-    with figures.sheet(2 * figures.WIDTH_INCHES, n_rows * (2.3 if n_columns == 2 else 1.8)) as (
-        whole,
-        picture,
-    ):
-        for place, game in enumerate(games, 1):
-            axes = whole.add_subplot(n_rows, n_columns, place)
-            axes.set_title(textwrap.fill(game.title, 96 // n_columns, max_lines=3), fontsize=7)
+    n_columns = 2 if len(games) in (2, 4) else 3 if len(games) <= 12 else 4
+    n_rows, keys, (heading, titles) = -(-len(games) // n_columns), Keys(), _titles(games)
+    height_inches = 0.4 + n_rows * {2: 2.1, 3: 1.6, 4: 1.25}[n_columns]
+    with figures.sheet(2 * figures.WIDTH_INCHES, height_inches) as (whole, picture):
+        if heading:
+            whole.suptitle(textwrap.fill(heading, 110), fontsize=8)
+        for place, (game, title) in enumerate(zip(games, titles, strict=True)):
+            axes = whole.add_subplot(n_rows, n_columns, place + 1)
+            axes.set_title(textwrap.fill(title, 96 // n_columns, max_lines=4), fontsize=7)
             keys |= _draw(axes, [game], "env_steps", median, looks, counts=False)
+            if place + n_columns < len(games):
+                axes.set_xlabel("")
+            if place % n_columns and game.measure == games[place - 1].measure:
+                axes.set_ylabel("")
         figures.add_legend(whole, keys)
     return picture

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from parl_apps import __version__
+from parl_apps.report.formats import Best
 from parl_apps.report.statistics import BOOTSTRAP_DRAWS
 
 
@@ -23,6 +24,7 @@ def as_html(sections: Sequence[Section], warnings: Sequence[str]) -> str:
     loader = jinja2.PackageLoader("parl_apps.report", ".")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    templates.tests["best"] = lambda cell: isinstance(cell, Best)
     return templates.get_template("page.html").render(
         sections=sections, warnings=warnings, version=__version__, draws=f"{BOOTSTRAP_DRAWS:,}"
     )

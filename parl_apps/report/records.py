@@ -19,6 +19,7 @@ from parl_apps.runs.folder import RunFolder, read_config
 from parl_apps.runs.metrics import METRICS_FILE, read_metrics
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.runs.summary import read_divergence
+from parl_apps.runs.sweep_record import in_sweep_order
 from parl_apps.tasks.base.lookup import stored_values
 from parl_apps.tasks.base.metrics import STOCK_METRICS
 
@@ -177,7 +178,7 @@ def find_runs(sources: Sequence[str | Path], warn: Warn, labels: Sequence[str] =
                 f"{source} holds no run: there is no config.yaml in it or below it, nor sacred's "
                 "config.json with its info.json"
             )
-        for folder in found:
+        for folder in in_sweep_order(found):
             folders.setdefault(folder.resolve(), (folder, place))
     by_source: list[list[Run]] = [[] for _ in sources]
     left_out: dict[str, list[str]] = {}

@@ -26,11 +26,17 @@ class Estimate:
     """At 95%, or for a median its quartiles; None where one run leaves the spread unknown."""
     is_rate: bool = False
     note: str = ""
+    deviation: float | None = None
+    """The runs' standard deviation, where it stands in place of an interval."""
+    is_best: bool = False
+
+    def written(self, number: float) -> str:
+        return format(number, ".1%" if self.is_rate else ",.1f" if abs(self.value) >= 100 else ".3f")
 
     def __str__(self) -> str:
-        style = ".1%" if self.is_rate else ",.1f" if abs(self.value) >= 100 else ".3f"
-        span = f" ({self.interval[0]:{style}} to {self.interval[1]:{style}})" if self.interval else ""
-        return f"{self.value:{style}}{span}" + f"; {self.note}" * bool(self.note)
+        span = f" ({' to '.join(map(self.written, self.interval))})" if self.interval else ""
+        span += "" if self.deviation is None else f" ± {self.written(self.deviation)}"
+        return self.written(self.value) + span + f"; {self.note}" * bool(self.note)
 
 
 def mean(score_R: Array, *, is_rate: bool = False) -> Estimate:
@@ -39,6 +45,12 @@ def mean(score_R: Array, *, is_rate: bool = False) -> Estimate:
     if interval and is_rate:
         interval = np.clip(interval, 0, 1).tolist()
     return Estimate(float(score_R.mean()), interval, is_rate)
+
+
+def mean_and_deviation(score_R: Array, *, is_rate: bool = False) -> Estimate:
+    """The sample's standard deviation, which divides by one less than the number of runs."""
+    deviation = float(score_R.std(ddof=1)) if len(score_R) > 1 else None
+    return Estimate(float(score_R.mean()), is_rate=is_rate, deviation=deviation)
 
 
 def median(score_R: Array, *, is_rate: bool = False) -> Estimate:

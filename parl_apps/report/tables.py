@@ -1,6 +1,6 @@
 """A report's numbers as tables, which the page, the CSV files and the terminal all show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ Row = dict[str, Any]
 SUBJECT = ["game", "measure"]
 _AVERAGES = ["median", "mean", "iqm"]
 _ESTIMATES = ("score", "probability", *_AVERAGES)
+_HIGHER_IS_BETTER = ("return", "score", "win_rate", "hit_rate", "mean_hits", "dead_enemies")
 _HEADINGS = {
     "iqm": "IQM",
     "median": "median (quartiles)",
@@ -97,25 +98,54 @@ def of_policy(scores: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     return scores.drop(columns=_AVERAGES).rename(columns=lambda name: name.removeprefix("last_"))
 
 
-def games_by_algorithms(games: Sequence[Game], policy: Policy) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-    """A paper's table of medians and quartiles: for reading, and for computing."""
-    rows = [
-        {
-            name: median(score_R, is_rate=game.is_rate) if len(score_R) else None
-            for name in game.runs
-            if len(score_R := game.scores(name, policy)) or game.diverged[name]
-        }
-        for game in games
-    ]
-    if not (filled := {game: row for game, row in zip(games, rows, strict=True) if row}):
+def _row(game: Game, policy: Policy, average: Callable[..., Estimate]) -> dict[str, Estimate | None]:
+    """The best is marked, with all that print as it does, where it is known which way is better."""
+    row = {
+        name: average(score_R, is_rate=game.is_rate) if len(score_R) else None
+        for name in game.runs
+        if len(score_R := game.scores(name, policy)) or game.diverged[name]
+    }
+    scored = {name: cell for name, cell in row.items() if cell}
+    if len(scored) < 2 or not game.measure.endswith(_HIGHER_IS_BETTER):
+        return row
+    best = max(scored.values(), key=lambda cell: cell.value)
+    return row | {
+        name: replace(cell, is_best=cell.written(cell.value) == best.written(best.value))
+        for name, cell in scored.items()
+    }
+
+
+def _with_deviation(estimates: pd.Series) -> pd.DataFrame:
+    numbers = [(each.value, each.deviation) if pd.notna(each) else (None, None) for each in estimates]
+    return pd.DataFrame(numbers, estimates.index, [estimates.name, f"{estimates.name} sd"])
+
+
+def _in_order(rows: Sequence[Row]) -> list[str]:
+    """Every row's names in that row's order, also where the first row lacks some."""
+    names: list[str] = []
+    for row in rows:
+        place = len(names)
+        for name in reversed(row):
+            if name not in names:
+                names.insert(place, name)
+            place = names.index(name)
+    return names
+
+
+def games_by_algorithms(
+    games: Sequence[Game], policy: Policy, average: Callable[..., Estimate] = median
+) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """A paper's table, of `median` or of `mean_and_deviation`: for reading, and for computing."""
+    if not (filled := {game: row for game in games if (row := _row(game, policy, average))}):
         return None
-    medians = pd.DataFrame(list(filled.values()), dtype=object)
+    rows = list(filled.values())
+    averages = pd.DataFrame(rows, columns=_in_order(rows), dtype=object)
     subjects = pd.DataFrame(
         [(game.shown_name, game.measure) for game in filled], columns=SUBJECT, dtype=object
     )
-    numbers, words = [], medians.copy()
-    for name, cells in medians.items():
-        numbers.append(_with_bounds(cells, " q1", " q3"))
+    numbers, words = [], averages.copy()
+    for name, cells in averages.items():
+        numbers.append(_with_bounds(cells, " q1", " q3") if average is median else _with_deviation(cells))
         if any(counts := [game.diverged.get(name) for game in filled]):
             numbers.append(pd.DataFrame({f"{name} diverged": counts}, dtype=object))
             words[name] = [_marked(cell, game, name) for cell, game in zip(cells, filled, strict=True)]

@@ -1,0 +1,49 @@
+"""The built-in scripts, by name."""
+
+from parl_apps.envs.battle.opponents.contract import Commander
+from parl_apps.envs.battle.opponents.scripts.hard import POOLS
+from parl_apps.envs.battle.opponents.scripts.rules import (
+    FOCUS,
+    HOLD_LINE,
+    KITE,
+    LIFE,
+    PULL_BACK,
+    STRIKE,
+    TEND,
+    Rule,
+)
+from parl_apps.envs.battle.opponents.scripts.script import Script
+from parl_apps.errors import UserError, unknown_name
+
+HARD = "hard"
+_WEAKEST = Rule(STRIKE, by=LIFE, in_reach=True)
+_FOR_ANY_MAP = {
+    "focus-fire": [Rule(TEND), Rule(FOCUS), Rule(STRIKE)],
+    "weakest": [Rule(TEND), _WEAKEST, Rule(STRIKE)],
+    "kite": [Rule(PULL_BACK), Rule(TEND), Rule(KITE), _WEAKEST, Rule(STRIKE)],
+    "hold-line": [Rule(TEND), _WEAKEST, Rule(HOLD_LINE)],
+}
+SCRIPT_NAMES = (*_FOR_ANY_MAP, HARD)
+
+
+def is_script(name: str) -> bool:
+    """One of `SCRIPT_NAMES`, or `hard:MEMBER`."""
+    return name.lower() in SCRIPT_NAMES or name.lower().startswith(f"{HARD}:")
+
+
+def scripts_named(name: str, map_name: str) -> list[Commander]:
+    """One script, or for `hard` the map's whole pool, whose members are equally likely."""
+    if not is_script(name):
+        raise unknown_name("script", name, SCRIPT_NAMES)
+    name = name.lower()
+    if name in _FOR_ANY_MAP:
+        return [Script(name, _FOR_ANY_MAP[name])]
+    if map_name not in POOLS:
+        raise UserError(
+            f"{HARD} is SMAC-Hard's pool, which exists only for SMAC's 23 maps, and {map_name} is not one; "
+            f"{', '.join(_FOR_ANY_MAP)} play any map"
+        )
+    pool = {f"{HARD}:{member}": rules for member, rules in POOLS[map_name].items()}
+    if name != HARD and name not in pool:
+        raise UserError(f"the pool for {map_name} has no {name}; choose from {', '.join(pool)}")
+    return [Script(each, rules, knows_places=True) for each, rules in pool.items() if name in (HARD, each)]

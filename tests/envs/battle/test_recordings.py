@@ -9,7 +9,6 @@ from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
 from benchmarks.fidelity.recorded_wounds import surprise, survivors
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.fitted import Fitted
-from parl_apps.envs.battle.units import BATTLE, UNIT
 from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.load import open_policy
 from tests.envs.play import reset
@@ -41,12 +40,10 @@ def test_recorded_states_give_the_recorded_observations_masks_and_rewards(record
 
 
 def frozen_step_reward(env, worth_before_E):
-    snapshot = env.snapshot()
-    battles_E = snapshot["battles"].view(BATTLE)
-    battles_E["enemy_worth"], battles_E["terminated"], battles_E["truncated"] = worth_before_E, False, False
-    snapshot["units"].view(UNIT)["damage"] = snapshot["units"].view(UNIT)["speed"] = 0
-    other = BattleEnv("3m", len(battles_E))
-    step = other.restore(snapshot)
+    other = BattleEnv("3m", len(worth_before_E))
+    step, battles_E = other.restore(env.snapshot()), other.battles.battles_E
+    battles_E["worth"][:, 1], battles_E["terminated"], battles_E["truncated"] = worth_before_E, False, False
+    other.units_EU["damage"] = other.units_EU["speed"] = 0
     return other.step(step.mask_ENA.argmax(2)).reward_EN[:, 0]
 
 

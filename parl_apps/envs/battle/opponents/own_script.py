@@ -154,6 +154,11 @@ def _packed(script: Any) -> bytes:
     return file.getvalue()
 
 
+def _told(orders: dict[int, _Order], script: Any) -> str:
+    """As text, in which a NaN equals itself."""
+    return repr((orders, vars(script)))
+
+
 def is_own_script(code: object) -> bool:
     """A user's policy has `act` instead."""
     return callable(getattr(code, "command", None)) and not hasattr(code, "act")
@@ -197,8 +202,9 @@ class OwnScript:
             memory_NM = memory_ENM[slot]
             turn = rows, battles.unit_names, own, step, 2 * seed + army, memory_NM.astype("<u2").tobytes()
             with blaming(self.name, f"at step {step + 1:,} of a battle", RunError):
-                orders, kept = self._play(*turn)
-                if step % _REPEAT_EVERY == 0 and self._play(*turn) != (orders, kept):
+                orders, script = self._play(*turn)
+                kept = _packed(script)
+                if step % _REPEAT_EVERY == 0 and _told(*self._play(*turn)) != _told(orders, script):
                     raise BadValueError(
                         "two different answers in the same position, so its battles could not be repeated; "
                         "draw chance from battle.rng, and keep all that changes in attributes of self"
@@ -217,8 +223,8 @@ class OwnScript:
 
     def _play(
         self, rows: list[Any], names: list[str], own: range, step: int, seed: int, kept: bytes
-    ) -> tuple[dict[int, _Order], bytes]:
-        """The orders by unit, and the script's attributes afterwards."""
+    ) -> tuple[dict[int, _Order], Any]:
+        """The orders by unit, and the script as it is afterwards."""
         if step == 0:
             script = self._class()
         else:
@@ -230,4 +236,4 @@ class OwnScript:
             raise BadValueError(
                 f"{shown(answer)} as an answer; orders are given by calls such as unit.attack(foe)"
             )
-        return {view.id: view._order for view in views if view._order is not _NO_ORDER}, _packed(script)
+        return {view.id: view._order for view in views if view._order is not _NO_ORDER}, script

@@ -16,12 +16,12 @@ from parl_apps.envs.battle.opponents.scripts.script import Script
 from parl_apps.errors import UserError, unknown_name
 
 HARD = "hard"
-_WEAKEST = Rule(STRIKE, by=LIFE, in_reach=True)
+_WEAKEST = Rule(STRIKE, by=LIFE, in_reach=True, or_nearest=True)
 _FOR_ANY_MAP = {
     "focus-fire": [Rule(TEND), Rule(FOCUS), Rule(STRIKE)],
-    "weakest": [Rule(TEND), _WEAKEST, Rule(STRIKE)],
-    "kite": [Rule(PULL_BACK), Rule(TEND), Rule(KITE), _WEAKEST, Rule(STRIKE)],
-    "hold-line": [Rule(TEND), _WEAKEST, Rule(HOLD_LINE)],
+    "weakest": [Rule(TEND), _WEAKEST],
+    "kite": [Rule(PULL_BACK), Rule(TEND), Rule(KITE), _WEAKEST],
+    "hold-line": [Rule(TEND), _WEAKEST._replace(or_nearest=False), Rule(HOLD_LINE)],
 }
 SCRIPT_NAMES = (*_FOR_ANY_MAP, HARD)
 

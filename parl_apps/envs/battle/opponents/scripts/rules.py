@@ -15,6 +15,8 @@ from parl_apps.envs.battle.units import unit_types
 from parl_apps.envs.contract import Array
 
 FAR = 1e6
+NEVER = 2**62
+"""The `remoteness` of a piece that is out of the question."""
 ANY = -1
 GO, STAND, STRIKE, TEND, WATCH, FOCUS, KITE, PULL_BACK, HOLD_LINE = range(9)
 ENLIST, BALANCE, SPREAD, RUSH, CHARGE, FINISH, SCREEN, FAN_OUT, ENCIRCLE, POUNCE = range(9, 19)
@@ -75,6 +77,8 @@ class Rule(NamedTuple):
     radius: float = FAR
     """How far it looks; for `CROWD`, how far a crowd reaches."""
     in_reach: bool = False
+    or_nearest: bool = False
+    """With no foe in reach, it goes for the nearest."""
     south: float = -FAR
     north: float = FAR
     on_the_way: bool = False
@@ -99,8 +103,9 @@ PIECE = np.dtype(
     + _fields(np.float32, "goal_x goal_y")
     # What it remembers. `mark` is its lasting target's index plus one.
     + _fields(np.float32, "mark squad post_x post_y")
-    # Scratch space, for choosing among foes.
-    + _fields(np.float32, "claim remoteness"),
+    # Scratch space.
+    + _fields(np.float32, "across")
+    + _fields(np.int64, "claim remoteness"),
     align=True,
 )
 Piece = Any
@@ -129,14 +134,25 @@ def can_hit(piece: Piece, other: Piece) -> bool:
 
 
 @inner
+def remoteness(squared: float, place: int) -> int:
+    """A squared distance and a place in one number, so that the nearest is found without a branch."""
+    return np.int64(squared * np.float32(4096)) << 8 | place
+
+
+@inner
+def place_in(key: int) -> int:
+    return key & 255 if key < NEVER else -1
+
+
+@inner
 def nearest(pieces: Array, x: float, y: float, planes: int) -> int:
     """Its place among `pieces`, or -1 if none is on these planes."""
-    found, least = -1, FAR
+    least = NEVER
     for place in range(len(pieces)):
-        squared = (pieces[place].x - x) ** 2 + (pieces[place].y - y) ** 2
-        if squared < least and pieces[place].plane & planes:
-            found, least = place, squared
-    return found
+        piece = pieces[place]
+        dx, dy = piece.x - np.float32(x), piece.y - np.float32(y)
+        least = min(least, remoteness(dx * dx + dy * dy, place) | NEVER * (piece.plane & planes == 0))
+    return place_in(least)
 
 
 @inner

@@ -50,7 +50,7 @@ def _gather(units: Array, start: int, stop: int, east: int, north: int, pieces: 
 
 @inner
 def _is_of(piece: Piece, rule: RuleRecord) -> bool:
-    return piece.kind & rule.who != 0 and (rule.squad == 0 or piece.squad == rule.squad)
+    return (piece.kind & rule.who != 0) & ((rule.squad == 0) | (piece.squad == rule.squad))
 
 
 @inner
@@ -60,8 +60,8 @@ def _call(own: Array, foes: Array, rule: RuleRecord) -> int:
     for place in range(len(own)):
         piece = own[place]
         n_left += _is_of(piece, rule)
-        is_called = _is_of(piece, rule) and piece.order == CARRY_ON and piece.share < rule.below
-        is_called &= piece.just_hit != 0 or not rule.just_hit
+        is_called = _is_of(piece, rule) & (piece.order == CARRY_ON) & (piece.share < rule.below)
+        is_called &= piece.just_hit >= rule.just_hit
         if is_called and rule.foe_within < FAR:
             is_called = rules.clearance(foes, piece.x, piece.y) <= rule.foe_within
         piece.is_called = is_called

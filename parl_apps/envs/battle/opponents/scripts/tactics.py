@@ -2,15 +2,17 @@
 
 import math
 
+import numpy as np
+
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.opponents.scripts.rules import (
     ANY,
     CENTRE,
-    CENTRE_X,
     CROWD,
     FAR,
     HEALTH,
     LIFE,
+    NEVER,
     NOWHERE,
     OWN,
     Piece,
@@ -24,7 +26,9 @@ from parl_apps.envs.battle.opponents.scripts.rules import (
     marked,
     move,
     nearest,
+    place_in,
     rank,
+    remoteness,
 )
 from parl_apps.envs.battle.orders import HALT, HOLD
 from parl_apps.envs.battle.terrain import SIZE
@@ -75,47 +79,47 @@ def watch(own: Array, foes: Array, rule: RuleRecord, n_called: int) -> bool:
 
 @inner
 def _rate(foes: Array, rule: RuleRecord) -> None:
-    """Give each foe its claim to be the target: the lower the better, and `FAR` for none."""
+    """Give each foe its claim to be the target. The lower the better, and it outweighs any `remoteness`."""
     alive = 0
     for place in range(len(foes)):
         alive |= foes[place].kind
     wanted = rule.first if rule.first & alive else rule.second if rule.second & alive else ANY
     for place in range(len(foes)):
         foe = foes[place]
-        foe.claim = foe.health * (rule.by == HEALTH) + foe.life * (rule.by == LIFE)
+        claim = foe.health * (rule.by == HEALTH) + foe.life * (rule.by == LIFE)
         for other in range(len(foes) if rule.by == CROWD else 0):
-            is_near = (foes[other].x - foe.x) ** 2 + (foes[other].y - foe.y) ** 2 <= rule.radius**2
-            foe.claim -= is_near & (foes[other].kind & wanted != 0)
-        if not (foe.kind & wanted and rule.south < foe.y < rule.north):
-            foe.claim = FAR
+            dx, dy = foes[other].x - foe.x, foes[other].y - foe.y
+            claim += (dx * dx + dy * dy > rule.radius * rule.radius) | (foes[other].kind & wanted == 0)
+        is_wanted = foe.kind & wanted and rule.south < foe.y < rule.north
+        foe.claim = np.int64(16 * min(claim, FAR)) << 32 if is_wanted else NEVER
 
 
 @inner
 def _choose(piece: Piece, foes: Array, rule: RuleRecord, x: float, y: float) -> int:
     """The foe with the best claim, and between equals the nearest to a point; -1 for none."""
-    limit = FAR if rule.by == CROWD else rule.radius**2
-    x_weight, y_weight = rule.seen_from != NOWHERE, rule.seen_from not in (NOWHERE, CENTRE_X)
-    found, least = -1, 1e30
+    x_weight, y_weight = np.float32(rule.seen_from != NOWHERE), np.float32(rule.seen_from in (OWN, CENTRE))
+    reach, girth = np.float32(FAR if rule.by == CROWD else rule.radius), np.float32(rule.in_reach)
+    if rule.in_reach:
+        reach = np.float32(piece.radius + piece.range + _REACH)
+    best, closest, planes = NEVER, NEVER, piece.hits_planes
     for place in range(len(foes)):
         foe = foes[place]
-        squared = x_weight * (foe.x - x) ** 2 + y_weight * (foe.y - y) ** 2
-        if rule.in_reach:
-            limit = (piece.range + _REACH + piece.radius + foe.radius) ** 2
-        is_fit = (foe.claim < FAR) & can_hit(piece, foe) & (squared <= limit)
-        foe.remoteness = squared if is_fit else FAR
-        if is_fit & (FAR * foe.claim + squared < least):
-            found, least = place, FAR * foe.claim + squared
-    least = 1e30
-    for _ in range(rule.among):
-        closest, remoteness = -1, FAR
-        for place in range(len(foes)):
-            if foes[place].remoteness < remoteness:
-                closest, remoteness = place, foes[place].remoteness
-        if closest >= 0:
-            foes[closest].remoteness = FAR
-            if foes[closest].claim < least:
-                found, least = closest, foes[closest].claim
-    return found
+        dx, dy = x_weight * (foe.x - np.float32(x)), y_weight * (foe.y - np.float32(y))
+        squared, limit = dx * dx + dy * dy, reach + girth * foe.radius
+        foe.remoteness = key = (
+            remoteness(squared, place) | NEVER * (foe.plane & planes == 0) | foe.claim & NEVER
+        )
+        best, closest = min(best, key | foe.claim | NEVER * (squared > limit * limit)), min(closest, key)
+    if rule.among and closest < NEVER:
+        best, last = closest | foes[place_in(closest)].claim, closest
+        for _ in range(rule.among - 1):
+            following = NEVER
+            for place in range(len(foes)):
+                following = min(following, foes[place].remoteness | NEVER * (foes[place].remoteness <= last))
+            last = following
+            if last < NEVER:
+                best = min(best, last | foes[place_in(last)].claim)
+    return place_in(closest if rule.or_nearest and best >= NEVER else best)
 
 
 @inner
@@ -192,12 +196,15 @@ def _back_off(piece: Piece, foe: Piece, open_XY: Array) -> None:
 @inner
 def kite(own: Array, foes: Array, open_XY: Array) -> None:
     """While it reloads, a unit backs away from the nearest foe that it outranges, if that could catch it."""
+    shortest = FAR
+    for place in range(len(foes)):
+        shortest = min(shortest, foes[place].range)
     for place in range(len(own)):
         piece = own[place]
         if not piece.is_called or piece.speed == 0 or piece.cooldown < LOOPS_PER_STEP / 2:
             continue
         found, least = -1, FAR
-        for other in range(len(foes)):
+        for other in range(len(foes) if piece.range - _MELEE_RANGE > shortest else 0):
             foe = foes[other]
             if foe.range < piece.range - _MELEE_RANGE and can_hit(foe, piece):
                 apart = gap(piece, foe)
@@ -227,14 +234,14 @@ def _draw_line(own: Array, foes: Array, open_XY: Array) -> None:
     angle = math.atan2(foes_y - y, foes_x - x)
     cos, sin = math.cos(angle), math.sin(angle)
     for place in range(len(own)):
-        own[place].claim = own[place].y * cos - own[place].x * sin
+        own[place].across = own[place].y * cos - own[place].x * sin
     for place in range(len(own)):
         piece = own[place]
         is_melee, width, to_the_right, n_before = piece.range < _MELEE_RANGE, 0.0, 0.0, 0
         for other in range(len(own)):
             if (own[other].range < _MELEE_RANGE) == is_melee and not own[other].heals:
                 width += 2 * own[other].radius
-                if (own[other].claim, other) < (piece.claim, place):
+                if (own[other].across, other) < (piece.across, place):
                     to_the_right, n_before = to_the_right + 2 * own[other].radius, n_before + 1
         n_rows = 1 + int(width / _LINE_WIDTH)
         across = (to_the_right + piece.radius - width / 2) / n_rows

@@ -49,6 +49,7 @@ _LAZY = {
     "join_cluster": "runtime.cluster.lasting",
     "cluster_status": "runtime.cluster.lasting",
     "stop_cluster": "runtime.cluster.lasting",
+    "VectorEnv": "wrappers.vector",
     "GymnasiumEnv": "wrappers.standard",
     "PettingZooEnv": "wrappers.standard",
     "StarCraft2Env": "wrappers.starcraft2_env",

@@ -4,7 +4,7 @@ Axis letters end array names: `E` environment slots, `N` agents, `A` actions, `O
 `S` global state, `M` policy memory, `T` time, `B` batch.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -17,6 +17,12 @@ Flags = NDArray[np.bool_]
 Seeds = NDArray[np.uint64]
 Snapshot = dict[str, Array]
 """Plain numeric arrays, so that it can be stored without pickling."""
+Spread = Callable[[Callable[[slice], None]], None]
+"""How a built-in game's step is shared among threads: it calls a job on runs of slots that cover them all."""
+
+
+def in_one_piece(job: Callable[[slice], None]) -> None:
+    job(slice(None))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """What the small built-in games share: slots held in plain arrays, which their kernels change in place."""
 
+from typing import Any
+
 import numpy as np
 
-from parl_apps.envs.contract import Array, EnvSpec, Snapshot, Step
+from parl_apps.envs.contract import Array, EnvSpec, Snapshot, Spread, Step, in_one_piece
 from parl_apps.runtime.compiled import cached
 
 
@@ -31,6 +33,12 @@ class Simulator:
         self._state_ES = np.zeros((n_envs, 0), np.float32)
         self._slots = (self.world_EF, self._obs_ENO, self._reward_EN, self._terminated_E, self._truncated_E)
         """The arrays that every kernel takes first."""
+        self.spread: Spread = in_one_piece
+
+    def _advance(self, kernel: Any, action_E: Array) -> Step:
+        arrays = (*self._slots, action_E)
+        self.spread(lambda slots: kernel(*[array[slots] for array in arrays], self.spec.max_steps))
+        return self._now()
 
     def _measures(self) -> dict[str, Array]:
         raise NotImplementedError

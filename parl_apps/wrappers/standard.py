@@ -1,5 +1,6 @@
 """The built-in games as ordinary Gymnasium and PettingZoo environments."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -9,63 +10,57 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
-from parl_apps.envs.contract import Array, Drawable, Step
-from parl_apps.envs.lookup import make_env
-from parl_apps.envs.settings import GameSettings
-from parl_apps.errors import UserError
-
-_BUILT_IN = ("paddle", "tennis", "battle")
-_OBS_BOUND = 100.0
-"""No value that a built-in game shows comes near this; the largest is a racket's speed, about 30."""
-
-
-def _vector_space(size: int) -> spaces.Box:
-    return spaces.Box(-_OBS_BOUND, _OBS_BOUND, (size,), np.float32)
+from parl_apps.envs.contract import Array, Drawable, EnvSpec, Step
+from parl_apps.errors import UserError, unknown_name
+from parl_apps.wrappers import built_in
 
 
 class _OneSlot:
     """One slot of a built-in game, with the checks that both libraries' users expect."""
 
     def __init__(self, env: str, render_mode: str | None, options: dict[str, Any]) -> None:
-        if env.partition(":")[0].strip().lower() not in _BUILT_IN:
-            raise UserError(f"{env!r} is not a built-in game; those are paddle, tennis and battle:MAP")
-        if render_mode not in (None, "rgb_array"):
-            raise UserError(f"render_mode must be 'rgb_array' or None (got {render_mode!r})")
-        self._env = make_env(GameSettings.parse({"env": env, **options}), 1)
+        self._env: Any = built_in.open_built_in(env, 1, render_mode, options)
         self._renders = render_mode is not None
         self._step: Step | None = None
-        self.spec = self._env.spec
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": round(self.spec.steps_per_second)}
-
-    def action_space(self) -> spaces.Space:
-        if self.spec.action_bounds is None:
-            return spaces.Discrete(self.spec.n_actions)
-        low_A, high_A = np.array(self.spec.action_bounds, np.float32)
-        return spaces.Box(low_A, high_A)
+        self.spec: EnvSpec = self._env.spec
+        self.team_specs: Sequence[EnvSpec] = self._env.battles.specs if self.spec.side_N else [self.spec]
+        self.terminated = self.truncated = False
 
     @property
-    def now(self) -> Step:
+    def teams(self) -> Sequence[Step]:
+        """Each side's own view."""
         if self._step is None:
             raise gymnasium.error.ResetNeeded("call reset() first")
-        return self._step
+        return self._env.battles.steps if self.spec.side_N else [self._step]
 
     def reset(self, rng: np.random.Generator) -> None:
         self._step = self._env.reset(np.ones(1, np.bool_), rng.integers(2**64, size=1, dtype=np.uint64))
+        self.terminated = self.truncated = False
 
-    def step(self, action_N: list[Any]) -> Step:
-        if self.now.done_E[0]:
+    def step(self, action_N: list[Any]) -> None:
+        """Most libraries sample without masks, so an unavailable action becomes the first available one:
+        stop for a living unit, no-op for a dead one."""
+        teams = self.teams
+        if self.terminated or self.truncated:
             raise gymnasium.error.ResetNeeded("the episode is over; call reset()")
-        action_EN = np.array([action_N])
-        if not (
-            np.isin(action_EN, range(self.spec.n_actions)) if self.spec.discrete else np.isfinite(action_EN)
-        ).all():
-            raise ValueError(f"{action_N} are not actions in {self.action_space()}")
-        self._step = self._env.step(action_EN)
-        return self._step
+        if self.spec.discrete:
+            masks = [mask_A for team in teams for mask_A in team.mask_ENA[0].tolist()]
+            action_N = list(map(self._available, np.asarray(action_N).reshape(len(masks)).tolist(), masks))
+        elif not np.isfinite(action_N).all():
+            raise ValueError(f"{action_N} are not actions in {built_in.action_space(self.spec)}")
+        self._step = step = self._env.step(np.array([action_N]))
+        self.terminated, self.truncated = step.terminated_E.item(), step.truncated_E.item()
 
-    def measures(self) -> dict[str, float]:
+    @staticmethod
+    def _available(action: Any, mask_A: list[bool]) -> Any:
+        if action not in range(len(mask_A)):
+            raise ValueError(f"{action!r} is not an action in {spaces.Discrete(len(mask_A))}")
+        return action if mask_A[int(action)] else mask_A.index(True)
+
+    def measures(self, team: Step) -> dict[str, float]:
         """The game's own measures, once an episode has ended."""
-        return {name: float(value_E[0]) for name, value_E in self.now.measures.items() if self.now.done_E[0]}
+        is_over = self.terminated or self.truncated
+        return {name: float(value_E[0]) for name, value_E in team.measures.items()} if is_over else {}
 
     def render(self) -> Any:
         return self._env.draw(0) if self._renders and isinstance(self._env, Drawable) else None
@@ -80,23 +75,38 @@ class GymnasiumEnv(gymnasium.Env):
         self._game = game = _OneSlot(env, render_mode, options)
         if game.spec.n_agents > 1:
             raise UserError(f"{env} has {game.spec.n_agents} agents; open it with PettingZooEnv")
-        self.metadata, self.render_mode = game.metadata, render_mode
-        self.observation_space, self.action_space = _vector_space(*game.spec.obs_shape), game.action_space()
+        self.metadata, self.render_mode = built_in.metadata_of(game.spec), render_mode
+        self.observation_space = built_in.float_space(*game.spec.obs_shape)
+        self.action_space = built_in.action_space(game.spec)
         arguments = {"env": env, "render_mode": render_mode, **options}
         self.spec = Registration("parl_apps/BuiltIn-v0", f"{__name__}:GymnasiumEnv", kwargs=arguments)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self._game.reset(self.np_random)
-        return self._game.now.obs_ENO[0, 0].copy(), {}
+        return self._game.teams[0].obs_ENO[0, 0].copy(), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        now = self._game.step([action])
-        ending = bool(now.terminated_E[0]), bool(now.truncated_E[0])
-        return now.obs_ENO[0, 0].copy(), float(now.reward_EN[0, 0]), *ending, self._game.measures()
+        game = self._game
+        game.step([action])
+        now = game.teams[0]
+        return (
+            now.obs_ENO[0, 0].copy(),
+            now.reward_EN.item(),
+            game.terminated,
+            game.truncated,
+            game.measures(now),
+        )
 
     def render(self) -> Any:
         return self._game.render()
+
+
+def _observation_space(spec: EnvSpec) -> spaces.Space:
+    vector = built_in.float_space(*spec.obs_shape)
+    if not spec.discrete:
+        return vector
+    return spaces.Dict(observation=vector, action_mask=spaces.Box(0, 1, (spec.n_actions,), np.int8))
 
 
 class PettingZooEnv(ParallelEnv):
@@ -108,19 +118,19 @@ class PettingZooEnv(ParallelEnv):
     def __init__(self, env: str = "tennis", render_mode: str | None = None, **options: Any) -> None:
         self._game = game = _OneSlot(env, render_mode, options)
         self._rng = seeding.np_random()[0]
-        self.metadata, self.render_mode = game.metadata | {"name": game.spec.name}, render_mode
-        self.possible_agents = [f"agent_{index}" for index in range(game.spec.n_agents)]
+        self.metadata, self.render_mode = (
+            built_in.metadata_of(game.spec) | {"name": game.spec.name},
+            render_mode,
+        )
+        specs = dict(zip(dict.fromkeys(game.spec.side_N or ["agent"]), game.team_specs, strict=True))
+        self.sides = {side: [f"{side}_{n}" for n in range(spec.n_agents)] for side, spec in specs.items()}
+        spec_of = {agent: specs[side] for side, agents in self.sides.items() for agent in agents}
+        self.possible_agents = list(spec_of)
         self.agents: list[str] = []
-        self.observation_spaces = {agent: self._observation_space() for agent in self.possible_agents}
-        self.action_spaces = {agent: game.action_space() for agent in self.possible_agents}
-        self.state_space = _vector_space(game.spec.state_size or game.spec.n_agents * game.spec.obs_shape[0])
-
-    def _observation_space(self) -> spaces.Space:
-        spec = self._game.spec
-        vector = _vector_space(*spec.obs_shape)
-        if not spec.discrete:
-            return vector
-        return spaces.Dict(observation=vector, action_mask=spaces.Box(0, 1, (spec.n_actions,), np.int8))
+        self.observation_spaces = {agent: _observation_space(spec) for agent, spec in spec_of.items()}
+        self.action_spaces = {agent: built_in.action_space(spec) for agent, spec in spec_of.items()}
+        self.state_spaces = {side: built_in.state_space(spec) for side, spec in specs.items()}
+        self.state_space = built_in.float_space(sum(space.shape[0] for space in self.state_spaces.values()))
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -128,49 +138,44 @@ class PettingZooEnv(ParallelEnv):
     def action_space(self, agent: str) -> spaces.Space:
         return self.action_spaces[agent]
 
-    def _by_agent(self, value_N: Any) -> dict[str, Any]:
-        return dict(zip(self.possible_agents, value_N, strict=True))
-
-    def _observations(self) -> dict[str, Any]:
-        obs_NO, mask_NA = self._game.now.obs_ENO[0].copy(), self._game.now.mask_ENA[0].astype(np.int8)
-        if not self._game.spec.discrete:
-            return self._by_agent(obs_NO)
-        pairs = zip(obs_NO, mask_NA, strict=True)
-        return self._by_agent({"observation": obs_O, "action_mask": mask_A} for obs_O, mask_A in pairs)
-
-    def _infos(self) -> dict[str, Any]:
-        return {agent: self._game.measures() for agent in self.possible_agents}
+    def _seen(self) -> tuple[dict[str, Any], dict[str, float], dict[str, Any]]:
+        """Each agent's observation, reward and info."""
+        game, observations, rewards, infos = self._game, {}, {}, {}
+        for agents, team in zip(self.sides.values(), game.teams, strict=True):
+            obs_NO, mask_NA = team.obs_ENO[0].copy(), team.mask_ENA[0].astype(np.int8)
+            for n, (agent, reward) in enumerate(zip(agents, team.reward_EN[0].tolist(), strict=True)):
+                with_mask = {"observation": obs_NO[n], "action_mask": mask_NA[n]}
+                observations[agent] = with_mask if game.spec.discrete else obs_NO[n]
+                rewards[agent], infos[agent] = reward, game.measures(team)
+        return observations, rewards, infos
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
         if seed is not None:
             self._rng = seeding.np_random(seed)[0]
         self._game.reset(self._rng)
         self.agents = list(self.possible_agents)
-        return self._observations(), self._infos()
-
-    def _available(self, action_N: list[Any]) -> list[Any]:
-        """Most libraries sample without masks, so an unavailable action becomes the first available one:
-        stop for a living unit, no-op for a dead one."""
-        if not self._game.spec.discrete:
-            return action_N
-        return [
-            mask_A.argmax() if action in np.flatnonzero(~mask_A) else action
-            for action, mask_A in zip(action_N, self._game.now.mask_ENA[0], strict=True)
-        ]
+        observations, _, infos = self._seen()
+        return observations, infos
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-        now = self._game.step(self._available([actions[agent] for agent in self.possible_agents]))
-        terminated = dict.fromkeys(self.agents, bool(now.terminated_E[0]))
-        truncated = dict.fromkeys(self.agents, bool(now.truncated_E[0]))
-        if now.done_E[0]:
+        game = self._game
+        game.step([actions[agent] for agent in self.possible_agents])
+        terminated, truncated = (dict.fromkeys(self.agents, end) for end in (game.terminated, game.truncated))
+        if game.terminated or game.truncated:
             self.agents = []
-        rewards = self._by_agent(now.reward_EN[0].tolist())
-        return self._observations(), rewards, terminated, truncated, self._infos()
+        observations, rewards, infos = self._seen()
+        return observations, rewards, terminated, truncated, infos
 
-    def state(self) -> Array:
-        """The game's global state, or all agents' observations joined where it has none."""
-        now = self._game.now
-        return (now.state_ES if self._game.spec.state_size else now.obs_ENO).flatten()
+    def state(self, side: str | None = None) -> Array:
+        """A side's state, or all sides' joined. A game with no state gives all agents' observations."""
+        if side is not None and side not in self.sides:
+            raise unknown_name("side", side, self.sides)
+        teams = [
+            team for name, team in zip(self.sides, self._game.teams, strict=True) if side in (name, None)
+        ]
+        return np.concatenate(
+            [(team.state_ES if team.state_ES.size else team.obs_ENO).ravel() for team in teams]
+        )
 
     def render(self) -> Any:
         return self._game.render()

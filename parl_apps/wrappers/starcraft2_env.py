@@ -12,10 +12,12 @@ from parl_apps.envs.battle.reward import full_worth
 from parl_apps.envs.battle.terrain import SIZE
 from parl_apps.envs.battle.units import FIRST_TARGET
 from parl_apps.envs.contract import Array, Floats
-from parl_apps.envs.settings import REWARD_OPTIONS, GameSettings
+from parl_apps.envs.settings import REWARD_OPTIONS, SMACV2_OPTIONS, GameSettings
 from parl_apps.errors import UserError
+from parl_apps.policies.opponents import open_game
 from parl_apps.settings import Count, Settings
 
+_GAME_OPTIONS = ("opponent", *REWARD_OPTIONS, *SMACV2_OPTIONS)
 _FIXED = {
     "step_mul": 8,
     "move_amount": 2,
@@ -88,14 +90,16 @@ class StarCraft2Env:
         for name, value in _FIXED.items():
             if str(arguments.pop(name, value)) != str(value):
                 raise UserError(f"the battle simulator plays only with {name}={value!r}")
-        rewards = {name: arguments.pop(name) for name in REWARD_OPTIONS if name in arguments}
-        game = GameSettings.parse({"env": f"battle:{map_name}", **rewards})
+        of_the_game = {name: arguments.pop(name) for name in _GAME_OPTIONS if name in arguments}
+        game = GameSettings.parse({"env": f"battle:{map_name}", **of_the_game})
         unused = {name: arguments.pop(name, default) for name, default in _ONLY_FOR_THE_GAME.items()}
         self._options = _Options.parse(arguments)
         # SMAC keeps its arguments as attributes.
         vars(self).update(_FIXED | unused | self._options.model_dump(exclude={"seed"}))
-        vars(self).update(game.model_dump(include=set(REWARD_OPTIONS)), _seed=self._options.seed)
-        self._env = BattleEnv(map_name, 1, game=game)
+        vars(self).update(game.model_dump(include=set(_GAME_OPTIONS)), _seed=self._options.seed)
+        if not isinstance(env := open_game(game, 1), BattleEnv):
+            raise UserError("a StarCraft2Env plays one army; PettingZooEnv takes opponent='rival'")
+        self._env = env
         self._layout = layout = self._env.layout
         self._rng = np.random.default_rng(self._options.seed)
         self._heuristic = self._env.heuristic(within_masks=self._options.heuristic_rest)
@@ -112,7 +116,7 @@ class StarCraft2Env:
         self._ally_types = {name: _FIRST_ALLY_TYPE + place for place, name in enumerate(allies)}
         vars(self).update({f"{name}_id": self._ally_types.get(name, 0) for name in _ENEMY_TYPES})
         self.battles_won = self.battles_game = self.timeouts = self._episode_count = self._total_steps = 0
-        self.reward = 0.0
+        self.reward, self._one_hot_AA = 0.0, np.eye(self.n_actions, dtype=np.float32)
         self.reset()
 
     @property
@@ -122,41 +126,47 @@ class StarCraft2Env:
     def reset(self) -> tuple[list[Floats], Floats]:
         self._step = self._env.reset(np.ones(1, bool), self._rng.integers(2**63, size=1, dtype=np.uint64))
         self._episode_steps = 0
-        self.win_counted = self.defeat_counted = False
-        self._previous_units: Array | None = None
+        self.win_counted = self.defeat_counted = self._is_over = False
+        self._previous_units: bytes | None = None
         self._memory_ENM = np.zeros((1, self.n_agents, 1), np.float32)
         self.last_action = np.zeros((self.n_agents, self.n_actions), np.float32)
         return self.get_obs(), self.get_state()
 
     def step(self, actions: Any) -> tuple[float, bool, dict[str, Any]]:
-        if self._step.done_E[0]:
+        if self._is_over:
             raise UserError("the battle is over; call reset()")
-        chosen = [int(action) for action in actions]
+        is_flat = isinstance(actions, np.ndarray) and actions.ndim == 1
+        chosen = list(map(int, actions.tolist() if is_flat else actions))
         if len(chosen) != self.n_agents:
             raise UserError(f"expected {self.n_agents} actions, one per agent, got {len(chosen)}")
-        action_EN = np.array([chosen])
+        action_EN: Any = [chosen]
         if self._options.heuristic_ai:
             action_EN, self._memory_ENM = self._heuristic.act(self._step, self._memory_ENM, self._rng)
             for agent, action in enumerate(action_EN[0].tolist()):
                 actions[agent] = action
         else:
+            is_available = self._step.mask_ENA.item
             for agent, action in enumerate(chosen):
-                if not (0 <= action < self.n_actions and self._step.mask_ENA[0, agent, action]):
+                if not (0 <= action < self.n_actions and is_available(0, agent, action)):
                     raise AssertionError(f"Agent {agent} cannot perform action {action}")
-        self.last_action = np.eye(self.n_actions, dtype=np.float32)[chosen]
-        self._previous_units = self._units.view(np.uint8).copy().view(self._units.dtype)  # quicker as bytes
+        self.last_action = self._one_hot_AA.take(chosen, axis=0)
+        self._previous_units = self._env.units_EU.tobytes()
         step = self._step = self._env.step(action_EN)
         self._episode_steps += 1
         self._total_steps += 1
 
-        info: dict[str, Any] = {"battle_won": bool(step.measures["win_rate"][0])}
-        info |= {name: int(step.measures[name][0]) for name in ("dead_allies", "dead_enemies")}
-        if step.truncated_E[0] and self._options.continuing_episode:
+        measures, timed_out = step.measures, step.truncated_E.item()
+        info: dict[str, Any] = {
+            "battle_won": bool(measures["win_rate"].item()),
+            "dead_allies": int(measures["dead_allies"].item()),
+            "dead_enemies": int(measures["dead_enemies"].item()),
+        }
+        if timed_out and self._options.continuing_episode:
             info["episode_limit"] = True
-        self.reward = float(step.reward_EN[0, 0])
-        if step.done_E[0]:
-            self._count_ending(info["battle_won"], timed_out=bool(step.truncated_E[0]))
-        return self.reward, bool(step.done_E[0]), info
+        self.reward, self._is_over = step.reward_EN.item(0), timed_out or step.terminated_E.item()
+        if self._is_over:
+            self._count_ending(info["battle_won"], timed_out)
+        return self.reward, self._is_over, info
 
     def _count_ending(self, won: bool, timed_out: bool) -> None:
         # With nobody left it is a draw, but on a map with medivacs SMAC finds the defeat first.
@@ -182,7 +192,9 @@ class StarCraft2Env:
         return np.append(obs_O, np.array([*spare, self._episode_steps / self.episode_limit], np.float32))
 
     def get_obs(self) -> list[Floats]:
-        return [self.get_obs_agent(agent) for agent in range(self.n_agents)]
+        if self._options.obs_last_action or self._options.obs_timestep_number:
+            return [self.get_obs_agent(agent) for agent in range(self.n_agents)]
+        return list(self._step.obs_ENO[0].copy())
 
     def get_state_dict(self) -> dict[str, Any]:
         n_ally_values = self.n_agents * self.get_ally_num_attributes()
@@ -198,14 +210,21 @@ class StarCraft2Env:
         return state
 
     def get_state(self) -> Floats:
-        parts = self.get_obs() if self._options.obs_instead_of_state else self.get_state_dict().values()
-        return np.concatenate([np.ravel(part) for part in parts], dtype=np.float32)
+        options = self._options
+        if options.obs_instead_of_state:
+            return np.concatenate(self.get_obs(), dtype=np.float32)
+        parts = [self._step.state_ES[0, : -self.last_action.size]]
+        if options.state_last_action:
+            parts.append(self.last_action.ravel())
+        if options.state_timestep_number:
+            parts.append(np.array([self._episode_steps / self.episode_limit]))
+        return np.concatenate(parts, dtype=np.float32)
 
     def get_avail_agent_actions(self, agent_id: int) -> list[int]:
-        return self._step.mask_ENA[0, agent_id].astype(int).tolist()
+        return self._step.mask_ENA[0, agent_id].view(np.uint8).tolist()
 
     def get_avail_actions(self) -> list[list[int]]:
-        return self._step.mask_ENA[0].astype(int).tolist()
+        return self._step.mask_ENA[0].view(np.uint8).tolist()
 
     def get_obs_move_feats_size(self) -> int:
         return self.n_actions_move
@@ -286,13 +305,19 @@ class StarCraft2Env:
     def enemies(self) -> dict[int, SimpleNamespace]:
         return self._messages(self._units[self.n_agents :])
 
+    def _previous(self, army: int) -> dict[int, SimpleNamespace] | None:
+        if self._previous_units is None:
+            return None
+        units = np.frombuffer(self._previous_units, self._units.dtype)
+        return self._messages(units[self._env.battles.armies[army]])
+
     @property
     def previous_ally_units(self) -> dict[int, SimpleNamespace] | None:
-        return None if self._previous_units is None else self._messages(self._previous_units[: self.n_agents])
+        return self._previous(0)
 
     @property
     def previous_enemy_units(self) -> dict[int, SimpleNamespace] | None:
-        return None if self._previous_units is None else self._messages(self._previous_units[self.n_agents :])
+        return self._previous(1)
 
     @property
     def death_tracker_ally(self) -> Array:

@@ -1,5 +1,6 @@
 """A batch of battles between two armies. It knows no learner and no opponent."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,17 @@ from parl_apps.envs.battle.orders import ORDER
 from parl_apps.envs.battle.reward import check_scale, return_range, reward_of
 from parl_apps.envs.battle.terrain import load_terrain, terrain_rows
 from parl_apps.envs.battle.units import BATTLE, FIRST_TARGET, HEAL, LOOPS_PER_STEP, NO_OP, UNIT
-from parl_apps.envs.contract import Array, Entities, EnvSpec, Flags, Seeds, Snapshot, Step
+from parl_apps.envs.contract import (
+    Array,
+    Entities,
+    EnvSpec,
+    Flags,
+    Seeds,
+    Snapshot,
+    Spread,
+    Step,
+    in_one_piece,
+)
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 
@@ -68,7 +79,8 @@ class Battles:
         """By army, the heuristic's latest actions, and the battles as they stood then."""
         self._observers: list[int] = []
         """The armies that have been agents."""
-        self._fitted, self._scratch_U4, self._camera = fitted or Fitted(), np.zeros((n_units, 4)), Camera()
+        self._fitted, self._camera = fitted or Fitted(), Camera()
+        self.spread: Spread = in_one_piece
         self.steps = [self._step(army, **self.blank_view(army)) for army in range(2)]
 
     def blank_view(self, army: int) -> dict[str, Array]:
@@ -193,21 +205,21 @@ class Battles:
 
     def advance(self) -> None:
         """One step of the live slots. Every army of agents must have been given its actions through `act`."""
-        self._play(self.live_E, LOOPS_PER_STEP)
+        self.spread(partial(self._play, self.live_E, LOOPS_PER_STEP))
 
     def observe(self) -> None:
         """Look at every slot anew, after `units_EU` was changed. The last actions are forgotten."""
         self._play(np.ones(len(self.battles_E), bool), 0)
 
-    def _play(self, chosen_E: Flags, loops: int) -> None:
-        world, rules = (
-            (self.units_EU, self.battles_E),
-            (self.layouts, self.reward, self._fitted, self.terrain_1),
-        )
-        play(chosen_E, loops, self.action_EU, self.order_EU, *world, *rules, self._scratch_U4)
+    def _play(self, chosen_E: Flags, loops: int, slots: slice = slice(None)) -> None:
+        """Threads may call this at once, each for its own `slots`."""
+        chosen_E, world = chosen_E[slots], (self.units_EU[slots], self.battles_E[slots])
+        rules = self.layouts, self.reward, self._fitted, self.terrain_1
+        scratch_U4 = np.empty((self.units_EU.shape[1], 4))
+        play(chosen_E, loops, self.action_EU[slots], self.order_EU[slots], *world, *rules, scratch_U4)
         for army in self._observers:
             step = self.steps[army]
-            view = step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN
+            view = step.obs_ENO[slots], step.state_ES[slots], step.mask_ENA[slots], step.reward_EN[slots]
             look(chosen_E, *world, self.layouts[army], self.terrain_1, *view)
 
     def _allowed(self, army: int) -> Array:

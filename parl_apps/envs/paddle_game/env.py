@@ -62,8 +62,7 @@ class PaddleGame(Simulator):
         return self._now()
 
     def step(self, action_EN: Array) -> Step:
-        rules.step(*self._slots, self._per_slot(action_EN, np.int64), self.spec.max_steps)
-        return self._now()
+        return self._advance(rules.step, self._per_slot(action_EN, np.int64))
 
     def _measures(self) -> dict[str, Array]:
         hits_E = self.world_EF[:, rules.HITS]

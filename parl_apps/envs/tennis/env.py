@@ -41,8 +41,7 @@ class Tennis(Simulator):
         return self._now()
 
     def step(self, action_EN: Array) -> Step:
-        physics.step(*self._slots, self._per_slot(action_EN, np.float32, 2, 2), self.spec.max_steps)
-        return self._now()
+        return self._advance(physics.step, self._per_slot(action_EN, np.float32, 2, 2))
 
     def _measures(self) -> dict[str, Array]:
         return_EN = self.world_EF[:, physics.RETURNS :]

@@ -1,0 +1,45 @@
+"""What the Gymnasium and PettingZoo wrappers share: opening a built-in game, and its spaces."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from parl_apps.envs.contract import BatchEnv, EnvSpec
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError
+from parl_apps.policies.opponents import open_game
+
+_BUILT_IN = ("paddle", "tennis", "battle")
+_OBS_BOUND = 100.0
+"""No value that a built-in game shows comes near this; the largest is a racket's speed, about 30."""
+
+
+def open_built_in(name: str, n_envs: int, render_mode: str | None, options: dict[str, Any]) -> BatchEnv:
+    if not isinstance(name, str) or name.partition(":")[0].strip().lower() not in _BUILT_IN:
+        raise UserError(f"{name!r} is not a built-in game; those are paddle, tennis and battle:MAP")
+    if render_mode not in (None, "rgb_array"):
+        raise UserError(f"render_mode must be 'rgb_array' or None (got {render_mode!r})")
+    return open_game(GameSettings.parse({"env": name, **options}), n_envs)
+
+
+def metadata_of(spec: EnvSpec) -> dict[str, Any]:
+    return {"render_modes": ["rgb_array"], "render_fps": round(spec.steps_per_second)}
+
+
+def float_space(*shape: int) -> spaces.Box:
+    return spaces.Box(-_OBS_BOUND, _OBS_BOUND, shape, np.float32)
+
+
+def state_space(spec: EnvSpec) -> spaces.Box:
+    """A game with no state gives all agents' observations, joined."""
+    return float_space(spec.state_size or spec.n_agents * spec.obs_shape[0])
+
+
+def action_space(spec: EnvSpec, *agents: int) -> spaces.Space:
+    """Of one agent, or of so many."""
+    if spec.action_bounds is not None:
+        return spaces.Box(*(np.tile(np.float32(bound_A), (*agents, 1)) for bound_A in spec.action_bounds))
+    if agents:
+        return spaces.MultiDiscrete(np.full(agents, spec.n_actions))
+    return spaces.Discrete(spec.n_actions)

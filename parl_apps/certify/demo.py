@@ -12,6 +12,7 @@ from parl_apps.envs.lookup import canonical_name
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.evaluate import Progress
 from parl_apps.policies.load import open_policy
+from parl_apps.policies.opponents import facing_opponents
 from parl_apps.tasks.base.lookup import find_task
 from parl_apps.training.launch import Launch
 from parl_apps.training.train import train
@@ -54,7 +55,7 @@ def train_and_plan(settings: CertifySettings, folder: Path, progress: Progress |
         "task": "dqn",
         "settings": resolve(find_task("dqn"), game),
     }
-    plan = ProofPlan.make(settings, replace(open_policy("random", game), **untrained))
+    plan = ProofPlan.make(settings, replace(facing_opponents(open_policy("random", game)), **untrained))
     logging.getLogger(__name__).info("No POLICY was given, so a DQN is trained first, on noisy observations.")
     train(
         "dqn",

@@ -11,9 +11,9 @@ import numpy as np
 
 from parl_apps.certify.limits import ScoreLimits, false_reward_range
 from parl_apps.envs.contract import Array, BatchEnv, EnvSpec, Policy, Seeds, Step
-from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.policies.opponents import open_game
 from parl_apps.rollout.episodes import RandomPolicy, play_episodes
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 
@@ -55,7 +55,7 @@ class Rehearsal:
     def play(self, seeds: Sequence[int], steps: float = np.inf) -> list[int]:
         """A checksum of each episode, on a fresh copy. No episode is begun after `steps`."""
         checksums: list[int] = []
-        with closing(make_env(self.game, 1)) as env:
+        with closing(open_game(self.game, 1)) as env:
             for seed in seeds:
                 if steps <= 0 and len(checksums) >= _LEAST_EPISODES:
                     break
@@ -104,7 +104,7 @@ def check_start(game: GameSettings, seed_E: Seeds) -> None:
     """A tree certificate is about the start that a seed gives, so there must be just one."""
 
     def start() -> dict[str, bytes]:
-        env: Any = make_env(game, 1)
+        env: Any = open_game(game, 1)
         with closing(env):
             env.reset(_ONLY_SLOT, seed_E)
             return {name: array.tobytes() for name, array in env.snapshot().items()}
@@ -130,7 +130,7 @@ def check_ranges(
             raise false_reward_range(spec, outside[0])
 
     rng, steps = np.random.default_rng(seed), 0
-    with closing(make_env(game, 1)) as env:
+    with closing(open_game(game, 1)) as env:
         for played in range(_MOST_EPISODES):
             if steps >= _EXPLORED_STEPS and played >= _LEAST_EPISODES:
                 break

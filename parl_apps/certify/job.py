@@ -13,10 +13,10 @@ from parl_apps.certify.attack import Attacker
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.sampler import Sampler
 from parl_apps.envs.contract import Array, Floats, Seeds, Step, network_input
-from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.certified import Draws, noise_seed
 from parl_apps.policies.evaluate import Progress
+from parl_apps.policies.opponents import open_game
 from parl_apps.policies.smoothing import Bank, SmoothedAgent, Smoothing
 from parl_apps.rollout.episodes import play_episodes
 from parl_apps.rollout.pool import Pool
@@ -117,7 +117,7 @@ class Job:
         steps = min(max(_RANGE_STEPS, self.plan.horizon), recipe.spec.max_steps)
         finder = _RangeFinder(self, self._behaviour, draws, steps)
         rng = np.random.default_rng(self.seed(Draws.RANGE))
-        with closing(make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), episodes)) as env:
+        with closing(open_game(recipe.game.model_copy(update={"max_episode_steps": steps}), episodes)) as env:
             play_episodes(env, finder, draw_seeds(Purpose.SCORING, episodes, rng), rng, n_envs=episodes)
         # A nearly constant network still needs a range that is wide beside float32's steps.
         least_width = 1e-2 * max(abs(finder.low), abs(finder.high), 1e-6)

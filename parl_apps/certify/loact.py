@@ -9,9 +9,9 @@ import numpy as np
 from parl_apps.certify.bounds import action_radius, score_bounds
 from parl_apps.certify.job import Job, observation, start_of
 from parl_apps.envs.contract import Step
-from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError
 from parl_apps.policies.certified import Draws
+from parl_apps.policies.opponents import open_game
 from parl_apps.runs.certificate import AttackPoint, PlayedEpisode, Point, Result
 
 _ATTACKED_QUANTILES = (0.25, 0.5, 0.75, 1.0)
@@ -20,7 +20,7 @@ _ATTACKED_QUANTILES = (0.25, 0.5, 0.75, 1.0)
 def _play(job: Job, seed: int, choose: Callable[[Step], int | None]) -> float:
     """One episode's return. `choose` may end it with None."""
     total = 0.0
-    with closing(make_env(job.plan.game, 1)) as env:
+    with closing(open_game(job.plan.game, 1)) as env:
         step = env.reset(np.ones(1, bool), start_of(seed))
         while not step.done_E[0] and (action := choose(step)) is not None:
             step = env.step(np.array([[action]]))

@@ -17,9 +17,9 @@ from parl_apps.certify.job import Job, OutOfBudget, observation, start_of
 from parl_apps.certify.limits import false_reward_range
 from parl_apps.certify.search import Search
 from parl_apps.envs.contract import Array, Step
-from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.certified import Draws
+from parl_apps.policies.opponents import open_game
 from parl_apps.rollout.episodes import play_episodes
 from parl_apps.runs.certificate import AttackPoint, PlayedEpisode, Point, Result
 
@@ -106,7 +106,7 @@ def prove(job: Job) -> Result:
     actions: list[int] = []
     radii: list[float] = []
     unattacked = straight = None
-    with closing(make_env(plan.game, 1)) as env:
+    with closing(open_game(plan.game, 1)) as env:
         game = SnapshotGame(env, job)
         search = Search(game, game.start, plan.horizon, game.lowest_reward)
         with job.budget():
@@ -156,7 +156,7 @@ def _play_unattacked(job: Job, game: SnapshotGame, actions: list[int], radii: li
 def _play_straight(job: Job, game: SnapshotGame) -> float:
     """The same on a new copy that is never restored, as `eval` and `replay` play it."""
     total = 0.0
-    with closing(make_env(job.plan.game, 1)) as env:
+    with closing(open_game(job.plan.game, 1)) as env:
         step, steps = env.reset(np.ones(1, bool), start_of(job.plan.settings.seed)), count()
         while not step.done_E[0]:
             job.report(next(steps), job.plan.horizon, "playing with no snapshots")
@@ -202,7 +202,7 @@ def attack(job: Job, result: Result) -> Iterator[AttackPoint]:
     def report(step: Step) -> None:
         job.report(next(steps), job.plan.horizon, "steps under attack")
 
-    with closing(make_env(job.plan.game, len(picked))) as env:
+    with closing(open_game(job.plan.game, len(picked))) as env:
         episodes = play_episodes(env, policy, seed_E, rng, n_envs=len(picked), watch=report)
     for epsilon, episode in zip(epsilon_E, episodes, strict=True):
         yield AttackPoint(epsilon=epsilon, value=float(episode.return_N[0]))

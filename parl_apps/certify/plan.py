@@ -11,10 +11,11 @@ from parl_apps.certify.limits import ScoreLimits, limits_by_the_rules, no_limits
 from parl_apps.certify.return_bounds import SHIFTS, percentile_rank
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.envs.contract import Array, EnvSpec, Restorable
-from parl_apps.envs.lookup import describe, make_env
+from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.opponents import open_game
 from parl_apps.rollout.pool import check_cluster
 from parl_apps.tasks.base.contract import Behaviour
 from parl_apps.tasks.base.lookup import find_task
@@ -163,7 +164,7 @@ class ProofPlan:
                 f"for {self.recipe.source} on {spec.name}, use --method gre"
             )
         if method == "lore":
-            with closing(make_env(self.game, 1)) as env:
+            with closing(open_game(self.game, 1)) as env:
                 if not isinstance(env, Restorable):
                     raise UserError(
                         f"lore must save and restore the game, which {spec.name} cannot; "

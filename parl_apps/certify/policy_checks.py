@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Policy
-from parl_apps.envs.lookup import make_env
 from parl_apps.errors import RunError, UserError
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.opponents import open_game
 from parl_apps.policies.own import find_builder
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.contract import Behaviour, opening_step
@@ -106,7 +106,7 @@ def check_network(recipe: PolicyRecipe, behaviour: Behaviour, method: str) -> bo
 
 
 def check_heuristic(recipe: PolicyRecipe) -> None:
-    with closing(make_env(recipe.game, 1)) as env:
+    with closing(open_game(recipe.game, 1)) as env:
         if getattr(recipe.build(env), "reads_true_state", False):
             raise UserError(
                 f"the heuristic of {recipe.spec.name} reads the game's true state, not the noisy "

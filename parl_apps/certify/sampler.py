@@ -11,9 +11,9 @@ import numpy as np
 from parl_apps.certify.budget_attack import Scout, Spender, Survey
 from parl_apps.certify.tactics import Tactic, cued_tactics
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Floats, Policy, Seeds, Step
-from parl_apps.envs.lookup import make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.opponents import open_game
 from parl_apps.policies.smoothing import Bank, Smoothing
 from parl_apps.rollout.episodes import NoisyPolicy, play_episodes
 from parl_apps.rollout.seeds import Purpose, draw_seeds
@@ -66,7 +66,7 @@ class Sampler:
 
     @cached_property
     def _env(self) -> BatchEnv:
-        return make_env(self._game, self._n_envs)
+        return open_game(self._game, self._n_envs)
 
     @cached_property
     def _policy(self) -> Any:

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 from parl_apps.policies.certified import open_plain
 from parl_apps.policies.evaluate import PlaySettings
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.opponents import facing_opponents
 from parl_apps.policies.own import PolicySource
 from parl_apps.settings import Count, PositiveCount, Shorthand, spell_out
 
@@ -86,7 +87,7 @@ class CertifySettings(PlaySettings):
 
     def open(self, policy: PolicySource) -> PolicyRecipe:
         """Of a certificate, the plain policy: these settings say how to smooth it."""
-        return open_plain(policy, self.game_options, self)
+        return facing_opponents(open_plain(policy, self.game_options, self))
 
     @field_validator("sigma", mode="before")
     @classmethod

@@ -3,6 +3,7 @@
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from parl_apps.certify.plan import ProofPlan
+from parl_apps.envs.opponents import in_words
 from parl_apps.runs.certificate import Point, Result, ThreatModel
 
 _STATED_POINT = 10
@@ -41,6 +42,9 @@ def threat_model(plan: ProofPlan) -> ThreatModel:
     covers_episodes = "The distribution of episodes, over the game's chance and the noise."
     if spec.side_N:
         covers_episodes += " This policy plays every side, so nothing is claimed against other rivals."
+    if spec.rules_version:
+        against = in_words(plan.game.opponent_labels)
+        covers_episodes += f" It holds only against {against}, whose own observations are not attacked."
     one_start = f"Only the start that seed {seed} gives"
     covers = {
         "lore": f"{one_start}, and only that seed's chance events." if spec.random_steps else f"{one_start}.",

@@ -21,7 +21,20 @@ def score_table(result: dict[str, Any]) -> str:
         if count := result.get(f"{measure}_episodes"):
             span += f"  in the {count:,} that gave it"
         rows.append([measure.replace("_", " "), f"{mean:{style}}", span.strip()])
-    return f"{title}\n{aligned(rows, right=[1])}"
+    return f"{title}\n{aligned(rows, right=[1])}{_against_each(result.get('by_opponent', {}))}"
+
+
+def _against_each(by_opponent: dict[str, dict[str, Any]]) -> str:
+    rows = [
+        [
+            name,
+            f"{scores['win_rate']:.1%}",
+            "({:.1%} to {:.1%})".format(*scores["win_rate_ci95"]),
+            f"in {scores['episodes']:,} episode{'s' * (scores['episodes'] > 1)}",
+        ]
+        for name, scores in by_opponent.items()
+    ]
+    return f"\nThe win rate against each opponent:\n{aligned(rows, right=[1])}" if rows else ""
 
 
 def last_score(summary: dict[str, Any]) -> str:

@@ -54,13 +54,19 @@ def _as_json(arguments: Any) -> str:
 
 def in_game(values: Mapping[str, Any], settings: Any = GameSettings) -> list[NamedCode]:
     """`settings` is the class that will read `values`, and whose shorthands may also name the game."""
-    keys = {"env", "env_args", *(name for name, field in settings.model_fields.items() if field.exclude)}
+    keys = {
+        "env",
+        "env_args",
+        "opponent",
+        *(name for name, field in settings.model_fields.items() if field.exclude),
+    }
     game = settings.by_field_name({key: values[key] for key in values if spelled_as_field(key) in keys})
+    opponents = [code for name in game.get("opponent", ()) for code in in_policy_name(name)]
     if ":" not in (env := str(game.get("env"))) or not names_code(env):
-        return []
+        return opponents
     family, _, argument = (env := canonical_name(env)).partition(":")
     module = "" if family == "unity" else argument.partition(":")[0]
-    return [NamedCode(env, module, _as_json(GameSettings.some_of(game, "env_args").env_args))]
+    return [NamedCode(env, module, _as_json(GameSettings.some_of(game, "env_args").env_args)), *opponents]
 
 
 def in_policy_name(source: object) -> list[NamedCode]:

@@ -133,6 +133,8 @@ class Step:
     """The game's own measures of each finished episode, `[E]`, named as their mean is: `win_rate`."""
     reported_E: Sequence[Mapping[str, float]] = ()
     """The numbers in each finished episode's last `info`, whose names may vary. Empty for built-in games."""
+    opponent_E: Sequence[str] = ()
+    """Whom each episode drew, where there are several opponents."""
 
     @property
     def done_E(self) -> Flags:

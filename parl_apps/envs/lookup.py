@@ -110,11 +110,10 @@ def make_env(game: GameSettings, n_envs: int, *, training: bool = False, drawing
     """`training` allows what only helps learning, such as ending an Atari episode with each life.
 
     Python games are `Drawable` only with `drawing`, since being opened for it may slow or change them.
+    A battle's opponents, the stock AI apart, come only with `open_game` of `policies/opponents.py`.
     """
     prefix, argument = _split(game.env)
     refuse_idle(idle_options(game.env), game.model_dump(exclude_defaults=True))
-    if game.opponent != ("stock",):
-        raise UserError("only --opponent stock can be played so far")
     module = importlib.import_module(f"parl_apps.envs.{_FAMILIES[prefix].module}")
     extra = {"drawing": drawing} if is_python_game(game.env) else {}
     env: BatchEnv = module.make(argument, n_envs, game, training, **extra)

@@ -73,6 +73,12 @@ def label_of(name: str, checksums: Mapping[str, str]) -> str:
     return f"{'/'.join(parts[-n_parts:]).removesuffix('.safetensors')}@{checksums[name][:_SHOWN_DIGITS]}"
 
 
+def identity_of(names: Sequence[str], checksums: Mapping[str, str]) -> list[tuple[str, float]]:
+    """Who they are and how often each is drawn, whatever their order and wherever their files lay."""
+    counts = Counter(checksums.get(name, name) for name in names)
+    return sorted((each, count / len(names)) for each, count in counts.items())
+
+
 def in_words(labels: Sequence[str]) -> str:
     """What follows "against"."""
     counts = sorted(Counter(labels).items())

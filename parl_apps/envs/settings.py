@@ -90,6 +90,11 @@ def facts_in(stored: Mapping[str, Any]) -> Facts:
     return Facts.parse(facts)
 
 
+def named_anew(given: Mapping[str, Any]) -> set[str]:
+    """The facts that these settings outdate: a map or an opponent that is named anew is read anew."""
+    return {fact for fact, name in (("map_content", "env"), ("opponents", "opponent")) if given.get(name)}
+
+
 class GameSettings(Settings):
     env: str
     """The game: battle:MAP, battle:FILE.yaml, smac:MAP, smacv2:NAME, tennis, unity:PATH, paddle, gym:ID,

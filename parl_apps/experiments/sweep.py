@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import os
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,12 +13,14 @@ from typing import Any
 from parl_apps.config import trust
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.lookup import map_file
+from parl_apps.envs.opponents import identity_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import RunError, UserError
 from parl_apps.experiments.schedule import Job, Place, ThisMachine, train_all
 from parl_apps.experiments.seeds import checked_seeds
 from parl_apps.experiments.sweep_file import MAX_RUNS, Cell, find_sweep, read_sweep
 from parl_apps.policies.evaluate import Progress
+from parl_apps.policies.opponents import is_a_path
 from parl_apps.report.compare import ReportSettings, report_files
 from parl_apps.report.published import method_label
 from parl_apps.runs.checkpoints import has_checkpoint
@@ -86,9 +89,25 @@ def _in_its_folder(cell: Cell, folder: Path, taken: Collection[Path]) -> Cell:
     return cell
 
 
+def _opponents_as_begun(flags: Mapping[str, Any], begun: Mapping[str, Any]) -> dict[str, Any]:
+    """Its seeds all meet the networks that the first one kept, whatever has become of their files."""
+    if not (kept := begun and begun["facts"]["opponents"]):
+        return {}
+
+    def as_stored(name: str) -> str:
+        """A file that is gone no longer shows which folder its path starts from."""
+        is_gone = is_a_path(name) and not Path(name).expanduser().exists()
+        tail = os.path.normpath(name).lstrip("./")
+        return next((each for each in kept if is_gone and each.endswith(f"/{tail}")), name)
+
+    named = {"opponent": list(map(as_stored, flags["opponent"]))} if "opponent" in flags else {}
+    return named | {"facts": {"opponents": kept}}
+
+
 def _plan(cell: Cell, overrides: Mapping[str, Any], folder: Path, record: dict[str, Any]) -> Plan:
     """A cell keeps what presets and defaults gave it when it began, whatever they give today."""
     begun, flags = _as_begun(cell, folder), {**cell.flags, **overrides}
+    flags |= _opponents_as_begun(flags, begun)
     no_presets = {*str(record["chosen"].get(str(cell.folder), "")).split(), *_NEVER_FROM_PRESETS}
     pinned = {name: value for name, value in begun.items() if name not in no_presets}
     shared = [name for (_, name), reason in cell.shared.items() if reason is None]
@@ -143,6 +162,7 @@ def _has_begun(run: RunFolder) -> bool:
 def _compared(task: str, settings: TrainSettings) -> dict[str, Any]:
     values = {"task": task, **settings.model_dump(mode="json")}
     values |= values.pop("facts")
+    values["opponent"] = identity_of(settings.opponent, values.pop("opponents"))
     if values["map_content"]:  # wherever its file lies
         del values["env"]
     if "lr_anneal_steps" not in settings.provenance.given:  # it follows `steps`

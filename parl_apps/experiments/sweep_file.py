@@ -20,10 +20,12 @@ from parl_apps.config.presets import (
     shipped_sweeps,
     written_for,
 )
+from parl_apps.envs.opponents import names_in
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import task_for
+from parl_apps.policies.opponents import is_a_path
 from parl_apps.runs.files import check_version
 from parl_apps.settings import read_yaml, spelled_as_field
 from parl_apps.tasks.base.lookup import TASK_NAMES, find_task, stock_settings
@@ -158,6 +160,9 @@ def _with_paths(flags: dict[str, Any], file: Path) -> dict[str, Any]:
         flags = flags | {"env": f"{family}:{_beside(file, argument)}"}
     if flags.get("init_from") and isinstance(flags["init_from"], str):
         flags = flags | {"init_from": _beside(file, flags["init_from"])}
+    if "opponent" in flags:
+        names = map(str, names_in(flags["opponent"]))
+        flags = flags | {"opponent": [_beside(file, name) if is_a_path(name) else name for name in names]}
     return flags
 
 
@@ -173,6 +178,13 @@ def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         return " ".join(f"{name}={_text(item)}" for name, item in value.items())
     return "x".join(map(_text, value)) if isinstance(value, list) else str(value)
+
+
+def _named(name: str, value: Any) -> str:
+    if name != "opponent":
+        return f"{name}={_text(value)}"
+    # `_file_name` would take out the folders that tell two runs apart.
+    return f"{name}={'+'.join('-'.join(Path(str(each)).parts[-3:]) for each in names_in(value))}"
 
 
 def _file_name(text: str) -> str:
@@ -240,7 +252,7 @@ def _cells(
         # What makes another game is named with the game, here as in the report.
         of_game = [name for name in flags if name in GameSettings.model_fields and name != "env"]
         of_game = [name for name in of_game if name in game or name in chosen]
-        where = " ".join([flags["env"], *(f"{name}={_text(flags[name])}" for name in of_game)])
+        where = " ".join([flags["env"], *(_named(name, flags[name]) for name in of_game)])
         full = " ".join([label, *(f"{name}={_text(x)}" for name, x in chosen.items() if name not in of_game)])
         folder = Path(_file_name(where), _file_name(full))
         yield Cell(folder, full, task, config, _with_paths(flags, file), reasons, tuple(axes))

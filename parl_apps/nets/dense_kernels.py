@@ -13,7 +13,7 @@ from parl_apps.nets.matmul import BLOCK, matmul, matmul_fetching
 from parl_apps.nets.threads import row_spans, side_by_side, summed
 from parl_apps.nets.workspace import copied, empty, zeros
 
-_LARGEST_THIN_MATRIX = 2**18  # past this, BLAS gains more by repacking the weights than that costs
+LARGEST_THIN_MATRIX = 2**18  # past this, BLAS gains more by repacking the weights than that costs
 
 
 @kernel
@@ -68,7 +68,7 @@ def forward(x_BI: Floats, parameters: Sequence[Floats], n_relus: int) -> list[Fl
     def through(rows: slice) -> None:
         for depth, (weight_IU, bias_U) in enumerate(zip(weights, biases, strict=True)):
             x, out = trace[depth][rows], trace[depth + 1][rows]
-            if weight_IU.size <= _LARGEST_THIN_MATRIX:
+            if weight_IU.size <= LARGEST_THIN_MATRIX:
                 weight_IU = copied(weight_IU) if len(x) > 4 * BLOCK else weight_IU
                 _forward(x, weight_IU, bias_U[None], depth < n_relus, out)
                 continue
@@ -97,7 +97,7 @@ def backward(
         for depth, weight_IU in reversed(list(enumerate(weights))):
             x, out = trace[depth][rows], trace[depth + 1][rows if depth < n_relus else slice(0)]
             x_grad = empty(*x.shape) if depth else input_grad_BI[rows]
-            if weight_IU.size <= _LARGEST_THIN_MATRIX:
+            if weight_IU.size <= LARGEST_THIN_MATRIX:
                 n_inputs, width = weight_IU.shape
                 weight_UI = copied(weight_IU.T) if len(x_grad) else weight_IU
                 by_weight_IU, by_bias_1U = (

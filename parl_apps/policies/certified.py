@@ -12,6 +12,7 @@ import numpy as np
 from parl_apps.config import trust
 from parl_apps.envs.contract import BatchEnv, Policy
 from parl_apps.envs.lookup import canonical_name
+from parl_apps.envs.opponents import STOCK
 from parl_apps.envs.settings import facts_in
 from parl_apps.errors import UserError
 from parl_apps.interop.assumed import Reading
@@ -32,6 +33,7 @@ from parl_apps.runs.certificate import (
     read_certificate,
 )
 from parl_apps.runs.files import whole_file
+from parl_apps.runs.opponent_files import keep_opponents, offer_opponents
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 
 _STATISTICS_FILE = "vecnormalize.pkl"
@@ -88,6 +90,7 @@ def _code_named(task: str, settings: Mapping[str, Any]) -> dict[str, str]:
 
 def keep_policy(recipe: PolicyRecipe, read_with: FileSettings, folder: Path) -> PolicyRecord:
     """Weights are copied beside their certificate, since a run's best policy changes when it is resumed."""
+    keep_opponents(folder, recipe.game.facts.opponents.values())
     record = PolicyRecord(source=recipe.source, task=recipe.task, sha256=recipe.sha256)
     if not recipe.has_network:
         return record
@@ -127,7 +130,7 @@ def _source_of(certificate: Certificate) -> str | Path:
 
 def _certified_game(certificate: Certificate) -> dict[str, Any]:
     game = certificate.game
-    stored = {"env": game.env, **game.options}
+    stored = {"env": game.env, "opponent": [STOCK], **game.options}
     if not game.whole_episodes:
         stored["max_episode_steps"] = game.horizon
     return stored
@@ -159,6 +162,9 @@ def _plain(
     if canonical_name(game_options.get("env") or game.env) != canonical_name(game.env):
         stored = {}
     trust.check(certificate.folder, code_in(certificate, with_game=bool(stored)))
+    offer_opponents(certificate.folder)
+    if "opponent" in game_options and "facts" in stored:
+        stored["facts"] = stored["facts"] | {"opponents": {}}
     options = {**stored, **game_options, "env": game_options.get("env") or game.env}
     recipe = open_policy(_source_of(certificate), options, _reading(certificate, read_with))
     if recipe.sha256 != record.sha256:

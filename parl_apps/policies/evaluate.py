@@ -10,11 +10,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from parl_apps.config import trust
 from parl_apps.envs.contract import Array, Seeds, Step, is_rate
-from parl_apps.envs.lookup import make_env
+from parl_apps.envs.lookup import options_of
 from parl_apps.envs.settings import GameSettings, idle_rewards, own_rewards
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.opponents import facing_opponents, open_game
 from parl_apps.policies.own import PolicySource
 from parl_apps.rollout.episodes import Episode, Keep, NoisyPolicy, each_episode, reported_values
 from parl_apps.rollout.seeds import Purpose, draw_seeds
@@ -40,8 +41,10 @@ class PlaySettings(FileSettings, GameSettings):
     def game_options(self) -> dict[str, Any]:
         return self.model_dump(include=set(GameSettings.model_fields), exclude_unset=True)
 
-    def open(self, policy: PolicySource) -> PolicyRecipe:
+    def open(self, policy: PolicySource, *, plays_its_game: bool = True) -> PolicyRecipe:
         recipe = open_smoothed(policy, self.game_options, self, self.sigma)
+        if plays_its_game or "opponent" in self.model_fields_set:
+            recipe = facing_opponents(recipe)
         if recipe.has_network or self.device == "gpu":
             select_device(self.device, pixels=recipe.spec.pixels, count_weights=recipe.count_weights)
         return recipe
@@ -77,6 +80,23 @@ def interval_95(values: Array, *, is_rate: bool = False) -> list[float] | None:
     return [max(low, 0.0), min(high, 1.0)] if is_rate else [low, high]
 
 
+def _with_intervals(episodes: Sequence[Episode]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, mean in mean_scores(episodes).items():
+        values = np.array([episode.scores[name] for episode in episodes], float)
+        found[name], found[f"{name}_ci95"] = mean, interval_95(values, is_rate=is_rate(name))
+    return found
+
+
+def scores_by_opponent(episodes: Sequence[Episode]) -> dict[str, dict[str, Any]]:
+    """Against each opponent that was drawn from a mix. Empty where there is no mix."""
+    against: dict[str, list[Episode]] = {}
+    for episode in episodes:
+        if episode.opponent:
+            against.setdefault(episode.opponent, []).append(episode)
+    return {name: {"episodes": len(own), **_with_intervals(own)} for name, own in sorted(against.items())}
+
+
 def evaluation_chance(n_episodes: int, seed: int) -> tuple[Seeds, np.random.Generator]:
     """The episodes' seeds, and the generator that the policy then draws from."""
     rng = np.random.default_rng(seed)
@@ -104,7 +124,7 @@ def evaluation(
         if progress:
             progress(finished, n_episodes, "episodes")
 
-    with closing(make_env(recipe.game, n_envs)) as env:
+    with closing(open_game(recipe.game, n_envs)) as env:
         policy, chance = NoisyPolicy(recipe.build(env), obs_noise), evaluation_chance(n_episodes, seed)
         yield from each_episode(env, policy, *chance, n_envs=n_envs, watch=count_endings, keep=keep)
 
@@ -126,9 +146,11 @@ def score(
         result["rules_version"] = recipe.spec.rules_version
     if rewards := own_rewards(recipe.game):
         result["reward_options"] = rewards
-    for name, mean in mean_scores(episodes).items():
-        values = np.array([episode.scores[name] for episode in episodes], float)
-        result[name], result[f"{name}_ci95"] = mean, interval_95(values, is_rate=is_rate(name))
+    if "opponent" in options_of(recipe.spec.name):
+        result["opponent"] = recipe.game.opponent_labels
+    result |= _with_intervals(episodes)
+    if by_opponent := scores_by_opponent(episodes):
+        result["by_opponent"] = by_opponent
     for name, values in reported_values(episodes).items():
         interval = interval_95(values, is_rate=bool(np.isin(values, (0, 1)).all()))
         result[name], result[f"{name}_ci95"] = float(values.mean()), interval

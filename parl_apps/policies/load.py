@@ -14,7 +14,8 @@ from parl_apps.config import trust
 from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
 from parl_apps.envs.lookup import canonical_name, describe, make_env, options_of
-from parl_apps.envs.settings import Facts, GameSettings, facts_in
+from parl_apps.envs.opponents import STOCK
+from parl_apps.envs.settings import Facts, GameSettings, facts_in, named_anew
 from parl_apps.errors import UserError
 from parl_apps.interop.lookup import import_file
 from parl_apps.interop.pymarl.checkpoint import find_agent
@@ -23,6 +24,7 @@ from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
 from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
 from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.opponent_files import offer_opponents
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.tasks.base.contract import Behaviour, Greedy
 from parl_apps.tasks.base.lookup import check_fit, find_task, stock_settings
@@ -105,17 +107,17 @@ class PolicyRecipe:
             self._load(chained.model, self.weights)
             return chained
         behaviour = make_behaviour(find_task(str(self.task)), self.settings, self.spec)
-        self._load(behaviour.model, self._acting_weights())
+        self._load(behaviour.model, self.acting_weights())
         return behaviour
 
-    def _acting_weights(self) -> Snapshot:
+    def acting_weights(self) -> Snapshot:
         part = "" if self.acting_only else find_task(str(self.task)).acting_part
         prefix = f"{part}." if part else ""
         return {k.removeprefix(prefix): w for k, w in self.weights.items() if k.startswith(prefix)}
 
     def load_into(self, learner: Learner, *, whole: bool = True) -> bool:
         """The acting network must fit. Returns whether the rest came too, as it does if it fits."""
-        self._load(learner.behaviour.model, self._acting_weights())
+        self._load(learner.behaviour.model, self.acting_weights())
         if whole := whole and not self.acting_only and not shape_differences(learner.model, self.weights):
             load_weights(learner.model, self.weights)
         learner.adopt_weights()
@@ -136,8 +138,9 @@ def _open_game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> t
     kept = {name: trained_with[name] for name in inherited if name in trained_with}
     if not same_game and len(set(kept.get("sides", ()))) == 1:
         del kept["sides"]  # It says nothing of this game. Rivals' sides stay, since each has its networks.
-    # A map that is named anew is read anew.
-    facts = facts_in(trained_with).model_dump(exclude={"map_content"} if options.get("env") else None)
+    if "opponent" not in {*inherited, *options} and set(trained_with.get("opponent", ())) - {STOCK}:
+        _log.warning("%s has no --opponent, so those that the policy was trained against are left out", env)
+    facts = facts_in(trained_with).model_dump(exclude=named_anew(options))
     facts |= facts_in(options).model_dump(exclude_unset=True)
     values = {**kept, **options, "env": env, "facts": facts}
     spec = describe(GameSettings.parse(values))
@@ -166,13 +169,14 @@ def weights_path(source: str) -> Path:
 
 
 def _check_trust(path: Path, policy: PolicyFile, game_options: Mapping[str, Any]) -> None:
-    """Its own game needs none if another is played in its place."""
+    """Its own game or opponents need none if others are played in their place."""
     named = trust.in_method(policy.task, policy.settings, stock_settings(policy.task))
-    other = game_options.get("env")
-    game = [
-        code for code in trust.in_game(policy.settings) if not other or canonical_name(other) == code.name
-    ]
-    trust.check(path, game + named)
+    played, other = dict(policy.settings), game_options.get("env")
+    if other and canonical_name(other) != canonical_name(played["env"]):
+        del played["env"]
+    if "opponent" in game_options:
+        played.pop("opponent", None)
+    trust.check(path, trust.in_game(played) + named)
 
 
 def imported_recipe(
@@ -193,6 +197,15 @@ def changed_rules(stored: Facts, spec: EnvSpec) -> tuple[int, int] | None:
     return (others[-1], spec.rules_version) if others and spec.rules_version else None
 
 
+def warn_of_changed_rules(source: str, facts: Facts, spec: EnvSpec) -> None:
+    if versions := changed_rules(facts, spec):
+        trained = "partly trained" if len(facts.battle_rules) > 1 else "trained"
+        _log.warning(
+            "%s was %s under version %d of the battle simulator's rules, and plays under version %d",
+            *(source, trained, *versions),
+        )
+
+
 def open_policy(
     source: own.PolicySource, game_options: Mapping[str, Any], file_settings: FileSettings | None = None
 ) -> PolicyRecipe:
@@ -207,6 +220,7 @@ def open_policy(
         raise UserError(f"--{flag} is for another project's weights file, which {source} is not")
     if path and ours:
         _check_trust(path, ours, game_options)
+        offer_opponents(path.parent)
     if ours is None and not game_options.get("env"):
         raise UserError(f"{source} does not say which game it plays; add --env, such as --env battle:3m")
     game, spec = _open_game(game_options, ours.settings if ours else {})
@@ -216,12 +230,7 @@ def open_policy(
         task = find_task(ours.task)
         check_fit(task, spec)
         facts = facts_in(ours.settings)
-        if versions := changed_rules(facts, spec):
-            trained = "partly trained" if len(facts.battle_rules) > 1 else "trained"
-            _log.warning(
-                "%s was %s under version %d of the battle simulator's rules, and plays under version %d",
-                *(source, trained, *versions),
-            )
+        warn_of_changed_rules(source, facts, spec)
         settings = task.settings.parse_stored({**ours.settings, **game.model_dump()})
         if ours.made_by:
             rules = facts.battle_rules[-1:]

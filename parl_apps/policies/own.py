@@ -1,5 +1,6 @@
 """`python:MODULE:CLASS`: a user's policy, written in any framework."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,10 +13,11 @@ from parl_apps import user_code
 from parl_apps.envs.adapters.values import numbers
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
 from parl_apps.envs.faults import BadValueError, blaming, shown
+from parl_apps.envs.opponents import OWN_PREFIX
 from parl_apps.errors import RunError, UserError
 from parl_apps.runtime.watchdog import patience
 
-PREFIX = "python:"
+PREFIX = OWN_PREFIX
 PolicySource = str | Path | Any
 """A name or a path; from Python also a class, a function that builds a policy, or the policy itself."""
 _INTERFACE = "a policy is built as Policy(spec), and has reset() and act(obs, mask)"
@@ -33,15 +35,18 @@ def source_name(source: PolicySource) -> str:
     return PREFIX + user_code.name_for(source)
 
 
-def find_builder(name: str) -> Callable[..., Any]:
+def find_code(name: str) -> Callable[..., Any]:
     try:
         with blaming(name, "on being imported", UserError):
-            build = user_code.find(name.removeprefix(PREFIX), object)
+            return user_code.find(name.removeprefix(PREFIX), object)
     except UserError as error:
         if "must be a subclass" in str(error):
             raise UserError(f"{name} is not a class; {_INTERFACE}") from None
         raise
-    if isinstance(build, type):
+
+
+def find_builder(name: str) -> Callable[..., Any]:
+    if isinstance(build := find_code(name), type):
         _check_methods(name, build)
     return build
 
@@ -73,13 +78,16 @@ class OwnPolicy:
 
     memory_size = 1
 
-    def __init__(self, name: str, spec: EnvSpec) -> None:
+    def __init__(self, name: str, spec: EnvSpec, *, one_of_many: bool = False) -> None:
+        """With `one_of_many`, an object that others may hold too is copied."""
         self._name, self._spec = name, spec
         build = find_builder(name)
         arguments = () if getattr(build, "__init__", None) is object.__init__ else (spec,)
         _check_takes(name, "__init__", build, *["spec"] * len(arguments))
         with patience(_BUILDING_SECONDS), blaming(name, "on being built", UserError):
             self._policy = build(*arguments)
+            if one_of_many and not isinstance(build, type) and build(*arguments) is self._policy:
+                self._policy = copy.deepcopy(self._policy)
         _check_methods(name, self._policy)
         _check_takes(name, "reset", self._policy.reset)
         _check_takes(name, "act", self._policy.act, "obs", "mask")

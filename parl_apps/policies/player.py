@@ -49,7 +49,7 @@ class Player:
 def load_policy(policy: PolicySource, **settings: Any) -> Player:
     """A run folder, a weights file or a certificate's smoothed policy, ready to `act`."""
     options = PlaySettings.parse(settings)
-    recipe = options.open(policy)
+    recipe = options.open(policy, plays_its_game=False)
     if isinstance(recipe, CertifiedRecipe):
         # The proof needs noise that an attacker cannot foresee.
         return Player(recipe, options.seed if "seed" in options.model_fields_set else None)

@@ -123,10 +123,11 @@ def record(
         recipe, options.episodes, options.seed, options.obs_noise, progress, keep=row, n_envs=n_envs
     )
     growing: dict[str, _GrowingArray] = {}
-    n_steps, total_return = 0, 0.0
+    n_steps, total_return, opponents = 0, 0.0, []
     with whole_file(path) as file, closing(played), ExitStack() as waiting:
         for episode in played:
             n_steps, total_return = n_steps + episode.length, total_return + episode.return_N.mean()
+            opponents += [episode.opponent] * bool(episode.opponent)
             for name, rows in _arrays_of(episode, row_type).items():
                 if name not in growing:
                     growing[name] = _GrowingArray(
@@ -138,6 +139,7 @@ def record(
             "info": json.dumps(_description(recipe, options)),
             "seeds": evaluation_chance(options.episodes, options.seed)[0],
         }
+        small |= {"opponents": opponents} if opponents else {}
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for name, value in small.items():
                 with archive.open(f"{name}.npy", "w") as member:

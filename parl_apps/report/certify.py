@@ -6,9 +6,9 @@ from typing import Any
 
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.config import trust
-from parl_apps.envs.lookup import make_env
 from parl_apps.extras import extra
 from parl_apps.policies.evaluate import Progress
+from parl_apps.policies.opponents import open_game
 from parl_apps.policies.own import PolicySource
 from parl_apps.report.video import NotDrawableError, record_episode
 from parl_apps.rollout.episodes import FixedActions, NoisyPolicy
@@ -50,7 +50,7 @@ def _record(certificate: Certificate, options: CertifySettings) -> None:
         raise NotDrawableError("no step was played")
     steps = len(actions) if actions else certificate.game.horizon
     with closing(
-        make_env(recipe.game.model_copy(update={"max_episode_steps": steps}), 1, drawing=True)
+        open_game(recipe.game.model_copy(update={"max_episode_steps": steps}), 1, drawing=True)
     ) as env:
         policy = (
             FixedActions([each] for each in actions)

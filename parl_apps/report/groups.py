@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, is_rate
+from parl_apps.envs.opponents import STOCK, identity_of, in_words, label_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.report import rules, variants
@@ -19,9 +20,10 @@ from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import Curve, Estimate, interquartile_mean, probability_of_improvement
 from parl_apps.report.variants import COSMETIC, shown
 
-_UNNAMED = ("env", "sides", "facts")
+_UNNAMED = ("env", "sides", "facts", "opponent")
 _OF_THE_GAME = {"env_code": "code", "battle_rules": "rules"}
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
+_STOCK = in_words([STOCK])
 _ARENAS = {
     "battle": "simulator",
     "smac": "StarCraft II",
@@ -43,6 +45,8 @@ class Game:
     """On the observations of the episodes that were scored."""
     side: str | None = None
     """Of rivals, the one whose return is the score."""
+    opponent: str = ""
+    """In a simulated battle, words that no other opponent of the report has."""
     label: str | None = None
     """The user's name for it."""
     chosen_measure: str | None = None
@@ -95,9 +99,14 @@ class Game:
     @property
     def title(self) -> str:
         known = next((run.game_title for run in self.all_runs if run.game_title), self.options["env"])
-        return self.label or rules.titled(known, self.rules_versions) + self.name.removeprefix(
-            self.options["env"]
-        )
+        known = known.partition(", against ")[0] if self.opponent else known
+        rest = self.name.removeprefix(self.options["env"]) + f", against {_STOCK}" * (self.opponent == _STOCK)
+        return self.label or rules.titled(known, self.rules_versions) + rest
+
+    @property
+    def against(self) -> str:
+        """For a name, which leaves the stock AI unsaid."""
+        return "" if self.opponent in ("", _STOCK) else f", against {self.opponent}"
 
     @property
     def arena(self) -> str | None:
@@ -191,7 +200,17 @@ class Comparison:
         }
 
 
-def _game_of(run: Run, maps: dict[str, dict[str, str]]) -> Game:
+def _opponent_of(run: Run, known: dict[str, str]) -> str:
+    """`known` gathers the words for each content. A moved file is the same opponent; edited code is not."""
+    names, facts = run.settings["opponent"], run.settings["facts"]
+    code = sorted((field, sums) for field, sums in facts["code"].items() if field.startswith("opponent "))
+    content = shown([identity_of(names, facts["opponents"]), code])
+    words = in_words([label_of(name, facts["opponents"]) for name in names])
+    n_earlier = sum(each.partition(", opponent version")[0] == words for each in known.values())
+    return known.setdefault(content, words + f", opponent version {n_earlier + 1}" * bool(n_earlier))
+
+
+def _game_of(run: Run, maps: dict[str, dict[str, str]], opponents: dict[str, str]) -> Game:
     """`maps` gathers, by the name of a map's file, the game of each content. A moved file is the same map."""
     options = {
         name: run.settings[name]
@@ -206,15 +225,19 @@ def _game_of(run: Run, maps: dict[str, dict[str, str]]) -> Game:
         options["env"] = name.partition(", map version")[0]
     name += "".join(f", {key}={shown(value)}" for key, value in options.items() if key not in _UNNAMED)
     noise = run.settings["obs_noise"] if run.settings.get("test_with_noise") else 0.0
-    return Game(name + f", under noise of {noise:g}" * bool(noise), options, noise)
+    game = Game(name, options, noise)
+    if game.family == "battle":
+        game.opponent = _opponent_of(run, opponents)
+    return replace(game, name=name + game.against + f", under noise of {noise:g}" * bool(noise))
 
 
 def _games_of(runs: Sequence[Run], pool: Collection[str], measure: str | None) -> dict[Run, list[Game]]:
     """Each run's, or where agents are rivals one for each side. Other code or rules make another game."""
     maps: dict[str, dict[str, str]] = {}
+    opponents: dict[str, str] = {}
     alike: dict[str, dict[Run, Game]] = {}
     for run in runs:
-        game = _game_of(run, maps)
+        game = _game_of(run, maps, opponents)
         alike.setdefault(game.name, {})[run] = replace(game, chosen_measure=measure)
     found = {}
     for group in alike.values():
@@ -227,7 +250,8 @@ def _games_of(runs: Sequence[Run], pool: Collection[str], measure: str | None) -
             found[run] = [game]
             if is_of_rivals and measure in (None, "mean_return"):
                 found[run] = [
-                    Game(f"{game.name}, side {side}", game.options, game.noise, side) for side in sides
+                    Game(f"{game.name}, side {side}", game.options, game.noise, side, game.opponent)
+                    for side in sides
                 ]
     return found
 
@@ -327,6 +351,10 @@ def group_runs(
 ) -> list[Game]:
     """By game, then by algorithm and by its settings, but for those in `pool`. Labels keep their order."""
     by, pool, rename = _known_names(by, runs), _known_names(pool, runs), rename or {}
+    if "opponent" in (*by, *pool):
+        raise UserError(
+            "each opponent makes another game, which is named for it and never pooled; leave it out"
+        )
     names = {run: _algorithm_of(run, by) for run in runs}
     labelled = [name for run, name in names.items() if run.label]
     order = dict.fromkeys([*labelled, *_stock_order(names.values())])
@@ -354,11 +382,11 @@ def group_runs(
 
 
 def suites(games: Sequence[Game], policy: Policy = "best") -> list[Comparison]:
-    """Games go together if they are of one family and the same algorithms have finished on them."""
+    """Games go together if they share a family, an opponent and the algorithms that have finished on them."""
     together: dict[tuple[str, tuple[str, ...]], list[Game]] = {}
     for game in games:
         if game.counted and not game.side:  # one side's gain is the other's loss
-            together.setdefault((game.family, tuple(game.counted)), []).append(game)
+            together.setdefault((game.family + game.against, tuple(game.counted)), []).append(game)
     families = [family for family, _ in together]
     return [
         Comparison(
@@ -372,7 +400,7 @@ def same_maps(games: Sequence[Game]) -> dict[str, list[Game]]:
     """By map, the battles that were fought in more than one arena. They share a figure, and no statistic."""
     by_map: dict[tuple[str, str], list[Game]] = {}
     for game in games:
-        if game.arena:
+        if game.arena and not game.against:  # The real game has only its own AI.
             by_map.setdefault((game.options["env"].partition(":")[2].lower(), game.measure), []).append(game)
     shared = (group for group in by_map.values() if len({game.arena for game in group}) > 1)
     return {group[0].options["env"].partition(":")[2]: group for group in shared}

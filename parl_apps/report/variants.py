@@ -7,7 +7,7 @@ from typing import Any
 from parl_apps.report.run import Run
 
 COSMETIC = ("no_graphics", "sc2_replay_dir")
-_NO_PART_OF_A_METHOD = (*COSMETIC, "seed", "device", "env", "facts", "provenance")
+_NO_PART_OF_A_METHOD = (*COSMETIC, "seed", "device", "env", "facts", "provenance", "opponent", "opponents")
 _OF_ITS_LENGTH = ("steps", "lr_anneal_steps", "stretches")
 _MOST_IN_A_LABEL = 3
 

@@ -14,11 +14,12 @@ from pydantic import Field, model_validator
 
 from parl_apps.config import trust
 from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Policy, Step
-from parl_apps.envs.lookup import is_battle, is_python_game, make_env
+from parl_apps.envs.lookup import is_battle, is_python_game
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.opponents import open_game
 from parl_apps.policies.own import PolicySource
 from parl_apps.rollout.episodes import Episode, FixedActions, NoisyPolicy, each_episode, play_episodes
 from parl_apps.runs.files import new_file, whole_file
@@ -172,7 +173,7 @@ class _Choice:
 def _film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progress | None) -> _Film:
     choice, n_episodes = _Choice(options, recipe.spec), options.evaluated_episodes
     seeds, rng = evaluation_chance(n_episodes, options.seed)
-    with closing(make_env(recipe.game, 1, drawing=True)) as env:
+    with closing(open_game(recipe.game, 1, drawing=True)) as env:
         film = _Film(env)
         if n_episodes == 1 or not recipe.spec.obeys_seeds:
             # Such a game may never give an episode twice, so whichever may be the one is drawn as it goes.

@@ -25,11 +25,15 @@ class Episode:
     """The numbers in the game's last `info`. Unlike `scores`, their names may differ between episodes."""
     kept: Sequence[Any] = ()
     """What `each_episode` was asked to keep of the reset and of every step."""
+    opponent: str = ""
+    """Where it was drawn from several."""
 
     @classmethod
     def ending_at(cls, step: Step, slot: int, return_N: Array, length: int) -> "Episode":
         measures = {name: float(value_E[slot]) for name, value_E in step.measures.items()}
-        return cls(return_N.copy(), int(length), measures, step.reported_E[slot] if step.reported_E else {})
+        reported = step.reported_E[slot] if step.reported_E else {}
+        opponent = step.opponent_E[slot] if step.opponent_E else ""
+        return cls(return_N.copy(), int(length), measures, reported, opponent=opponent)
 
     @property
     def scores(self) -> dict[str, float]:

@@ -16,6 +16,7 @@ import yaml
 from parl_apps.errors import RunError, UserError
 from parl_apps.runs.files import MAX_JSON_BYTES, PARTIAL_SUFFIX, read_json, whole_file
 from parl_apps.runs.migrations import RUN_VERSION, UNVERSIONED, current_settings
+from parl_apps.runs.opponent_files import keep_opponents, offer_opponents
 from parl_apps.runs.summary import read_summary
 from parl_apps.settings import MAX_YAML_BYTES, read_yaml
 
@@ -60,6 +61,7 @@ def read_config(path: Path) -> tuple[str | None, dict[str, Any]]:
     }
     task = str(header["task"]) if "task" in header else None
     task = task if task is None or ":" in task else task.lower()  # MODULE:TASK keeps its case
+    offer_opponents(RunFolder(path.parent).checkpoints)
     return task, current_settings(task, values, header.get("format_version", UNVERSIONED), path)
 
 
@@ -151,6 +153,8 @@ class RunFolder:
         return {**read_summary(self.summary), "run": str(self.path)}
 
     def write_config(self, task: str, settings: dict[str, Any]) -> None:
+        """With the opponents that it names."""
+        keep_opponents(self.checkpoints, settings.get("facts", {}).get("opponents", {}).values())
         with whole_file(self.config) as file:
             file.write(config_bytes(task, settings))
 

@@ -1,5 +1,6 @@
 """The opponents' networks that a run or a certificate keeps, each in a file named for its checksum."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -11,8 +12,14 @@ offered: dict[str, Path] = {}
 """By checksum. They are read only if they come to play."""
 
 
+def checksum_in_name(path: Path) -> str | None:
+    """None if it is no such file."""
+    found = re.fullmatch(f"{_PREFIX}([0-9a-f]{{64}}){re.escape(_SUFFIX)}", path.name)
+    return found[1] if found else None
+
+
 def _files_in(folder: Path) -> dict[str, Path]:
-    return {path.stem.removeprefix(_PREFIX): path for path in folder.glob(f"{_PREFIX}{'?' * 64}{_SUFFIX}")}
+    return {checksum: path for path in folder.glob(f"{_PREFIX}*") if (checksum := checksum_in_name(path))}
 
 
 def offer_opponents(folder: Path) -> None:

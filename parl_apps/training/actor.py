@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, BatchEnv, EnvSpec, Floats, Seeds, Snapshot, Step
-from parl_apps.envs.lookup import make_env
 from parl_apps.nets.weights import load_weights
+from parl_apps.policies.opponents import open_game
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector, Games
 from parl_apps.rollout.episodes import Episode, NoisyPolicy, play_episodes, slots_for, with_noise
@@ -95,7 +95,7 @@ class Actor:
         return play_episodes(self._test_env, policy, seeds, np.random.default_rng(seeds), n_envs=n_envs)
 
     def _open(self, n_envs: int, *, training: bool) -> BatchEnv:
-        return self._open_games.enter_context(closing(make_env(self._settings, n_envs, training=training)))
+        return self._open_games.enter_context(closing(open_game(self._settings, n_envs, training=training)))
 
     def close(self) -> None:
         self._open_games.close()

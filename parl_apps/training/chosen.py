@@ -12,7 +12,7 @@ from parl_apps.config.declared import declared_by
 from parl_apps.config.presets import blaming_file, chosen_game, is_preset, read_layers, settings_class
 from parl_apps.config.provenance import FROM_THE_GAME, Provenance
 from parl_apps.config.schema import ReplaySettings
-from parl_apps.envs.settings import GameSettings, facts_in
+from parl_apps.envs.settings import GameSettings, facts_in, named_anew
 from parl_apps.errors import UserError
 from parl_apps.interop.assumed import Reading
 from parl_apps.interop.pymarl.reading import flat
@@ -73,8 +73,8 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
             else:
                 chosen.add(settings, values, {} if "provenance" in values else values)
     if "facts" in chosen.values:
-        # Another run's history is not this one's, and a map that is named anew is read anew.
-        dropped = {"battle_rules", "stretches", "code", *["map_content"] * ("env" in named_flags)}
+        # Another run's history is not this one's.
+        dropped = {"battle_rules", "stretches", "code", *named_anew(named_flags)}
         chosen.values["facts"] = facts_in(chosen.values).model_dump(exclude=dropped, exclude_unset=True)
     chosen.add(settings, flags, flags)
     return chosen
@@ -134,7 +134,7 @@ def bring_along(task: Task, start: PolicyRecipe, chosen: Chosen) -> None:
     facts = {**values.get("facts", {}), "input_layout": start.game.facts.input_layout}
     if "env" not in values:
         game = start.game.model_dump(exclude={"facts"})
-        facts["map_content"] = start.game.facts.map_content
+        facts |= start.game.facts.model_dump(include={"map_content", "opponents"})
         chosen.provenance = chosen.provenance.with_given(
             [name for name in start.settings.provenance.given if name in game.keys() & FROM_THE_GAME]
         )

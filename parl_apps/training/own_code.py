@@ -4,6 +4,7 @@ from pathlib import Path
 
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.lookup import is_python_game, names_code
+from parl_apps.envs.opponents import OWN_PREFIX, networks
 from parl_apps.errors import UserError
 from parl_apps.runs.code_checksums import checksum
 
@@ -14,7 +15,10 @@ def _names(task: str, settings: TrainSettings) -> dict[str, str]:
     names = settings.own_code | ({"task": task} if ":" in task else {})
     if is_python_game(settings.env) and names_code(settings.env):
         names["env"] = settings.env.partition(":")[2]
-    return names
+    code = [name.removeprefix(OWN_PREFIX) for name in settings.opponent if name.startswith(OWN_PREFIX)]
+    for each in networks.keys() & settings.facts.opponents.values():
+        code += networks[each].code
+    return names | {f"opponent {name}": name for name in sorted(code)}
 
 
 def with_todays_code(task: str, settings: TrainSettings) -> History:

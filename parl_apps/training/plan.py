@@ -14,9 +14,11 @@ from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import canonical_name, describe, idle_options, map_file
+from parl_apps.envs.settings import facts_in
 from parl_apps.errors import UserError
 from parl_apps.nets.threads import n_threads
 from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.opponents import is_unchanged, with_opponents
 from parl_apps.runs.folder import RunFolder, config_bytes, read_config
 from parl_apps.runtime.device import select_device
 from parl_apps.settings import read_yaml, refuse_idle
@@ -61,7 +63,7 @@ def _left_to_the_game(task: Task, asked: TrainSettings, spec: EnvSpec) -> dict[s
         rules += (spec.rules_version,)
     facts = dict(asked.facts) | {"battle_rules": rules, "map_content": _map_content(asked)}
     facts["code"] = with_todays_code(task.name, asked)
-    values = dict(spec.settled) | asked.left_to(spec) | {"facts": facts}
+    values = dict(spec.settled) | asked.left_to(spec) | {"facts": facts, "opponent": asked.opponent}
     if asked.success_threshold is None and "success_threshold" not in asked.model_fields_set:
         values["success_threshold"] = own_threshold(spec, cut_short=bool(asked.max_episode_steps))
     return values
@@ -137,6 +139,9 @@ class Plan:
         values = with_presets(task, chosen.values, pinned) | {"provenance": chosen.provenance}
         plan = cls.checked(task, values, start)
         refuse_idle(plan.idle, written)
+        for name in facts_in(values).opponents.keys() & plan.settings.facts.opponents.keys():
+            if not is_unchanged(name, plan.settings):
+                _log.warning("%s has changed or gone; the copy that was kept of it is the opponent", name)
         return replace(plan, chosen=tuple(chosen.values), idle={**plan.idle, **other_games})
 
     @classmethod
@@ -152,6 +157,7 @@ class Plan:
         asked = task.settings.parse(values)  # so that a mistake does not wait for the game to open
         check_limits(asked)
         n_threads()
+        asked = with_opponents(asked)
         spec = describe(asked)
         check_fit(task, spec)
         check_copies(asked, spec)

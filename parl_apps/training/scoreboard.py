@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec, is_rate
 from parl_apps.envs.goals import goal_of
-from parl_apps.policies.evaluate import mean_scores
+from parl_apps.policies.evaluate import mean_scores, scores_by_opponent
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.episode_log import EpisodeLog
 from parl_apps.runs.folder import RunFolder
@@ -32,6 +32,17 @@ def score_style(measure: str) -> str:
 
 def describe_score(measure: str, value: float) -> str:
     return f"{measure.replace('_', ' ')} {value:{score_style(measure)}}"
+
+
+def _against_each(episodes: Sequence[Episode], headline: str) -> dict[str, float]:
+    """The board gathers the metrics that agree up to their first slash."""
+    row = {}
+    for opponent, scores in scores_by_opponent(episodes).items():
+        low, high = scores[f"{headline}_ci95"]
+        own = {headline: scores[headline], f"{headline}_low": low, f"{headline}_high": high}
+        own |= {"reward": scores["mean_return"], "episodes": scores["episodes"]}
+        row |= {f"against/{opponent}/{name}": value for name, value in own.items()}
+    return row
 
 
 class Scoreboard:
@@ -103,6 +114,7 @@ class Scoreboard:
             "episodes": state.episodes,
             "updates": state.updates,
             **{metric_name("eval", measure): mean for measure, mean in means.items()},
+            **_against_each(episodes, self._spec.headline),
             **{metric_name("train", m): sum(s[m] for s in recent) / len(recent) for m in means if recent},
             **{name: total / count for name, (total, count) in state.update_sums.items()},
             "exploration": state.exploration,

@@ -213,7 +213,12 @@ def _draw_banner(pen: ImageDraw.ImageDraw, units: Array, caption: str) -> None:
         )
         _draw_bar(pen, left, 28 * _SMOOTHING, width, 4 * _SMOOTHING, share, _SIDE[side])
     pen.text(
-        (_WIDTH * _SMOOTHING / 2, 21 * _SMOOTHING), caption, _TEXT, anchor="mm", font_size=13 * _SMOOTHING
+        (_WIDTH * _SMOOTHING / 2, 21 * _SMOOTHING),
+        caption,
+        _TEXT,
+        anchor="mm",
+        align="center",
+        font_size=13 * _SMOOTHING,
     )
 
 

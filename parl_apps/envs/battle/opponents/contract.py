@@ -7,6 +7,8 @@ from parl_apps.envs.contract import Flags, Floats
 
 
 class Commander(Protocol):
+    """One that keeps anything outside its memory sets `hides_state`, and so relives a restored battle."""
+
     @property
     def name(self) -> str: ...
 

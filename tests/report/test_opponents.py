@@ -1,0 +1,55 @@
+"""Reports tell opponents apart by what they are."""
+
+import pytest
+
+from parl_apps.envs.opponents import Network, networks
+from parl_apps.errors import UserError
+from parl_apps.report.groups import group_runs, same_maps, suites
+from parl_apps.report.records import find_runs
+from tests.report.made_up_runs import grouped, write_run
+
+ONE, OTHER = "1" * 64, "2" * 64
+
+
+def test_only_runs_against_the_same_opponents_go_together(tmp_path, monkeypatch):
+    for checksum in (ONE, OTHER):
+        monkeypatch.setitem(networks, checksum, Network(b"", ()))
+    cases = [
+        (["/a/team", "kite"], {"opponents": {"/a/team": ONE}}),
+        (["kite", "/b/moved"], {"opponents": {"/b/moved": ONE}}),
+        (["/a/team", "kite"], {"opponents": {"/a/team": OTHER}}),
+        (["/a/team", "kite", "kite"], {"opponents": {"/a/team": ONE}}),
+        (["python:m:C"], {"code": {"opponent m:C": ["before"]}}),
+        (["python:m:C"], {"code": {"opponent m:C": ["after"]}}),
+        (["stock"], {}),
+        (["stock", "stock"], {}),
+    ]
+    for seed, (names, facts) in enumerate(cases):
+        write_run(tmp_path / str(seed), 0.5, env="battle:3m", seed=seed, opponent=names, facts=facts)
+    games, warnings = grouped(tmp_path)
+    assert not warnings
+    assert {game.name: [run.settings["seed"] for run in game.all_runs] for game in games} == {
+        "battle:3m": [6, 7],
+        "battle:3m, against a mix of kite and team@11111111": [0, 1],
+        "battle:3m, against a mix of kite and team@22222222": [2],
+        "battle:3m, against a mix of kite (2 shares) and team@11111111": [3],
+        "battle:3m, against python:m:C": [4],
+        "battle:3m, against python:m:C, opponent version 2": [5],
+    }
+    assert games[0].title.endswith(", against the stock AI")
+    with pytest.raises(UserError, match="never pooled"):
+        group_runs(find_runs([tmp_path], print), (), print, pool=["opponent"])
+
+
+def test_no_suite_and_no_figure_of_the_real_game_mixes_opponents(tmp_path):
+    for name in ("3m", "8m"):
+        for opponent in ("stock", "kite"):
+            write_run(tmp_path / f"{name}-{opponent}", 0.5, env=f"battle:{name}", opponent=opponent)
+    write_run(tmp_path / "real", 0.5, env="smac:3m")
+    games, _ = grouped(tmp_path)
+    assert {suite.name: len(suite.games) for suite in suites(games)} == {
+        "battle": 2,
+        "battle, against kite": 2,
+        "smac": 1,
+    }
+    assert [game.name for game in same_maps(games)["3m"]] == ["battle:3m", "smac:3m"]

@@ -159,8 +159,8 @@ def test_a_stored_class_needs_trust_and_an_edit_of_it_stops_a_resume(tmp_path, m
 
 
 def test_a_team_learns_against_a_script(tmp_path):
-    flags = {"actors": 0, "steps": 12_000, "test_steps": 4000, "test_episodes": 8, "final_episodes": 32}
-    summary = train("qmix", output=tmp_path / "run", opponent="hold-line", exploration_steps=6000, **flags)
+    flags = {"actors": 0, "steps": 25_000, "test_steps": 5000, "test_episodes": 8, "final_episodes": 32}
+    summary = train("qmix", output=tmp_path / "run", opponent="focus-fire", **flags)
     assert read_metrics(tmp_path / "run")[0]["eval_win_rate"] == 0 and summary["final"]["win_rate"] > 0.5
 
 

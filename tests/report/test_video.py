@@ -49,7 +49,9 @@ def test_an_episode_is_picked_from_a_game_that_never_repeats_itself(tmp_path, ch
 def test_the_lost_battle_that_is_drawn_is_the_one_that_eval_played(tmp_path, monkeypatch, policy):
     settings, drawn = {"env": "battle:5m_vs_6m", "episodes": 40, "obs_noise": 0.1}, []
     blank = np.zeros((4, 4, 3), np.uint8)
-    monkeypatch.setattr(BattleEnv, "draw", lambda env, _: drawn.append(env.snapshot()["state"][0]) or blank)
+    monkeypatch.setattr(
+        BattleEnv, "draw", lambda env, _: drawn.append(env.snapshot()["state_ES_0"][0]) or blank
+    )
     with np.load(api.record(policy, output=tmp_path / "a.npz", **settings)) as data:
         index = np.flatnonzero(data["win_rate"] == 0)[6]
         states = np.split(data["state"], data["lengths"].cumsum())[index]

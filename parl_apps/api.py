@@ -16,7 +16,7 @@ from parl_apps.policies.export import export
 from parl_apps.policies.player import load_policy
 from parl_apps.policies.record import record
 from parl_apps.report.pictures import add_pictures
-from parl_apps.report.video import replay
+from parl_apps.report.replay import replay
 from parl_apps.runs.board import serve_board
 from parl_apps.runtime.parl_on_demand import offer_parl
 from parl_apps.runtime.watchdog import patience

@@ -23,7 +23,7 @@ COMMANDS = {
     "resume": ("resume", "Go on with a run from its last checkpoint"),
     "sweep": ("sweep", "Train algorithms x games x settings x seeds from one file, then report"),
     "eval": ("evaluate", "Score a policy on fresh episodes"),
-    "replay": ("replay", "Write an episode as a GIF or an MP4"),
+    "replay": ("replay", "Write an episode as a video, or a page that shows why agents acted"),
     "record": ("record", "Write episodes as arrays, for offline learning"),
     "certify": ("certify", "Prove how much return a policy keeps when its observations are attacked"),
     "export": ("export", "Write a run's weights for use elsewhere"),

@@ -77,6 +77,10 @@ def names_code(name: str) -> bool:
     return prefix in ("unity", "pettingzoo", "python") or (prefix in ("gym", "atari") and ":" in argument)
 
 
+def is_built_in(name: str) -> bool:
+    return _split(name)[0] in ("battle", "tennis", "paddle")
+
+
 def is_python_game(name: str) -> bool:
     """Whether it is a Gymnasium or PettingZoo object, however it is named."""
     return _split(name)[0] in ("gym", "pettingzoo", "python")

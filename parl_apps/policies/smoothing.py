@@ -192,8 +192,11 @@ class SmoothedAgent(parl.Agent):
         rival_MA = np.where(best_MA, second_M[:, None], first_M[:, None])
         return (q_MA + 2 * favour > rival_MA).astype(np.float64)
 
+    def mean_scores(self, obs_O: Array) -> Array:
+        return self.sample(obs_O)[0].mean(axis=0)
+
     def predict(self, obs_O: Array) -> int:
-        return int(self.sample(obs_O)[0].mean(axis=0).argmax())
+        return int(self.mean_scores(obs_O).argmax())
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         actions = [

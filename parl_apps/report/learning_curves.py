@@ -124,10 +124,14 @@ def _titles(games: Sequence[Game]) -> tuple[str, list[str]]:
     others = [game for game, its_place in zip(games, places, strict=True) if its_place != place]
     if not place or count < 2 or any(game.label for game in others):  # a label says nothing of its place
         return "", [game.title for game in games]
-    opening = "Unless its title says otherwise, each is" if others else "All"
-    return opening + place, [
-        game.title if game in others else game.title.replace(place, "") for game in games
-    ]
+    titles = [game.title if game in others else game.title.replace(place, "") for game in games]
+    if others:
+        return f"Unless its title says otherwise, each is{place}", titles
+    if len(opponents := {title.partition(", against ")[2] for title in titles}) == 1 and all(opponents):
+        return f"All{place}, against {opponents.pop()}", [
+            title.partition(", against ")[0] for title in titles
+        ]
+    return f"All{place}", titles
 
 
 def panels(games: Sequence[Game], looks: Looks) -> Picture:

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from parl_apps.extras import extra
-from parl_apps.report.video import NotDrawableError, replay
+from parl_apps.report.replay import replay
+from parl_apps.report.video import NotDrawableError
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import show_frames
 

@@ -6,23 +6,20 @@ import math
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from PIL import Image
 from pydantic import Field, model_validator
 
-from parl_apps.config import trust
 from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Policy, Step
 from parl_apps.envs.lookup import is_battle, is_python_game
 from parl_apps.errors import UserError
-from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.opponents import open_game
-from parl_apps.policies.own import PolicySource
 from parl_apps.rollout.episodes import Episode, FixedActions, NoisyPolicy, each_episode, play_episodes
-from parl_apps.runs.files import new_file, whole_file
+from parl_apps.runs.files import whole_file
 from parl_apps.settings import PositiveCount
 
 # Longer episodes are played faster: every frame is held in memory, and takes time to draw.
@@ -42,14 +39,12 @@ class VideoSettings(EvalSettings):
     episode: Annotated[PositiveCount, Field(le=MAX_EPISODES)] | None = None
     """Show this episode, counted from 1, of `eval` with the same flags; with --lost, of its lost ones."""
     lost: bool = False
-    """Show the first battle that is lost in `eval` with the same flags."""
+    """Show the first battle, or on a page the first ones, lost in `eval` with the same flags."""
     episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = 100
-    """The episodes of the evaluation that --episode and --lost pick from."""
+    """The episodes of the evaluation that --episode, --lost and a page pick from."""
 
     @model_validator(mode="after")
     def _check_choice(self) -> "VideoSettings":
-        if "episodes" in self.model_fields_set and not (self.episode or self.lost):
-            raise ValueError("a video shows one episode; pick it from --episodes with --episode N or --lost")
         if "episodes" in self.model_fields_set and (self.episode or 1) > self.episodes:
             raise ValueError(f"--episode {self.episode} is past the last of {self.episodes} --episodes")
         return self
@@ -128,6 +123,26 @@ def _write_mp4(frames: Sequence[Array], frames_per_second: float, path: Path) ->
         file.write(video)
 
 
+def was_won(episode: Episode) -> bool | None:
+    """None where the game does not say."""
+    numbers = {**episode.reported, **episode.measures}
+    return next((bool(numbers[name]) for name in _WINS if name in numbers), None)
+
+
+def has_no_losses(spec: EnvSpec) -> UserError:
+    return UserError(
+        f"--lost needs a battle, or a game whose last info has {' or '.join(_WINS[1:])}, and"
+        f" {spec.name} is neither; --episode N picks any episode"
+    )
+
+
+def too_few_lost(n_lost: int, n_played: int) -> UserError:
+    return UserError(
+        f"{f'only {n_lost:,}' if n_lost else 'none'} of the {n_played:,} episodes"
+        f" {'were' if n_lost > 1 else 'was'} lost; raise --episodes, or try another --seed"
+    )
+
+
 class _Choice:
     """Counts an evaluation's episodes until the one that the settings ask for."""
 
@@ -135,23 +150,16 @@ class _Choice:
         self._options, self._spec, self._left = options, spec, options.episode or 1
         self._n_played = self._n_judged = 0
         if options.lost and spec.headline != "win_rate" and not is_python_game(spec.name):
-            raise self._has_no_losses()
-
-    def _has_no_losses(self) -> UserError:
-        return UserError(
-            f"--lost needs a battle, or a game whose last info has {' or '.join(_WINS[1:])}, and"
-            f" {self._spec.name} is neither; --episode N picks any episode"
-        )
+            raise has_no_losses(spec)
 
     @property
     def may_be_next(self) -> bool:
         return self._left == 1
 
     def is_made(self, episode: Episode) -> bool:
-        numbers = {**episode.reported, **episode.measures}
-        won = next((numbers[name] for name in _WINS if name in numbers), None)
+        won = was_won(episode)
         self._n_played, self._n_judged = self._n_played + 1, self._n_judged + (won is not None)
-        self._left -= not self._options.lost or won == 0
+        self._left -= not self._options.lost or won is False
         if self._left == 0 and (self._options.lost or self._options.episode):
             outcome = "" if won is None else "won, " if won else "lost, "
             _log.info(
@@ -162,15 +170,11 @@ class _Choice:
 
     def not_found(self) -> UserError:
         if not self._n_judged:
-            return self._has_no_losses()
-        n_lost = (self._options.episode or 1) - self._left
-        return UserError(
-            f"{f'only {n_lost:,}' if n_lost else 'none'} of the {self._n_played:,} episodes"
-            f" {'were' if n_lost > 1 else 'was'} lost; raise --episodes, or try another --seed"
-        )
+            return has_no_losses(self._spec)
+        return too_few_lost((self._options.episode or 1) - self._left, self._n_played)
 
 
-def _film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progress | None) -> _Film:
+def film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progress | None) -> _Film:
     choice, n_episodes = _Choice(options, recipe.spec), options.evaluated_episodes
     seeds, rng = evaluation_chance(n_episodes, options.seed)
     with closing(open_game(recipe.game, 1, drawing=True)) as env:
@@ -198,21 +202,3 @@ def _film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progres
 
 def _action(step: Step, slot: int, action_N: Array | None) -> Array | None:
     return None if action_N is None else action_N.copy()
-
-
-@trust.takes_trust_code
-def replay(
-    policy: PolicySource,
-    *,
-    output: str | Path | None = None,
-    progress: Progress | None = None,
-    **settings: Any,
-) -> Path:
-    """Write one episode to a new `.gif` or `.mp4` file, and return its path."""
-    options = VideoSettings.parse(settings)
-    recipe = options.open(policy)
-    if isinstance(recipe, CertifiedRecipe) and not {"seed", "episode", "lost"} & options.model_fields_set:
-        options = options.model_copy(update={"seed": recipe.certificate.seed})
-    path = new_file(output, recipe.spec.name, (".gif", ".mp4"))
-    _film_chosen(recipe, options, progress).write(path)
-    return path

@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
-from parl_apps.envs.contract import Array, Drawable, EnvSpec, Step
+from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Step
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.wrappers import built_in
 
@@ -19,11 +19,11 @@ class _OneSlot:
     """One slot of a built-in game, with the checks that both libraries' users expect."""
 
     def __init__(self, env: str, render_mode: str | None, options: dict[str, Any]) -> None:
-        self._env: Any = built_in.open_built_in(env, 1, render_mode, options)
+        self.env: Any = built_in.open_built_in(env, 1, render_mode, options)
         self._renders = render_mode is not None
         self._step: Step | None = None
-        self.spec: EnvSpec = self._env.spec
-        self.team_specs: Sequence[EnvSpec] = self._env.battles.specs if self.spec.side_N else [self.spec]
+        self.spec: EnvSpec = self.env.spec
+        self.team_specs: Sequence[EnvSpec] = self.env.battles.specs if self.spec.side_N else [self.spec]
         self.terminated = self.truncated = False
 
     @property
@@ -31,10 +31,10 @@ class _OneSlot:
         """Each side's own view."""
         if self._step is None:
             raise gymnasium.error.ResetNeeded("call reset() first")
-        return self._env.battles.steps if self.spec.side_N else [self._step]
+        return self.env.battles.steps if self.spec.side_N else [self._step]
 
     def reset(self, rng: np.random.Generator) -> None:
-        self._step = self._env.reset(np.ones(1, np.bool_), rng.integers(2**64, size=1, dtype=np.uint64))
+        self._step = self.env.reset(np.ones(1, np.bool_), rng.integers(2**64, size=1, dtype=np.uint64))
         self.terminated = self.truncated = False
 
     def step(self, action_N: list[Any]) -> None:
@@ -48,7 +48,7 @@ class _OneSlot:
             action_N = list(map(self._available, np.asarray(action_N).reshape(len(masks)).tolist(), masks))
         elif not np.isfinite(action_N).all():
             raise ValueError(f"{action_N} are not actions in {built_in.action_space(self.spec)}")
-        self._step = step = self._env.step(np.array([action_N]))
+        self._step = step = self.env.step(np.array([action_N]))
         self.terminated, self.truncated = step.terminated_E.item(), step.truncated_E.item()
 
     @staticmethod
@@ -63,7 +63,7 @@ class _OneSlot:
         return {name: float(value_E[0]) for name, value_E in team.measures.items()} if is_over else {}
 
     def render(self) -> Any:
-        return self._env.draw(0) if self._renders and isinstance(self._env, Drawable) else None
+        return self.env.draw(0) if self._renders and isinstance(self.env, Drawable) else None
 
 
 class GymnasiumEnv(gymnasium.Env):
@@ -97,6 +97,11 @@ class GymnasiumEnv(gymnasium.Env):
             game.truncated,
             game.measures(now),
         )
+
+    @property
+    def batch_env(self) -> BatchEnv:
+        """For `load_policy`, whose baselines read the game."""
+        return self._game.env
 
     def render(self) -> Any:
         return self._game.render()
@@ -176,6 +181,11 @@ class PettingZooEnv(ParallelEnv):
         return np.concatenate(
             [(team.state_ES if team.state_ES.size else team.obs_ENO).ravel() for team in teams]
         )
+
+    @property
+    def batch_env(self) -> BatchEnv:
+        """For `load_policy`, whose baselines read the game."""
+        return self._game.env
 
     def render(self) -> Any:
         return self._game.render()

@@ -11,7 +11,7 @@ from parl_apps.envs.battle.observation import PLAYABLE
 from parl_apps.envs.battle.reward import full_worth
 from parl_apps.envs.battle.terrain import SIZE
 from parl_apps.envs.battle.units import FIRST_TARGET
-from parl_apps.envs.contract import Array, Floats
+from parl_apps.envs.contract import Array, BatchEnv, Floats
 from parl_apps.envs.settings import REWARD_OPTIONS, SMACV2_OPTIONS, GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
@@ -118,6 +118,11 @@ class StarCraft2Env:
         self.battles_won = self.battles_game = self.timeouts = self._episode_count = self._total_steps = 0
         self.reward, self._one_hot_AA = 0.0, np.eye(self.n_actions, dtype=np.float32)
         self.reset()
+
+    @property
+    def batch_env(self) -> BatchEnv:
+        """For `load_policy`, whose baselines read the game."""
+        return self._env
 
     @property
     def _units(self) -> Array:

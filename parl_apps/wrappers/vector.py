@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from pydantic import Field
 
-from parl_apps.envs.contract import Array, Drawable, Flags, Floats, Step
+from parl_apps.envs.contract import Array, BatchEnv, Drawable, Flags, Floats, Step
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.runtime.compiled import cached
 from parl_apps.settings import PositiveCount, Settings
@@ -178,6 +178,11 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         view = array.view()
         view.flags.writeable = False  # The games read these arrays too.
         return view
+
+    @property
+    def batch_env(self) -> BatchEnv:
+        """For `load_policy`, whose baselines read the game."""
+        return self._env
 
     def render(self) -> Any:
         """A picture of each game, with `render_mode="rgb_array"`."""

@@ -84,12 +84,12 @@ def test_a_grid_says_once_where_its_games_were_played(swept):
     for game in games:
         for run in game.all_runs:
             run.game_title = game.name[7:] + place
-    assert learning_curves._titles(games) == (f"All{place}", ["2s3z", "3m"])
+    assert learning_curves._titles(games) == (f"All{place}, against the stock AI", ["2s3z", "3m"])
     (real,), _ = grouped(swept / "battle-3m")
     heading, titles = learning_curves._titles([*games, real])
-    assert (heading[:6], titles[2]) == ("Unless", "Title of battle:3m")
+    assert (heading[:6], titles[2]) == ("Unless", "Title of battle:3m, against the stock AI")
     real.label = "Mine"
-    assert learning_curves._titles([*games, real])[1][0] == "2s3z" + place
+    assert learning_curves._titles([*games, real])[1][0] == f"2s3z{place}, against the stock AI"
 
 
 def test_a_long_legend_takes_no_room_from_the_curves():

@@ -103,7 +103,7 @@ def _shows(frame: Frame, units: Array) -> bool:
 
 
 @lru_cache(maxsize=2)
-def _tiles(rows: tuple[str, ...]) -> list[tuple[str, list[tuple[float, float]]]]:
+def tiles(rows: tuple[str, ...]) -> list[tuple[str, list[tuple[float, float]]]]:
     """Each cell that has ground: its colour and its corners."""
     cells_XY = cells_of(rows)
     return [
@@ -121,7 +121,7 @@ class _View:
         self.scale = _WIDTH * _SMOOTHING / frame.width
         self.ground = Image.new("RGB", (_WIDTH * _SMOOTHING, (_BANNER + _HEIGHT) * _SMOOTHING), _VOID)
         pen = ImageDraw.Draw(self.ground, "RGBA")
-        for colour, corners in _tiles(rows):
+        for colour, corners in tiles(rows):
             x, y = corners[0]
             if max(abs(x - frame.x), abs(y - frame.y) * _ASPECT) < frame.width / 2 + 2:
                 outline = [self.pixel(*corner) for corner in corners]
@@ -141,12 +141,16 @@ class _View:
 _view_of = lru_cache(maxsize=2)(_View)
 
 
+def outline_of(unit: np.void) -> list[complex]:
+    half = [complex(*point) for point in _SHAPES[list(unit_types())[unit["stock"]]]]
+    return half + [point.conjugate() for point in reversed(half)]
+
+
 def _draw_body(pen: ImageDraw.ImageDraw, view: _View, unit: np.void) -> None:
     side, radius = unit["army"], unit["radius"]
     pen.ellipse(view.box(unit, radius * 0.95), _SIDE_DARK[side] + "d0", _SIDE[side], _SMOOTHING)
-    half = [complex(*point) for point in _SHAPES[list(unit_types())[unit["stock"]]]]
     nose = complex(unit["facing_x"], unit["facing_y"]) * radius
-    points = [point * nose for point in half + [point.conjugate() for point in reversed(half)]]
+    points = [point * nose for point in outline_of(unit)]
     pen.polygon([view.pixel(unit["x"] + point.real, unit["y"] + point.imag) for point in points], _SIDE[side])
 
 

@@ -12,8 +12,10 @@ from parl_apps.envs.battle.compiled import entry
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.opponents.contract import Commander, Stock
-from parl_apps.envs.contract import Array, Flags, Seeds, Snapshot, Step
+from parl_apps.envs.battle.scene import battle_poses, battle_stage
+from parl_apps.envs.contract import Array, Flags, Floats, Seeds, Snapshot, Step
 from parl_apps.envs.opponents import OWN_PREFIX, STOCK, in_words
+from parl_apps.envs.scene import Stage
 from parl_apps.envs.settings import GameSettings
 from parl_apps.envs.simulator import uniform
 from parl_apps.errors import RunError
@@ -123,6 +125,12 @@ class BattleEnv:
     def _kept(self) -> Snapshot:
         arrays = {"opponents_memory_ENM": self._memory_ENM, "past_ETN": self._past_ETN}
         return {name: array for name, array in arrays.items() if array.size}
+
+    def stage(self, slot: int) -> Stage:
+        return battle_stage(self.battles, slot)
+
+    def poses(self, slot: int) -> Floats:
+        return battle_poses(self.battles, slot)
 
     def snapshot(self) -> Snapshot:
         return self.battles.snapshot() | {name: array.copy() for name, array in self._kept().items()}

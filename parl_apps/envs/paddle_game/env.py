@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Policy, Seeds, Step
 from parl_apps.envs.paddle_game import rules
+from parl_apps.envs.scene import Piece, Stage, Table, box
 from parl_apps.envs.settings import GameSettings
 from parl_apps.envs.simulator import Simulator
 
@@ -72,16 +73,30 @@ class PaddleGame(Simulator):
     def draw(self, slot: int) -> NDArray[np.uint8]:
         paddle_x, ball_x, ball_y, _, _, steps, hits = self.world_EF[slot].tolist()
 
-        def box(x: int, y: int, half_width: int, half_height: int) -> list[float]:
+        def pixels(x: int, y: int, half_width: int, half_height: int) -> list[float]:
             edges = (x - half_width, -y - half_height, x + half_width, -y + half_height)
             return [_PICTURE_SIZE * (edge / _FIELD_SIZE + 0.5) for edge in edges]
 
         picture = Image.new("RGB", (_PICTURE_SIZE, _PICTURE_SIZE), "#151b24")
         pen = ImageDraw.Draw(picture)
         pen.text((8, 6), f"step {steps}   hits {hits}", "#9aa5b1", font_size=14)
-        pen.rectangle(box(paddle_x, rules.HIT_Y - 25, 50, 10), "#5aa9ff")
-        pen.ellipse(box(ball_x, ball_y, 10, 10), "#e3f25b")
+        pen.rectangle(pixels(paddle_x, rules.HIT_Y - 25, 50, 10), "#5aa9ff")
+        pen.ellipse(pixels(ball_x, ball_y, 10, 10), "#e3f25b")
         return np.array(picture)
+
+    def stage(self, slot: int) -> Stage:
+        half = _FIELD_SIZE / 2
+        pieces = [Piece("paddle", 56, box(-50, -10, 50, 10), army=0), Piece("ball", 10)]
+        seen = Table(0, ("paddle x", "ball x", "ball y", "ball speed x", "ball speed y"), [""])
+        return Stage(
+            [("#222b38", box(-half, -half, half, half))], pieces, [["left", "stay", "right"]], [[seen]]
+        )
+
+    def poses(self, slot: int) -> Floats:
+        paddle_x, ball_x, ball_y = self.world_EF[slot, : rules.BALL_DX]
+        return np.array(
+            [(paddle_x, rules.HIT_Y - 25, 0, 0, 0, -1), (ball_x, ball_y, 0, 0, 0, -1)], np.float32
+        )
 
     def heuristic(self) -> Policy:
         return WaitAtTheLanding()

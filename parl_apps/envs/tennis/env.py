@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from parl_apps.envs.contract import Array, EnvSpec, Flags, Policy, Seeds, Step
+from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Policy, Seeds, Step
+from parl_apps.envs.scene import Stage
 from parl_apps.envs.settings import GameSettings
 from parl_apps.envs.simulator import Simulator
 from parl_apps.envs.tennis import physics
-from parl_apps.envs.tennis.drawing import draw_court
+from parl_apps.envs.tennis.drawing import court_poses, court_stage, draw_court
 from parl_apps.envs.tennis.heuristic import MeetTheBall
 
 
@@ -49,6 +50,12 @@ class Tennis(Simulator):
 
     def draw(self, slot: int) -> NDArray[np.uint8]:
         return draw_court(self.world_EF[slot])
+
+    def stage(self, slot: int) -> Stage:
+        return court_stage()
+
+    def poses(self, slot: int) -> Floats:
+        return court_poses(self.world_EF[slot])
 
     def heuristic(self) -> Policy:
         return MeetTheBall()

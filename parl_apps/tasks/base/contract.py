@@ -112,6 +112,8 @@ class Task:
     """Called with `(settings, spec)`."""
     Learner: Callable[..., Any]
     """Called with `(settings, spec)`."""
+    Appraiser: Callable[..., Any] | None = None
+    """Called with `(settings, spec)`, if the run learns values beside its acting network."""
     acting_part: str = ""
     """Where the Behaviour's model lies in the Learner's, if it is not the whole of it."""
 
@@ -122,6 +124,10 @@ class Task:
     def misfit(self, spec: EnvSpec) -> str | None:
         """Why this algorithm cannot learn that game, or None if it can."""
         return None
+
+    def score_meaning(self, settings: Any) -> str:
+        """What the viewer calls a discrete action's score: `value`, `probability` for a logit, or `score`."""
+        return "score"
 
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         """What the learner's buffer takes once full, so that a run that cannot fit is refused at once."""
@@ -143,7 +149,7 @@ def rivalry(spec: EnvSpec) -> str:
 
 
 def loaded_on_use(module: str, name: str) -> Any:
-    """A stock task's Behaviour or Learner, whose module loads Paddle."""
+    """A stock task's Behaviour, Learner or Appraiser, whose module loads Paddle."""
     return staticmethod(
         lambda settings, spec: getattr(importlib.import_module(f"parl_apps.tasks.{module}"), name)(
             settings, spec

@@ -14,6 +14,7 @@ class TASK(Task):
     Settings = DDPGSettings
     Behaviour = loaded_on_use("ddpg.agent", "DDPGBehaviour")
     Learner = loaded_on_use("ddpg.agent", "DDPGAgent")
+    Appraiser = loaded_on_use("ddpg.appraiser", "DDPGAppraiser")
     acting_part = "actor_model"
 
     def misfit(self, spec: EnvSpec) -> str | None:

@@ -25,5 +25,8 @@ class TASK(Task):
             return f"its pictures are under the {SMALLEST_PICTURE} pixels a side that DQN's convolutions need"
         return None
 
+    def score_meaning(self, settings: Any) -> str:
+        return "value"
+
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         return transition_replay(settings, spec).full_bytes

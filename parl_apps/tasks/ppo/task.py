@@ -15,6 +15,7 @@ class TASK(Task):
     Settings = PPOSettings
     Behaviour = loaded_on_use("ppo.agent", "PPOBehaviour")
     Learner = loaded_on_use("ppo.agent", "PPOAgent")
+    Appraiser = loaded_on_use("ppo.appraiser", "PPOAppraiser")
     acting_part = "actor"
 
     def misfit(self, spec: EnvSpec) -> str | None:
@@ -23,6 +24,9 @@ class TASK(Task):
         if spec.action_bounds is not None and not np.isfinite(spec.action_bounds).all():
             return "its actions are unbounded, and PPO needs a lowest and a highest value for each"
         return None
+
+    def score_meaning(self, settings: Any) -> str:
+        return "probability"
 
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         """It has no buffer, but a central critic may be given the state once for each agent."""

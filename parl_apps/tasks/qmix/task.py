@@ -12,6 +12,7 @@ class TASK(Task):
     Settings = QMIXSettings
     Behaviour = loaded_on_use("qmix.agent", "QMIXBehaviour")
     Learner = loaded_on_use("qmix.agent", "QMIXAgent")
+    Appraiser = loaded_on_use("qmix.appraiser", "QMIXAppraiser")
     acting_part = "agent"
 
     def misfit(self, spec: EnvSpec) -> str | None:
@@ -24,6 +25,9 @@ class TASK(Task):
         if not spec.state_size:
             return "it has no global state for the mixer"
         return None
+
+    def score_meaning(self, settings: Any) -> str:
+        return "value"
 
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         return episode_replay(settings, spec).full_bytes

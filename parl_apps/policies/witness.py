@@ -1,0 +1,65 @@
+"""What a policy saw when it acted, and the scores behind its action."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
+from parl_apps.rollout.episodes import NoisyPolicy
+from parl_apps.tasks.base.contract import Behaviour, Greedy
+
+
+def copy_of(step: Step, slots: slice = slice(None)) -> Step:
+    """A game writes into its arrays again."""
+    arrays: dict[str, Any] = {
+        name: value[slots].copy() for name, value in vars(step).items() if isinstance(value, np.ndarray)
+    }
+    return replace(step, **arrays, measures={}, reported_E=())
+
+
+class Witness:
+    """Stands right before a policy, behind any noise or attack, and keeps what it was last given."""
+
+    step: Step
+    memory_ENM: Floats
+    action_EN: Array | None = None
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.memory_size = policy, policy.memory_size
+
+    @classmethod
+    def inside(cls, policy: Policy) -> tuple[Policy, "Witness"]:
+        """A policy that plays as the given one does, and its witness."""
+        if isinstance(policy, NoisyPolicy):
+            inner, witness = cls.inside(policy.policy)
+            return replace(policy, policy=inner), witness
+        witness = cls(policy)
+        return witness, witness
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        self.step, self.memory_ENM = copy_of(step), memory_ENM.copy()
+        action_EN, memory_ENM = self.policy.act(step, memory_ENM, rng)
+        self.action_EN = action_EN.copy()
+        return action_EN, memory_ENM
+
+    @property
+    def behaviour(self) -> Behaviour | None:
+        return self.policy.behaviour if isinstance(self.policy, Greedy) else None
+
+    def given(self, slot: int) -> tuple[Step, Floats]:
+        """That slot's step and memory, as a batch of one."""
+        return copy_of(self.step, slice(slot, slot + 1)), self.memory_ENM[slot : slot + 1].copy()
+
+    def scores(self, slot: int) -> Floats | None:
+        """`[N, A]`, of unavailable actions too; None for a policy that has none."""
+        step, memory_ENM = self.given(slot)
+        if hasattr(self.policy, "mean_scores"):  # a smoothed agent
+            return np.array([self.policy.mean_scores(step.obs_ENO[0, 0])], np.float32)
+        if self.behaviour is None or type(self.behaviour).scores is Behaviour.scores:
+            return None
+        from parl_apps.runtime.backend import paddle  # not at start-up
+
+        with paddle.no_grad():
+            obs_ENO = paddle.to_tensor(network_input(step.obs_ENO))
+            return self.behaviour.scores(obs_ENO, step, memory_ENM).numpy()[0]

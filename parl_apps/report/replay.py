@@ -1,0 +1,77 @@
+"""`replay` as one call: a video of one episode, or a page of several."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from parl_apps.config import trust
+from parl_apps.envs.lookup import options_of
+from parl_apps.envs.settings import GameSettings
+from parl_apps.errors import UserError
+from parl_apps.policies.certified import CertifiedRecipe
+from parl_apps.policies.evaluate import PlaySettings, Progress
+from parl_apps.policies.load import PolicyRecipe
+from parl_apps.policies.own import PolicySource
+from parl_apps.report.video import film_chosen
+from parl_apps.report.viewer.choice import ViewerSettings, film
+from parl_apps.report.viewer.page import as_html
+from parl_apps.runs.files import new_file, whole_file
+from parl_apps.settings import refuse_idle
+
+_log = logging.getLogger(__name__)
+
+
+def _idle(options: ViewerSettings, *, is_page: bool) -> dict[str, str]:
+    if is_page:
+        return {"show": "with --episode, which picks one"} if options.episode else {}
+    if "episodes" in options.model_fields_set and not (options.episode or options.lost):
+        raise UserError(
+            "a video shows one episode; pick it from --episodes with --episode N or --lost, "
+            "or write an .html page"
+        )
+    return dict.fromkeys(("show", "beside"), "on a video; give --output a name that ends in .html")
+
+
+def _beside(source: PolicySource, first: PolicyRecipe, options: ViewerSettings) -> PolicyRecipe:
+    """On the first policy's game, whatever it was trained on."""
+    names = {"env", "max_episode_steps", "facts", *options_of(first.game.env)}
+    game = first.game.model_dump(include=names & set(GameSettings.model_fields))
+    try:
+        return PlaySettings.parse(game | {"device": options.device}).open(source)
+    except UserError as error:
+        raise UserError(f"--beside: {error}") from None
+
+
+def _page(recipe: PolicyRecipe, options: ViewerSettings, progress: Progress | None) -> bytes:
+    others = [] if options.beside is None else [_beside(options.beside, recipe, options)]
+    sides, picked = film([recipe, *others], options, progress)
+    _log.info("%s", picked)
+    notes = [picked, *["These counts and picks are the first policy's."] * bool(others)]
+    if options.obs_noise:
+        notes.append(f"The agents see through noise of {options.obs_noise:g}.")
+    return as_html(sides, notes)
+
+
+@trust.takes_trust_code
+def replay(
+    policy: PolicySource,
+    *,
+    output: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Path:
+    """Write one episode to a new `.gif` or `.mp4` file, or several to an `.html` page. Returns its path."""
+    options = ViewerSettings.parse(settings)
+    is_page = Path(output or "").suffix.lower() == ".html"
+    refuse_idle(_idle(options, is_page=is_page), options.model_fields_set)
+    recipe = options.open(policy)
+    if isinstance(recipe, CertifiedRecipe) and not {"seed", "episode", "lost"} & options.model_fields_set:
+        options = options.model_copy(update={"seed": recipe.certificate.seed})
+    path = new_file(output, recipe.spec.name, (".gif", ".mp4", ".html"))
+    if is_page:
+        content = _page(recipe, options, progress)
+        with whole_file(path) as file:
+            file.write(content)
+    else:
+        film_chosen(recipe, options, progress).write(path)
+    return path

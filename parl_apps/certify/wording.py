@@ -42,7 +42,7 @@ def threat_model(plan: ProofPlan) -> ThreatModel:
     covers_episodes = "The distribution of episodes, over the game's chance and the noise."
     if spec.side_N:
         covers_episodes += " This policy plays every side, so nothing is claimed against other rivals."
-    if spec.rules_version:
+    elif spec.rules_version:
         against = in_words(plan.game.opponent_labels)
         covers_episodes += f" It holds only against {against}, whose own observations are not attacked."
     one_start = f"Only the start that seed {seed} gives"

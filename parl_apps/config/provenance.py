@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from parl_apps.envs.settings import typed
 from parl_apps.settings import PositiveCount, Settings
 
-_THE_GAME = ("env", "env_args", "max_episode_steps")
+_THE_GAME = ("env", "env_args", "max_episode_steps", "opponent")
 FROM_THE_GAME = {"success_threshold": _THE_GAME, "sides": ("env", "env_args"), "court": ("env",)}
 """Each with the settings that it follows."""
 DERIVABLE = (*FROM_THE_GAME, "lr_anneal_steps")

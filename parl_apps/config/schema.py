@@ -171,6 +171,10 @@ class BattleSettings(Settings):
             return {}
         if getattr(self, "model", None):
             raise UserError("--agent entity and --model each name the acting network; drop one")
+        if spec.rules_version and spec.side_N:
+            raise UserError(
+                "--agent entity reads one army's list of units; with --opponent rival, give --agent flat"
+            )
         if spec.entities is None:
             raise UserError(
                 f"--agent entity needs a battle's list of units, which {spec.name} lacks; drop it"

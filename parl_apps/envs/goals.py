@@ -31,6 +31,8 @@ def own_threshold(spec: EnvSpec, *, cut_short: bool) -> float | None:
     family, _, name = spec.name.partition(":")
     if family == "unity" and (spec.n_agents, spec.obs_shape, spec.n_actions) == _UNITY_TENNIS:
         family = "tennis"
+    if family == "battle" and spec.side_N:  # One army's wins are the other's losses.
+        return None
     if family != "gym":
         return _THRESHOLDS.get(family)
     from gymnasium import registry  # slow to load, and only its games need it

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from parl_apps import user_code
 
 STOCK, RIVAL, LEAGUE = "stock", "rival", "league"
+SIDES = ("blue", "red")
+"""The first army and the second where they are rivals, by their colours in a picture."""
 OWN_PREFIX = "python:"
 MAX_OPPONENTS = 64
 _SHOWN_DIGITS = 8
@@ -83,6 +85,6 @@ def in_words(labels: Sequence[str]) -> str:
     """What follows "against"."""
     counts = sorted(Counter(labels).items())
     if len(counts) == 1:
-        return "the stock AI" if labels[0] == STOCK else labels[0]
+        return {STOCK: "the stock AI", RIVAL: "its own rival"}.get(labels[0], labels[0])
     *most, last = (label + f" ({count} shares)" * (count > 1) for label, count in counts)
     return f"a mix of {', '.join(most)} and {last}"

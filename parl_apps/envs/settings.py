@@ -108,7 +108,7 @@ class GameSettings(Settings):
         Field(min_length=1, max_length=opponents.MAX_OPPONENTS),
     ] = (opponents.STOCK,)
     """Who plays the other army of a battle: game: stock, a script, hard, or any policy that `eval` takes.
-    Several are drawn from, an episode at a time."""
+    Several are drawn from, an episode at a time. With rival, both armies learn (ppo)."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"
     """Level of StarCraft II's built-in opponent (smac: and smacv2: games)."""
     sc2_replay_dir: str | None = None
@@ -155,6 +155,10 @@ class GameSettings(Settings):
         if "opponent" in named:
             named["opponent"] = opponents.names_in(named["opponent"])
         return named
+
+    @property
+    def plays_both_armies(self) -> bool:
+        return self.opponent == (opponents.RIVAL,)
 
     @property
     def opponent_labels(self) -> list[str]:

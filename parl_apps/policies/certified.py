@@ -94,7 +94,7 @@ def keep_policy(recipe: PolicyRecipe, read_with: FileSettings, folder: Path) -> 
     record = PolicyRecord(source=recipe.source, task=recipe.task, sha256=recipe.sha256)
     if not recipe.has_network:
         return record
-    if recipe.task and not recipe.acting_only:
+    if recipe.task and not (recipe.acting_only or recipe.part):
         settings, name = recipe.settings.model_dump(mode="json"), "policy.safetensors"
         PolicyFile(recipe.task, settings, 0, recipe.weights).write(folder / name)
         return record.model_copy(update={"file": name, "code": _code_named(recipe.task, settings)})

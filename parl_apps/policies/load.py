@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from parl_apps.config import trust
 from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
-from parl_apps.envs.lookup import canonical_name, describe, make_env, options_of
+from parl_apps.envs.lookup import canonical_name, describe, is_battle, make_env, options_of
 from parl_apps.envs.opponents import STOCK
 from parl_apps.envs.settings import Facts, GameSettings, facts_in, named_anew
 from parl_apps.errors import UserError
@@ -22,6 +22,7 @@ from parl_apps.interop.pymarl.checkpoint import find_agent
 from parl_apps.interop.weights.contract import Chain, FileSettings, ImportedWeights
 from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
+from parl_apps.policies.one_army import OneArmy, Part, armies_of
 from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.opponent_files import offer_opponents
@@ -56,6 +57,8 @@ class PolicyRecipe:
     """A network for each agent, where they share none."""
     statistics: Path | None = None
     """The file that scales its observations, where the source does not hold that."""
+    part: Part | None = None
+    """Where its networks are for both armies of a battle, and it plays one."""
 
     @property
     def has_network(self) -> bool:
@@ -106,9 +109,11 @@ class PolicyRecipe:
             chained = ChainBehaviour(self.chain, self.weights, self.spec)
             self._load(chained.model, self.weights)
             return chained
-        behaviour = make_behaviour(find_task(str(self.task)), self.settings, self.spec)
+        behaviour = make_behaviour(
+            find_task(str(self.task)), self.settings, self.part.whole if self.part else self.spec
+        )
         self._load(behaviour.model, self.acting_weights())
-        return behaviour
+        return OneArmy(behaviour, self.part) if self.part else behaviour
 
     def acting_weights(self) -> Snapshot:
         part = "" if self.acting_only else find_task(str(self.task)).acting_part
@@ -206,6 +211,27 @@ def warn_of_changed_rules(source: str, facts: Facts, spec: EnvSpec) -> None:
         )
 
 
+def _part_played(source: str, stored: Mapping[str, Any], game: GameSettings) -> Part | None:
+    trained = GameSettings.parse(
+        {name: stored[name] for name in stored.keys() & {"env", "opponent", "facts"}}
+    )
+    if trained.plays_both_armies == game.plays_both_armies:
+        return None
+    if game.plays_both_armies:
+        raise UserError(
+            f"{source} plays one army, and --opponent rival needs a policy that was trained for both;"
+            f" to play it against itself, give --opponent {source}"
+        )
+    if not is_battle(game.env):
+        raise UserError(f"{source} was trained on {trained.env} as rivals, and plays only battles")
+    try:
+        part = Part.playing(armies_of(trained), game, 0)
+    except UserError as error:
+        raise UserError(f"{source} does not fit {game.env}: {error}") from None
+    _log.info("%s was trained as rivals, and its %s army plays", source, part.side)
+    return part
+
+
 def open_policy(
     source: own.PolicySource, game_options: Mapping[str, Any], file_settings: FileSettings | None = None
 ) -> PolicyRecipe:
@@ -228,6 +254,7 @@ def open_policy(
         return PolicyRecipe(source if is_own else source.lower(), game, spec)
     if ours is not None:
         task = find_task(ours.task)
+        part = _part_played(source, ours.settings, game)
         check_fit(task, spec)
         facts = facts_in(ours.settings)
         warn_of_changed_rules(source, facts, spec)
@@ -236,6 +263,6 @@ def open_policy(
             rules = facts.battle_rules[-1:]
             _log.info("%s was trained by `%s`, under version %d of the rules", source, ours.made_by, *rules)
         return PolicyRecipe(
-            source, game, spec, task.name, settings, ours.weights, acting_only=ours.acting_only
+            source, game, spec, task.name, settings, ours.weights, ours.acting_only, part=part
         )
     return imported_recipe(source, game, spec, import_file(path, spec, file_settings))

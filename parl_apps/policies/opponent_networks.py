@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,6 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from parl_apps.config import trust
-from parl_apps.envs.battle.maps import BattleMap, Group, load_map
 from parl_apps.envs.contract import EnvSpec, Snapshot
 from parl_apps.envs.lookup import is_battle
 from parl_apps.envs.opponents import STOCK, Network, networks
@@ -23,6 +21,7 @@ from parl_apps.interop.lookup import import_file
 from parl_apps.interop.weights.contract import Chain, FileSettings
 from parl_apps.policies.certified import CertifiedRecipe, is_certificate, open_smoothed
 from parl_apps.policies.load import PolicyRecipe, imported_recipe, warn_of_changed_rules, weights_path
+from parl_apps.policies.one_army import Part, armies_of
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.runs.opponent_files import checksum_in_name
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
@@ -47,6 +46,8 @@ class Description(BaseModel, defer_build=True):
     trained_on: str | None = None
     armies: tuple[str, str] | None = None
     """Its own and its foes', where they are known."""
+    plays_both: bool = False
+    """It was trained as rivals, and so has a network for those foes too."""
 
     @property
     def code(self) -> list[trust.NamedCode]:
@@ -56,27 +57,14 @@ class Description(BaseModel, defer_build=True):
         ]
 
 
-def _in_words(groups: list[Group]) -> str:
-    counts = Counter(group.unit for group in groups for _ in range(group.count))
-    return " and ".join(
-        f"{count} {unit}{'s' * (count > 1 and unit[-1] != 's')}" for unit, count in sorted(counts.items())
-    )
-
-
-def _armies(game: GameSettings) -> tuple[str, str]:
-    scenario = load_map(game.env.partition(":")[2], game.facts.map_content)[1]
-    if not isinstance(scenario, BattleMap):
-        kinds = f"drawn from {', '.join(scenario.type_bits)}"
-        return f"{scenario.n_allies} {kinds}", f"{scenario.n_enemies} {kinds}"
-    return _in_words(scenario.allies), _in_words(scenario.enemies)
-
-
 def _opened(name: str, game: GameSettings, spec: EnvSpec) -> tuple[PolicyRecipe, GameSettings | None]:
     """The policy, and the game that it was trained on if it says. That game is not opened."""
     if is_certificate(name):
         recipe = open_smoothed(name, {"opponent": STOCK}, FileSettings(), None)
         if not (recipe.has_network and recipe.spec.rules_version):
             raise UserError(f"{name} certifies {recipe.source} on {recipe.spec.name}, not a battle's network")
+        if recipe.part:
+            raise UserError(f"{name} certifies one army of {recipe.source}; name that run instead")
         return recipe, recipe.game
     path = weights_path(name)
     if (ours := PolicyFile.read(path)) is None:
@@ -99,7 +87,8 @@ def _packed(recipe: PolicyRecipe, trained_on: GameSettings | None) -> bytes:
         description.sigma = recipe.result.sigma
     if trained_on and is_battle(trained_on.env):
         with suppress(UserError):  # a map of the real game that the simulator lacks
-            description.armies = _armies(trained_on)
+            description.armies = armies_of(trained_on)
+        description.plays_both = trained_on.plays_both_armies
     header = description.model_dump_json()
     return save(weights, {_HEADER: json.dumps([header, hashlib.sha256(header.encode()).hexdigest()])})
 
@@ -156,8 +145,9 @@ def recipe_of(
 ) -> tuple[PolicyRecipe, Description]:
     """Of a network that is at hand. Refuses one that was trained for other armies."""
     description, weights = _unpacked(networks[checksum].content)
-    trained, here = description.armies, _armies(game)[:: -1 if army else 1]
-    if trained and trained != here:
+    trained, here = description.armies, armies_of(game)[:: -1 if army else 1]
+    part = Part.playing(trained, game, army) if trained and description.plays_both else None
+    if trained and trained != here and not part:
         raise UserError(
             f"it was trained on {description.trained_on}, to play {' against '.join(trained)}, but in "
             f"{spec.name} it would play {' against '.join(here)}"
@@ -171,7 +161,7 @@ def recipe_of(
         own = {key.removeprefix(prefix): array for key, array in weights.items() if key.startswith(prefix)}
         seen = spec if len(description.members) == 1 else replace(spec, n_agents=1)
         recipes.append(
-            PolicyRecipe("its network", game, seen, member.task, settings, own, True, member.chain)
+            PolicyRecipe("its network", game, seen, member.task, settings, own, True, member.chain, part=part)
         )
     if len(recipes) not in (1, spec.n_agents):
         raise UserError(f"it has a network for each of {len(recipes)} agents, but would play {spec.n_agents}")

@@ -18,6 +18,7 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, near_miss
 from parl_apps.policies import own, zoo
 from parl_apps.policies.load import BASELINES, PolicyRecipe
+from parl_apps.policies.opponent_networks import hold_kept, hold_named, recipe_of
 from parl_apps.rollout.episodes import NoisyPolicy
 from parl_apps.runs.opponent_files import offered
 from parl_apps.tasks.base.lookup import find_task
@@ -50,10 +51,9 @@ def _read(name: str, game: GameSettings, army: int) -> str:
     """The checksum of the network that lies there now."""
     from parl_apps.envs.battle.battles import Battles
     from parl_apps.envs.battle.opponents.scripts import SCRIPT_NAMES
-    from parl_apps.policies.opponent_networks import hold_named
 
     if is_a_path(name) and not Path(name).expanduser().exists():
-        words = (STOCK, *SCRIPT_NAMES, *BASELINES)
+        words = (STOCK, *SCRIPT_NAMES, *BASELINES, RIVAL)
         meant = near_miss(name, words)
         raise UserError(
             f"--opponent {name} does not exist; "
@@ -72,8 +72,6 @@ def is_unchanged(name: str, game: GameSettings, army: int = 1) -> bool:
 
 
 def _find_again(name: str, game: GameSettings, army: int) -> None:
-    from parl_apps.policies.opponent_networks import hold_kept
-
     if (checksum := game.facts.opponents[name]) in networks:
         return
     if checksum in offered and offered[checksum].exists():
@@ -89,11 +87,15 @@ def _settled(game: Game, army: int = 1) -> Game:
     """Each name in its one spelling, and each network at hand, with its checksum among the facts."""
     if game.opponent == (STOCK,) and not game.facts.opponents:
         return game
-    if "opponent" not in options_of(game.env):
+    if "opponent" not in options_of(game.env) or game.plays_both_armies:
         return game.model_copy(update={"facts": game.facts.model_copy(update={"opponents": {}})})
     names, by_checksum = [], dict[str, str]()
     for given in game.opponent:
-        if given in (RIVAL, LEAGUE):
+        if given == RIVAL:
+            raise UserError(
+                f"--opponent {RIVAL} gives both armies to one policy, so it goes with no other name"
+            )
+        if given == LEAGUE:
             raise UserError(f"--opponent {given} cannot be played here; for a folder, write ./{given}")
         name = given if given in game.facts.opponents else canonical_opponent(given)
         if name in game.facts.opponents:
@@ -108,7 +110,6 @@ def _settled(game: Game, army: int = 1) -> Game:
 
 def _by_network(name: str, game: GameSettings, battles: Battles, army: int) -> Commander:
     from parl_apps.policies.commanders import ByPolicy, global_chance_kept
-    from parl_apps.policies.opponent_networks import recipe_of
 
     checksum, spec, trained = game.facts.opponents[name], battles.specs[army], ""
     try:
@@ -157,6 +158,8 @@ def commanders(game: GameSettings, battles: Battles, army: int = 1) -> list[tupl
 
     They are in the order of their content, so that neither the names' order nor a path changes an episode.
     """
+    if game.plays_both_armies:
+        raise UserError(f"{RIVAL} is no policy; name the run in which the rivals were trained")
     game = _settled(game, army)
     found: dict[str, tuple[Commander, float]] = {}
     for name, count in sorted(Counter(game.opponent).items()):
@@ -172,7 +175,7 @@ def open_game(game: GameSettings, n_envs: int, *, training: bool = False, drawin
     """Any game, as `make_env` opens it, with its opponents. Only a network among them loads Paddle."""
     game = _settled(game)
     env = make_env(game, n_envs, training=training, drawing=drawing)
-    if game.opponent != (STOCK,):
+    if game.opponent not in ((STOCK,), (RIVAL,)):
         from parl_apps.envs.battle.env import BattleEnv
 
         assert isinstance(env, BattleEnv)

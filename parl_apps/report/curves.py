@@ -8,6 +8,7 @@ from scipy.ndimage import median_filter
 
 from parl_apps.envs.contract import is_rate
 from parl_apps.envs.goals import goal_of
+from parl_apps.envs.opponents import SIDES
 from parl_apps.report.figures import save_for_screen, show_as_percent
 from parl_apps.report.groups import measure_label
 from parl_apps.report.published import method_label
@@ -30,7 +31,11 @@ def _mark_goal(axes: Axes, threshold: float | None, solved_x: float | None, unit
 
 def _draw_evaluations(axes: Axes, rows: list[dict[str, float]], measure: str) -> None:
     values = [row[metric_name("eval", measure)] for row in rows]
-    axes.plot([row["env_steps"] for row in rows], values, ".-", color=_BLUE, label="greedy policy")
+    steps, label = [row["env_steps"] for row in rows], "greedy policy"
+    if measure == f"{SIDES[0]}_win_rate":
+        (label, rival), measure = SIDES, "win_rate"
+        axes.plot(steps, [row[f"eval_{rival}_win_rate"] for row in rows], ".-", color=_RED, label=rival)
+    axes.plot(steps, values, ".-", color=_BLUE, label=label)
     axes.set(title="Evaluation", xlabel="environment steps", ylabel=measure_label(measure))
     if is_rate(measure):
         show_as_percent(axes)

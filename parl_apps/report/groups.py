@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, is_rate
-from parl_apps.envs.opponents import STOCK, identity_of, in_words, label_of
+from parl_apps.envs.opponents import RIVAL, STOCK, identity_of, in_words, label_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.report import rules, variants
@@ -23,7 +23,7 @@ from parl_apps.report.variants import COSMETIC, shown
 _UNNAMED = ("env", "sides", "facts", "opponent")
 _OF_THE_GAME = {"env_code": "code", "battle_rules": "rules"}
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
-_STOCK = in_words([STOCK])
+_STOCK, _RIVAL = in_words([STOCK]), in_words([RIVAL])
 _ARENAS = {
     "battle": "simulator",
     "smac": "StarCraft II",
@@ -44,7 +44,7 @@ class Game:
     noise: float = 0.0
     """On the observations of the episodes that were scored."""
     side: str | None = None
-    """Of rivals, the one whose return is the score."""
+    """Of rivals, the one that is scored."""
     opponent: str = ""
     """In a simulated battle, words that no other opponent of the report has."""
     label: str | None = None
@@ -76,7 +76,7 @@ class Game:
     def measure(self) -> str:
         """A fork's runs may lack the win rate that the others have."""
         if self.side:
-            return f"{self.side}_return"
+            return f"{self.side}_{'win_rate' if self.opponent and not self.chosen_measure else 'return'}"
         if self.chosen_measure:
             return self.chosen_measure
         headline = max(self.all_runs, key=lambda run: bool(run.summary)).headline
@@ -246,11 +246,20 @@ def _games_of(runs: Sequence[Run], pool: Collection[str], measure: str | None) -
             for key, word in _OF_THE_GAME.items():
                 game.name += f", {word} {differing[key][place]}" if key in differing else ""
             sides = [side[1] for column in run.columns if (side := re.fullmatch("eval_(.+)_return", column))]
-            is_of_rivals = len(sides) > 1 and len(game.options.get("sides", ())) > 1
+            is_of_rivals = len(sides) > 1 and (
+                len(game.options.get("sides", ())) > 1 or game.opponent == _RIVAL
+            )
             found[run] = [game]
             if is_of_rivals and measure in (None, "mean_return"):
                 found[run] = [
-                    Game(f"{game.name}, side {side}", game.options, game.noise, side, game.opponent)
+                    Game(
+                        f"{game.name}, side {side}",
+                        game.options,
+                        game.noise,
+                        side,
+                        game.opponent,
+                        chosen_measure=measure,
+                    )
                     for side in sides
                 ]
     return found

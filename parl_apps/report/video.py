@@ -27,7 +27,7 @@ MAX_FRAMES = 500
 MAX_SIDE = 1200
 _MAX_FRAMES_PER_SECOND = 30
 _LAST_FRAME_MS = 1200
-_WINS = ("win_rate", "battle_won", "won", "success", "is_success")
+_WINS = ("win_rate", "blue_win_rate", "battle_won", "won", "success", "is_success")
 _log = logging.getLogger(__name__)
 
 
@@ -131,7 +131,7 @@ def was_won(episode: Episode) -> bool | None:
 
 def has_no_losses(spec: EnvSpec) -> UserError:
     return UserError(
-        f"--lost needs a battle, or a game whose last info has {' or '.join(_WINS[1:])}, and"
+        f"--lost needs a battle, or a game whose last info has {' or '.join(_WINS[2:])}, and"
         f" {spec.name} is neither; --episode N picks any episode"
     )
 
@@ -149,7 +149,7 @@ class _Choice:
     def __init__(self, options: VideoSettings, spec: EnvSpec) -> None:
         self._options, self._spec, self._left = options, spec, options.episode or 1
         self._n_played = self._n_judged = 0
-        if options.lost and spec.headline != "win_rate" and not is_python_game(spec.name):
+        if options.lost and not spec.headline.endswith("win_rate") and not is_python_game(spec.name):
             raise has_no_losses(spec)
 
     @property

@@ -16,7 +16,7 @@ _LOAD_AFTER_SECONDS = 10
 # The x2paddle and fastdeploy tabs run `pip install` when they are switched on.
 _TABS = ["scalar", "image", "hyper_parameters"]
 # The page unfolds only the group of tags that sorts first, so the scores are shown again in such a group.
-_SCORES = re.compile(r"eval_(win_rate|mean_score|reward|\w+_return)")
+_SCORES = re.compile(r"eval_(\w*win_rate|mean_score|reward|\w+_return)")
 SCORE_GROUP = "(score)"
 
 

@@ -106,6 +106,8 @@ def starting_policy(task: Task, values: Mapping[str, Any]) -> PolicyRecipe | Non
         start = open_policy(source, options, told.model_copy(update={"assumed": True}))
     if start.has_network and start.task is None:
         raise UserError(f"--init-from {source} can be played, but no stock network has its form")
+    if start.part:
+        raise UserError(f"--init-from {source} has the networks of both armies; add --opponent rival")
     if start.task != task.name:
         raise UserError(f"--init-from {source} is not a {task.name} policy")
     return start

@@ -85,7 +85,7 @@ def _without_other_games(task: Task, chosen: Chosen) -> dict[str, str]:
     env = canonical_name(str(values["env"])) if "env" in values else task.settings.defaults().get("env")
     if env is None:
         return {}
-    game = dict(task.settings.some_of(values, "env_args", "max_episode_steps"), env=env)
+    game = dict(task.settings.some_of(values, "env_args", "max_episode_steps", "opponent"), env=env)
     idle = idle_options(env)
     for name in (*chosen.provenance.outdated_by(game), *idle):
         values.pop(name, None)

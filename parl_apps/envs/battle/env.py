@@ -12,6 +12,7 @@ from parl_apps.envs.battle.compiled import entry
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.opponents.contract import Commander, Stock
+from parl_apps.envs.battle.rivals import RivalEnv
 from parl_apps.envs.battle.scene import battle_poses, battle_stage
 from parl_apps.envs.contract import Array, Flags, Floats, Seeds, Snapshot, Step
 from parl_apps.envs.opponents import OWN_PREFIX, STOCK, in_words
@@ -179,5 +180,7 @@ class BattleEnv:
             )
 
 
-def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> BattleEnv:
+def make(argument: str, n_envs: int, game: GameSettings, training: bool) -> BattleEnv | RivalEnv:
+    if game.plays_both_armies:
+        return RivalEnv(game, n_envs)
     return BattleEnv(argument, n_envs, game.max_episode_steps, game)

@@ -103,7 +103,7 @@ def film(
 ) -> tuple[list[Side], str]:
     """The first policy's results pick the episodes. Also returns words on how."""
     first, picker, n_episodes = recipes[0], _Picker(options), _n_episodes(options, recipes[0])
-    if options.lost and first.spec.headline != "win_rate" and not is_python_game(first.spec.name):
+    if options.lost and not first.spec.headline.endswith("win_rate") and not is_python_game(first.spec.name):
         raise has_no_losses(first.spec)
     sides = [Side(recipe, Explainer(recipe), []) for recipe in recipes]
     noise = partial(NoisyPolicy, sigma=options.obs_noise)

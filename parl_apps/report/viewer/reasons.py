@@ -71,6 +71,8 @@ class Explainer:
         """Returns why there is none."""
         if recipe.acting_only or not recipe.task:
             return "This file holds only the acting network, with no mixer or critic."
+        if recipe.part:
+            return "This run's critic judges both armies at once, and only one of them plays here."
         if not (build := find_task(recipe.task).Appraiser):
             return "This run's task does not say what a moment is worth."
         if self.meaning == "score" and self._spec.discrete:

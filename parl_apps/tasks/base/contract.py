@@ -145,7 +145,8 @@ class Task:
 
 def rivalry(spec: EnvSpec) -> str:
     """A `misfit` for an algorithm whose agents all share one network."""
-    return f"its agents are rivals, {' against '.join(dict.fromkeys(spec.side_N))} (--sides can correct that)"
+    cause = "--opponent rival makes them so" if spec.rules_version else "--sides can correct that"
+    return f"its agents are rivals, {' against '.join(dict.fromkeys(spec.side_N))} ({cause})"
 
 
 def loaded_on_use(module: str, name: str) -> Any:

@@ -62,7 +62,8 @@ def check_fit(task: Task, spec: EnvSpec) -> None:
     reason = task.misfit(spec)
     if reason is None:
         return
-    fitting = [f"`{name} --env {spec.name}`" for name in TASK_NAMES if find_task(name).misfit(spec) is None]
+    game = spec.name + " --opponent rival" * bool(spec.rules_version and spec.side_N)
+    fitting = [f"`{name} --env {game}`" for name in TASK_NAMES if find_task(name).misfit(spec) is None]
     mend = f"use {' or '.join(fitting)}" if fitting else "no other command fits it either"
     raise UserError(f"{task.name} cannot play {spec.name}: {reason.rstrip('.')}; {mend}")
 

@@ -23,6 +23,7 @@ COMMANDS = {
     "resume": ("resume", "Go on with a run from its last checkpoint"),
     "sweep": ("sweep", "Train algorithms x games x settings x seeds from one file, then report"),
     "eval": ("evaluate", "Score a policy on fresh episodes"),
+    "tournament": ("tournament", "Play policies and scripts against each other in a battle, and rate them"),
     "replay": ("replay", "Write an episode as a video, or a page that shows why agents acted"),
     "record": ("record", "Write episodes as arrays, for offline learning"),
     "certify": ("certify", "Prove how much return a policy keeps when its observations are attacked"),
@@ -44,6 +45,7 @@ EXAMPLES = {
     "resume": "resume logs/cartpole --steps 2e5",
     "sweep": "sweep baselines --seeds 1 2 --check",
     "eval": "eval zoo:3m --episodes 1000",
+    "tournament": "tournament zoo:3m stock kite hard --env battle:3m",
     "replay": "replay zoo:3m --output battle.gif",
     "record": "record zoo:3m --episodes 500 --output battles.npz",
     "certify": "certify logs/cartpole --method gre --sigma 0.1 0.2 --m 1000",
@@ -59,7 +61,7 @@ def _usage() -> str:
     lines = ["usage: parl-apps COMMAND [FLAGS]"]
     for name, (_, summary) in COMMANDS.items():
         lines += [f"\n{_HEADINGS[name]}:"] if name in _HEADINGS else []
-        lines.append(f"  {name:9}{summary}")
+        lines.append(f"  {name:12}{summary}")
     lines.append(f"\nexample:\n  parl-apps {EXAMPLES['qmix']}\n\n`parl-apps COMMAND --help` lists its flags.")
     return "\n".join(lines)
 

@@ -11,6 +11,9 @@ from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.opponents.own_script import OwnScript
 from parl_apps.envs.battle.orders import ATTACK, HOLD, MOVE
 from parl_apps.errors import RunError, UserError
+from parl_apps.training.resume import resume
+from parl_apps.training.train import train
+from tests.short_runs import SHORT, what_was_learned
 
 
 def script_of(code):
@@ -47,6 +50,15 @@ def test_attributes_are_each_battles_own_and_a_snapshot_holds_them():
     for _ in range(3):
         assert (idle_step(first).state_ES == idle_step(second).state_ES).all()
     assert (first.units_EU["goal_y"][0, 3:] != first.units_EU["goal_y"][1, 3:]).all()
+
+
+def test_a_run_against_a_script_resumes_bit_for_bit(tmp_path):
+    flags = SHORT["qmix"] | {"opponent": Wanderer, "max_episode_steps": 25, "lr_anneal_steps": 200}
+    flags |= {"envs_per_actor": 2, "test_episodes": 1, "final_episodes": 1}
+    train("qmix", output=tmp_path / "whole", **flags | {"steps": 200})
+    train("qmix", output=tmp_path / "half", **flags | {"steps": 80})
+    resume(tmp_path / "half", steps=200)
+    assert what_was_learned(tmp_path / "half") == what_was_learned(tmp_path / "whole")
 
 
 class OneOfEach:

@@ -154,7 +154,7 @@ def _packed(name: str) -> Parcel:
         by_name = cloudpickle.dumps(code)
     except (TypeError, pickle.PicklingError) as error:
         raise UserError(f"{name} cannot be sent to an actor ({error}); move it to a module") from None
-    module = sys.modules.get(code.__module__)
+    module = sys.modules.get(getattr(code, "func", code).__module__)
     if module and module.__name__ not in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
         cloudpickle.register_pickle_by_value(module)
         with suppress(Exception):  # then every machine needs the module
@@ -175,6 +175,6 @@ def receive(parcels: dict[str, Parcel]) -> None:
 
 def is_at_fault(error: BaseException) -> bool:
     """Whether it was raised under a user's class, whose own traceback then says more than we could."""
-    modules = {code.__module__ for code in _handed_over.values()}
+    modules = {getattr(code, "func", code).__module__ for code in _handed_over.values()}
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     return any(frame.f_globals.get("__name__") in modules for frame in frames[1:])

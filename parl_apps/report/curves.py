@@ -1,5 +1,7 @@
 """`curves.png`: a run's learning curve, drawn from its folder alone."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -61,7 +63,7 @@ def draw_curves(run: RunFolder) -> None:
     figure = Figure(figsize=(11, 4), layout="constrained")
     method = method_label(task.name, settings.model_dump(mode="json"))
     title = f"{method} on {summary['final']['game']}, seed {summary['seed']}"
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(textwrap.fill(title, 120), parse_math=False)
     evaluation, training = figure.subplots(1, 2)
     _draw_evaluations(
         evaluation, read_metrics(run.path), summary["headline"] if goal.in_training else goal.measure

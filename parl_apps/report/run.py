@@ -65,6 +65,11 @@ class Run:
             return Estimate(float(self.curve("env_steps", measure)[1][-1]), None, is_rate(measure))
         return None
 
+    def against_each(self, policy: Policy, measure: str) -> dict[str, float]:
+        """Its scores against the members of a mix that its fresh episodes drew, by their labels."""
+        by_opponent = (self.summary.get("final" if policy == "best" else "last") or {}).get("by_opponent", {})
+        return {label: scores[measure] for label, scores in by_opponent.items() if measure in scores}
+
     def up_to(self, steps: int) -> "Run":
         """As if it had ended there, with the score that its curve has at that step."""
         step_X = self.columns["env_steps"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from parl_apps.envs.opponents import label_of
 from parl_apps.report import rules
 from parl_apps.report.groups import Comparison, Game, measure_label
 from parl_apps.report.run import AXES, Policy, Run
@@ -16,6 +17,7 @@ Row = dict[str, Any]
 SUBJECT = ["game", "measure"]
 _AVERAGES = ["median", "mean", "iqm"]
 _ESTIMATES = ("score", "probability", *_AVERAGES)
+_SCORE_COLUMNS: dict[Policy, str] = {"best": "score", "last": "last_score"}
 _HIGHER_IS_BETTER = ("return", "score", "win_rate", "hit_rate", "mean_hits", "dead_enemies")
 _HEADINGS = {
     "iqm": "IQM",
@@ -88,6 +90,29 @@ def scores(game: Game) -> pd.DataFrame:
         played = Estimate(result[game.measure], result[f"{game.measure}_ci95"], game.is_rate)
         rows.append({"algorithm": name, "mean": played, "last_mean": played})
     return _table(game, rows)
+
+
+def opponents(game: Game) -> pd.DataFrame:
+    """Means over the runs against each member of a mix. A network is one opponent, wherever its file lay."""
+    labels: dict[str, str] = {}
+    found: dict[tuple[str, str], dict[Policy, list[float]]] = {}
+    for name, group in game.counted.items():
+        for run in group:
+            checksums = run.settings["facts"]["opponents"]
+            contents = {label_of(path, checksums): checksum for path, checksum in checksums.items()}
+            for policy in _SCORE_COLUMNS:
+                for label, score in run.against_each(policy, game.measure).items():
+                    shared = labels.setdefault(contents.get(label, label), label)
+                    found.setdefault((name, shared), {}).setdefault(policy, []).append(score)
+    rows = [
+        {"algorithm": name, "opponent": label, "runs": max(map(len, by_policy.values()))}
+        | {
+            column: mean(np.array(by_policy[policy]), is_rate=game.is_rate) if policy in by_policy else None
+            for policy, column in _SCORE_COLUMNS.items()
+        }
+        for (name, label), by_policy in found.items()
+    ]
+    return _table(game, sorted(rows, key=lambda row: row["opponent"]))
 
 
 def of_policy(scores: pd.DataFrame, policy: Policy) -> pd.DataFrame:

@@ -1,9 +1,12 @@
 """Reports tell opponents apart by what they are."""
 
+import json
+
 import pytest
 
 from parl_apps.envs.opponents import Network, networks
 from parl_apps.errors import UserError
+from parl_apps.report import tables
 from parl_apps.report.groups import group_runs, same_maps, suites
 from parl_apps.report.records import find_runs
 from tests.report.made_up_runs import grouped, write_run
@@ -53,3 +56,20 @@ def test_no_suite_and_no_figure_of_the_real_game_mixes_opponents(tmp_path):
         "smac": 1,
     }
     assert [game.name for game in same_maps(games)["3m"]] == ["battle:3m", "smac:3m"]
+
+
+def test_a_mix_is_tabled_for_each_member_wherever_its_file_lay(tmp_path, monkeypatch):
+    monkeypatch.setitem(networks, ONE, Network(b"", ()))
+    drawn = [{"team@11111111": 0.2, "kite": 1.0}, {"moved@11111111": 0.6}]
+    for seed, (path, rates) in enumerate(zip(("/a/team", "/b/moved"), drawn, strict=True)):
+        mix = {"opponent": [path, "kite"], "facts": {"opponents": {path: ONE}}}
+        run = write_run(tmp_path / str(seed), 0.5, env="battle:3m", seed=seed, **mix)
+        summary = json.loads(run.summary.read_text())
+        summary["final"]["by_opponent"] = {label: {"win_rate": rate} for label, rate in rates.items()}
+        run.summary.write_text(json.dumps(summary))
+    (game,), _ = grouped(tmp_path)
+    table = tables.for_computing(tables.opponents(game))
+    assert table[["opponent", "runs", "score"]].to_numpy().tolist() == [
+        ["kite", 1, 1.0],
+        ["team@11111111", 2, pytest.approx(0.4)],
+    ]

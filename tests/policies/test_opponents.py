@@ -115,7 +115,7 @@ def _against_itself(name):
     """The wins of the first army, and of the second."""
     policy = f"zoo:{name}" if name in zoo.teams() else "heuristic"
     recipe = open_policy(policy, {"env": f"battle:{name}", "opponent": policy})
-    n_envs = max(6, 150 // recipe.spec.n_agents)
+    n_envs = max(60, 500 // recipe.spec.n_agents)
     with closing(open_game(recipe.game, n_envs)) as env:
         play_episodes(env, recipe.build(env), range(n_envs), np.random.default_rng(0), n_envs=n_envs)
         return env.battles.battles_E["won"].sum(0).astype(int)
@@ -126,7 +126,7 @@ def test_a_policy_wins_half_of_the_decided_battles_against_itself():
     assert {"3m", "8m", "25m", "2s3z", "3s5z", "1c3s5z", "MMM", "bane_vs_bane", "zerg_5_vs_5"} <= set(even)
     wins = {name: _against_itself(name) for name in even}
     for name, (won, lost) in (wins | {"all": sum(wins.values())}).items():
-        assert binomtest(won, won + lost).pvalue > 0.001, (name, won, lost)
+        assert won + lost > 25 and binomtest(won, won + lost).pvalue > 0.001, (name, won, lost)
 
 
 def test_the_random_opponent_takes_each_available_action_equally_often():
@@ -154,6 +154,35 @@ def test_a_mix_is_scored_for_each_one(tmp_path):
     plain = api.evaluate("heuristic", env="battle:3m", episodes=1)
     assert plain["game"].endswith("against the stock AI") and plain["opponent"] == ["stock"]
     assert "by_opponent" not in plain
+
+
+def _through_smac(opponent):
+    env = api.StarCraft2Env("3m", seed=0, opponent=opponent)
+    env.reset()
+    for _ in range(6):
+        env.step([1] * 3)
+    return env.get_state()
+
+
+def _through_pettingzoo(opponent):
+    env = api.PettingZooEnv("battle:3m", opponent=opponent)
+    env.reset(seed=0)
+    for _ in range(6):
+        env.step(dict.fromkeys(env.agents, 1))
+    return env.state()
+
+
+def _through_gymnasium(opponent):
+    envs = api.VectorEnv("battle:3m", 1, opponent=opponent)
+    envs.reset(seed=0)
+    return [envs.step(np.ones((1, 3), int))[-1]["state"][0] for _ in range(6)][-1]
+
+
+@pytest.mark.parametrize("state_after", [_through_smac, _through_pettingzoo, _through_gymnasium])
+def test_the_public_wrappers_play_the_opponent_that_they_are_given(state_after):
+    east = {name: state_after(name)[13] * 28 + 16 for name in ("stock", "hard:line-nearest", "zoo:3m", Idle)}
+    assert east["hard:line-nearest"] > east[Idle] + 0.5 > 22
+    assert max(east["stock"], east["zoo:3m"]) < east[Idle] - 2
 
 
 def _map(folder, allies, enemies):

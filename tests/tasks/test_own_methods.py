@@ -306,6 +306,17 @@ def test_a_class_reaches_a_machine_that_lacks_its_module(tmp_path, monkeypatch):
     assert user_code.find("only_here:Thing").answer == 42
 
 
+def test_a_built_object_reaches_a_machine_that_lacks_its_module(tmp_path, monkeypatch):
+    (tmp_path / "built_here.py").write_text("class Thing:\n    answer = 42\n")
+    with monkeypatch.context() as here:
+        here.syspath_prepend(tmp_path)
+        name = user_code.name_for(user_code.Built(__import__("built_here").Thing()))
+        sent = pickle.dumps(user_code.named_in([name]))
+    del sys.modules["built_here"], user_code._handed_over[name]
+    user_code.receive(pickle.loads(sent))
+    assert user_code.find(name)(None).answer == 42
+
+
 def test_a_class_of_the_calling_script_trains_seeds_on_xparl_and_plays_without_it(tmp_path):
     settings = SHORT["qmix"] | BRIEF | {"actors": 1}
     script = (REPOSITORY / "examples" / "own_mixer.py").read_text()

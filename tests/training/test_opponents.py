@@ -55,11 +55,11 @@ def _fresh(orphan):
     as_a_new_process()
 
 
-@pytest.mark.parametrize("task", ["qmix", "ppo"])
-def test_a_run_against_a_mix_resumes_bit_for_bit_whatever_became_of_its_files(task, tmp_path):
+@pytest.mark.parametrize(("task", "actors"), [("qmix", 1), ("ppo", 0)])
+def test_a_run_against_a_mix_resumes_bit_for_bit_whatever_became_of_its_files(task, actors, tmp_path):
     team = team_in(tmp_path)
     flags = SHORT[task] | TINY | {"opponent": [team, "random", "hard", Moody], "final_episodes": 1}
-    train(task, output=tmp_path / "whole", **flags)
+    train(task, output=tmp_path / "whole", **flags | {"actors": actors})
     train(task, output=tmp_path / "half", **flags | {"steps": 150})
     team_in(tmp_path, "8m")
     as_a_new_process()

@@ -21,7 +21,7 @@ from parl_apps.envs.opponents import names_in
 from parl_apps.envs.settings import SMACV2_OPTIONS, GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import MAX_EPISODES, Progress, interval_95
-from parl_apps.policies.opponents import commanders
+from parl_apps.policies.opponents import Misfit, commanders
 from parl_apps.report.ratings import ratings
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runs.files import FORMAT_VERSION, write_all
@@ -68,21 +68,20 @@ class _Player(NamedTuple):
 
 def _enter(name: str, game: GameSettings, battles: Battles) -> dict[int, _Player]:
     """By army, wherever it fits."""
-    players, misfits = {}, []
+    players, game = {}, game.model_copy(update={"opponent": (name,)})
     for army in (1, 0):
         try:
-            pool = [
-                each for each, _ in commanders(game.model_copy(update={"opponent": (name,)}), battles, army)
-            ]
+            pool = [each for each, _ in commanders(game, battles, army)]
         except UserError as error:
-            if battles.is_even:
-                raise
-            misfits.append(str(error))
-            continue
+            if not battles.is_even and (army or players):
+                continue
+            if isinstance(error, Misfit):
+                entrant, env, reason = error.args
+                mend = "Leave it out, or choose another --env"
+                raise UserError(f"{entrant} fits neither army of {env}: {reason}. {mend}") from None
+            raise
         if army or battles.is_even or not (isinstance(pool[0], Script) and pool[0].knows_places):
             players[army] = _Player(pool[0].name if len(pool) == 1 else name.lower(), pool)
-    if not players:
-        raise UserError("\n".join(dict.fromkeys(misfits)))
     if len(players) == 1:
         ((army, player),) = players.items()
         _log.info("%s fits only the %s of this map, and plays those", player.name, _ARMIES[army])
@@ -119,8 +118,9 @@ def _play(battles: Battles, players: Sequence[_Player], seed_R: Seeds, rng: np.r
 
 def _match(battles: Battles, players: Sequence[_Player], options: TournamentSettings) -> Iterator[Array]:
     """Outcomes, a batch at a time. The battles are this pair's own, so no other entrant changes them."""
-    names = (zlib.crc32(player.name.encode(errors="backslashreplace")) for player in players)
-    rng = np.random.default_rng((options.seed, *names))
+    # A built object's name ends in a token, which is another in each process.
+    names = (player.name.partition("#")[0].encode(errors="backslashreplace") for player in players)
+    rng = np.random.default_rng((options.seed, *map(zlib.crc32, names)))
     seed_R, n_envs = draw_seeds(Purpose.SCORING, options.episodes, rng), len(battles.battles_E)
     for start in range(0, len(seed_R), n_envs):
         yield _play(battles, players, seed_R[start : start + n_envs], rng)

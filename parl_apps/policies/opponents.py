@@ -30,6 +30,16 @@ if TYPE_CHECKING:
 Game = TypeVar("Game", bound=GameSettings)
 
 
+class Misfit(UserError):
+    """A network cannot play an army. Its arguments are its name, the game's name and the reason."""
+
+    def __str__(self) -> str:
+        return (
+            "the opponent {} does not fit the other army of {}: {}. "
+            "Choose another with --opponent, such as stock"
+        ).format(*self.args)
+
+
 def is_a_path(name: str) -> bool:
     """A built-in name comes before a file's, which is then written ./NAME."""
     from parl_apps.envs.battle.opponents.scripts import is_script
@@ -56,7 +66,7 @@ def _read(name: str, game: GameSettings, army: int) -> str:
         words = (STOCK, *SCRIPT_NAMES, *BASELINES, RIVAL)
         meant = near_miss(name, words)
         raise UserError(
-            f"--opponent {name} does not exist; "
+            f"the opponent {name} does not exist; "
             + f"did you mean {meant}? " * bool(meant)
             + "An opponent is "
             f"{', '.join(words)}, a run folder, a weights file, zoo:MAP or python:MODULE:CLASS"
@@ -123,10 +133,7 @@ def _by_network(name: str, game: GameSettings, battles: Battles, army: int) -> C
         with global_chance_kept():  # Building a network seeds Paddle.
             policy = recipe.build()
     except UserError as error:
-        raise UserError(
-            f"the opponent {name} does not fit the other army of {spec.name}: {trained}{error}. "
-            "Choose another with --opponent, such as stock"
-        ) from None
+        raise Misfit(name, spec.name, f"{trained}{error}") from None
     # Our own kernels take each row's sums in one order. A BLAS, or a user's layer, need not.
     by_our_kernels = not networks[checksum].code and all(
         each.task and max(array.size for array in each.weights.values()) <= LARGEST_THIN_MATRIX

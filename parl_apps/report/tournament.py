@@ -14,7 +14,7 @@ from parl_apps.report.text import aligned
 
 Result = dict[str, Any]
 OUTCOMES = {"win_rate": "wins", "draw_rate": "draws", "loss_rate": "losses"}
-_CELL_INCHES = 0.55
+_CELL_INCHES = 0.62
 
 
 def _rated(result: Result, army: str) -> list[dict[str, Any]]:
@@ -25,7 +25,7 @@ def _rated(result: Result, army: str) -> list[dict[str, Any]]:
 def _about(result: Result) -> str:
     if result["is_even"]:
         return f"{2 * result['episodes']:,} battles a pair, half from each side"
-    return f"{result['episodes']:,} battles a pair; the map is uneven, so each army is rated apart"
+    return f"{result['episodes']:,} battles a pair on this uneven map"
 
 
 def _percent(share: float) -> str:
@@ -73,7 +73,7 @@ def heat_map(result: Result) -> Picture:
     ]
     width = max(WIDTH_INCHES, 2.4 + _CELL_INCHES * len(columns))
     title = "\n".join(textwrap.fill(line, int(16 * width)) for line in (result["game"], _about(result)))
-    with sheet(width, 1.6 + 0.13 * title.count("\n") + 0.8 * _CELL_INCHES * len(rows)) as (figure, picture):
+    with sheet(width, 1.6 + 0.13 * title.count("\n") + 0.7 * _CELL_INCHES * len(rows)) as (figure, picture):
         figure.suptitle(title, fontsize=8)
         axes = figure.subplots()
         score_RC = np.full((len(rows), len(columns)), np.nan)

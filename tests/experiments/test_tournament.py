@@ -10,6 +10,7 @@ from parl_apps import api
 from parl_apps.cli.main import main
 from parl_apps.report import tournament as report
 from parl_apps.report.ratings import ratings
+from tests.policies.own_opponents import Moody
 
 
 class Pacifist:
@@ -62,6 +63,13 @@ def test_other_entrants_do_not_change_a_pairs_battles(tmp_path, without_pictures
     assert {sum(each) for each in few.values()} == {130}
 
 
+def test_a_built_object_meets_the_same_battles_under_any_name(tmp_path, without_pictures):
+    first, second = (
+        api.tournament([Moody(), "random"], tmp_path / name, env="3m", episodes=12) for name in "ab"
+    )
+    assert [*counts(first["matches"]).values()] == [*counts(second["matches"]).values()]
+
+
 def test_a_battle_that_runs_out_of_time_is_drawn(tmp_path, without_pictures):
     result = api.tournament(["stock", "kite"], tmp_path, env="3m", episodes=2, max_episode_steps=3)
     assert counts(result["table"])["kite", "stock"] == (0, 4, 0)
@@ -87,7 +95,8 @@ def test_on_an_uneven_map_entrants_play_the_armies_that_they_fit(tmp_path, capsy
         ("stock kite KITE --env 3m", "kite is entered 2 times"),
         ("stock kyte --env 3m", "did you mean kite"),
         ("stock kite --env gym:CartPole-v1", "no second army"),
-        ("stock zoo:3m --env 2m_vs_1z", "trained on battle:3m"),
+        ("stock zoo:3m --env 2m_vs_1z", "fits neither army of battle:2m_vs_1z: it was trained on battle:3m"),
+        ("stock zoo:3m --env 8m", "would play 8 marines against 8 marines. Leave it out"),
         ("hard hard:wait --env 2m_vs_1z", "no entrant fits the allies"),
         ("stock kite --env 3m --no-action-mask", "SMACv2's scenarios"),
     ],

@@ -1,4 +1,4 @@
-"""The zoo against SMAC-Hard's pools, beside that project's black-box figures. Takes about two minutes.
+"""The zoo against SMAC-Hard's pools, beside that project's black-box figures. Takes 15 seconds.
 
 python -m benchmarks.fidelity.hard_pools [MAP ...] [--json]
 

@@ -5,7 +5,7 @@ import argparse
 from parl_apps.cli.display import progress_display, say
 from parl_apps.cli.flags import add_json, add_settings, given
 from parl_apps.cli.json_output import print_json
-from parl_apps.experiments.tournament import TournamentSettings, tournament
+from parl_apps.experiments.tournament_settings import TournamentSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from parl_apps.experiments.tournament import tournament  # loads Numba
+
     with progress_display("tournament") as progress:
         result = tournament(args.entrants, output=args.output, progress=progress, **given(args))
     if args.json:

@@ -6,56 +6,31 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from parl_apps.config import trust
 from parl_apps.envs.battle.battles import Battles
 from parl_apps.envs.battle.opponents.contract import Commander
 from parl_apps.envs.battle.opponents.scripts import Script
 from parl_apps.envs.contract import Array, Seeds
-from parl_apps.envs.lookup import canonical_name, idle_options
 from parl_apps.envs.opponents import names_in
-from parl_apps.envs.settings import SMACV2_OPTIONS, GameSettings
+from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
-from parl_apps.policies.evaluate import MAX_EPISODES, Progress, interval_95
+from parl_apps.experiments.tournament_settings import TournamentSettings
+from parl_apps.policies.evaluate import Progress, interval_95
 from parl_apps.policies.opponents import Misfit, commanders
 from parl_apps.report.ratings import ratings
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runs.files import FORMAT_VERSION, write_all
 from parl_apps.runs.folder import check_output_is_free, new_folder
-from parl_apps.settings import Count, PositiveCount, Settings, refuse_idle
 
 MAX_ENTRANTS = 32
 _SLOTS = 128
 _ARMIES = ("allies", "enemies")
 _OUTCOMES = {"wins": "win_rate", "draws": "draw_rate", "losses": "loss_rate"}
 _log = logging.getLogger(__name__)
-
-
-class TournamentSettings(Settings):
-    env: str | None = None
-    """The map, as MAP or battle:MAP. A map file will do."""
-    episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = 100
-    """Battles for each pair, from each side."""
-    seed: Count = 0
-    """Decides the battles, which are never ones that a run trained on."""
-    max_episode_steps: PositiveCount | None = None
-    """Call a battle drawn after this many steps; by default the map's own limit."""
-    prob_obs_enemy: float = GameSettings.model_fields["prob_obs_enemy"]  # type: ignore[assignment]
-    action_mask: bool = GameSettings.model_fields["action_mask"]  # type: ignore[assignment]
-
-    def game(self) -> GameSettings:
-        if not self.env:
-            raise UserError("a tournament needs a map; add --env, such as --env battle:3m")
-        env = canonical_name(self.env if ":" in self.env else f"battle:{self.env}")
-        if not env.startswith("battle:"):
-            raise UserError(f"{env} has no second army to command; a tournament takes --env battle:MAP")
-        refuse_idle(idle_options(env), self.model_fields_set)
-        given = self.model_dump(include={"max_episode_steps", *SMACV2_OPTIONS}, exclude_unset=True)
-        return GameSettings.parse({"env": env, **given})
 
 
 class _Player(NamedTuple):
@@ -68,7 +43,8 @@ class _Player(NamedTuple):
 
 def _enter(name: str, game: GameSettings, battles: Battles) -> dict[int, _Player]:
     """By army, wherever it fits."""
-    players, game = {}, game.model_copy(update={"opponent": (name,)})
+    players: dict[int, _Player] = {}
+    game = game.model_copy(update={"opponent": (name,)})
     for army in (1, 0):
         try:
             pool = [each for each, _ in commanders(game, battles, army)]

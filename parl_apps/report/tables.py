@@ -110,9 +110,9 @@ def opponents(game: Game) -> pd.DataFrame:
             column: mean(np.array(by_policy[policy]), is_rate=game.is_rate) if policy in by_policy else None
             for policy, column in _SCORE_COLUMNS.items()
         }
-        for (name, label), by_policy in found.items()
+        for (name, label), by_policy in sorted(found.items(), key=lambda each: each[0][1])
     ]
-    return _table(game, sorted(rows, key=lambda row: row["opponent"]))
+    return _table(game, rows)
 
 
 def of_policy(scores: pd.DataFrame, policy: Policy) -> pd.DataFrame:

@@ -80,7 +80,8 @@ def heat_map(result: Result) -> Picture:
         for cell in result["table"]:
             row, column = rows.index(cell["entrant"]), columns.index(cell["opponent"])
             score_RC[row, column] = score = cell["win_rate"] + cell["draw_rate"] / 2
-            style = {"color": "white" if abs(score - 0.5) > 0.3 else "black", "ha": "center", "va": "center"}
+            color = "white" if abs(score - 0.5) > 0.3 else "black"
+            style: dict[str, Any] = {"color": color, "ha": "center", "va": "center"}
             axes.text(column, row - 0.13 * bool(cell["draws"]), _percent(cell["win_rate"]), **style)
             if cell["draws"]:
                 axes.text(column, row + 0.22, f"{_percent(cell['draw_rate'])} drawn", fontsize=5.5, **style)

@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,9 @@ _NEVER_DRAWN_FROM = np.random.default_rng(0)
 
 
 def _rows(step: Step, slot_R: Array) -> Step:
-    arrays = {name: value[slot_R] for name, value in vars(step).items() if isinstance(value, np.ndarray)}
+    arrays: dict[str, Any] = {
+        name: value[slot_R] for name, value in vars(step).items() if isinstance(value, np.ndarray)
+    }
     return Step(**arrays)
 
 

@@ -77,7 +77,8 @@ def _opened(name: str, game: GameSettings, spec: EnvSpec) -> tuple[PolicyRecipe,
 
 def _packed(recipe: PolicyRecipe, trained_on: GameSettings | None) -> bytes:
     """Without its own opponents, so that no run stores a chain of them."""
-    description, weights = Description(members=[], trained_on=trained_on and trained_on.env), {}
+    description = Description(members=[], trained_on=trained_on.env if trained_on else None)
+    weights: Snapshot = {}
     for number, member in enumerate(recipe.members or [recipe]):
         settings = member.settings.model_dump(mode="json", exclude=_OF_ITS_OWN_RUN) if member.task else {}
         description.members.append(_Member(task=member.task, settings=settings, chain=member.chain))

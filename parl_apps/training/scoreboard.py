@@ -36,7 +36,7 @@ def describe_score(measure: str, value: float) -> str:
 
 def _against_each(episodes: Sequence[Episode], headline: str) -> dict[str, float]:
     """The board gathers the metrics that agree up to their first slash."""
-    row = {}
+    row: dict[str, float] = {}
     for opponent, scores in scores_by_opponent(episodes).items():
         low, high = scores[f"{headline}_ci95"]
         own = {headline: scores[headline], f"{headline}_low": low, f"{headline}_high": high}

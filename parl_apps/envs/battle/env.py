@@ -124,7 +124,7 @@ class BattleEnv:
         return self.battles.draw(slot, in_words([self.opponents[self.drawn_E[slot]].name]))
 
     def _kept(self) -> Snapshot:
-        arrays = {"opponents_memory_ENM": self._memory_ENM, "past_ETN": self._past_ETN}
+        arrays: Snapshot = {"opponents_memory_ENM": self._memory_ENM, "past_ETN": self._past_ETN}
         return {name: array for name, array in arrays.items() if array.size}
 
     def stage(self, slot: int) -> Stage:

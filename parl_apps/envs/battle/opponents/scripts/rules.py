@@ -85,7 +85,7 @@ class Rule(NamedTuple):
     """Attack-move to the target's place, and so fight whatever is met first."""
     lapses: bool = False
     """For `WATCH`: the opening goes on when the foes have left again."""
-    count: int = 0
+    count: int = 0  # type: ignore[assignment]
     """How many units, or which other squad, where the rule needs one."""
 
 
@@ -136,7 +136,7 @@ def can_hit(piece: Piece, other: Piece) -> bool:
 @inner
 def remoteness(squared: float, place: int) -> int:
     """A squared distance and a place in one number, so that the nearest is found without a branch."""
-    return np.int64(squared * np.float32(4096)) << 8 | place
+    return np.int64(squared * np.float32(4096)) << 8 | place  # type: ignore[return-value]
 
 
 @inner

@@ -33,6 +33,7 @@ _LAZY = {
     "Algorithm": "tasks.base.algorithm",
     "QMIX": "tasks.qmix.algorithm",
     "PPO": "tasks.ppo.algorithm",
+    "MAT": "tasks.ppo.mat",
     "DQN": "tasks.dqn.algorithm",
     "DDPG": "tasks.ddpg.algorithm",
     "Learner": "tasks.base.learner",

@@ -75,6 +75,8 @@ JOBS = {
     "mappo-3m": battle("3m", 30, "ppo"),
     "mappo-2s3z": battle("2s3z", 180, "ppo"),
     "mappo-3s5z": battle("3s5z", 600, "ppo"),
+    "happo-2s3z": battle("2s3z", 180, "ppo --team-method happo"),
+    "mat-2s3z": battle("2s3z", 180, "ppo --team-method mat"),
     "qplex-2s3z": battle("2s3z", 120, "qmix --mixer qplex"),
     "mappo-entity-5m_vs_6m": battle("5m_vs_6m", 300, "ppo --agent entity"),
     "ppo-tennis": control("ppo --env tennis", 180, mean_score=2.0),

@@ -19,7 +19,7 @@ _GROUPS = {
     "actors device method sigma m horizon attack by baselines rank_by up_to focus folders show beside",
     "networks and method": "agent model algorithm mixer critic td3 dueling recurrent hidden_sizes *_dim "
     "hypernet_* qplex_* use_* layer_norm normalize_* obs_last_action obs_agent_id state_last_action "
-    "agent_specific_state",
+    "agent_specific_state team_method share_weights mat_* messages message_*",
     _OTHERS: "",
     "exploration": "*exploration* noise_* initial_std entropy_weight",
     "evaluation": "test_* final_episodes success_threshold score obs_noise",

@@ -16,7 +16,7 @@ from parl_apps.runtime.signals import run_program
 # Command -> the module with its `add_arguments` and `run`, and what it does.
 COMMANDS = {
     "qmix": ("train", "Train QMIX on a team battle"),
-    "ppo": ("train", "Train PPO on any game of vectors: MAPPO or IPPO for teams and rivals"),
+    "ppo": ("train", "Train PPO on any game of vectors: MAPPO, IPPO, HAPPO or MAT for teams"),
     "ddpg": ("train", "Train DDPG on Tennis, or another game with continuous actions"),
     "dqn": ("train", "Train DQN on the paddle game, or another game with discrete actions"),
     "train": ("train", "Train an algorithm of your own, named as MODULE:TASK"),

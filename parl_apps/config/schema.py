@@ -1,5 +1,6 @@
 """The settings that tasks share. A task's subclass adds its own and gives the defaults."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -185,6 +186,42 @@ class BattleSettings(Settings):
                 "add --agent flat"
             )
         return {}
+
+
+MESSAGE_FIELDS = ("messages", "message_heads", "message_range")
+
+
+class MessageSettings(Settings):
+    """For a task whose agents may talk."""
+
+    messages: Literal["none", "before", "after", "inside"] = "none"
+    """Let living teammates attend to each other: before the GRU, after it, or inside its recurrence."""
+    message_heads: Annotated[PositiveCount, Field(le=16)] = 1
+    """Heads of that attention. Their number must divide the network's width."""
+    message_range: Annotated[Fraction, Field(gt=0)] | None = None
+    """In a battle, hear only teammates within this share of one's sight; 1 is all that are in sight."""
+
+    def check_messages(self, spec: EnvSpec, width: int, has_gru: bool) -> None:
+        if self.message_range is not None and spec.entities is None:
+            raise UserError(
+                f"--message-range needs a battle's list of units, which {spec.name} lacks; drop it"
+            )
+        if self.messages == "none":
+            return
+        if getattr(self, "model", None):
+            raise UserError("--messages is for the stock networks; build nets.Messages into your --model")
+        if len(set(spec.side_N) or {""}) == spec.n_agents:
+            raise UserError(f"--messages has no effect on {spec.name}, where nobody has a teammate; drop it")
+        if self.messages == "inside" and not has_gru:
+            raise UserError("--messages inside needs a GRU; turn that on, or give --messages before")
+        if width % self.message_heads:
+            raise UserError(f"--message-heads {self.message_heads} must divide the network's width, {width}")
+
+    def idle_messages(self, own_model: Any = None) -> dict[str, str]:
+        """A user's network gets the range through `hears_BN`, if its `forward` asks for that."""
+        listens = own_model is not None and "hears_BN" in inspect.signature(own_model.forward).parameters
+        unused = ["message_heads"] + ["message_range"] * (not listens)
+        return dict.fromkeys(unused, "without --messages") if self.messages == "none" else {}
 
 
 class ReplaySettings(TrainSettings):

@@ -40,6 +40,8 @@ _VARIANTS = {
     "qplex-exp": {"task": "qmix", "mixer": "qplex-exp"},
     "mappo": {"task": "ppo", "critic": "central"},
     "ippo": {"task": "ppo", "critic": "local"},
+    "happo": {"task": "ppo", "team_method": "happo"},
+    "mat": {"task": "ppo", "team_method": "mat"},
     "td3": {"task": "ddpg", "td3": "true"},
     "maddpg": {"task": "ddpg", "critic": "central"},
 }

@@ -76,10 +76,17 @@ class EntityAgent(parl.Model):
     def forward(
         self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        features, finish = self.halves(input_BI)
+        features = self.recur(features, hidden_BH, first_row_T)
+        return finish(features), features
+
+    def halves(self, input_BI: paddle.Tensor) -> tuple[paddle.Tensor, Any]:
+        """What enters the GRU, and the function that makes the outputs from what leaves it."""
         before, after = self._blocks(input_BI) or (self._features, partial(self._values, input_BI))
-        features = before(input_BI)
-        features = self.rnn(features, hidden_BH, first_row_T) if self._recurrent else self.rnn(features)
-        return after(features), features
+        return before(input_BI), after
+
+    def recur(self, x_BH: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None) -> paddle.Tensor:
+        return self.rnn(x_BH, hidden_BH, first_row_T) if self._recurrent else self.rnn(x_BH)
 
     def _features(self, input_BI: paddle.Tensor) -> paddle.Tensor:
         layout = self.layout

@@ -6,7 +6,9 @@ from parl_apps.nets.dense import MLP, Linear
 from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.gru import GRU
 from parl_apps.nets.losses import chosen, clipped_loss, masked_td_loss, value_loss
+from parl_apps.nets.messages import Messages, attention
 from parl_apps.nets.mixer import HyperMixer
+from parl_apps.nets.moments import Moments
 from parl_apps.nets.recurrent_agent import RecurrentAgent
 from parl_apps.nets.returns import advantages, best_actions, lambda_returns
 from parl_apps.nets.trainable import Trainable, training_mode
@@ -18,10 +20,13 @@ __all__ = [
     "EntityAgent",
     "HyperMixer",
     "Linear",
+    "Messages",
+    "Moments",
     "RecurrentAgent",
     "Trainable",
     "UnitEncoder",
     "advantages",
+    "attention",
     "best_actions",
     "categorical",
     "chosen",

@@ -40,7 +40,7 @@ def _pymarl_files(
     recipe: PolicyRecipe, format: str, output: Path | None, run: Path
 ) -> tuple[dict[Path, bytes], str | None]:
     """Also the command that loads them."""
-    if recipe.task != "qmix" or recipe.settings.model:
+    if recipe.task != "qmix" or recipe.settings.model or recipe.settings.messages != "none":
         raise UserError(
             f"PyMARL reads only the stock qmix agent, which {recipe.source} is not; use --format paddle"
         )

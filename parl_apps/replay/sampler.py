@@ -70,6 +70,14 @@ class Sampler:
         self._highest = float(snapshot.get("highest_priority", _LEAST_PRIORITY))
 
 
+def episode_errors(error_RV: Floats, acted_R: Array, first_row_T: Array) -> Array:
+    """For each row of packed episodes, PyMARL2's measure of its episode: the sum of the errors' sizes, over
+    the square root of their number."""
+    place_R = np.arange(len(acted_R)) - np.repeat(first_row_T[:-1], np.diff(first_row_T))
+    total_B = np.bincount(place_R, abs(error_RV).mean(axis=1) * acted_R)
+    return (total_B / np.sqrt(np.bincount(place_R, acted_R)))[place_R]
+
+
 def flat_pair(id_X: object, priority_X: object) -> tuple[Array, Array]:
     """What a learner hands back, as tensors or arrays, checked."""
     ids, priorities = np.asarray(id_X), np.asarray(priority_X, np.float64)

@@ -22,7 +22,9 @@ from parl_apps.report.variants import COSMETIC, shown
 
 _UNNAMED = ("env", "sides", "facts", "opponent")
 _OF_THE_GAME = {"env_code": "code", "battle_rules": "rules"}
+ALGORITHMS: tuple[str, ...]
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
+ALGORITHMS += ("HAPPO", "MAT")
 _STOCK, _RIVAL = in_words([STOCK]), in_words([RIVAL])
 _ARENAS = {
     "battle": "simulator",

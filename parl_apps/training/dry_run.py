@@ -138,7 +138,8 @@ def _faults(owner: str, task: Task, settings: Any, spec: EnvSpec) -> Iterator[st
         remembers = bool(getattr(behaviour.model, "hidden_size", 0)) and not isinstance(
             learner, ReplayLearner
         )
-        yield from faults.crossed_teams(behaviour, spec, remembers)
+        groups = settings.inputs(spec).spec.groups if task.name == "ppo" else spec.groups
+        yield from faults.crossed_teams(behaviour, spec, groups, remembers)
     yield from faults.unread_fields(learner)
     yield from faults.untrained_weights(learner, is_stock_task)
     yield from faults.lost_state(unsaved, faults.unsaved_state(learner))

@@ -190,7 +190,7 @@ def state_that_actors_lack(learner: Learner, actor: Behaviour) -> Iterator[str]:
         yield f"an attribute of the acting network or of its Behaviour changes in training, {mend}"
 
 
-def crossed_teams(behaviour: Behaviour, spec: EnvSpec, remembers: bool) -> Iterator[str]:
+def crossed_teams(behaviour: Behaviour, spec: EnvSpec, groups: Any, remembers: bool) -> Iterator[str]:
     """Agents may hear their teammates, and no one else."""
     obs_ENO, other_ENO = _observations(spec, 0), _observations(spec, 1)
     scores_ENA = _scores(behaviour, spec, obs_ENO)
@@ -203,7 +203,7 @@ def crossed_teams(behaviour: Behaviour, spec: EnvSpec, remembers: bool) -> Itera
     everyone = list(range(spec.n_agents))
     if hears(everyone, 1):
         yield "one game's values depend on another's rows; mix rows only within each spec.n_agents of them"
-    for group in map(list, spec.groups):
+    for group in map(list, groups):
         rivals = [n for n in everyone if spec.side_N[n : n + 1] != spec.side_N[group[0] : group[0] + 1]]
         if rivals and hears(group, (0, rivals)):
             yield "an agent's values depend on its rivals' rows; mix only those of one side in spec.side_N"

@@ -77,6 +77,7 @@ def test_a_mixer_and_a_loss_from_the_command_line(tmp_path, capsys):
         ),
         (REINFORCE, {"obs_noise": 0.1}, "loss"),
         ("qmix", {"mixer": f"{OWN}:Annealed", "algorithm": f"{OWN}:Prioritised"}, "least_weight"),
+        ("qmix", {"algorithm": "examples.exploration_bonus:CuriousQMIX"}, "novelty"),
         ("dqn", {"algorithm": f"{OWN}:Ensemble"}, "gap"),
         ("dqn", {"algorithm": f"{OWN}:Resetting"}, "loss"),
         ("ppo", {"model": f"{OWN}:Talk", "recurrent": True, "critic": "local", "envs_per_actor": 4}, "loss"),

@@ -40,6 +40,9 @@ OTHER_VALUE = {
     **{"chunk_length": 2, "gae_lambda": 0.1, "clip_range": 1e-6, "entropy_weight": 0.5},
     **{"value_clip_range": 1e-6, "critic_lr_scale": 2, "actor_lr_scale": 2, "tau": 0.5, "action_penalty": 1},
     **{"noise_mean": 0.5, "noise_theta": 0.9, "noise_sigma": 0.05, "policy_delay": 1, "target_noise": 0.9},
+    **{"messages": "after", "message_heads": 2, "message_range": 0.01},
+    **{"priority_alpha": 1, "priority_beta": 1, "priority_anneal_steps": 9},
+    **{"team_method": "happo", "mat_blocks": 2, "mat_heads": 2},
     **{"update_freq": 50, "nb_updates": 4, "scenario": "3s_vs_3z", "env": "battle:3s_vs_3z"},
 }
 OF_THE_LOOP = {
@@ -69,6 +72,8 @@ _OF_THE_MIXER = (
     "mixing_embed_dim hypernet_layers hypernet_embed_dim qplex_heads qplex_layers state_last_action"
 )
 _OF_THE_CRITIC = "agent_specific_state chunk_length clean_critic"
+_OF_PRIORITIES = "priority_alpha priority_beta priority_anneal_steps"
+_OF_MAT = "mat_blocks mat_heads agent recurrent layer_norm share_weights critic critic_lr_scale hidden_sizes"
 # The settings that depend on others, under each of those.
 VARIANTS = [
     ("qmix", {"mixer": "vdn"}, _OF_THE_MIXER),
@@ -78,6 +83,11 @@ VARIANTS = [
     ("ppo", {"critic": "local", "obs_noise": 0.1}, _OF_THE_CRITIC),
     ("ppo", {"recurrent": True, "obs_noise": 0.1}, _OF_THE_CRITIC),
     ("ppo", {"env": "gym:Pendulum-v1"}, "critic agent_specific_state obs_agent_id initial_std"),
+    ("qmix", {"prioritised_replay": True, "env_steps_per_update": 4}, _OF_PRIORITIES),
+    ("qmix", {"messages": "inside"}, "message_heads message_range"),
+    ("ppo", {"messages": "before"}, "message_heads message_range"),
+    ("ppo", {"team_method": "happo"}, "share_weights obs_agent_id"),
+    ("ppo", {"team_method": "mat"}, f"{_OF_THE_CRITIC} {_OF_MAT}"),
     ("ppo", {"epochs": 1}, "clip_range value_clip_range"),
     ("dqn", {"model": Narrow, "dueling": False}, "hidden_sizes dueling"),
     ("dqn", {"model": Wide, "dueling": False}, "hidden_sizes dueling"),

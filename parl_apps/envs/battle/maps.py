@@ -133,6 +133,11 @@ def _smac_maps() -> dict[str, Any]:
     return read_yaml(DATA / "maps.yaml")
 
 
+@cache
+def _own_maps() -> dict[str, Any]:
+    return read_yaml(DATA / "own_maps.yaml")
+
+
 def map_names() -> list[str]:
     """SMAC's maps, then SMACv2's published scenarios."""
     return [*_smac_maps(), *PUBLISHED]
@@ -149,7 +154,8 @@ def load_map(argument: str, content: dict[str, Any] | None = None) -> tuple[str,
     if scenario := parse_scenario(argument):
         race, n_allies, n_enemies = scenario
         return f"{race}_{n_allies}_vs_{n_enemies}", RandomTeams(RACES[race], n_allies, n_enemies)
-    name = next((name for name in _smac_maps() if name.lower() == argument.lower()), None)
+    maps = _smac_maps() | _own_maps()
+    name = next((name for name in maps if name.lower() == argument.lower()), None)
     if name is None:
-        raise unknown_name("map", argument, map_names())
-    return name, BattleMap.parse(_smac_maps()[name])
+        raise unknown_name("map", argument, [*map_names(), *_own_maps()])
+    return name, BattleMap.parse(maps[name])

@@ -72,7 +72,9 @@ def method_name(task_name: str, settings: Mapping[str, Any]) -> str:
     """What a run is called in reports. One with a user's class never passes for a stock one."""
     variants = {"vdn": "VDN", "none": "IQL", "qplex": "QPLEX", "qplex-exp": "QPLEX-exp"}
     name = variants.get(settings.get("mixer", ""), "TD3" if settings.get("td3") else task_name.upper())
-    if task_name == "ppo" and settings.get("critic") in ("central", "local"):
+    if task_name == "ppo" and settings.get("team_method") in ("happo", "mat"):
+        name = settings["team_method"].upper()
+    elif task_name == "ppo" and settings.get("critic") in ("central", "local"):
         name = "MAPPO" if settings["critic"] == "central" else "IPPO"
     elif task_name == "ddpg" and settings.get("critic") == "central":
         name = f"MA{name}"
@@ -80,4 +82,5 @@ def method_name(task_name: str, settings: Mapping[str, Any]) -> str:
     whole = task_name if ":" in task_name else algorithm if ":" in algorithm else name
     classes = [whole, *(network for network in networks if ":" in network)]
     classes += ["entity"] * (task_name in TASK_NAMES and settings.get("agent") == "entity")
+    classes += ["messages"] * (task_name in TASK_NAMES and settings.get("messages", "none") != "none")
     return "+".join(code.partition("#")[0].rpartition(":")[2].rpartition(".")[2] for code in classes)

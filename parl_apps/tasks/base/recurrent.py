@@ -12,30 +12,49 @@ from parl_apps.errors import UserError
 from parl_apps.nets.tensors import as_tensor
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.checks import check_forward, describe, shaped
+from parl_apps.tasks.base.talking import Hearing
 
 
 class AgentCall:
     """A network whose `hidden_size` is 0 may be given None for its hidden state, and return that."""
 
-    def __init__(self, owner: str, agent: paddle.nn.Layer, n_outputs: int) -> None:
-        self._owner, self._agent, self._n_outputs = owner, agent, n_outputs
-        self._takes_episodes = "first_row_T" in inspect.signature(agent.forward).parameters
-        check_forward(owner, agent, "inputs", "hidden", keywords=["first_row_T"] * self._takes_episodes)
+    def __init__(self, owner: str, agent: paddle.nn.Layer, n_outputs: int, hearing: Hearing) -> None:
+        self._owner, self._agent, self._n_outputs, self._hearing = owner, agent, n_outputs, hearing
+        asked_for = inspect.signature(agent.forward).parameters
+        self._takes_episodes, self.listens = "first_row_T" in asked_for, "hears_BN" in asked_for
+        keywords = ["first_row_T"] * self._takes_episodes + ["hears_BN"] * self.listens
+        check_forward(owner, agent, "inputs", "hidden", keywords=keywords)
+
+    def hears(self, obs_RNO: Floats, mask_RNA: Array) -> paddle.Tensor | None:
+        """`hears_BN`, if the network asks for it."""
+        return as_tensor(self._hearing(obs_RNO, mask_RNA)) if self.listens else None
 
     def __call__(
-        self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None
+        self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None, hears_BN: Any = None
     ) -> tuple[paddle.Tensor, Any]:
         if first_row_T is None or hidden_BH is None or self._takes_episodes:
-            return self._checked(input_BI, hidden_BH, first_row_T)
-        return self._by_steps(input_BI, hidden_BH, first_row_T)
+            return self._checked(input_BI, hidden_BH, first_row_T, hears_BN)
+        return self._by_steps(input_BI, hidden_BH, first_row_T, hears_BN)
 
-    def traced(self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None) -> Any:
+    def traced(
+        self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None, hears_BN: Any = None
+    ) -> Any:
         """Unchecked, for when shapes are not known."""
         packing = {"first_row_T": first_row_T} if self._takes_episodes else {}
-        return self._agent(input_BI, hidden_BH, **packing)
+        hearing = {"hears_BN": hears_BN} if self.listens else {}
+        return self._agent(input_BI, hidden_BH, **packing, **hearing)
 
-    def _checked(self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None) -> Any:
-        outputs, owner, n_rows = self.traced(input_BI, hidden_BH, first_row_T), self._owner, input_BI.shape[0]
+    def exported_shapes(self, n_inputs: int) -> dict[str, tuple[int, ...]]:
+        n_heard = self._hearing.spec.n_agents * self.listens
+        sizes = {"inputs": n_inputs, "hidden": self._agent.hidden_size, "hears": n_heard}
+        return {name: (size,) for name, size in sizes.items() if size}
+
+    def exported_arguments(self, second: Any, third: Any) -> tuple[Any, Any]:
+        """The hidden state and `hears_BN`, from what follows an exported model's first input."""
+        return (second, third) if self._agent.hidden_size else (None, second)
+
+    def _checked(self, input_BI: paddle.Tensor, hidden_BH: Any, *others: Any) -> Any:
+        outputs, owner, n_rows = self.traced(input_BI, hidden_BH, *others), self._owner, input_BI.shape[0]
         if not (isinstance(outputs, tuple | list) and len(outputs) == 2):
             raise UserError(
                 f"{owner}: forward must return (values, hidden), but returned {describe(outputs)}"
@@ -46,10 +65,11 @@ class AgentCall:
         shape = n_rows, hidden_BH.shape[1]
         return output_BA, shaped(owner, "forward", outputs[1], "[rows, hidden_size] second", *shape)
 
-    def _by_steps(self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array) -> Any:
+    def _by_steps(self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array, hears_BN: Any) -> Any:
         outputs = []
         for start, stop in pairwise(first_row_T.tolist()):
-            outputs.append(self._checked(input_BI[start:stop], hidden_BH[: stop - start], None))
+            heard = None if hears_BN is None else hears_BN[start:stop]
+            outputs.append(self._checked(input_BI[start:stop], hidden_BH[: stop - start], None, heard))
             hidden_BH = outputs[-1][1]
         return tuple(map(paddle.concat, zip(*outputs, strict=True)))
 
@@ -59,7 +79,8 @@ class AgentCall:
             return
         first_row_T = n_agents * np.array([0, 2, 4, 5])
         input_BI = paddle.to_tensor(rng.standard_normal((first_row_T[-1], n_inputs), np.float32))
-        arguments = input_BI, paddle.zeros([2 * n_agents, self._agent.hidden_size]), first_row_T
+        start_BH = paddle.zeros([2 * n_agents, self._agent.hidden_size])
+        arguments = input_BI, start_BH, first_row_T, paddle.ones([len(input_BI), n_agents])
         with paddle.no_grad():
             whole, stepped = self(*arguments)[0].numpy(), self._by_steps(*arguments)[0].numpy()
             if not np.array_equal(whole, self(*arguments)[0].numpy()):

@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
+from parl_apps.nets.tensors import as_tensor
 from parl_apps.replay.trajectory import Trajectory
+from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.appraiser import Appraiser
 from parl_apps.tasks.ppo.agent import PPOBehaviour
+from parl_apps.tasks.ppo.mat import MATBehaviour
 from parl_apps.tasks.ppo.model import PPOModel
 from parl_apps.tasks.ppo.settings import PPOSettings
+from parl_apps.tasks.ppo.transformer import MATModel
 
 
 class PPOAppraiser(Appraiser):
@@ -37,3 +41,20 @@ class PPOAppraiser(Appraiser):
         output_RNV, _ = critic._outputs(scaled_RNI, no_TE)
         carried["memory"], (mean_N, std_N) = critic.memory_SH, critic.returns.mean_and_std()
         return None, mean_N + std_N * output_RNV[0].ravel()
+
+
+class MATAppraiser(Appraiser):
+    model: MATModel
+    about = f"{PPOAppraiser.about} An agent's probabilities are those after the earlier agents have chosen."
+
+    def __init__(self, settings: PPOSettings, spec: EnvSpec) -> None:
+        self.model, self.discount = MATModel(settings, spec), settings.gamma
+        self._behaviour = MATBehaviour(settings, spec, self.model.actor)
+
+    def appraise(
+        self, step: Step, memory_ENM: Floats, action_EN: Array, carried: dict[str, Any]
+    ) -> tuple[float | None, Floats]:
+        actor, (mean_N, std_N) = self.model.actor, self.model.returns.mean_and_std()
+        with paddle.no_grad():
+            code_BH = actor.encode(actor.scaled(as_tensor(self._behaviour.inputs(step.obs_ENO, memory_ENM))))
+            return None, mean_N + std_N * self.model.critic(code_BH).numpy().ravel()

@@ -36,22 +36,16 @@ def packed_fields(packed: Packed, hidden_RNH: Floats, **arrays: Array) -> dict[s
 
 
 @dataclass(frozen=True)
-class Judged:
-    """A round as the critic saw it, before learning from it."""
+class Assessed:
+    """A round as a critic saw it, before learning from it."""
 
     advantage_TEN: Floats
     """By GAE, and 0 where not `known_TE`."""
     return_TEN: Floats
+    target_TEN: Floats
+    """The returns on the scale of the critic's outputs."""
     known_TE: Flags
     """An action was taken, and the next row holds its outcome."""
-    _sequences: Sequences
-    _by_group: list[dict[str, Floats]]
-
-    def minibatches(self, count: int, rng: np.random.Generator) -> Iterator[Batch]:
-        """One pass over the round, for `Critic.loss`: `count` batches for each group's network."""
-        for group, arrays in enumerate(self._by_group):
-            for packed in self._sequences.minibatches(count, rng):
-                yield Batch(group=group, **packed_fields(packed, **arrays))
 
     @property
     def explained_variance(self) -> float:
@@ -60,6 +54,41 @@ class Judged:
             return np.nan
         left, spread = (x[self.known_TE].var(axis=0).sum() for x in (self.advantage_TEN, self.return_TEN))
         return float(1 - left / spread) if spread else np.nan
+
+
+def assessed(
+    rows: Trajectory,
+    output_TEN: Floats,
+    returns: Moments,
+    *,
+    gamma: float,
+    gae_lambda: float,
+    continuing_episode: bool,
+) -> Assessed:
+    """From a critic's outputs for a round and the row that follows it. `returns` scales them, and learns."""
+    known_TE = ~rows.closing_TE[:-1] & ~rows.opening_TE[1:]
+    mean_N, std_N = returns.mean_and_std()
+    value_TEN = mean_N + std_N * output_TEN
+    ended_TE = rows.terminated_TE if continuing_episode else rows.closing_TE
+    advantage_TEN = advantages(
+        rows.reward_TEN[:-1], value_TEN, known_TE, ended_TE, gamma=gamma, gae_lambda=gae_lambda
+    )
+    return_TEN = value_TEN[:-1] + advantage_TEN
+    returns.observe(return_TEN[known_TE])
+    mean_N, std_N = returns.mean_and_std()
+    return Assessed(advantage_TEN, return_TEN, (return_TEN - mean_N) / std_N, known_TE)
+
+
+@dataclass(frozen=True)
+class Judged(Assessed):
+    _sequences: Sequences
+    _by_group: list[dict[str, Floats]]
+
+    def minibatches(self, count: int, rng: np.random.Generator) -> Iterator[Batch]:
+        """One pass over the round, for `Critic.loss`: `count` batches for each group's network."""
+        for group, arrays in enumerate(self._by_group):
+            for packed in self._sequences.minibatches(count, rng):
+                yield Batch(group=group, **packed_fields(packed, **arrays))
 
 
 class Critic(parl.Model):
@@ -120,35 +149,33 @@ class Critic(parl.Model):
         """Call once for each round, in order. `last_action_RN` is for `obs_last_action`, and takes in the
         row that follows the round."""
         rows = trajectory.with_following()
-        known_TE = ~trajectory.closing_TE & ~rows.opening_TE[1:]
         view_RNI = self._views(rows, last_action_RN)
         view_BI = view_RNI.reshape(-1, view_RNI.shape[2])
         scaled_RNI = self.scaled.applied(view_BI).reshape(view_RNI.shape)
         self.scaled.observe(view_BI)
 
         output_RNV, hidden_RNH = self._outputs(scaled_RNI, rows.opening_TE)
-        mean_N, std_N = self.returns.mean_and_std()
-        value_TEN = mean_N + std_N * output_RNV.reshape(rows.reward_TEN.shape)
-        ended_TE = rows.terminated_TE if continuing_episode else rows.closing_TE
-        advantage_TEN = advantages(
-            trajectory.reward_TEN, value_TEN, known_TE, ended_TE, gamma=gamma, gae_lambda=gae_lambda
+        found = assessed(
+            rows,
+            output_RNV.reshape(rows.reward_TEN.shape),
+            self.returns,
+            gamma=gamma,
+            gae_lambda=gae_lambda,
+            continuing_episode=continuing_episode,
         )
-        return_TEN = value_TEN[:-1] + advantage_TEN
-        self.returns.observe(return_TEN[known_TE])
-        mean_N, std_N = self.returns.mean_and_std()
-        target_RNV = ((return_TEN - mean_N) / std_N).reshape(-1, *output_RNV.shape[1:])
-
         arrays = {
             "hidden_RNH": hidden_RNH,
             "input_BI": scaled_RNI,
             "value_BV": output_RNV,
-            "return_BV": target_RNV,
+            "return_BV": found.target_TEN.reshape(-1, *output_RNV.shape[1:]),
         }
         by_group = [
             {name: self._of(group, array) for name, array in arrays.items()} for group in self._groups
         ]
-        sequences = Sequences.cut(trajectory.opening_TE, known_TE, chunk_length if hidden_RNH.size else 1)
-        return Judged(advantage_TEN, return_TEN, known_TE, sequences, by_group)
+        sequences = Sequences.cut(
+            trajectory.opening_TE, found.known_TE, chunk_length if hidden_RNH.size else 1
+        )
+        return Judged(**vars(found), _sequences=sequences, _by_group=by_group)
 
     def _of(self, group: Sequence[int], array_RN: Floats) -> Floats:
         return array_RN if len(self._groups) == 1 else array_RN.take(group, axis=1)

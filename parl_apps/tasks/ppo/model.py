@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from parl_apps.envs.contract import EnvSpec
+from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.grouped import Membership
 from parl_apps.nets.inputs import Inputs
 from parl_apps.nets.moments import Moments
+from parl_apps.nets.tensors import as_array, as_tensor
 from parl_apps.nets.weights import make_orthogonal
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.checks import owner_of
 from parl_apps.tasks.base.plugins import own_layer
 from parl_apps.tasks.base.recurrent import AgentCall
+from parl_apps.tasks.base.talking import Hearing, Talking
 from parl_apps.tasks.ppo.critic import Critic
 from parl_apps.tasks.ppo.network import Network
 from parl_apps.tasks.ppo.settings import PPOSettings
@@ -36,38 +38,70 @@ def gaussian(
     return -0.5 * squares_BA.sum(axis=1) - normaliser_B, normaliser_B + 0.5 * mask_BA.sum(axis=1)
 
 
+def log_std_parameter(layer: paddle.nn.Layer, settings: PPOSettings, spec: EnvSpec) -> paddle.Tensor:
+    start = nn.initializer.Constant(float(np.log(settings.initial_std)))
+    return layer.create_parameter([spec.n_actions], default_initializer=start)
+
+
 class Policy(parl.Model):
     """What one group of agents shares: logits, or the mean and spread of actions from -1 to 1."""
 
     def __init__(self, network: paddle.nn.Layer, settings: PPOSettings, spec: EnvSpec) -> None:
         super().__init__()
-        self.network, self.call = network, AgentCall(owner_of("model", settings), network, spec.n_actions)
+        hearing = Hearing(spec, settings.message_range)
+        self.network = network
+        self.call = AgentCall(owner_of("model", settings), network, spec.n_actions, hearing)
         if not spec.discrete:
-            start = nn.initializer.Constant(float(np.log(settings.initial_std)))
-            self.log_std_A = self.create_parameter([spec.n_actions], default_initializer=start)
+            self.log_std_A = log_std_parameter(self, settings, spec)
 
 
 class Actor(parl.Model):
     def __init__(self, settings: PPOSettings, spec: EnvSpec, rng: np.random.Generator) -> None:
         super().__init__()
-        self.inputs = inputs = Inputs.of_groups(spec, settings.obs_last_action, settings.obs_agent_id)
+        self.inputs = inputs = settings.inputs(spec)
+        self.groups = inputs.spec.groups
         self.scaled = Moments(inputs.size, active=settings.normalize_obs)
-        self.membership = Membership(spec.groups)
+        self.membership = Membership(self.groups)
         self.policies = nn.LayerList(
-            [Policy(_acting_network(settings, inputs, rng), settings, spec) for _ in spec.groups]
+            [Policy(_acting_network(settings, inputs, rng), settings, spec) for _ in self.groups]
         )
         self.hidden_size = self.policies[0].network.hidden_size
+        self.mixes_rows = bool(settings.model) or settings.messages != "none"
+        """If not, a group's network can be spared the other groups' rows."""
+
+    def log_std_NA(self) -> Floats:
+        of_agent = {
+            n: p.log_std_A.numpy() for p, group in zip(self.policies, self.groups, strict=True) for n in group
+        }
+        return np.stack([of_agent[n] for n in sorted(of_agent)])
 
     def forward(
-        self, input_BI: paddle.Tensor, hidden_BH: Any, checked: bool = True
+        self, input_BI: paddle.Tensor, hidden_BH: Any, hears_BN: Any = None, checked: bool = True
     ) -> tuple[paddle.Tensor, Any]:
-        """One step of agents of any groups. With no memory, `hidden_BH` is None."""
+        """One step of whole teams. With no memory, `hidden_BH` is None. Unless `checked`, shapes may be
+        unknown, and the rows of a silent network may come in any order."""
         scaled_BI = self.scaled(input_BI)
-        results = [(p.call if checked else p.call.traced)(scaled_BI, hidden_BH) for p in self.policies]
-        output_BA = self.membership(input_BI, [result[0] for result in results])
-        if hidden_BH is None:
-            return output_BA, None
-        return output_BA, self.membership(input_BI, [result[1] for result in results])
+        if checked and len(self.groups) > 1 and not self.mixes_rows:
+            return self._each_on_its_own(scaled_BI, hidden_BH)
+        calls = [policy.call if checked else policy.call.traced for policy in self.policies]
+        results = [call(scaled_BI, hidden_BH, None, hears_BN) for call in calls]
+        outputs, hiddens = [result[0] for result in results], [result[1] for result in results]
+        if checked and len(self.groups) > 1 and isinstance(self.policies[0].network, Talking):
+            # Each network attended for the whole team, and only its own members' rows were used.
+            weights = [as_tensor(each.network.messages.metrics.pop("attention")) for each in self.policies]
+            self.metrics = {"attention": as_array(self.membership(input_BI, weights))}
+        next_BH = None if hidden_BH is None else self.membership(input_BI, hiddens)
+        return self.membership(input_BI, outputs), next_BH
+
+    def _each_on_its_own(self, scaled_BI: paddle.Tensor, hidden_BH: Any) -> tuple[paddle.Tensor, Any]:
+        row_EN = np.arange(len(scaled_BI)).reshape(-1, self.inputs.spec.n_agents)
+        rows, results = [row_EN[:, group].ravel() for group in self.groups], []
+        for policy, row_X in zip(self.policies, map(as_tensor, rows), strict=True):
+            own_XH = None if hidden_BH is None else hidden_BH.index_select(row_X)
+            results.append(policy.call(scaled_BI.index_select(row_X), own_XH))
+        back_B, (outputs, hiddens) = as_tensor(np.argsort(np.concatenate(rows))), zip(*results, strict=True)
+        next_BH = None if hidden_BH is None else paddle.concat(hiddens).index_select(back_B)
+        return paddle.concat(outputs).index_select(back_B), next_BH
 
 
 class PPOModel(parl.Model):
@@ -81,13 +115,15 @@ class PPOModel(parl.Model):
 def _acting_network(settings: PPOSettings, inputs: Inputs, rng: np.random.Generator) -> paddle.nn.Layer:
     if (own := own_layer("model", settings, inputs.for_network, needs=("hidden_size",))) is not None:
         return own
+    width = settings.hidden_sizes[-1]
     if settings.agent == "entity":
-        agent = EntityAgent(inputs.for_network, settings.hidden_sizes[-1], rng, recurrent=settings.recurrent)
-        agent.hidden_size *= settings.recurrent
-        for head in (agent.moves, agent.query):
+        network = EntityAgent(inputs.for_network, width, rng, recurrent=settings.recurrent)
+        network.hidden_size *= settings.recurrent
+        for head in (network.moves, network.query):
             make_orthogonal(head, POLICY_GAIN, rng)
-        return agent
-    sizes = (inputs.size, *settings.hidden_sizes, inputs.spec.n_actions)
-    return Network(
-        sizes, recurrent=settings.recurrent, layer_norm=settings.layer_norm, gain=POLICY_GAIN, rng=rng
-    )
+    else:
+        sizes = (inputs.size, *settings.hidden_sizes, inputs.spec.n_actions)
+        network = Network(
+            sizes, recurrent=settings.recurrent, layer_norm=settings.layer_norm, gain=POLICY_GAIN, rng=rng
+        )
+    return network if settings.messages == "none" else Talking(network, width, settings, rng)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,15 @@ class Network(parl.Model):
     def forward(
         self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        features = self.trunk(input_BI)
-        if self.rnn is not None:
-            features = hidden_BH = self.rnn(features, hidden_BH, first_row_T)
-        return self.head(features if self.norm is None else self.norm(features)), hidden_BH
+        features, finish = self.halves(input_BI)
+        features = self.recur(features, hidden_BH, first_row_T)
+        return finish(features), hidden_BH if self.rnn is None else features
+
+    def halves(self, input_BI: paddle.Tensor) -> tuple[paddle.Tensor, Any]:
+        return self.trunk(input_BI), self._finish
+
+    def recur(self, x_BH: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None) -> paddle.Tensor:
+        return x_BH if self.rnn is None else self.rnn(x_BH, hidden_BH, first_row_T)
+
+    def _finish(self, x_BH: paddle.Tensor) -> paddle.Tensor:
+        return self.head(x_BH if self.norm is None else self.norm(x_BH))

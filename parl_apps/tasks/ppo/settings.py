@@ -1,16 +1,32 @@
 """PPO's settings. Presets tune them for each kind of game."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from parl_apps.config.schema import BattleSettings, OwnParts, TrainSettings, Widths, idle_agent_id
+from parl_apps.config.schema import (
+    MESSAGE_FIELDS,
+    BattleSettings,
+    MessageSettings,
+    OwnParts,
+    TrainSettings,
+    Widths,
+    idle_agent_id,
+)
 from parl_apps.envs.contract import EnvSpec
+from parl_apps.errors import UserError
 from parl_apps.nets.inputs import Inputs
 from parl_apps.settings import Count, Fraction, PositiveCount
 
+_OF_A_METHOD: dict[str, dict[str, Any]] = {"happo": {"share_weights": False}, "mat": {"agent": "flat"}}
+"""What a method takes in place of a game's preset."""
+_NOT_IN_MAT = ["agent", "recurrent", "layer_norm", "chunk_length", "share_weights"]
+_NOT_IN_MAT += ["critic", "agent_specific_state", "clean_critic", "critic_lr_scale"]
 
-class PPOSettings(OwnParts, BattleSettings, TrainSettings):
+
+class PPOSettings(OwnParts, MessageSettings, BattleSettings, TrainSettings):
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
         "agent",
@@ -20,6 +36,11 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
         "obs_agent_id",
         "obs_last_action",
         "normalize_obs",
+        "team_method",
+        "share_weights",
+        "mat_blocks",
+        "mat_heads",
+        *MESSAGE_FIELDS,
     )
     critic_architecture: ClassVar[tuple[str, ...]] = ("critic", "agent_specific_state", "normalize_values")
 
@@ -32,6 +53,15 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
     test_steps: PositiveCount = 50_000
     test_episodes: PositiveCount = 64
     final_episodes: PositiveCount = 256
+
+    team_method: Literal["ppo", "happo", "mat"] = "ppo"
+    """Update a team's agents at once (ppo) or in turn (happo), or let a transformer act for them (mat)."""
+    share_weights: bool = True
+    """Give like teammates one policy. Off, which is the default under happo, each agent has its own."""
+    mat_blocks: Annotated[PositiveCount, Field(le=8)] = 1
+    """Blocks in MAT's encoder, and in its decoder."""
+    mat_heads: Annotated[PositiveCount, Field(le=16)] = 1
+    """Heads of MAT's attention. Their number must divide its width, the last of --hidden-sizes."""
 
     critic: Literal["central", "local"] | None = None
     """What values are judged from: the global state (MAPPO, a team's default), or own observations (IPPO)."""
@@ -81,27 +111,68 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
     def _check_the_networks(self) -> "PPOSettings":
         if self.agent == "entity" and (self.normalize_obs or self.layer_norm):
             raise ValueError("--agent entity goes with neither --normalize-obs nor --layer-norm")
+        if self.team_method == "mat" and (self.model or self.messages != "none"):
+            raise ValueError("--team-method mat has its own network; drop --model and --messages")
+        if self.team_method == "mat" and self.hidden_sizes[-1] % self.mat_heads:
+            raise ValueError(f"--mat-heads must divide the network's width, {self.hidden_sizes[-1]}")
         return self
+
+    @classmethod
+    def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+        method = cls.some_of({**preset, **chosen}, "team_method").team_method
+        return super().making_way(preset, chosen) | _OF_A_METHOD.get(method, {})
+
+    def inputs(self, spec: EnvSpec) -> Inputs:
+        """The groups of its spec are the agents that share the actor's weights."""
+        if not (self.share_weights or self.team_method == "mat"):
+            spec = replace(spec, kind_N=tuple(range(spec.n_agents)))
+        return Inputs.of_groups(spec, self.obs_last_action, self.obs_agent_id)
 
     def left_to(self, spec: EnvSpec) -> dict[str, Any]:
         """One agent is plain PPO, whichever critic is named."""
+        if self.team_method != "ppo" and spec.n_agents == 1:
+            raise UserError(f"--team-method {self.team_method} is for teams, and {spec.name} has one agent")
+        if self.team_method == "mat" and spec.side_N:
+            raise UserError(
+                f"--team-method mat cannot play {spec.name}: its one network would act for rivals"
+            )
+        self.check_messages(spec, self.hidden_sizes[-1], self.recurrent)
+        are_parted = len(self.inputs(spec).spec.groups) > len(set(spec.side_N) or {""})
+        if self.messages in ("after", "inside") and self.recurrent and are_parted:
+            raise UserError(
+                f"--messages {self.messages} passes on a GRU's state, which only teammates with the same "
+                "weights can read; give --messages before"
+            )
         critic = (self.critic or "central") if spec.n_agents > 1 else None
         return super().left_to(spec) | {"critic": critic}
 
     def idle(self, spec: EnvSpec) -> dict[str, str]:
-        idle = super().idle(spec) | idle_agent_id(spec, self.obs_agent_id) | self._idle_in_networks(spec)
+        inputs = self.inputs(spec)
+        own_model = self._own_model(inputs)
+        idle = super().idle(spec) | idle_agent_id(inputs.spec, self.obs_agent_id)
+        idle |= self.idle_messages(own_model)
+        if self.team_method == "mat":
+            idle |= dict.fromkeys(_NOT_IN_MAT, "with --team-method mat")
+            if len(self.hidden_sizes) > 1:
+                idle["hidden_sizes"] = "on MAT but for its last width (give only one)"
+        else:
+            idle |= dict.fromkeys(("mat_blocks", "mat_heads"), "without --team-method mat")
+            idle |= self._idle_in_networks(spec, own_model)
+        if len(spec.groups) == spec.n_agents:
+            idle["share_weights"] = f"on {spec.name}, where no two agents could share them"
         if spec.discrete:
             idle["initial_std"] = f"on {spec.name}, whose actions are discrete"
         elif self.init_from:
             idle["initial_std"] = "with --init-from, which brings the spread that its policy has learned"
         if self.epochs == self.minibatches == 1:
-            clips = ["value_clip_range", *["clip_range"] * (self.weight_lag == 0)]
+            has_moved = self.weight_lag or (self.team_method == "happo" and self.share_weights)
+            clips = ["value_clip_range", *["clip_range"] * (not has_moved)]
             idle |= dict.fromkeys(clips, "with one optimiser step a round (--epochs 1 --minibatches 1)")
         if not self.obs_noise:
             idle["clean_critic"] = "without --obs-noise"
         return idle
 
-    def _idle_in_networks(self, spec: EnvSpec) -> dict[str, str]:
+    def _idle_in_networks(self, spec: EnvSpec, own_model: Any) -> dict[str, str]:
         idle: dict[str, str] = {}
         if spec.n_agents == 1:
             idle |= dict.fromkeys(("critic", "agent_specific_state"), f"on {spec.name}, which has one agent")
@@ -114,15 +185,16 @@ class PPOSettings(OwnParts, BattleSettings, TrainSettings):
             idle["clean_critic"] = "on a critic that reads only the state"
         if self.agent == "entity" and len(self.hidden_sizes) > 1:
             idle["hidden_sizes"] = "on the entity network but for its last width (give only one)"
-        has_memory = self._own_model_has_memory(spec) if self.model else self.recurrent
+        has_memory = self.recurrent if own_model is None else bool(own_model.hidden_size)
         if has_memory != self.recurrent and not critic_reads_obs:
             idle["recurrent"] = "with this --model, whose hidden_size says whether it has a memory"
         if not (has_memory or (self.recurrent and critic_reads_obs)):
             idle["chunk_length"] = "without a GRU (--recurrent)"
         return idle
 
-    def _own_model_has_memory(self, spec: EnvSpec) -> bool:
+    def _own_model(self, inputs: Inputs) -> Any:
+        if not self.model:
+            return None
         from parl_apps.tasks.base.plugins import own_layer  # loads Paddle
 
-        inputs = Inputs.of_groups(spec, self.obs_last_action, self.obs_agent_id)
-        return bool(own_layer("model", self, inputs.for_network, needs=("hidden_size",)).hidden_size)
+        return own_layer("model", self, inputs.for_network, needs=("hidden_size",))

@@ -9,13 +9,24 @@ from parl_apps.tasks.base.contract import Task, Work, loaded_on_use
 from parl_apps.tasks.ppo.settings import PPOSettings
 
 _COPIES_OF_A_STATE = 4  # masked, joined to the observation, scaled, and in a minibatch
+_LAYERS_OF_A_MAT_BLOCK = 25  # in the encoder and the decoder together, with their norms
+
+
+def _by_method(**places: tuple[str, str]) -> Any:
+    """A method that is not named takes PPO's class."""
+
+    def build(settings: PPOSettings, spec: EnvSpec) -> Any:
+        module, name = places.get(settings.team_method, places["ppo"])
+        return loaded_on_use(f"ppo.{module}", name)(settings, spec)
+
+    return staticmethod(build)
 
 
 class TASK(Task):
     Settings = PPOSettings
-    Behaviour = loaded_on_use("ppo.agent", "PPOBehaviour")
-    Learner = loaded_on_use("ppo.agent", "PPOAgent")
-    Appraiser = loaded_on_use("ppo.appraiser", "PPOAppraiser")
+    Behaviour = _by_method(ppo=("agent", "PPOBehaviour"), mat=("mat", "MATBehaviour"))
+    Learner = _by_method(ppo=("agent", "PPOAgent"), happo=("happo", "HAPPOAgent"), mat=("mat", "MATAgent"))
+    Appraiser = _by_method(ppo=("appraiser", "PPOAppraiser"), mat=("appraiser", "MATAppraiser"))
     acting_part = "actor"
 
     def misfit(self, spec: EnvSpec) -> str | None:
@@ -35,5 +46,8 @@ class TASK(Task):
         return 4 * _COPIES_OF_A_STATE * settings.round_steps * settings.n_slots * spec.n_agents * n_shared
 
     def work(self, settings: Any, spec: EnvSpec) -> Work:
-        widths = (*settings.hidden_sizes, *[3 * settings.hidden_sizes[-1]] * settings.recurrent)
-        return Work(super().work(settings, spec).rows, widths, 2 * len(spec.groups))
+        rows, width = super().work(settings, spec).rows, settings.hidden_sizes[-1]
+        if settings.team_method == "mat":
+            return Work(rows // settings.minibatches, (width,) * _LAYERS_OF_A_MAT_BLOCK * settings.mat_blocks)
+        widths = (*settings.hidden_sizes, *[3 * width] * settings.recurrent)
+        return Work(rows, widths, 2 * len(settings.inputs(spec).spec.groups))

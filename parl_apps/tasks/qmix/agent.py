@@ -19,6 +19,7 @@ from parl_apps.tasks.base.learner import ReplayLearner
 from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.tasks.base.plugins import make_algorithm
 from parl_apps.tasks.base.recurrent import AgentCall, with_gradient
+from parl_apps.tasks.base.talking import Hearing
 from parl_apps.tasks.qmix.algorithm import QMIX
 from parl_apps.tasks.qmix.model import QMIXModel, build_agent_network
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
@@ -30,8 +31,9 @@ class _Exported(paddle.nn.Layer):
         super().__init__()
         self.agent, self._call = agent, call
 
-    def forward(self, inputs: paddle.Tensor, hidden: Any = None) -> Any:
-        q_BA, next_BH = self._call.traced(inputs, hidden)
+    def forward(self, inputs: paddle.Tensor, second: Any = None, third: Any = None) -> Any:
+        hidden, hears_BN = self._call.exported_arguments(second, third)
+        q_BA, next_BH = self._call.traced(inputs, hidden, None, hears_BN)
         # Paddle refuses an input that no output depends on, and an agent with no GRU never reads this one.
         return q_BA if hidden is None else (q_BA, next_BH + 0 * hidden)
 
@@ -43,12 +45,14 @@ class QMIXBehaviour(Behaviour):
         if model is None:
             model = build_agent_network(settings, spec, np.random.default_rng(settings.seed))
         self.model, self.memory_size, self.inputs = model, model.hidden_size + 1, settings.inputs(spec)
-        self.call = AgentCall(owner_of("model", settings), model, spec.n_actions)
+        hearing = Hearing(spec, settings.message_range)
+        self.call = AgentCall(owner_of("model", settings), model, spec.n_actions, hearing)
 
-    def _arguments(self, step: Step, memory_ENM: Floats) -> tuple[Floats, Floats]:
+    def _arguments(self, step: Step, memory_ENM: Floats) -> tuple[Any, ...]:
         last_action_EN = memory_ENM[..., -1].astype(np.int64) - 1
         input_BI = self.inputs.rows(step.obs_ENO, last_action_EN)
-        return input_BI, memory_ENM[..., :-1].copy().reshape(len(input_BI), self.memory_size - 1)
+        hidden_BH = memory_ENM[..., :-1].copy().reshape(len(input_BI), self.memory_size - 1)
+        return input_BI, hidden_BH, None, self.call.hears(step.obs_ENO, step.mask_ENA)
 
     def act(
         self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float | None
@@ -66,13 +70,12 @@ class QMIXBehaviour(Behaviour):
         return action_EN, next_ENM, {}
 
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
-        input_BI, hidden_BH = self._arguments(step, memory_ENM)
-        q_BA, _ = self.call(with_gradient(obs_ENO, input_BI), as_tensor(hidden_BH))
+        input_BI, *others = self._arguments(step, memory_ENM)
+        q_BA, _ = self.call(with_gradient(obs_ENO, input_BI), *map(as_tensor, others))
         return q_BA.reshape(step.mask_ENA.shape)
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
-        shapes = {"inputs": (self.inputs.size,), "hidden": (self.memory_size - 1,)}
-        return _Exported(self.model, self.call), {name: shape for name, shape in shapes.items() if shape[0]}
+        return _Exported(self.model, self.call), self.call.exported_shapes(self.inputs.size)
 
 
 class QMIXAgent(ReplayLearner):
@@ -80,6 +83,8 @@ class QMIXAgent(ReplayLearner):
     behaviour: QMIXBehaviour
     replay: EpisodeReplay
     reward_moments = NO_REWARDS_YET
+    beta_left = 1.0
+    """The share of its way to 1 that `priority_beta` has still to rise."""
 
     def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
         if not settings.state_last_action:  # they end a battle's state
@@ -99,7 +104,15 @@ class QMIXAgent(ReplayLearner):
             return super().updates_due(env_steps)
         return (self.replay.n_added - self.settings.memory_warmup_size) // pace + 1
 
+    def anneal(self, env_steps: int) -> None:
+        super().anneal(env_steps)
+        if span := self.settings.priority_anneal_steps:
+            self.beta_left = max(0.0, 1 - env_steps / span)
+
     def learn(self, batch: EpisodeBatch, rng: np.random.Generator) -> Metrics:
+        if self.settings.prioritised_replay:
+            beta = 1 - self.beta_left * (1 - self.settings.priority_beta)
+            batch = replace(batch, weight_R=batch.weight_R**beta)
         if self.settings.reward_scalarisation == "sum":
             batch = replace(batch, reward_R=batch.reward_R * self.spec.n_agents)
         if self.settings.standardise_rewards:

@@ -9,6 +9,7 @@ from parl_apps.nets.losses import masked_td_loss
 from parl_apps.nets.returns import best_actions, lambda_returns
 from parl_apps.nets.tensors import as_array, as_tensor
 from parl_apps.nets.trainable import Trainable, training_mode
+from parl_apps.replay.sampler import episode_errors
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.algorithm import Algorithm, Loss
 from parl_apps.tasks.base.metrics import Metrics
@@ -62,7 +63,12 @@ class QMIX(Algorithm):
         return loss, {"td_error": error_V.sum() / (len(error_V) * acted_R.sum())}
 
     def learn(self, batch: Batch) -> Metrics:
-        metrics = self._minimize(self.loss(batch, self.values(batch)), self.network)
+        values = self.values(batch)
+        if self.settings.prioritised_replay:
+            error_RV = as_array(values.team_q_RV) - as_array(values.return_RV)
+            error_R = episode_errors(error_RV, batch.array("acted_R"), batch.array("first_row_T"))
+            batch.priority_R = error_R**self.settings.priority_alpha
+        metrics = self._minimize(self.loss(batch, values), self.network)
         if self.network.optimizer.steps % self.settings.update_target_interval == 0:
             self.network.move_target(self.settings.target_tau)
             self.target_update_count += 1

@@ -23,6 +23,7 @@ from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.checks import check_forward, owner_of, shaped
 from parl_apps.tasks.base.plugins import own_layer
 from parl_apps.tasks.base.recurrent import AgentCall, with_gradient
+from parl_apps.tasks.base.talking import Hearing, Talking
 from parl_apps.tasks.qmix.mixers import DuplexMixer, ExponentialDuplexMixer, NoMixer, SumMixer
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
@@ -39,11 +40,12 @@ class QMIXModel(parl.Model):
         rng = np.random.default_rng(settings.seed)
         self.agent, self.mixer = build_agent_network(settings, spec, rng), build_mixer(settings, spec, rng)
         self._inputs, self._mixers_owner = settings.inputs(spec), owner_of("mixer", settings)
-        self._call = AgentCall(owner_of("model", settings), self.agent, spec.n_actions)
+        hearing = Hearing(spec, settings.message_range)
+        self._call = AgentCall(owner_of("model", settings), self.agent, spec.n_actions, hearing)
         self._asked_for = _asked_for(self._mixers_owner, self.mixer)
 
-    def inputs(self, batch: Batch) -> tuple[paddle.Tensor, paddle.Tensor, Array]:
-        """What the agent network is given: its rows, its first hidden state, and where each step begins."""
+    def inputs(self, batch: Batch) -> tuple[paddle.Tensor, paddle.Tensor, Array, Any]:
+        """The agent network's rows, its first hidden state, where each step begins, and who hears whom."""
         action_RN, previous_R = batch.array("action_RN"), batch.array("previous_R")
         last_action_RN = np.where(previous_R[:, None] < 0, -1, action_RN.take(previous_R, axis=0))
         input_BI = self._inputs.rows(batch.array("obs_RNO"), last_action_RN)
@@ -51,7 +53,8 @@ class QMIXModel(parl.Model):
             input_BI = with_gradient(batch.obs_RNO, input_BI)
         first_row_T = batch.array("first_row_T") * action_RN.shape[1]
         start_BH = np.zeros((first_row_T[1], self.agent.hidden_size), np.float32)
-        return as_tensor(input_BI), as_tensor(start_BH), first_row_T
+        hears_BN = self._call.hears(batch.array("obs_RNO"), batch.array("mask_RNA"))
+        return as_tensor(input_BI), as_tensor(start_BH), first_row_T, hears_BN
 
     def unroll(self, *inputs: Any) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Every agent's action values and hidden state at every row: `q_RNA` and `hidden_RNH`."""
@@ -119,20 +122,31 @@ class VariedAgent(parl.Model):
     def forward(
         self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        memory = (hidden_BH, first_row_T) if isinstance(self.rnn, GRU) else ()
-        hidden_BH = self.rnn(self.fc1(input_BI), *memory)
-        return self.fc2(self.layer_norm(hidden_BH)), hidden_BH
+        hidden_BH = self.recur(self.fc1(input_BI), hidden_BH, first_row_T)
+        return self._finish(hidden_BH), hidden_BH
+
+    def halves(self, input_BI: paddle.Tensor) -> tuple[paddle.Tensor, Any]:
+        return self.fc1(input_BI), self._finish
+
+    def recur(self, x_BH: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None) -> paddle.Tensor:
+        return self.rnn(x_BH, hidden_BH, first_row_T) if isinstance(self.rnn, GRU) else self.rnn(x_BH)
+
+    def _finish(self, x_BH: paddle.Tensor) -> paddle.Tensor:
+        return self.fc2(self.layer_norm(x_BH))
 
 
 def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
     inputs = settings.inputs(spec)
     if (own := own_layer("model", settings, inputs.for_network, needs=("hidden_size",))) is not None:
         return own
+    width, talks = settings.rnn_hidden_dim, settings.messages != "none"
     if settings.agent == "entity":
-        return EntityAgent(inputs.for_network, settings.rnn_hidden_dim, rng, recurrent=settings.use_rnn)
-    if settings.use_layer_norm or not settings.use_rnn:
-        return VariedAgent(inputs.size, spec.n_actions, settings, rng)
-    return RecurrentAgent(inputs.size, settings.rnn_hidden_dim, spec.n_actions, rng)
+        network = EntityAgent(inputs.for_network, width, rng, recurrent=settings.use_rnn)
+    elif settings.use_layer_norm or not settings.use_rnn or talks:
+        network = VariedAgent(inputs.size, spec.n_actions, settings, rng)
+    else:
+        network = RecurrentAgent(inputs.size, width, spec.n_actions, rng)
+    return Talking(network, width, settings, rng) if talks else network
 
 
 def build_mixer(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:

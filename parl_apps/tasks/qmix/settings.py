@@ -5,7 +5,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from parl_apps.config.schema import OWN_MODEL, BattleSettings, OwnParts, ReplaySettings
+from parl_apps.config.schema import (
+    MESSAGE_FIELDS,
+    OWN_MODEL,
+    BattleSettings,
+    MessageSettings,
+    OwnParts,
+    ReplaySettings,
+)
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_battle
 from parl_apps.nets.inputs import Inputs
@@ -21,7 +28,7 @@ def _known_mixer(name: str) -> str:
     return name if ":" in name else name.lower()
 
 
-class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
+class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
     code_fields: ClassVar[tuple[str, ...]] = (*OwnParts.code_fields, "mixer")
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
@@ -31,6 +38,7 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
         "use_layer_norm",
         "obs_last_action",
         "obs_agent_id",
+        *MESSAGE_FIELDS,
     )
     critic_architecture: ClassVar[tuple[str, ...]] = (
         "mixer",
@@ -65,6 +73,14 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
     """Megabytes for stored episodes; the oldest are dropped early if they do not fit."""
     episodes_per_update: PositiveCount | None = None
     """Update after every so many episodes, as PyMARL does, in place of env_steps_per_update."""
+    prioritised_replay: bool = False
+    """Replay most often the episodes whose TD errors were largest."""
+    priority_alpha: Annotated[Fraction, Field(gt=0)] = 0.6
+    """An episode's chance is in proportion to its error to this power."""
+    priority_beta: Fraction = 0.4
+    """How far importance weights undo those uneven chances: 0 not at all, and 1 wholly."""
+    priority_anneal_steps: PositiveCount | None = None
+    """Raise --priority-beta in a straight line, to 1 after this many environment steps."""
 
     rnn_hidden_dim: _Width = 64
     """Width of the agents' GRU."""
@@ -127,8 +143,18 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
             values |= {"replay_buffer_size": max(sizes.values()), "memory_warmup_size": min(sizes.values())}
         return values
 
+    def left_to(self, spec: EnvSpec) -> dict[str, Any]:
+        self.check_messages(spec, self.rnn_hidden_dim, self.use_rnn)
+        return super().left_to(spec)
+
     def idle(self, spec: EnvSpec) -> dict[str, str]:
         idle = super().idle(spec) | self._idle_in_the_mixer()
+        idle |= self.idle_messages(self._own_model(spec))
+        if not self.prioritised_replay:
+            of_priorities = ("priority_alpha", "priority_beta", "priority_anneal_steps")
+            idle |= dict.fromkeys(of_priorities, "without --prioritised-replay")
+        elif self.priority_beta == 1:
+            idle["priority_anneal_steps"] = "with --priority-beta 1"
         if self.episodes_per_update is not None:
             idle["env_steps_per_update"] = "beside --episodes-per-update"
         if self.model:
@@ -138,6 +164,13 @@ class QMIXSettings(OwnParts, BattleSettings, ReplaySettings):
         if not is_battle(self.env):
             idle["state_last_action"] = f"on {self.env}, being for battles"
         return idle
+
+    def _own_model(self, spec: EnvSpec) -> Any:
+        if not self.model:
+            return None
+        from parl_apps.tasks.base.plugins import own_layer  # loads Paddle
+
+        return own_layer("model", self, self.inputs(spec).for_network)
 
     def _idle_in_the_mixer(self) -> dict[str, str]:
         hypernets = ("hypernet_layers", "hypernet_embed_dim")

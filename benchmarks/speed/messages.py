@@ -1,0 +1,68 @@
+"""What messages cost: a training step's processor time, as a multiple of a silent one's.
+
+python -m benchmarks.speed.messages [TASK:MAP ...] [--turns N]
+
+Each run has its map's preset, and `ppo` a GRU. They take turns on one thread, each playing some rounds and
+making the updates owed for them. Play stays random, so that all meet like episodes. A figure is the median
+over the turns. It takes about a minute.
+"""
+
+import argparse
+import os
+import statistics
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from parl_apps.nets.threads import THREADS_VARIABLE
+from parl_apps.tasks.base.plugins import make_learner
+from parl_apps.training.actor import Actor, RoundRequest
+from parl_apps.training.plan import Plan
+
+CASES = ("qmix:3m", "qmix:2s3z", "qmix:MMM2", "qmix:27m_vs_30m", "ppo:2s3z")
+PLACES = ("none", "before", "after", "inside")
+STEPS_IN_A_TURN = 4000
+
+
+def turns(task: str, game: str, place: str) -> Iterator[tuple[float, float]]:
+    """The seconds that a step took in each turn, playing and learning; and those of an update."""
+    flags = {"env": f"battle:{game}", "messages": place, "actors": 0, "lr": 1e-9}
+    plan = Plan.new(task, None, flags | ({"recurrent": True} if task == "ppo" else {}))
+    settings, rng, games, steps, number = plan.settings, np.random.default_rng(0), None, 0, 0
+    learner, actor = make_learner(plan.task, settings, plan.spec), Actor(task, settings, plan.spec)
+    while True:
+        began, first, learning, n_updates = time.process_time(), steps, 0.0, 0
+        while steps < first + STEPS_IN_A_TURN or not n_updates:
+            how = settings.round_steps, 1.0, games, [], learner.learns_from_what_was_seen
+            result = actor(RoundRequest(learner.acting_weights(), number, 0, *how))
+            games, number = result.games, number + 1
+            steps += int((~result.trajectory.closing_TE).sum())
+            learner.absorb(result.trajectory)
+            learning -= time.process_time()
+            while learner.update(steps, rng) is not None:
+                n_updates += 1
+            learning += time.process_time()
+        yield (time.process_time() - began) / (steps - first), learning / n_updates
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=CASES, metavar="TASK:MAP")
+    parser.add_argument("--turns", type=int, default=7)
+    args = parser.parse_args()
+    os.environ[THREADS_VARIABLE] = "1"
+    for case in args.cases:
+        task, _, game = case.partition(":")
+        runs = {place: turns(task, game, place) for place in PLACES}
+        taken = [{place: next(run) for place, run in runs.items()} for _ in range(args.turns + 1)][1:]
+        for i, what in enumerate(("a step", "an update")):
+            silent = statistics.median(turn["none"][i] for turn in taken)
+            ratios = (
+                f"{p} {statistics.median(t[p][i] / t['none'][i] for t in taken):.2f}x" for p in PLACES[1:]
+            )
+            print(f"{case}, {what}: silent {1e3 * silent:.3f} ms; {', '.join(ratios)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -35,6 +35,12 @@ def text(tab, selector):
     return tab.value(f"document.querySelector({selector!r}).innerText")
 
 
+def click(tab, place):
+    x, y = tab.value(place)
+    for kind in ("mousePressed", "mouseReleased"):
+        tab.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+
 def test_keys_lead_to_an_agents_values_and_its_share(tab, battle):
     tab.open(battle)
     tab.press("e", "ArrowRight", shift=True)
@@ -43,6 +49,7 @@ def test_keys_lead_to_an_agents_values_and_its_share(tab, battle):
     assert text(tab, "#clock").startswith("step 9 of")
     assert details.startswith("marine 2")
     assert f"stop\t{take['score'][9, 2, 1]:.4f}" in details.replace(" ✓", "")
+    assert f"Its choice: {details.partition(' ✓')[0].splitlines()[-1]}." in details
     assert f"Its share is {take['part'][9, 2]:.4g}" in details
     assert f"team's value {take['team'][9]:.4g}" in text(tab, ".readout")
     assert "marine 0\t1\t\nmarine 1\t0" in details  # it attends to the next agent
@@ -54,15 +61,14 @@ def test_keys_lead_to_an_agents_values_and_its_share(tab, battle):
 
 def test_it_plays_and_a_click_picks_a_unit(tab, battle):
     tab.open(battle)
-    x, y = tab.value(
-        """(({ left, top }, [x, y]) => [left + x, top + y])(
-            panels[0].field.canvas.getBoundingClientRect(), panels[0].field.places[1])"""
-    )
-    for kind in ("mousePressed", "mouseReleased"):
-        tab.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+    inside = "(({ left, top }, [x, y]) => [left + x, top + y])(%s.getBoundingClientRect(), %s)"
+    click(tab, inside % ("panels[0].field.canvas", "panels[0].field.places[1]"))
     assert text(tab, "[aria-pressed=true]").startswith("marine 1")
+    tab.value("panels[0].buttons[2].scrollIntoView()")
+    click(tab, inside % ("panels[0].buttons[2]", "[5, 5]"))
+    assert text(tab, "[aria-pressed=true]").startswith("marine 2")
     tab.press("+", "+", "+", "+", " ")
-    assert tab.value("byId('speed').value") == "8"
+    assert tab.value("[byId('speed').value, state.playing !== false || state.time > 0]") == ["8", True]
     tab.value("new Promise((done) => setInterval(() => state.time > 2 && done(), 10))")
     tab.press("Home")
     assert (text(tab, "#play"), text(tab, "#clock")[:7]) == ("Play", "step 0 ")
@@ -84,6 +90,16 @@ def test_the_small_games_get_the_same_page(tab, tmp_path, game, words):
     tab.open(api.replay("heuristic", env=game, episodes=1, max_episode_steps=9, output=tmp_path / "a.html"))
     tab.press("ArrowRight")
     assert words in text(tab, ".details")
+    assert text(tab, ".outcome").startswith("score" if game == "tennis" else "return")
+
+
+def test_a_table_keeps_its_place_and_the_focus_from_step_to_step(tab, tmp_path):
+    path = api.replay("heuristic", env="tennis", episodes=1, max_episode_steps=3, output=tmp_path / "a.html")
+    tab.open(path, width=320)
+    table = "[...document.querySelectorAll('.table')].at(-1)"
+    tab.value(f"{table}.focus(), {table}.scrollTo(9, 0)")
+    tab.press("u")
+    assert tab.value(f"[{table}.scrollLeft, {table} === document.activeElement]") == [9, True]
 
 
 def test_another_game_shows_its_frames(tab, tmp_path):

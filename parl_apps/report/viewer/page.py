@@ -80,13 +80,18 @@ def _packed(take: Take) -> str:
     return base64.b64encode(zlib.compress(b"".join([json.dumps(header).encode(), b"\n", *parts]))).decode()
 
 
-def _outcome(episode: Episode) -> dict[str, Any]:
+def _outcome(episode: Episode, spec: EnvSpec) -> dict[str, Any]:
     take, won = episode.kept[0], was_won(episode)
+    scores = [
+        f"{name.removeprefix('mean_')} {round(episode.scores[name], 3) + 0:,.10g}"
+        for name in dict.fromkeys([spec.headline, "mean_return"])
+        if name.startswith("mean_") and name in episode.scores
+    ]
     result = "" if won is None else "won" if won else "out of time" if take.is_cut_short else "lost"
     return {
         "number": take.number,
         "result": result,
-        "summary": f"return {round(episode.return_N.mean(), 3) + 0:,.10g} in {episode.length:,} steps",
+        "summary": f"{', '.join(scores)} in {episode.length:,} steps",
         "stride": take.stride,
         "opponent": episode.opponent,
     }
@@ -102,7 +107,7 @@ def _about(side: Side) -> dict[str, Any]:
         "about": explainer.about,
         "discount": explainer.discount,
         "leftOut": sorted(explainer.left_out),
-        "episodes": list(map(_outcome, side.episodes)),
+        "episodes": [_outcome(episode, recipe.spec) for episode in side.episodes],
     }
 
 

@@ -99,6 +99,10 @@ document.addEventListener("keydown", (event) => {
   action();
 });
 
+// After a click of the mouse, Space plays, and does not press the same control again.
+document.addEventListener("click", ({ detail }) => {
+  if (detail && document.activeElement.matches("button, [type=checkbox]")) document.activeElement.blur();
+});
 byId("play").addEventListener("click", playOrPause);
 byId("time").addEventListener("input", ({ target }) => seek(+target.value));
 byId("episode").addEventListener("change", chooseEpisode);

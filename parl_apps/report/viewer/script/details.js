@@ -24,15 +24,11 @@ function actionsOf(take, moment, agent, meaning) {
     }
     return Object.assign(row, { className: isChosen ? "chosen" : "" });
   });
-  const parts = [
+  return [
     element("h3", "", "Its available actions"),
     table([`${available.length} of ${mask.length}`, ...(scores ? [meaning, ""] : [])], rows),
+    element("p", "note", available.length > MOST_LISTED ? `These are the first ${MOST_LISTED}.` : ""),
   ];
-  if (!available.slice(0, MOST_LISTED).includes(chosen[0]))
-    parts.push(
-      element("p", "chosen", `It chose ${take.actionName(agent, chosen[0])}, which is not among these.`),
-    );
-  return parts;
 }
 
 function listOf(values, name) {

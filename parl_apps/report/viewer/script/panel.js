@@ -100,7 +100,11 @@ class Panel {
     });
 
     const details = this.part("details"),
-      scrolls = [...details.querySelectorAll(".table")].map((each) => each.scrollTop);
+      earlier = [...details.querySelectorAll(".table")].map((each) => ({
+        top: each.scrollTop,
+        left: each.scrollLeft,
+        hadFocus: each === document.activeElement,
+      }));
     details.replaceChildren(
       element("h3", "", take.nameOf(agent)),
       element("p", "", this.condition(moment, agent, parts)),
@@ -110,7 +114,9 @@ class Panel {
       ...sightOf(take, moment, agent),
     );
     details.querySelectorAll(".table").forEach((each, place) => {
-      if (scrolls[place]) each.scrollTop = scrolls[place];
+      const { top, left, hadFocus } = earlier[place] ?? {};
+      if (top || left) each.scrollTo(left, top);
+      if (hadFocus) each.focus({ preventScroll: true });
     });
   }
 
@@ -139,6 +145,8 @@ class Panel {
           ? `Its share is ${written(parts[agent], 4)}, and the team's value ${written(take.team.values[moment], 4)}.`
           : `Its value is ${written(parts[agent], 4)}.`,
       );
+    if (game.discrete && moment < take.last && take.isAlive(moment, agent))
+      words.push(`Its choice: ${take.actionName(agent, take.action.row(moment, agent)[0])}.`);
     if (piece?.max_health && moment < take.last) {
       const targets = take.stage.pieces.map((_, each) => take.pose.row(moment + 1, each)[TARGET]);
       const foes = range(targets.length).filter(

@@ -9,22 +9,30 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from benchmarks.browser import CHROMIUM, browser
 from parl_apps import api
 
 _PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
+def _browsers_cpu_seconds() -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in psutil.Process().children(recursive=True))
+
+
 def measure(seed: int, folder: Path) -> dict[str, float]:
     """From asking a new browser for the file until its first episode is painted."""
     page = api.replay("zoo:27m_vs_30m", output=folder / f"{seed}.html", seed=seed, show=10)
     with browser() as tab:
-        started = time.perf_counter()
+        time.sleep(3)  # The browser's own start is no part of it.
+        started, cpu_before = time.perf_counter(), _browsers_cpu_seconds()
         tab.open(page)
         tab.value(_PAINTED)
-        seconds = time.perf_counter() - started
+        seconds, cpu_seconds = time.perf_counter() - started, _browsers_cpu_seconds() - cpu_before
         assert not tab.value("document.getElementById('problem').innerText")
-    return {"megabytes": round(page.stat().st_size / 1e6, 2), "open_seconds": round(seconds, 2)}
+    figures = {"megabytes": page.stat().st_size / 1e6, "open_seconds": seconds, "cpu_seconds": cpu_seconds}
+    return {name: round(figure, 2) for name, figure in figures.items()}
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from parl_apps.config import trust
-from parl_apps.envs.lookup import options_of
+from parl_apps.envs.lookup import is_battle, options_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
@@ -47,6 +47,8 @@ def _page(recipe: PolicyRecipe, options: ViewerSettings, progress: Progress | No
     sides, picked = film([recipe, *others], options, progress)
     _log.info("%s", picked)
     notes = [picked, *["These counts and picks are the first policy's."] * bool(others)]
+    if recipe.spec.side_N and is_battle(recipe.spec.name):
+        notes.append(f"Won and lost are said of {recipe.spec.side_N[0]}.")
     if options.obs_noise:
         notes.append(f"The agents see through noise of {options.obs_noise:g}.")
     return as_html(sides, notes)

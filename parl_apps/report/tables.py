@@ -53,6 +53,8 @@ def for_computing(table: pd.DataFrame) -> pd.DataFrame:
 def for_reading(table: pd.DataFrame) -> pd.DataFrame:
     counts = [name for name in table if name.endswith("diverged") and not table[name].any()]
     filled = table.drop(columns=counts).dropna(axis="columns", how="all")
+    if "measure" in filled:
+        filled = filled.assign(measure=filled["measure"].map(measure_label))
     return filled.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
 
 

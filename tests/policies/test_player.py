@@ -65,6 +65,8 @@ def test_a_baseline_plays_each_kind_of_open_game(name):
 def test_what_a_baseline_lacks_is_named():
     with pytest.raises(api.UserError, match="reads the game itself"):
         api.load_policy("heuristic", env="battle:3m")
+    with pytest.raises(api.UserError, match="two armies"):
+        api.load_policy("heuristic", env=api.PettingZooEnv("battle:3m", opponent="rival"))
     player = api.load_policy("random", env="battle:3m")
     with pytest.raises(api.UserError, match="needs the masks"):
         player.act(np.zeros((3, 30)))

@@ -57,6 +57,7 @@ def test_the_best_of_each_row_is_marked_in_one_table_with_files_in_folders(
     assert (float(means["Zed"]), float(means["Zed sd"])) == pytest.approx((0.5, 0.13**0.5))
     latex = (folder / "latex/last-policy-mean.tex").read_text()
     assert r"\textbf{\boldmath 50.0\%} $\pm$ 36.1\% & 40.0\% $\pm$ 17.3\% &" in latex
+    assert "& win rate &" in (folder / "latex/scores-last.tex").read_text()
     assert '<td class="best">50.0% ± 36.1%</td>' in (folder / "report.html").read_text()
     pairs = [(row["algorithm"], row["beats"]) for row in read_csv(folder / "improvement.csv")]
     assert pairs == [("Zed", "Abe"), ("Mid", "Zed"), ("Mid", "Abe")]  # 2s3z has no Mid

@@ -102,6 +102,15 @@ def test_a_table_keeps_its_place_and_the_focus_from_step_to_step(tab, tmp_path):
     assert tab.value(f"[{table}.scrollLeft, {table} === document.activeElement]") == [9, True]
 
 
+def test_rivals_are_told_apart(tab, tmp_path):
+    game = {"env": "battle:3m", "opponent": "rival", "episodes": 1, "max_episode_steps": 3}
+    tab.open(api.replay("random", output=tmp_path / "a.html", **game))
+    assert "blue return 0, red return 0" in text(tab, ".outcome")
+    assert text(tab, ".status") == "Alive: 3 of 3 blue, 3 of 3 red."
+    assert "said of blue" in text(tab, "header")
+    assert tab.value("panels[0].buttons.every(({ firstChild: x }) => x.scrollWidth <= x.clientWidth)")
+
+
 def test_another_game_shows_its_frames(tab, tmp_path):
     tab.open(api.replay("random", env=Lamp, show=1, output=tmp_path / "a.html"))
     tab.press("End")

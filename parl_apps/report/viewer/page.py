@@ -18,6 +18,7 @@ from parl_apps import __version__
 from parl_apps.envs.contract import Array, EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
+from parl_apps.report.groups import measure_label
 from parl_apps.report.video import was_won
 from parl_apps.report.viewer.choice import Side
 from parl_apps.report.viewer.takes import Take
@@ -82,10 +83,10 @@ def _packed(take: Take) -> str:
 
 def _outcome(episode: Episode, spec: EnvSpec) -> dict[str, Any]:
     take, won = episode.kept[0], was_won(episode)
+    returns = [f"{side}_return" for side in spec.side_N if f"{side}_return" in episode.scores]
+    names = [spec.headline] * (spec.headline == "mean_score") + (returns or ["mean_return"])
     scores = [
-        f"{name.removeprefix('mean_')} {round(episode.scores[name], 3) + 0:,.10g}"
-        for name in dict.fromkeys([spec.headline, "mean_return"])
-        if name.startswith("mean_") and name in episode.scores
+        f"{measure_label(name)} {round(episode.scores[name], 3) + 0:,.10g}" for name in dict.fromkeys(names)
     ]
     result = "" if won is None else "won" if won else "out of time" if take.is_cut_short else "lost"
     return {

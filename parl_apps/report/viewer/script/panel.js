@@ -49,6 +49,8 @@ class Panel {
     if (stride > 1) notes.push(`This episode is long, so one step in ${stride} is shown.`);
     if (leftOut.length) notes.push(`Too large to show, or not numbers: ${leftOut.join(", ")}.`);
     this.part("about").textContent = notes.join(" ");
+    const longest = Math.max(...this.buttons.map((_, agent) => take.nameOf(agent).length));
+    this.part("roster").style.setProperty("--name", `${longest}ch`);
     this.part("roster-heading").textContent =
       "Agents" +
       (take.team ? ", with their shares of the team's value" : take.part ? ", with their own values" : "");
@@ -107,7 +109,7 @@ class Panel {
       }));
     details.replaceChildren(
       element("h3", "", take.nameOf(agent)),
-      element("p", "", this.condition(moment, agent, parts)),
+      element("p", take.stage?.pieces[0].max_health ? "condition" : "", this.condition(moment, agent, parts)),
       ...take.marksOf(moment, agent).map((words) => element("p", "mark", words)),
       ...(isOver ? [] : actionsOf(take, moment, agent, this.policy.meaning)),
       ...(array ? metricOf(take, name, array, agent) : []),
@@ -127,7 +129,7 @@ class Panel {
       const members = range(pieces.length).filter((piece) => pieces[piece].army === army);
       return `${members.filter((piece) => this.take.isAlive(moment, piece)).length} of ${members.length}`;
     });
-    return `Alive: ${counts[0]} agents, ${counts[1]} enemies.`;
+    return `Alive: ${counts[0]} ${game.sides[0] ?? "agents"}, ${counts[1]} ${game.sides.at(-1) ?? "enemies"}.`;
   }
 
   condition(moment, agent, parts) {

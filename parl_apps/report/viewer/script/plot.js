@@ -3,7 +3,7 @@
 const PLOT_LEFT = 60,
   PLOT_RIGHT = 8;
 
-function drawPlot(canvas, take, { rewards, values, followed }) {
+function drawPlot(canvas, take, { team, rewards, values, followed }) {
   const { pen, width, height } = penOf(canvas),
     floor = height - 18,
     split = values ? 0.68 * floor : 0;
@@ -55,9 +55,8 @@ function drawPlot(canvas, take, { rewards, values, followed }) {
     (x, step) => x && pen.fillRect(across(step) - barWidth / 2, up(0), barWidth, up(x) - up(0)),
   );
   for (const moment of range(take.last)) {
-    const agents = range(game.nAgents),
-      x = across(take.steps[moment]);
-    if (agents.some((each) => take.isAlive(moment, each) && !take.isAlive(moment + 1, each)))
+    const x = across(take.steps[moment]);
+    if (team.some((each) => take.isAlive(moment, each) && !take.isAlive(moment + 1, each)))
       label("×", x, floor + 11, "center", ARMY[1]);
     if (byId("attacks").checked && take.marks.some(([, sizes]) => sizes.row(moment).some((size) => size)))
       Object.assign(pen, { fillStyle: MARK }).fillRect(x - barWidth / 2, floor + 2, barWidth, 3);

@@ -127,7 +127,7 @@ class Take {
     let sum = 0;
     const followed =
       values && discount !== null && [...rewards].reverse().map((x) => (sum = x + discount * sum));
-    return { rewards, values, followed: followed && followed.reverse() };
+    return { team, rewards, values, followed: followed && followed.reverse() };
   }
 
   /** Each of the agent's tables, less its empty rows. Noise or an attack may fill a row that is not seen. */

@@ -1,5 +1,6 @@
 """Tune QMIX on the simulator's 2s3z with Optuna, which stops poor trials early. First: pip install optuna"""
 
+import itertools
 import tempfile
 from typing import Any
 
@@ -11,8 +12,11 @@ FIXED = {"env": "battle:2s3z", "steps": 40_000, "test_steps": 5000, "stop_when_s
 
 
 def objective(trial: optuna.Trial, **changes: Any) -> float:
+    # Optuna compares trials only at equal steps, and the runs' own `env_steps` differ by a few.
+    evaluations = itertools.count()
+
     def prune_if_behind(row: dict[str, float]) -> None:
-        trial.report(row["eval_reward"], step=int(row["env_steps"]))
+        trial.report(row["eval_reward"], step=next(evaluations))
         if trial.should_prune():
             raise optuna.TrialPruned  # This ends the run, and passes through api.train.
 
@@ -31,7 +35,7 @@ if __name__ == "__main__":
     study = optuna.create_study(
         direction="maximize",
         sampler=optuna.samplers.TPESampler(seed=0),
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=10_000),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
     )
     study.optimize(objective, n_trials=12, catch=api.RunError)  # A run that diverges fails its trial alone.
     print("The best settings:", study.best_params)

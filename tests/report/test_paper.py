@@ -134,11 +134,12 @@ def test_a_sweep_replaces_only_its_reports_own_files(tmp_path):
 def test_optuna_prunes_a_trial_through_the_callback(no_pictures):
     optuna = pytest.importorskip("optuna")
     objective = runpy.run_path(str(REPOSITORY / "examples" / "tune_with_optuna.py"))["objective"]
-    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.ThresholdPruner(lower=99))
+    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.MedianPruner(n_startup_trials=1))
+    study.add_trial(optuna.trial.create_trial(value=99, intermediate_values={1: 99}))
     short = SHORT["qmix"] | {"env": "battle:3m", "steps": 600}
     study.optimize(lambda trial: objective(trial, **short), n_trials=1)
     study.pruner = optuna.pruners.NopPruner()
     study.optimize(lambda trial: objective(trial, **short), n_trials=1)
-    pruned, whole = study.trials
+    _, pruned, whole = study.trials
     assert (pruned.state.name, whole.state.name) == ("PRUNED", "COMPLETE")
-    assert len(pruned.intermediate_values) == 1 < len(whole.intermediate_values)
+    assert list(pruned.intermediate_values) == list(whole.intermediate_values)[:-1] == [0, 1]

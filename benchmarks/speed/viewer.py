@@ -25,7 +25,6 @@ def measure(seed: int, folder: Path) -> dict[str, float]:
     """From asking a new browser for the file until its first episode is painted."""
     page = api.replay("zoo:27m_vs_30m", output=folder / f"{seed}.html", seed=seed, show=10)
     with browser() as tab:
-        time.sleep(3)  # The browser's own start is no part of it.
         started, cpu_before = time.perf_counter(), _browsers_cpu_seconds()
         tab.open(page)
         tab.value(_PAINTED)

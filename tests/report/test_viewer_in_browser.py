@@ -117,7 +117,10 @@ def test_another_game_shows_its_frames(tab, tmp_path):
     red, _, blue, _ = tab.value(
         """new Promise((done) => setInterval(() => {
             const field = document.querySelector(".field");
-            const pixel = field.getContext("2d").getImageData(field.width / 2, field.height / 2, 1, 1).data;
+            // A copy, since the browser warns when one canvas is read twice.
+            const copy = new OffscreenCanvas(1, 1).getContext("2d");
+            copy.drawImage(field, -field.width / 2, -field.height / 2);
+            const pixel = copy.getImageData(0, 0, 1, 1).data;
             if (pixel[0] > 100) done([...pixel]);
         }, 10))"""
     )

@@ -1,6 +1,7 @@
 """Steps per CPU second of the battle simulator on one core, observations and resets included, in random play.
 
-With --smax-python, a Python that has jaxmarl, SMAX is timed in the same way. Choosing actions is never timed.
+With --smax-python, a Python that has jaxmarl, SMAX is timed in the same way. With --beside, so is another
+checkout's simulator, in turns with ours. Choosing actions is never timed.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -39,6 +41,13 @@ def steps_per_second(map_name: str, n_envs: int, seconds: float) -> float:
     return calls * n_envs / spent
 
 
+def steps_per_second_of(checkout: Path, map_name: str, n_envs: int, seconds: float) -> float:
+    code = f"from simulator_speed import *; print(steps_per_second({map_name!r}, {n_envs}, {seconds}))"
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+    command = [sys.executable, "-c", code]
+    return float(subprocess.check_output(command, env=environment, cwd=Path(__file__).parent))
+
+
 def smax_steps_per_second(python: Path, map_name: str, n_envs: int) -> float:
     command = [
         python,
@@ -58,18 +67,27 @@ def main() -> None:
     parser.add_argument("--slots", type=int, default=64, help="battles played side by side")
     parser.add_argument("--seconds", type=float, default=2, help="CPU time for each try")
     parser.add_argument("--smax-python", type=Path, metavar="PATH")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
     args = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     results = {}
     for map_name, target in TARGETS.items():
-        speed = statistics.median(steps_per_second(map_name, args.slots, args.seconds) for _ in range(TRIES))
+        ours, theirs = [], []
+        for _ in range(TRIES):
+            ours.append(steps_per_second(map_name, args.slots, args.seconds))
+            if args.beside:
+                theirs.append(steps_per_second_of(args.beside, map_name, args.slots, args.seconds))
+        speed = statistics.median(ours)
         figures = {
             "slots": args.slots,
             "steps_per_second": round(speed),
             "target": target,
             "met": speed >= target,
         }
+        if args.beside:
+            beside = statistics.median(theirs)
+            figures |= {"beside": round(beside), "times_beside": round(speed / beside, 2)}
         if args.smax_python:
             smax = smax_steps_per_second(args.smax_python, map_name, args.slots)
             figures |= {

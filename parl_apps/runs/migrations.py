@@ -225,6 +225,10 @@ def _battles_of_two_armies(saved: Stored) -> Stored:
         np.where(is_agent_EU, n_units, n_agents),
     )
     units_EU["listed"], units_EU["foe_bit"], units_EU["hand"] = np.arange(n_units), units_EU["type_bit"], 1
+    units_EU["index"], units_EU["bit"] = (
+        range(n_units),
+        [1 << n for n in (*range(n_agents), *range(n_units - n_agents))],
+    )
     axes = {"obs": "ENO", "state": "ES", "mask": "ENA", "reward": "EN"}
     view = {f"{name}_{letters}_0": saved[name] for name, letters in axes.items()}
     return {"units_EU": units_EU.view(np.uint8), "battles_E": battles_E.view(np.uint8), **view}

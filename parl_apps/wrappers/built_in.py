@@ -39,7 +39,8 @@ def state_space(spec: EnvSpec) -> spaces.Box:
 def action_space(spec: EnvSpec, *agents: int) -> spaces.Space:
     """Of one agent, or of so many."""
     if spec.action_bounds is not None:
-        return spaces.Box(*(np.tile(np.float32(bound_A), (*agents, 1)) for bound_A in spec.action_bounds))
+        low, high = (np.tile(np.array(bound_A, np.float32), (*agents, 1)) for bound_A in spec.action_bounds)
+        return spaces.Box(low, high)
     if agents:
         return spaces.MultiDiscrete(np.full(agents, spec.n_actions))
     return spaces.Discrete(spec.n_actions)

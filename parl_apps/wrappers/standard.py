@@ -19,7 +19,8 @@ class _OneSlot:
     """One slot of a built-in game, with the checks that both libraries' users expect."""
 
     def __init__(self, env: str, render_mode: str | None, options: dict[str, Any]) -> None:
-        self.env: Any = built_in.open_built_in(env, 1, render_mode, options)
+        game: Any = built_in.open_built_in(env, 1, render_mode, options)
+        self.env = game
         self._renders = render_mode is not None
         self._step: Step | None = None
         self.spec: EnvSpec = self.env.spec

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from parl_apps.envs.battle.compiled import as_records
 from parl_apps.envs.battle.drawing import Camera, draw_battle
 from parl_apps.envs.battle.engine import first_refused, play
 from parl_apps.envs.battle.fitted import Fitted
@@ -79,7 +80,8 @@ class Battles:
         """By army, the heuristic's latest actions, and the battles as they stood then."""
         self._observers: list[int] = []
         """The armies that have been agents."""
-        self._fitted, self._camera = fitted or Fitted(), Camera()
+        self._rules = as_records(*self.layouts), as_records(self.reward), as_records(fitted or Fitted())
+        self._camera = Camera()
         self.spread: Spread = in_one_piece
         self.steps = [self._step(army, **self.blank_view(army)) for army in range(2)]
 
@@ -179,15 +181,12 @@ class Battles:
         # Kernels check no bounds, so a wrong shape must stop here.
         n_envs, lineup = len(self.battles_E), self.lineup
         which_E = np.array(which_E, bool).reshape(n_envs)
-        slot_R = np.flatnonzero(which_E)
-        seed_R = np.asarray(seed_E, np.uint64).reshape(n_envs)[slot_R]
-        pairing_R = np.full(n_envs, np.asarray(by_agents_E2, bool) @ (1, 2))[slot_R]
-        if len(self._observers) < 2:
-            used = np.bitwise_or.reduce(pairing_R)
-            self._observers = [army for army in range(2) if used >> army & 1 or army in self._observers]
-        start_RU = lineup.draw(seed_R, pairing_R)
-        tables = lineup.types_22K, lineup.goal_span_22, self.layouts
-        deal(slot_R, seed_R, pairing_R, start_RU, *tables, self.units_EU, self.battles_E)
+        seed_E = np.array(seed_E, np.uint64).reshape(n_envs)
+        by_agents_E2 = np.array(by_agents_E2, bool).reshape(-1, 2)
+        start_EPSU = lineup.draw(which_E, seed_E, by_agents_E2)
+        tables = start_EPSU, lineup.types_22K, lineup.goal_span_22, self._rules[0]
+        used = deal(which_E, seed_E, by_agents_E2, *tables, self.units_EU, self.battles_E)
+        self._observers = [army for army in range(2) if used >> army & 1 or army in self._observers]
         self._play(which_E, _OPENING_LOOPS)
 
     def act(self, army: int, action_EN: ArrayLike, chosen_E: Flags | None = None) -> None:
@@ -214,9 +213,9 @@ class Battles:
     def _play(self, chosen_E: Flags, loops: int, slots: slice = slice(None)) -> None:
         """Threads may call this at once, each for its own `slots`."""
         chosen_E, world = chosen_E[slots], (self.units_EU[slots], self.battles_E[slots])
-        rules = self.layouts, self.reward, self._fitted, self.terrain_1
-        scratch_U4 = np.empty((self.units_EU.shape[1], 4))
-        play(chosen_E, loops, self.action_EU[slots], self.order_EU[slots], *world, *rules, scratch_U4)
+        play(
+            chosen_E, loops, self.action_EU[slots], self.order_EU[slots], *world, *self._rules, self.terrain_1
+        )
         for army in self._observers:
             step = self.steps[army]
             view = step.obs_ENO[slots], step.state_ES[slots], step.mask_ENA[slots], step.reward_EN[slots]

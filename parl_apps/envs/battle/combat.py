@@ -6,6 +6,7 @@ import numpy as np
 
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.fitted import Fitted
+from parl_apps.envs.battle.ground import Ground, bury
 from parl_apps.envs.battle.movement import gap_between, turn_towards
 from parl_apps.envs.battle.targeting import call_for_help
 from parl_apps.envs.battle.units import (
@@ -51,12 +52,15 @@ def shortest_period(unit: UnitType) -> float:
 
 
 @inner
-def _hit(units: Array, attacker_index: int, victim_index: int, times: int, fitted: Fitted) -> None:
+def _hit(
+    units: Array, attacker_index: int, victim_index: int, times: int, ground: Ground, fitted: Fitted
+) -> None:
     """Shields take the damage first; armour counts only against what gets through."""
     attacker, victim = units[attacker_index], units[victim_index]
     if victim.health <= 0:
         return
-    damage = attacker.damage + attacker.light_bonus * victim.light + attacker.armoured_bonus * victim.armoured
+    light, armoured = np.float64(victim.light), np.float64(victim.armoured)
+    damage = attacker.damage + attacker.light_bonus * light + attacker.armoured_bonus * armoured
     for _ in range(times):
         absorbed = min(damage, victim.shield)
         victim.shield -= absorbed
@@ -65,8 +69,10 @@ def _hit(units: Array, attacker_index: int, victim_index: int, times: int, fitte
     victim.since_hit = 0
     if not victim.is_agent:
         call_for_help(units, victim_index, attacker_index, fitted)
-    if victim.health <= 0 and victim.weapon == BURST:
-        victim.impact_in = 1
+    if victim.health <= 0:
+        bury(victim, ground)
+        if victim.weapon == BURST:
+            victim.impact_in = 1
 
 
 @inner
@@ -97,7 +103,7 @@ def _is_within(unit: Unit, other: Unit, reach: float) -> bool:
 
 
 @inner
-def _splash(units: Array, index: int, fitted: Fitted) -> None:
+def _splash(units: Array, index: int, ground: Ground, fitted: Fitted) -> None:
     unit, bit = units[index], 1
     for other_index in range(len(units)):
         other = units[other_index]
@@ -108,12 +114,12 @@ def _splash(units: Array, index: int, fitted: Fitted) -> None:
             unit.shot_at = index
             hits = int(_is_within(unit, other, BURST_RADIUS - unit.radius))
         if hits and other.plane & unit.hits_planes:
-            _hit(units, index, other_index, hits, fitted)
+            _hit(units, index, other_index, hits, ground, fitted)
         bit <<= 1
 
 
 @inner
-def land(units: Array, index: int, fitted: Fitted) -> None:
+def land(units: Array, index: int, ground: Ground, fitted: Fitted) -> None:
     """One loop of the damage that a unit has under way. The unit may have died since."""
     unit = units[index]
     unit.impact_in -= 1
@@ -122,11 +128,11 @@ def land(units: Array, index: int, fitted: Fitted) -> None:
     if unit.impact_in:
         return
     if unit.weapon in (BURST, BEAMS):
-        _splash(units, index, fitted)
+        _splash(units, index, ground, fitted)
     elif unit.weapon != BLADES or (
         unit.health > 0 and _is_within(unit, units[unit.impact_target], _SECOND_BLADE_REACH)
     ):
-        _hit(units, index, np.int64(unit.impact_target), np.int64(1), fitted)
+        _hit(units, index, np.int64(unit.impact_target), np.int64(1), ground, fitted)
 
 
 @inner
@@ -140,7 +146,7 @@ def change_target(unit: Unit, target: int) -> None:
 
 
 @inner
-def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
+def _fire(unit: Unit, target: Unit, gap: float, battle: Battle, ground: Ground) -> None:
     # The game lengthens each period by -1 to 2 loops.
     unit.cooldown += unit.period + 3 * roll(battle) - 1
     unit.recovering, unit.is_engaged = unit.backswing, True
@@ -154,12 +160,13 @@ def _fire(unit: Unit, target: Unit, gap: float, battle: Battle) -> None:
         unit.left_marks = unit.right_marks = 0
     elif unit.weapon == BURST:
         unit.health, unit.impact_in = 0, 1
+        bury(unit, ground)
     elif unit.weapon == BLADES:
         unit.impact_in = _SECOND_BLADE_DELAY
 
 
 @inner
-def engage(units: Array, index: int, battle: Battle, fitted: Fitted) -> bool:
+def engage(units: Array, index: int, battle: Battle, ground: Ground, fitted: Fitted) -> bool:
     """One loop of attacking or healing the target. False if it is out of reach."""
     unit = units[index]
     target = units[unit.target]
@@ -183,9 +190,9 @@ def engage(units: Array, index: int, battle: Battle, fitted: Fitted) -> bool:
     if unit.winding:
         unit.winding -= 1
         if not unit.winding:
-            _fire(unit, target, distance - unit.radius - target.radius, battle)
+            _fire(unit, target, distance - unit.radius - target.radius, battle, ground)
             if unit.weapon == BLADES or not unit.impact_in:
-                _hit(units, index, np.int64(unit.target), np.int64(unit.health > 0), fitted)
+                _hit(units, index, np.int64(unit.target), np.int64(unit.health > 0), ground, fitted)
     return True
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from parl_apps.envs.battle.combat import engage, land, regenerate
-from parl_apps.envs.battle.compiled import entry, inner
+from parl_apps.envs.battle.compiled import entry, inner, scratch
 from parl_apps.envs.battle.fitted import Fitted
+from parl_apps.envs.battle.ground import GROUND, Ground, lay_out
 from parl_apps.envs.battle.movement import fly, move_all
-from parl_apps.envs.battle.observation import Layout
 from parl_apps.envs.battle.orders import CARRY_ON, take_action, take_order
-from parl_apps.envs.battle.reward import Reward, settle
+from parl_apps.envs.battle.reward import settle
 from parl_apps.envs.battle.steering import PLAN_LOOPS, walk
 from parl_apps.envs.battle.targeting import fire_at_will, think
 from parl_apps.envs.battle.terrain import Terrain
@@ -20,14 +20,14 @@ _ARRIVED = 0.1
 
 @inner
 def _play_loop(
-    units: Array, loop: int, battle: Battle, terrain: Terrain, blockers_U4: Array, fitted: Fitted
+    units: Array, n_acting: int, loop: int, battle: Battle, terrain: Terrain, ground: Ground, fitted: Fitted
 ) -> None:
-    for turn in range(len(units)):
-        index = np.int64(units[turn].turn_of)
+    for turn in range(n_acting):
+        index = np.int64(ground.acting_U[turn])
         unit = units[index]
         was_moving, unit.moves = unit.moves, False
         if unit.impact_in:
-            land(units, index, fitted)
+            land(units, index, ground, fitted)
         if unit.health <= 0:
             continue
         # The fraction by which a cooldown runs out is carried into the next, but only in unbroken fire.
@@ -39,7 +39,7 @@ def _play_loop(
         if unit.target != NOBODY and units[unit.target].health <= 0:
             unit.target, unit.winding, unit.scan_in, unit.is_engaged = NOBODY, 0, 0, False
         if not unit.obeys:
-            think(units, index, battle, fitted)
+            think(units, index, battle, ground, fitted)
         elif unit.target == NOBODY and not unit.has_goal:
             if not (unit.is_agent or unit.holds):
                 unit.obeys, unit.is_engaged = False, False
@@ -48,7 +48,7 @@ def _play_loop(
 
         if unit.target != NOBODY:
             target = units[unit.target]
-            goes, to_x, to_y = not engage(units, index, battle, fitted), target.x, target.y
+            goes, to_x, to_y = not engage(units, index, battle, ground, fitted), target.x, target.y
             if unit.is_unbidden and goes:
                 unit.target, goes = NOBODY, False
             elif unit.obeys and not can_target(unit, target):
@@ -64,8 +64,15 @@ def _play_loop(
             if was_moving and loop % PLAN_LOOPS:
                 unit.moves = True
             else:
-                walk(units, index, np.float64(to_x), np.float64(to_y), terrain, blockers_U4, battle, fitted)
-    move_all(units, terrain, battle, fitted)
+                walk(units, index, np.float64(to_x), np.float64(to_y), terrain, ground, battle, fitted)
+    n_moving = 0
+    for turn in range(n_acting):
+        unit = units[ground.acting_U[turn]]
+        unit.is_yet_to_move, moves = unit.moves, np.float32(unit.moves)
+        unit.velocity_x, unit.velocity_y = unit.stride_x * moves, unit.stride_y * moves
+        ground.moving_U[n_moving] = unit.index
+        n_moving += unit.moves != 0
+    move_all(units, n_moving, terrain, battle, ground, fitted)
 
 
 @entry
@@ -76,15 +83,15 @@ def play(
     order_EU: Array,
     units_EU: Array,
     battles_E: Array,
-    layouts: tuple[Layout, Layout],
-    reward: Reward,
-    fitted: Fitted,
+    layouts: Array,
+    reward_1: Array,
+    fitted_1: Array,
     terrain_1: Array,
-    blockers_U4: Array,
 ) -> None:
     """Play `loops` game loops in the chosen slots. Only a whole step obeys the actions and orders, and is
     paid; fewer loops open a battle."""
-    terrain, whole_step = terrain_1[0], loops == LOOPS_PER_STEP
+    reward, fitted, terrain = reward_1[0], fitted_1[0], terrain_1[0]
+    ground, whole_step = scratch(GROUND, 1)[0], loops == LOOPS_PER_STEP
     for env in range(len(battles_E)):
         units, battle = units_EU[env], battles_E[env]
         battle.paid[0] = battle.paid[1] = 0
@@ -100,8 +107,9 @@ def play(
                 elif unit.health > 0 and order.kind != CARRY_ON:
                     take_order(units, index, order, terrain)
             order.kind = CARRY_ON
+        n_acting = lay_out(units, ground)
         for loop in range(loops):
-            _play_loop(units, loop, battle, terrain, blockers_U4, fitted)
+            _play_loop(units, n_acting, loop, battle, terrain, ground, fitted)
         for index in range(len(units)):
             if units[index].health > 0:
                 regenerate(units[index], loops)

@@ -91,7 +91,7 @@ class BattleEnv:
             _draw_opponents(which_E, seed_E, self._edge_K, self.drawn_E)
         for kept in self._kept().values():
             kept[which_E] = 0
-        self.battles.reset(which_E, seed_E, self._by_agents_K2[self.drawn_E])
+        self.battles.reset(which_E, seed_E, self._by_agents_K2.take(self.drawn_E, 0))
         return self._now()
 
     def step(self, action_EN: Array) -> Step:

@@ -17,7 +17,7 @@ from parl_apps.envs.battle.observation import CENTRE, Layout
 from parl_apps.envs.battle.spreading import spread_out
 from parl_apps.envs.battle.terrain import BORDER, SIZE
 from parl_apps.envs.battle.units import DRAWS_LOTS, FIRST_TARGET, HEAL, LOCKS_ON, SEEKS, fresh_units, roll
-from parl_apps.envs.contract import Array, Seeds
+from parl_apps.envs.contract import Array, Flags, Seeds
 from parl_apps.envs.simulator import uniform
 from parl_apps.envs.smacv2_names import NEVER_A_WHOLE_TEAM, TEAM_WEIGHTS
 
@@ -37,26 +37,35 @@ _MIRRORS = ((-1, 1), (1, -1), (-1, -1))
 
 @entry
 def deal(
-    slot_R: Array,
-    seed_R: Array,
-    pairing_R: Array,
-    start_RU: Array,
+    which_E: Array,
+    seed_E: Array,
+    by_agents_E2: Array,
+    start_EPSU: Array,
     types_22K: Array,
     goal_span_22: Array,
-    layouts: tuple[Layout, Layout],
+    layouts: Array,
     units_EU: Array,
     battles_E: Array,
-) -> None:
-    """Set up the slots `R`, drawing how each army is listed to its foes, their goal and the order of play."""
-    for row in range(len(slot_R)):
-        units, battle = units_EU[slot_R[row]], battles_E[slot_R[row]]
-        battle.seed, battle.draws, battle.steps = seed_R[row], 0, 0
+) -> int:
+    """Set up the chosen slots, drawing how each army is listed to its foes, their goal and the order of play.
+
+    Returns a bit for each army that is agents in any of them.
+    """
+    (n_slots, n_pairings, n_starts, _), used = start_EPSU.shape, 0
+    for env in range(len(which_E)):
+        if not which_E[env]:
+            continue
+        units, battle, by_agents_2 = units_EU[env], battles_E[env], by_agents_E2[env % len(by_agents_E2)]
+        battle.seed, battle.draws, battle.steps = seed_E[env], 0, 0
+        pairing = by_agents_2[0] + 2 * by_agents_2[1]
+        start_U = start_EPSU[env % n_slots, pairing % n_pairings, battle.seed % np.uint64(n_starts)]
+        used |= pairing
         goal_share = roll(battle)
         for army in range(2):
             offset, size, by_agents = (
                 layouts[army].first_ally,
                 layouts[army].n_allies,
-                pairing_R[row] >> army & 1,
+                pairing >> army & 1,
             )
             # The game lists each foe, in order of creation, in either the first or the last free place.
             first, last = offset, offset + size - 1
@@ -65,12 +74,13 @@ def deal(
                     place, first = first, first + 1
                 else:
                     place, last = last, last - 1
-                start = start_RU[row, offset + created]
+                start = start_U[offset + created]
                 index = offset + start.number if by_agents else place
                 listed = units[index].listed
                 units[index] = types_22K[army, by_agents, start.kind]
                 unit = units[index]
                 unit.listed, unit.x, unit.y = listed, start.x, start.y
+                unit.index, unit.bit = index, np.uint64(1) << np.uint64(index - offset)
                 unit.goal_x = start.goal_x + goal_share * goal_span_22[army, 0]
                 unit.goal_y = start.goal_y + goal_share * goal_span_22[army, 1]
                 units[place].listed = index
@@ -79,6 +89,7 @@ def deal(
             swapped = int(roll(battle) * (turn + 1))
             units[turn].turn_of = units[swapped].turn_of
             units[swapped].turn_of = turn
+    return used
 
 
 def _mirrored(start_U: Array, mirror: tuple[int, int]) -> Array:
@@ -175,8 +186,8 @@ class Lineup:
             second = _mirrored(second, self.mirror)
         return np.concatenate([first, second])
 
-    def draw(self, seed_R: Seeds, pairing_R: Array) -> Array:
-        """`[R, U]` starts."""
+    def draw(self, which_E: Flags, seed_E: Seeds, by_agents_E2: Array) -> Array:
+        """Starts by slot, by pairing and by the seed's remainder. An axis that does not matter is 1 long."""
         raise NotImplementedError
 
 
@@ -231,11 +242,8 @@ class FixedLineup(Lineup):
             [[self._paired(row, pairing) for row in self._start_SU] for pairing in range(_N_PAIRINGS)]
         )
 
-    def draw(self, seed_R: Seeds, pairing_R: Array) -> Array:
-        row_R = (seed_R % np.uint64(len(self._start_SU))).astype(np.int64)
-        if (pairing_R == AS_THE_MAP_SAYS).all():
-            return self._start_SU.take(row_R, 0)
-        return self._start_PSU[pairing_R, row_R]
+    def draw(self, which_E: Flags, seed_E: Seeds, by_agents_E2: Array) -> Array:
+        return self._start_PSU[None]
 
 
 class RandomLineup(Lineup):
@@ -279,8 +287,9 @@ class RandomLineup(Lineup):
         point_U2 = np.clip(self._points(rng, may_surround=may_surround), BORDER + 0.5, SIZE - BORDER - 0.5)
         return self._paired(self._created(self.kinds[0][bit_U], point_U2, self._terrain, rng), pairing)
 
-    def draw(self, seed_R: Seeds, pairing_R: Array) -> Array:
-        starts = [
-            self._draw_one(seed, pairing).tobytes() for seed, pairing in zip(seed_R, pairing_R, strict=True)
-        ]
-        return np.frombuffer(bytearray().join(starts), START).reshape(len(seed_R), sum(self.sizes))
+    def draw(self, which_E: Flags, seed_E: Seeds, by_agents_E2: Array) -> Array:
+        start_EU = np.empty((len(which_E), sum(self.sizes)), START)
+        pairing_E = np.full(len(which_E), by_agents_E2 @ (1, 2))
+        for env in np.flatnonzero(which_E):
+            start_EU[env] = self._draw_one(seed_E[env], pairing_E[env])
+        return start_EU[:, None, None]

@@ -6,6 +6,7 @@ import numpy as np
 
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.fitted import Fitted
+from parl_apps.envs.battle.ground import Ground, put
 from parl_apps.envs.battle.terrain import BORDER, SIZE, Terrain
 from parl_apps.envs.battle.units import LOOPS_PER_SECOND, NOBODY, SQUEEZE, Battle, Unit, roll
 from parl_apps.envs.contract import Array
@@ -38,23 +39,25 @@ def turn_towards(unit: Unit, x: float, y: float) -> bool:
 
 @inner
 def gives_way(other: Unit, unit: Unit) -> bool:
-    is_idle = other.target == NOBODY and not (other.has_goal or other.holds)
-    return other.army == unit.army and is_idle and other.speed > 0
+    is_idle = (other.target == NOBODY) & (other.has_goal | other.holds == 0)
+    return (other.army == unit.army) & is_idle & (other.speed > 0)
 
 
 @inner
-def _shift(unit: Unit, dx: float, dy: float, terrain: Terrain) -> None:
+def _shift(unit: Unit, dx: float, dy: float, terrain: Terrain, ground: Ground) -> None:
     """Move a little, sliding along walls."""
     clearance = unit.wall_radius - SQUEEZE
     if dx * dx + dy * dy > _MAX_SHIFT**2:
         scale = _MAX_SHIFT / math.sqrt(dx * dx + dy * dy)
         dx, dy = dx * scale, dy * scale
     x, y = unit.x + dx, unit.y + dy
-    cell = int(x) * SIZE + int(y)
+    cell = np.uint64(int(x) * SIZE + int(y))
     if terrain.clear_C[cell]:
         unit.x, unit.y = x, y
+        put(unit, ground)
         return
-    for wall in range(terrain.first_wall_LC[unit.mover, cell], terrain.first_wall_LC[unit.mover, cell + 1]):
+    first_wall_C = terrain.first_wall_LC[unit.mover]
+    for wall in range(first_wall_C[cell], first_wall_C[cell + np.uint64(1)]):
         away_x, away_y = x - terrain.walls_W4[wall, 0], y - terrain.walls_W4[wall, 1]
         wall_x, wall_y = terrain.walls_W4[wall, 2], terrain.walls_W4[wall, 3]
         along = min(max((away_x * wall_x + away_y * wall_y) / (wall_x * wall_x + wall_y * wall_y), 0.0), 1.0)
@@ -67,6 +70,7 @@ def _shift(unit: Unit, dx: float, dy: float, terrain: Terrain) -> None:
             x, y = x + away_x * scale, y + away_y * scale
     unit.x = min(max(x, BORDER + clearance), SIZE - BORDER - clearance)
     unit.y = min(max(y, BORDER + clearance), SIZE - BORDER - clearance)
+    put(unit, ground)
 
 
 @inner
@@ -95,7 +99,14 @@ def _overlap(dx: float, dy: float, contact: float) -> float:
 
 @inner
 def _jostle(
-    units: Array, unit: Unit, x: float, y: float, terrain: Terrain, battle: Battle, fitted: Fitted
+    units: Array,
+    unit: Unit,
+    x: float,
+    y: float,
+    terrain: Terrain,
+    battle: Battle,
+    ground: Ground,
+    fitted: Fitted,
 ) -> tuple[float, float, bool]:
     """Where a stride to a point ends, once it has pushed others and been pushed, and whether it met any."""
     touched = False
@@ -123,7 +134,7 @@ def _jostle(
         if alarm and not unit.wary and dx * unit.stride_x + dy * unit.stride_y < 0 and roll(battle) < alarm:
             unit.wary = int(fitted.wary_loops)
         if others_share:
-            _shift(other, -dx * overlap * others_share, -dy * overlap * others_share, terrain)
+            _shift(other, -dx * overlap * others_share, -dy * overlap * others_share, terrain, ground)
         back = np.float32(overlap * own_share)
         x, y = x + dx * back, y + dy * back
     return x, y, touched
@@ -152,22 +163,18 @@ def _keep_out(units: Array, unit: Unit, x: float, y: float) -> tuple[float, floa
 
 
 @inner
-def move_all(units: Array, terrain: Terrain, battle: Battle, fitted: Fitted) -> None:
+def move_all(
+    units: Array, n_moving: int, terrain: Terrain, battle: Battle, ground: Ground, fitted: Fitted
+) -> None:
     """Take one loop's strides, in the order of play."""
-    for index in range(len(units)):
-        units[index].is_yet_to_move = units[index].moves
-    for turn in range(len(units)):
-        unit = units[units[turn].turn_of]
-        moves = np.float32(unit.moves)
-        unit.velocity_x, unit.velocity_y = unit.stride_x * moves, unit.stride_y * moves
-        if not unit.moves:
-            continue
+    for turn in range(n_moving):
+        unit = units[ground.moving_U[turn]]
         x, y, unit.is_yet_to_move = unit.x + unit.stride_x, unit.y + unit.stride_y, False
-        x, y, touched = _jostle(units, unit, x, y, terrain, battle, fitted)
+        x, y, touched = _jostle(units, unit, x, y, terrain, battle, ground, fitted)
         if touched:
             length = np.sqrt((x - unit.x) ** 2 + (y - unit.y) ** 2)
             if length > unit.speed:
                 x = unit.x + (x - unit.x) * unit.speed / length
                 y = unit.y + (y - unit.y) * unit.speed / length
             x, y = _keep_out(units, unit, x, y)
-        _shift(unit, np.float64(x - unit.x), np.float64(y - unit.y), terrain)
+        _shift(unit, np.float64(x - unit.x), np.float64(y - unit.y), terrain, ground)

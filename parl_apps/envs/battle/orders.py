@@ -1,6 +1,7 @@
 """What a unit is told: an agent one of SMAC's actions, and the game's own unit an order."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def take_action(units: Array, index: int, action: int, layout: Layout, terrain: 
 
 
 @inner
-def take_order(units: Array, index: int, order: Array, terrain: Terrain) -> None:
+def take_order(units: Array, index: int, order: Any, terrain: Terrain) -> None:
     """As with an action, an order that the game refuses leaves the last one standing."""
     unit, kind, target = units[index], order.kind, NOBODY
     if kind == HOLD and unit.weapon == HEAL:

@@ -63,7 +63,7 @@ def _pay(
 
 
 @inner
-def settle(units: Array, battle: Battle, layouts: tuple[Layout, Layout], reward: Reward) -> None:
+def settle(units: Array, battle: Battle, layouts: Array, reward: Reward) -> None:
     """Bring a battle's result up to date, and pay each army for what changed since the last time."""
     n_first = layouts[0].n_allies
     tallies = _tally(units[:n_first], reward.death_value), _tally(units[n_first:], reward.death_value)

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from parl_apps.envs.battle.compiled import inner
+from parl_apps.envs.battle.compiled import inner, lowest_bit
 from parl_apps.envs.battle.fitted import Fitted
+from parl_apps.envs.battle.ground import Ground, within
 from parl_apps.envs.battle.movement import gives_way, turn_towards
 from parl_apps.envs.battle.terrain import BORDER, SIZE, STRAIGHT, Terrain
 from parl_apps.envs.battle.units import (
@@ -80,21 +81,22 @@ def snap_goal(unit: Unit, terrain: Terrain) -> None:
 
 
 @inner
-def _gather_near(units: Array, index: int, fitted: Fitted) -> None:
+def _gather_near(unit: Unit, n_units: int, ground: Ground, fitted: Fitted) -> None:
     """List the units that a walker may touch, or steer round, before it next looks."""
-    unit, n_near = units[index], 0
-    x, y, walks = unit.x, unit.y, unit.mover == WALKER
     sight = max(fitted.look_ahead, fitted.look_ahead_moving) if unit.wary else _FRIEND_SIGHT
     horizon = np.float32(unit.radius - SQUEEZE + max(sight, (PLAN_LOOPS + 1) * unit.speed))
-    # Agents come before the game's own units, whichever army they are.
-    first = (unit.after_foes if unit.is_agent else unit.first_foe) % len(units)
-    for turn in range(len(units)):  # Without a branch, which the processor could not predict.
-        other_index = first + turn - len(units) * (first + turn >= len(units))
-        other = units[other_index]
-        dx, dy, reach = other.x - x, other.y - y, horizon + other.radius
-        unit.near[n_near & (MAX_NEAR - 1)] = other_index
-        collides = (other.health > 0) & (other_index != index) & ((other.mover == WALKER) == walks)
-        n_near += (dx * dx + dy * dy < reach * reach) & collides
+    walks, n_near = np.uint8(unit.mover == WALKER), 0
+    for turn in range(2):
+        army = (
+            unit.army ^ unit.is_agent ^ turn ^ 1
+        )  # Agents list their own army first, and others their foes.
+        first, end = army * ground.n_first, n_units if army else ground.n_first
+        bits = within(unit, horizon, first, end, ground) & ground.living_22[army, walks]
+        bits &= ~(unit.bit * np.uint64(army == unit.army))
+        while bits:
+            unit.near[n_near & (MAX_NEAR - 1)] = first + lowest_bit(bits)
+            n_near += 1
+            bits &= bits - np.uint64(1)
     unit.n_near = min(n_near, MAX_NEAR)
 
 
@@ -138,13 +140,13 @@ def walk(
     to_x: float,
     to_y: float,
     terrain: Terrain,
-    blockers_U4: Array,
+    ground: Ground,
     battle: Battle,
     fitted: Fitted,
 ) -> None:
-    """Choose a stride towards a point. `blockers_U4` is scratch space."""
-    unit = units[index]
-    if not unit.is_agent or unit.target != NOBODY:
+    """Choose a stride towards a point."""
+    unit, blockers_U4 = units[index], ground.blockers_U4
+    if terrain.has_detours and (not unit.is_agent or unit.target != NOBODY):
         source, goal = int(unit.x) * SIZE + int(unit.y), _ground_at(unit, to_x, to_y, terrain)
         waypoint = terrain.waypoint_LCC[unit.mover, source, goal]
         if waypoint != STRAIGHT:
@@ -153,7 +155,7 @@ def walk(
     distance = math.sqrt(x * x + y * y) + 1e-6
     x, y, stride = x / distance, y / distance, min(unit.speed, distance / PLAN_LOOPS)
 
-    _gather_near(units, index, fitted)
+    _gather_near(unit, len(units), ground, fitted)
     n_blockers, blocked = _find_blockers(units, unit, x, y, distance, blockers_U4, fitted)
     if blocked:
         left_x, left_y, left = _way_round(blockers_U4, n_blockers, x, y, 1)

@@ -1,7 +1,10 @@
 """How the game's own units choose whom to attack or heal."""
 
-from parl_apps.envs.battle.compiled import inner
+import numpy as np
+
+from parl_apps.envs.battle.compiled import inner, lowest_bit
 from parl_apps.envs.battle.fitted import Fitted
+from parl_apps.envs.battle.ground import Ground, within
 from parl_apps.envs.battle.movement import gap_between
 from parl_apps.envs.battle.units import (
     BEAMS,
@@ -20,6 +23,8 @@ from parl_apps.envs.contract import Array
 _CALL_PERIOD = 2 * LOOPS_PER_SECOND
 _HEAL_SCAN = 6
 _MELEE_RANGE = 1
+_SPARE = 0.001
+"""Keeps a quick first choice of foes from missing one by rounding."""
 # Each claim to be the target outweighs all those after it, and any difference in distance.
 _IS_THREAT, _IN_RANGE, _IS_ENGAGED = 400, 200, 100
 
@@ -35,7 +40,7 @@ def call_for_help(units: Array, victim_index: int, attacker_index: int, fitted: 
         friend = units[index]
         hears = friend.army == victim.army and gap_between(friend, victim) <= fitted.call_radius
         if hears and friend.weapon != HEAL and can_target(friend, attacker):
-            friend.grudges |= 1 << (attacker_index - friend.first_foe)
+            friend.grudges |= attacker.bit
             if friend.target == NOBODY and friend.hunts != DRAWS_LOTS and not friend.obeys:
                 friend.target, friend.is_locked = attacker_index, False
 
@@ -48,7 +53,7 @@ def _remoteness(units: Array, unit: Unit, other: Unit) -> float:
 
 
 @inner
-def _choose_target(units: Array, index: int, fitted: Fitted) -> None:
+def _choose_target(units: Array, index: int, ground: Ground, fitted: Fitted) -> None:
     """Among the foes that it sees or remembers. A hunter that has none takes the nearest, however far.
 
     Between equal claims it takes the nearest. But it keeps to a target that it has fired on, unless that is a
@@ -57,11 +62,17 @@ def _choose_target(units: Array, index: int, fitted: Fitted) -> None:
     unit = units[index]
     current, best, remembered = unit.target, 1e9, unit.grudges | unit.old_grudges
     scan = unit.scan + fitted.vigilance * (unit.impact_target != NOBODY)
-    for other_index in range(unit.first_foe, unit.after_foes):
-        other = units[other_index]
+    foes = ground.living_22[unit.army ^ 1, 0] | ground.living_22[unit.army ^ 1, 1]
+    if not unit.hunts:
+        near = within(unit, np.float32(scan + unit.radius + _SPARE), unit.first_foe, unit.after_foes, ground)
+        foes &= near | remembered | units[current].bit * np.uint64(current != NOBODY)
+    while foes:
+        other_index = np.uint8(unit.first_foe + np.uint8(lowest_bit(foes)))
+        other, foes = units[other_index], foes & foes - np.uint64(1)
         dx, dy, sight = other.x - unit.x, other.y - unit.y, scan + unit.radius + other.radius
-        noticed = (dx * dx + dy * dy <= sight * sight) | (other_index == current)
-        noticed |= remembered & (1 << (other_index - unit.first_foe)) != 0
+        noticed = (
+            (dx * dx + dy * dy <= sight * sight) | (other_index == current) | (remembered & other.bit != 0)
+        )
         if not (noticed or unit.hunts) or not can_target(unit, other):
             continue
         rank = _remoteness(units, unit, other)
@@ -111,7 +122,7 @@ def _choose_patient(units: Array, index: int) -> None:
 
 
 @inner
-def think(units: Array, index: int, battle: Battle, fitted: Fitted) -> None:
+def think(units: Array, index: int, battle: Battle, ground: Ground, fitted: Fitted) -> None:
     """One loop of a unit's own mind. It looks round now and then, and when its target gets away."""
     unit = units[index]
     unit.scan_in -= 1
@@ -129,7 +140,7 @@ def think(units: Array, index: int, battle: Battle, fitted: Fitted) -> None:
     elif unit.hunts == DRAWS_LOTS:
         _draw_target(units, unit, battle)
     else:
-        _choose_target(units, index, fitted)
+        _choose_target(units, index, ground, fitted)
     if was_idle and unit.target != NOBODY:  # Its weapon is ready from the next loop.
         unit.cooldown = max(unit.cooldown, 1)
 

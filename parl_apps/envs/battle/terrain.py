@@ -37,6 +37,8 @@ TERRAIN = np.dtype(
         # A cell's nearby walls are the rows of `walls_W4` (start, extent) from its entry to the next cell's.
         ("first_wall_LC", np.int32, (FLYER + 1, SIZE * SIZE + 1)),
         ("walls_W4", np.float32, (_MAX_WALLS, 4)),
+        # Whether any route bends. If none does, the table below is left unread, and out of the caches.
+        ("has_detours", np.bool_),
         # The cell to head for on the way from one cell to another, or `STRAIGHT`. Flyers need no layer.
         ("waypoint_LCC", np.int16, (FLYER, SIZE * SIZE, SIZE * SIZE)),
     ],
@@ -178,4 +180,5 @@ def load_terrain(rows: tuple[str, ...]) -> Array:
     terrain["first_wall_LC"] = np.cumsum(counts).reshape(FLYER + 1, -1)
     terrain["walls_W4"][0, : len(walls_W4)] = walls_W4
     terrain["waypoint_LCC"][0, WALKER], terrain["waypoint_LCC"][0, STRIDER] = walking_CC, striding_CC
+    terrain["has_detours"] = (terrain["waypoint_LCC"] != STRAIGHT).any()
     return terrain

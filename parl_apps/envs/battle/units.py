@@ -88,37 +88,36 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 
 
 UNIT = np.dtype(
-    # Where it is and where it is going. Times are in game loops, from here on.
-    _fields(
-        np.float32,
-        "x y radius health facing_x facing_y velocity_x velocity_y stride_x stride_y goal_x goal_y",
-    )
-    + _fields(np.int32, "has_goal moves is_yet_to_move detour stuck wary n_near")
-    + _fields((np.uint8, MAX_NEAR), "near")
-    # `turn_of` is the index of the unit that acts at this place in the order of play.
-    # `listed` is the index of the unit that foes see at this place in their list of its army.
-    + _fields(np.int32, "turn_of listed")
+    # Times are in game loops, from here on. The fields that every loop reads come first.
+    _fields(np.float32, "x y radius health stride_x stride_y velocity_x velocity_y speed cooldown")
+    # `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
+    + _fields(np.int32, "target winding recovering impact_in since_hit since_call wary scan_in")
     # One that `obeys` follows its action or order, and seeks no targets. An agent always does.
-    + _fields(np.int32, "obeys holds last_action")
-    # Its fight. `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
+    + _fields(np.uint8, "moves is_yet_to_move has_goal holds obeys army mover n_near")
+    + _fields(np.float32, "goal_x goal_y facing_x facing_y turn_cos turn_sin range range_slop wall_radius")
+    + _fields(np.int32, "since_forgetting stuck detour impact_target shot_at last_action")
     # A unit `is_engaged` from firing on its target until that leaves its range.
-    # The 64-bit fields have a bit for each unit of the other side.
-    + _fields(np.int64, "left_marks right_marks grudges old_grudges untold")
-    + _fields(np.float32, "shield energy cooldown beam_x beam_y beam_dx beam_dy")
-    + _fields(np.int32, "target winding recovering impact_in impact_target shot_at")
-    + _fields(np.int32, "is_sweeping is_locked is_unbidden is_engaged")
-    + _fields(np.int32, "since_hit since_call since_forgetting scan_in")
-    # How SMACv2 sees it. `look_of` is the agent that looks at this place in the order.
+    + _fields(np.uint8, "is_engaged is_locked is_unbidden is_sweeping")
+    # `turn_of` is the index of the unit that acts at this place in the order of play, and `listed` of the
+    # one that foes see at this place in their list of its army.
+    + _fields(np.uint8, "index turn_of listed first_foe after_foes is_agent weapon plane hits_planes hunts")
+    + _fields(np.uint8, "fires_when_idle light armoured biological")
+    # `hand` is -1 in a mirrored army, which prefers the other way round an obstacle.
+    + _fields(np.int16, "hand")
+    + _fields((np.uint8, MAX_NEAR), "near")
+    # Its own bit within its army, and then sets of foes, with a bit for each.
+    + _fields(np.uint64, "bit grudges old_grudges")
+    + _fields(np.int64, "left_marks right_marks")
+    + _fields(np.float32, "shield energy max_health max_shield health_regen armour scan period")
+    + _fields(np.float32, "damage light_bonus armoured_bonus missile_speed cooldown_scale sight mask_range")
+    + _fields(np.float32, "beam_x beam_y beam_dx beam_dy")
+    # Foes see `foe_bit` as its type.
+    + _fields(np.int32, "wind_up backswing kind stock type_bit foe_bit")
+    # How SMACv2 sees it. `look_of` is the agent that looks at this place in the order, and `untold` are the
+    # foes that its spotter has not told of it.
     + _fields(np.float32, "seen_x seen_y")
-    + _fields(np.int32, "spotter look_of")
-    # What is fixed for a battle.
-    + _fields(np.float32, "wall_radius speed turn_cos turn_sin max_health max_shield health_regen armour")
-    + _fields(np.float32, "damage light_bonus armoured_bonus range range_slop period missile_speed scan")
-    + _fields(np.float32, "cooldown_scale sight mask_range")
-    # Foes see `foe_bit` as its type. `hand` is -1 in a mirrored army, which prefers the other way round.
-    + _fields(np.int32, "army first_foe after_foes is_agent type_bit foe_bit hand")
-    + _fields(np.int32, "kind stock hunts mover plane hits_planes weapon wind_up backswing")
-    + _fields(np.int32, "light armoured biological fires_when_idle"),
+    + _fields(np.int16, "spotter look_of")
+    + _fields(np.int64, "untold"),
     align=True,
 )
 BATTLE = np.dtype(

@@ -32,6 +32,9 @@ _LAZY = {
     "paddle": "runtime.backend",
     "Algorithm": "tasks.base.algorithm",
     "QMIX": "tasks.qmix.algorithm",
+    "BC": "tasks.qmix.offline",
+    "CQL": "tasks.qmix.offline",
+    "ICQ": "tasks.qmix.offline",
     "PPO": "tasks.ppo.algorithm",
     "MAT": "tasks.ppo.mat",
     "DQN": "tasks.dqn.algorithm",
@@ -117,6 +120,7 @@ def resume(
     run: str | Path,
     *,
     steps: int | str | None = None,
+    updates: int | str | None = None,
     device: str | None = None,
     sides: str | Sequence[str] | None = None,
     allow_code_change: bool = False,
@@ -127,13 +131,13 @@ def resume(
     progress: Progress | None = None,
     callback: Callback | None = None,
 ) -> dict[str, Any]:
-    """Finish a run or an experiment, and return as `train` does. `steps` is a new total."""
+    """Finish a run or an experiment, and return as `train` does. `steps` or `updates` is a new total."""
     launch = Launch(cluster, key_file, board, progress, callback)
     if (Path(run).expanduser() / "sweep.json").is_file():
         raise UserError(f"{run} is a sweep's folder; go on with `sweep FILE --output {run}`")
     with trusting(trust_code):
         if not is_experiment(run):
-            changes: dict[str, Any] = {"steps": steps, "device": device, "sides": sides}
+            changes: dict[str, Any] = {"steps": steps, "updates": updates, "device": device, "sides": sides}
             return add_pictures(
                 _resume_run(run, **changes, allow_code_change=allow_code_change, launch=launch)
             )
@@ -141,4 +145,4 @@ def resume(
             raise UserError(
                 f"{run} is an experiment, whose seeds must be alike; start a new one with --sides"
             )
-        return finish_experiment(Path(run).expanduser(), launch, steps, device, allow_code_change)
+        return finish_experiment(Path(run).expanduser(), launch, steps, device, allow_code_change, updates)

@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
-from parl_apps.runtime.progress import STARTING
+from parl_apps.runtime.progress import IN_UPDATES, STARTING
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -53,6 +53,8 @@ def show_notes(*, keep_stdout_clear: bool) -> None:
 
 def _describe(task: "Task", unit: str, note: str) -> str:
     """How far the work is, and how fast it has gone of late."""
+    if note.startswith(IN_UPDATES):
+        unit, note = IN_UPDATES.strip(), note.removeprefix(IN_UPDATES)
     parts = [f"{task.completed:,.0f}/{task.total:,.0f}", note]
     if task.speed and (task.elapsed or 0) >= _LEAST_SECONDS:
         parts.insert(1, f"{task.speed:,.0f} {unit}/s" if unit else "")

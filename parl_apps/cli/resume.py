@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s RUN [FLAGS]"
     parser.add_argument("run", metavar="RUN", help="The folder of a run, or of an experiment.")
     parser.add_argument("--steps", metavar="N", help="A new, larger total of environment steps.")
+    parser.add_argument("--updates", metavar="N", help="Likewise of updates, for a run on a dataset.")
     parser.add_argument(
         "--device", metavar="auto|cpu|gpu", help="Where the learner computes; by default as before."
     )
@@ -32,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
         summary = api.resume(
             args.run,
             steps=args.steps,
+            updates=args.updates,
             device=args.device,
             sides=args.sides,
             allow_code_change=args.allow_code_change,

@@ -46,5 +46,10 @@ def seed_table(summaries: list[dict[str, Any]]) -> str:
     for summary in summaries:
         score = describe_score(summary["headline"], summary["final"][summary["headline"]])
         last = f"; the last policy's {last_score(summary)}" if summary["last"] else ""
-        lines.append(f"  seed {summary['seed']}: {score} after {summary['env_steps']:,} steps{last}")
+        after = (
+            f"{summary['updates']:,} updates"
+            if "data" in summary
+            else f"{summary['env_steps']:,} steps{last}"
+        )
+        lines.append(f"  seed {summary['seed']}: {score} after {after}")
     return "\n".join(lines)

@@ -34,8 +34,17 @@ def print_summary(summary: dict[str, Any], args: argparse.Namespace) -> None:
     elif "experiment" in summary:
         say(seed_table(summary["runs"]))
         say(f"Saved in {summary['experiment']}; `report` on that folder draws the figures")
+    elif "data" in summary:
+        _print_offline_run(summary)
     else:
         _print_run(summary)
+
+
+def _print_offline_run(summary: dict[str, Any]) -> None:
+    say(f"Trained for {summary['updates']:,} updates in {summary['wall_seconds']:.0f} s.")
+    say(score_table(summary["final"]))
+    say(f"This is the last policy. The dataset's mean return is {summary['data']['mean_return']:.2f}.")
+    say(f"Saved in {summary['run']}")
 
 
 def _print_run(summary: dict[str, Any]) -> None:

@@ -125,8 +125,8 @@ def chosen_game(task: Configurable, chosen: Mapping[str, Any]) -> dict[str, Any]
     return game | {"env": canonical_name(str(game["env"]))}
 
 
-def _presets_of(task: Configurable, game: Mapping[str, Any]) -> list[Path]:
-    """The family's, then the game's own.
+def _presets_of(task: Configurable, game: Mapping[str, Any], is_offline: bool) -> list[Path]:
+    """The family's, then the game's own, then that for datasets.
 
     However a Python game is named, a team takes the `pettingzoo` preset and one agent the `gym` one.
     """
@@ -136,7 +136,8 @@ def _presets_of(task: Configurable, game: Mapping[str, Any]) -> list[Path]:
     if offered and is_python_game(env) and own not in presets:
         is_certain = len(offered) == 1 or family == "pettingzoo"
         family = offered[-1] if is_certain or describe(GameSettings.parse(game)).n_agents > 1 else "gym"
-    return [presets[name] for name in (f"{task.name}-{family}", own) if name in presets]
+    names = f"{task.name}-{family}", own, *[f"{task.name}-offline"] * is_offline
+    return [presets[name] for name in names if name in presets]
 
 
 def with_presets(
@@ -147,7 +148,7 @@ def with_presets(
     chosen = settings.by_field_name(chosen)
     game = chosen_game(task, chosen)
     preset: dict[str, Any] = {}
-    for path in _presets_of(task, game):
+    for path in _presets_of(task, game, bool(settings.dataset_in(chosen))):
         for values in read_layers(task, path).values():
             preset |= task.settings.by_field_name(values)
     preset |= {name: value for name, value in (pinned or {}).items() if name in settings.model_fields}

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -30,6 +30,17 @@ def idle_agent_id(spec: EnvSpec, wanted: bool | None) -> dict[str, str]:
     if len(spec.groups) > 1 and not wanted:
         return {"obs_agent_id": f"on {spec.name}, whose agents differ and so are always told their ids"}
     return {}
+
+
+class RunLength(NamedTuple):
+    """In what a run counts: environment steps, or updates where it learns from a dataset."""
+
+    axis: str
+    """The count's name in metrics, checkpoints and summaries."""
+    unit: str
+    """Its word, which is also the setting that gives the total."""
+    total: int
+    between_tests: int
 
 
 class TrainSettings(Extensible, GameSettings):
@@ -96,6 +107,8 @@ class TrainSettings(Extensible, GameSettings):
     """Keep --obs-noise on in evaluations, in choosing the best policy and in its final score."""
     final_episodes: PositiveCount = 100
     """Fresh episodes that score the best policy when the run ends."""
+    keep_policies: bool = False
+    """Keep every policy that is evaluated, for `record --mean-return` and the like."""
 
     provenance: Provenance = Field(default_factory=Provenance)
     """No flag gives this."""
@@ -112,6 +125,15 @@ class TrainSettings(Extensible, GameSettings):
     def n_slots(self) -> int:
         """Games over all actors."""
         return max(1, self.actors) * self.envs_per_actor
+
+    @property
+    def run_length(self) -> RunLength:
+        return RunLength("env_steps", "steps", self.steps, self.test_steps)
+
+    @classmethod
+    def dataset_in(cls, chosen: Mapping[str, Any]) -> str | None:
+        """The file that a run with these values learns from, in the place of playing."""
+        return None
 
     @classmethod
     def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:

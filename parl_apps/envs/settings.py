@@ -67,6 +67,17 @@ def _not_our_score(side: str) -> str:
 _Side = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$"), AfterValidator(_not_our_score)]
 
 
+class DataFacts(Settings):
+    """Of the dataset that a run learns from."""
+
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    episodes: PositiveCount
+    steps: PositiveCount
+    mean_return: float
+    packed_bytes: PositiveCount
+    """Enough for its episodes in a replay buffer."""
+
+
 class Facts(Settings):
     """What a run records of its game, and nobody chooses."""
 
@@ -76,6 +87,8 @@ class Facts(Settings):
     """What the file of battle:FILE.yaml held when it began. It plays by this."""
     input_layout: Annotated[Count, Field(ge=1, le=2)] = 2
     """How a Python game's values reach its networks: see `adapters/layouts.py`."""
+    data: DataFacts | None = None
+    """What its dataset held when it began. It goes on only with that."""
     stretches: tuple[Count, ...] = ()
     """The steps at which a larger total stretched its schedule, which sets it apart from other runs."""
     code: dict[str, tuple[str, ...]] = Field(default_factory=dict)

@@ -21,6 +21,7 @@ from parl_apps.runs.board import serve_board, with_its_neighbours
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runtime.memory import available_bytes
+from parl_apps.runtime.progress import IN_UPDATES
 from parl_apps.runtime.signals import StopRequested
 from parl_apps.training.interrupts import Interrupts
 from parl_apps.training.launch import Callback, Launch
@@ -49,8 +50,9 @@ class Job:
 
     def note_progress(self, rows: Sequence[Mapping[str, float]]) -> None:
         """A run that is resumed goes back to its checkpoint, but the count shown does not."""
-        latest = rows[-1].get("env_steps", 0) if rows else 0
-        self.steps_done = min(self.plan.settings.steps, max(self.steps_done, latest))
+        length = self.plan.settings.run_length
+        latest = rows[-1].get(length.axis, 0) if rows else 0
+        self.steps_done = min(length.total, max(self.steps_done, latest))
 
     def follow(self, training: "Training", callback: Callback | None) -> None:
         """Pass on what its training says and logs."""
@@ -135,8 +137,9 @@ def _take_turns(jobs: Sequence[Job], place: Place, launch: Launch) -> dict[str, 
                     note = f"{n_done} of {len(jobs)} done, {len(running)} running"
                     note += f", {len(failures)} failed" * bool(failures)
                     done = sum(job.steps_done for job in jobs)
-                    left = sum(job.plan.settings.steps - job.steps_done for job in (*waiting, *running))
-                    launch.progress(done, done + left, note)
+                    left = sum(j.plan.settings.run_length.total - j.steps_done for j in (*waiting, *running))
+                    in_updates = all(job.plan.settings.facts.data for job in jobs)
+                    launch.progress(done, done + left, IN_UPDATES * in_updates + note)
                 with interrupts.allowed():
                     time.sleep(TURN_SECONDS * bool(running or waiting))
         finally:

@@ -16,6 +16,7 @@ from parl_apps.tasks.base.contract import Task
 from parl_apps.training.launch import Launch
 from parl_apps.training.own_code import check_code_is_kept
 from parl_apps.training.plan import Plan, stored_settings
+from parl_apps.training.resume import new_total
 
 EXPERIMENT_FILE = "experiment.yaml"
 MAX_SEEDS = 1000
@@ -92,14 +93,16 @@ def finish_experiment(
     steps: int | str | None = None,
     device: str | None = None,
     allow_code_change: bool = False,
+    updates: int | str | None = None,
 ) -> dict[str, Any]:
-    """Train each seed to its end. `steps` is a new total for each."""
+    """Train each seed to its end. `steps` or `updates` is a new total for each."""
     runs = {seed: RunFolder.existing(folder / f"seed-{seed}") for seed in _listed_seeds(folder)}
     (task, stored), *_ = map(stored_settings, runs.values())  # each, so that none is refused only later
-    changes = {name: value for name, value in (("steps", steps), ("device", device)) if value is not None}
+    total = new_total(stored, steps, updates)
+    changes = total | ({} if device is None else {"device": device})
     plan = Plan.checked(task, stored.model_dump() | changes, resuming=True)
     for run in runs.values():
-        if not allow_code_change and (steps or not run.summary.exists()):
+        if not allow_code_change and (total or not run.summary.exists()):
             check_code_is_kept(run.path, task.name, stored_settings(run)[1], plan.settings)
     options = {**changes, "cluster": launch.cluster, "key_file": launch.key_file}
     options["allow_code_change"] = allow_code_change
@@ -109,7 +112,7 @@ def finish_experiment(
     _log.info(
         "Game:     %s\nFolder:   %s\nSeeds:    %d, %d at a time", plan.spec.title, folder, len(jobs), at_once
     )
-    how_to_go_on = launch.how_to_go_on(folder, steps, plan.settings.device)
+    how_to_go_on = launch.how_to_go_on(folder, total, plan.settings.device)
     if failures := train_all(jobs, machine, launch, folder, how_to_go_on):
         diverged = [name for name in failures if RunFolder(folder / name).divergence.exists()]
         others = [name for name in failures if name not in diverged]

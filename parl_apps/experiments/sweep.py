@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import math
 import os
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -171,15 +172,15 @@ def _compared(task: str, settings: TrainSettings) -> dict[str, Any]:
 
 
 def _check_cell(cell: Cell, plan: Plan, folder: Path, allow_code_change: bool) -> None:
-    """Refuses one of which any seed was trained otherwise. Only `steps` may have grown."""
-    wanted = _compared(plan.task.name, plan.settings)
+    """Refuses one of which any seed was trained otherwise. Only its length may have grown."""
+    wanted, unit = _compared(plan.task.name, plan.settings), plan.settings.run_length.unit
     for run in filter(_has_begun, _runs_in(folder / cell.folder)):
         task, settings = stored_settings(run)
         stored = _compared(task.name, settings)
-        may_grow = stored["steps"] < wanted["steps"] and not (
+        may_grow = stored.get(unit, math.inf) < wanted[unit] and not (
             stored["stop_when_solved"] or stored["episodes"]
         )
-        free = {*_MAY_DIFFER, *plan.idle, *["steps"] * may_grow}
+        free = {*_MAY_DIFFER, *plan.idle, *[unit] * may_grow}
         if settings.lr_anneal_steps == plan.settings.lr_anneal_steps:
             free.add("lr_anneal_steps")
         for name in wanted:
@@ -200,9 +201,10 @@ def _is_unfinished(job: Job, allow_code_change: bool) -> bool:
     job.options = {"device": wanted.device, "allow_code_change": allow_code_change}
     if run.divergence.exists():
         return False
-    done = run.read_summary()["env_steps"] if run.summary.exists() else 0
-    if max(done, stored_settings(run)[1].steps) < wanted.steps:
-        job.options = {**job.options, "steps": wanted.steps}
+    axis, unit, total, _ = wanted.run_length
+    done = run.read_summary()[axis] if run.summary.exists() else 0
+    if max(done, stored_settings(run)[1].run_length.total) < total:
+        job.options = {**job.options, unit: total}
         return True
     return not run.summary.exists()
 

@@ -160,8 +160,9 @@ def _with_paths(flags: dict[str, Any], file: Path) -> dict[str, Any]:
     family, _, argument = flags["env"].partition(":")
     if family.lower() == "unity" or (family.lower() == "battle" and Path(argument).suffix):
         flags = flags | {"env": f"{family}:{_beside(file, argument)}"}
-    if flags.get("init_from") and isinstance(flags["init_from"], str):
-        flags = flags | {"init_from": _beside(file, flags["init_from"])}
+    for name in ("init_from", "dataset"):
+        if flags.get(name) and isinstance(flags[name], str):
+            flags = flags | {name: _beside(file, flags[name])}
     if "opponent" in flags:
         names = map(str, names_in(flags["opponent"]))
         flags = flags | {"opponent": [_beside(file, name) if is_a_path(name) else name for name in names]}
@@ -183,10 +184,11 @@ def _text(value: Any) -> str:
 
 
 def _named(name: str, value: Any) -> str:
-    if name != "opponent":
+    if name not in ("opponent", "dataset"):
         return f"{name}={_text(value)}"
+    paths = names_in(value) if name == "opponent" else [value]
     # `_file_name` would take out the folders that tell two runs apart.
-    return f"{name}={'+'.join('-'.join(Path(str(each)).parts[-3:]) for each in names_in(value))}"
+    return f"{name}={'+'.join('-'.join(Path(str(each)).parts[-3:]) for each in paths)}"
 
 
 def _file_name(text: str) -> str:
@@ -252,7 +254,9 @@ def _cells(
         chosen = dict(zip(axes, combination, strict=True))
         flags = values | chosen
         # What makes another game is named with the game, here as in the report.
-        of_game = [name for name in flags if name in GameSettings.model_fields and name != "env"]
+        of_game = [
+            name for name in flags if name in (*GameSettings.model_fields, "dataset") and name != "env"
+        ]
         of_game = [name for name in of_game if name in game or name in chosen]
         where = " ".join([flags["env"], *(_named(name, flags[name]) for name in of_game)])
         full = " ".join([label, *(f"{name}={_text(x)}" for name, x in chosen.items() if name not in of_game)])

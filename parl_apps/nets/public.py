@@ -5,6 +5,7 @@ from parl_apps.nets.categorical import categorical
 from parl_apps.nets.dense import MLP, Linear
 from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.gru import GRU
+from parl_apps.nets.imitation import imitation_loss, softmax_weights
 from parl_apps.nets.losses import chosen, clipped_loss, masked_td_loss, value_loss
 from parl_apps.nets.messages import Messages, attention
 from parl_apps.nets.mixer import HyperMixer
@@ -31,9 +32,11 @@ __all__ = [
     "categorical",
     "chosen",
     "clipped_loss",
+    "imitation_loss",
     "lambda_returns",
     "masked_td_loss",
     "plain_forms",
+    "softmax_weights",
     "training_mode",
     "value_loss",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from parl_apps.config import trust
-from parl_apps.envs.contract import Array, Seeds, Step, is_rate
+from parl_apps.envs.contract import Array, Policy, Seeds, Step, is_rate
 from parl_apps.envs.lookup import options_of
 from parl_apps.envs.settings import GameSettings, idle_rewards, own_rewards
 from parl_apps.interop.weights.contract import FileSettings
@@ -112,6 +112,7 @@ def evaluation(
     *,
     keep: Keep | None = None,
     n_envs: int | None = None,
+    wrap: Callable[[Policy], Policy] = lambda policy: policy,
 ) -> Generator[Episode, None, None]:
     """The episodes that `eval` scores, `record` writes and `replay` picks from."""
     n_envs = n_envs or recipe.slots(n_episodes)
@@ -125,7 +126,7 @@ def evaluation(
             progress(finished, n_episodes, "episodes")
 
     with closing(open_game(recipe.game, n_envs)) as env:
-        policy, chance = NoisyPolicy(recipe.build(env), obs_noise), evaluation_chance(n_episodes, seed)
+        policy, chance = NoisyPolicy(wrap(recipe.build(env)), obs_noise), evaluation_chance(n_episodes, seed)
         yield from each_episode(env, policy, *chance, n_envs=n_envs, watch=count_endings, keep=keep)
 
 

@@ -58,7 +58,7 @@ def export(
     if format.lower() not in FORMATS:
         raise unknown_name("format", format, FORMATS)
     recipe, source, for_paddle = open_policy(run, {}), Path(run).expanduser(), format.lower() == "paddle"
-    if recipe.acting_only and recipe.task == "qmix":
+    if recipe.task == "qmix" and (recipe.acting_only or recipe.settings.gives_logits):
         recipe = replace(recipe, settings=recipe.settings.model_copy(update={"mixer": "none"}))
     folder = source if source.is_dir() else source.parent
     path = Path(output).expanduser() if output else folder / ("inference" if for_paddle else AGENT_FILE)

@@ -6,6 +6,8 @@ import shutil
 import tempfile
 import zipfile
 from contextlib import ExitStack, closing
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,23 +15,49 @@ import numpy as np
 from numpy.lib import format as npy
 
 from parl_apps.config import trust
-from parl_apps.envs.contract import Array, EnvSpec, Step
+from parl_apps.envs.contract import Array, EnvSpec, Floats, Policy, Step
 from parl_apps.envs.lookup import is_battle
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import EvalSettings, Progress, evaluation, evaluation_chance
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
+from parl_apps.policies.skill import at_level, explored
+from parl_apps.policies.witness import Witness
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.files import new_file, whole_file
+from parl_apps.runs.folder import RunFolder
+from parl_apps.runs.migrations import RECORDING_VERSION
+from parl_apps.settings import Fraction
 
-RECORDING_VERSION = 1
 MAX_EPISODE_BYTES = 2**30
 """Of the episodes in progress together, were each to reach the step limit. Finished ones wait on disk."""
 _SEEN = ("observations", "state", "masks")
 _log = logging.getLogger(__name__)
 
 
-def _row_type(spec: EnvSpec) -> np.dtype:
+class RecordSettings(EvalSettings):
+    exploration: Fraction = 0.0
+    """Each agent's chance, at each step, of a random action in the place of the policy's."""
+    mean_return: float | None = None
+    """Record at this level: the run's first kept policy to reach it plays, and explores the excess away."""
+    scores: bool = False
+    """Also store the network's score of every action: a value, or a logit."""
+
+
+class _Scoring(Witness):
+    """Keeps the scores behind the latest actions."""
+
+    score_ENA: Floats
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        acted = super().act(step, memory_ENM, rng)
+        if (score_ENA := self.all_scores()) is None:
+            raise UserError("this policy does not act on a network's scores; drop --scores")
+        self.score_ENA = score_ENA
+        return acted
+
+
+def _row_type(spec: EnvSpec, with_scores: bool) -> np.dtype:
     """What is seen after a reset or a step, and what that step was."""
     team = (spec.n_agents,)
     return np.dtype(
@@ -43,6 +71,7 @@ def _row_type(spec: EnvSpec) -> np.dtype:
             ("rewards", np.float32, team),
             ("terminated", np.bool_),
             ("truncated", np.bool_),
+            *[("scores", np.float32, (*team, spec.n_actions))] * with_scores,
         ]
     )
 
@@ -74,7 +103,7 @@ class _GrowingArray:
         self._file.close()
 
 
-def _description(recipe: PolicyRecipe, options: EvalSettings) -> dict[str, Any]:
+def _description(recipe: PolicyRecipe, options: RecordSettings, exploration: float) -> dict[str, Any]:
     spec = recipe.spec
     return {
         "env": spec.name,
@@ -86,6 +115,7 @@ def _description(recipe: PolicyRecipe, options: EvalSettings) -> dict[str, Any]:
         "policy_sha256": recipe.sha256,
         "seed": options.seed,
         "obs_noise": options.obs_noise,
+        "exploration": exploration,
     }
 
 
@@ -100,6 +130,29 @@ def _slots(recipe: PolicyRecipe, n_episodes: int, row_bytes: int) -> int:
     return min(recipe.slots(n_episodes), MAX_EPISODE_BYTES // episode_bytes)
 
 
+def _at_the_level_asked(
+    recipe: PolicyRecipe, options: RecordSettings, progress: Progress | None
+) -> tuple[PolicyRecipe, float]:
+    """Who plays, and with what exploration."""
+    if options.mean_return is None:
+        return recipe, options.exploration
+
+    def mean_return(player: PolicyRecipe, chance: float, most_episodes: int) -> float:
+        how = (min(options.episodes, most_episodes), options.seed, options.obs_noise)
+        played = evaluation(player, *how, wrap=partial(explored, spec=recipe.spec, chance=chance))
+        found = float(np.mean([episode.return_N.mean() for episode in played]))
+        if progress:
+            progress(0, options.episodes, f"trying a level that returns {found:.2f}")
+        return found
+
+    kept = RunFolder(Path(recipe.source).expanduser()).kept_policies() if recipe.has_network else []
+    players = chain(map(options.open, kept), [recipe])
+    player, chance = at_level(options.mean_return, players, options.exploration, mean_return)
+    if not kept and recipe.has_network:
+        _log.info("Random actions alone set this level, and cloning sees through them; see --keep-policies")
+    return player, chance
+
+
 @trust.takes_trust_code
 def record(
     policy: PolicySource,
@@ -108,20 +161,27 @@ def record(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Path:
-    """Write the episodes that `evaluate` would score to a new `.npz` file, and return its path."""
-    options = EvalSettings.parse(settings)
+    """Write episodes to a new `.npz` file, and return its path. Unexplored, they are `evaluate`'s."""
+    options = RecordSettings.parse(settings)
     recipe = options.open(policy)
-    path, row_type = new_file(output, recipe.spec.name, (".npz",)), _row_type(recipe.spec)
+    path, row_type = new_file(output, recipe.spec.name, (".npz",)), _row_type(recipe.spec, options.scores)
     n_envs = _slots(recipe, options.episodes, row_type.itemsize)
+    recipe, exploration = _at_the_level_asked(recipe, options, progress)
+    scoring: _Scoring | None = None
+
+    def wrap(policy: Policy) -> Policy:
+        nonlocal scoring
+        scoring = _Scoring(policy) if options.scores else None
+        return explored(scoring or policy, recipe.spec, exploration)
 
     def row(step: Step, slot: int, action_N: Array | None) -> bytes:
         seen = step.obs_ENO[slot], step.state_ES[slot], step.mask_ENA[slot]
         outcome = step.reward_EN[slot], step.terminated_E[slot], step.truncated_E[slot]
-        return np.array((*seen, 0 if action_N is None else action_N, *outcome), row_type).tobytes()
+        scores = [0 if action_N is None else scoring.score_ENA[slot]] if scoring else []
+        return np.array((*seen, 0 if action_N is None else action_N, *outcome, *scores), row_type).tobytes()
 
-    played = evaluation(
-        recipe, options.episodes, options.seed, options.obs_noise, progress, keep=row, n_envs=n_envs
-    )
+    how = (options.episodes, options.seed, options.obs_noise, progress)
+    played = evaluation(recipe, *how, keep=row, n_envs=n_envs, wrap=wrap)
     growing: dict[str, _GrowingArray] = {}
     n_steps, total_return, opponents = 0, 0.0, []
     with whole_file(path) as file, closing(played), ExitStack() as waiting:
@@ -136,7 +196,7 @@ def record(
                 growing[name].extend(rows)
         small = {
             "format_version": RECORDING_VERSION,
-            "info": json.dumps(_description(recipe, options)),
+            "info": json.dumps(_description(recipe, options, exploration)),
             "seeds": evaluation_chance(options.episodes, options.seed)[0],
         }
         small |= {"opponents": opponents} if opponents else {}
@@ -151,8 +211,9 @@ def record(
         _log.warning(
             "SMAC's heuristic attacks enemies that are out of range, so some of its actions are masked"
         )
+    chosen = f", by {recipe.source} with --exploration {exploration:g}" * (options.mean_return is not None)
     _log.info(
         f"{recipe.spec.title}: {options.episodes:,} episodes, {n_steps:,} steps, mean return"
-        f" {total_return / options.episodes:.2f}"
+        f" {total_return / options.episodes:.2f}{chosen}"
     )
     return path

@@ -53,13 +53,20 @@ class Witness:
 
     def scores(self, slot: int) -> Floats | None:
         """`[N, A]`, of unavailable actions too; None for a policy that has none."""
-        step, memory_ENM = self.given(slot)
+        score_ENA = self._scores(*self.given(slot))
+        return None if score_ENA is None else score_ENA[0]
+
+    def all_scores(self) -> Floats | None:
+        """Every slot's, in one pass."""
+        return self._scores(self.step, self.memory_ENM)
+
+    def _scores(self, step: Step, memory_ENM: Floats) -> Floats | None:
         if hasattr(self.policy, "mean_scores"):  # a smoothed agent
-            return np.array([self.policy.mean_scores(step.obs_ENO[0, 0])], np.float32)
+            return np.array([[self.policy.mean_scores(obs_NO[0])] for obs_NO in step.obs_ENO], np.float32)
         if self.behaviour is None or type(self.behaviour).scores is Behaviour.scores:
             return None
         from parl_apps.runtime.backend import paddle  # not at start-up
 
         with paddle.no_grad():
             obs_ENO = paddle.to_tensor(network_input(step.obs_ENO))
-            return self.behaviour.scores(obs_ENO, step, memory_ENM).numpy()[0]
+            return self.behaviour.scores(obs_ENO, step, memory_ENM).numpy()

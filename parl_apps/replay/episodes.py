@@ -266,3 +266,13 @@ class EpisodeReplay:
         self._open_words_E[:], self._open_rows_E[:] = snapshot["open_words"], snapshot["open_rows"]
         for slot, words in enumerate(np.split(snapshot["open"], np.cumsum(self._open_words_E)[:-1])):
             self._open_EX[slot, : len(words)] = words
+
+
+class FixedEpisodes(EpisodeReplay):
+    """A dataset's. They are read from it again whenever a run goes on, so no checkpoint holds them."""
+
+    def snapshot(self) -> Snapshot:
+        return self._sampler.snapshot()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._sampler.restore(snapshot)

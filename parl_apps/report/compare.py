@@ -44,7 +44,7 @@ class ReportSettings(Settings):
     rank_by: Literal["auto", "best", "last"] = "auto"
     """The policy by which algorithms are ranked: auto takes the best, unless some run has only its last."""
     up_to: PositiveCount | None = None
-    """Compare the runs at this many steps, as if they had ended there."""
+    """Compare the runs at this many steps, or updates on a dataset, as if they had ended there."""
     focus: str | None = None
     """Set this algorithm against each of the others in the probability of improvement."""
     folders: bool = False

@@ -143,7 +143,7 @@ class Contents:
 
     def _curves(self, stem: str, title: str, games: Sequence[Game]) -> dict[str, figures.Picture]:
         return {
-            f"{stem}-{name}": learning_curves.figure(title, games, "env_steps", average, self._looks)
+            f"{stem}-{name}": learning_curves.figure(title, games, games[0].axis, average, self._looks)
             for name, average in (("median", median), ("steps", mean))
         }
 

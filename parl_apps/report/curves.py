@@ -14,6 +14,7 @@ from parl_apps.envs.opponents import SIDES
 from parl_apps.report.figures import save_for_screen, show_as_percent
 from parl_apps.report.groups import measure_label
 from parl_apps.report.published import method_label
+from parl_apps.report.run import COUNTS
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import read_metrics
@@ -31,14 +32,14 @@ def _mark_goal(axes: Axes, threshold: float | None, solved_x: float | None, unit
         axes.plot(solved_x, threshold, "o", color=_RED, zorder=5, label=f"solved at {unit} {solved_x:,.0f}")
 
 
-def _draw_evaluations(axes: Axes, rows: list[dict[str, float]], measure: str) -> None:
+def _draw_evaluations(axes: Axes, rows: list[dict[str, float]], axis: str, measure: str) -> None:
     values = [row[metric_name("eval", measure)] for row in rows]
-    steps, label = [row["env_steps"] for row in rows], "greedy policy"
+    steps, label = [row[axis] for row in rows], "greedy policy"
     if measure == f"{SIDES[0]}_win_rate":
         (label, rival), measure = SIDES, "win_rate"
         axes.plot(steps, [row[f"eval_{rival}_win_rate"] for row in rows], ".-", color=_RED, label=rival)
     axes.plot(steps, values, ".-", color=_BLUE, label=label)
-    axes.set(title="Evaluation", xlabel="environment steps", ylabel=measure_label(measure))
+    axes.set(title="Evaluation", xlabel=COUNTS[axis], ylabel=measure_label(measure))
     if is_rate(measure):
         show_as_percent(axes)
 
@@ -54,6 +55,13 @@ def _draw_episodes(axes: Axes, episodes: dict[str, np.ndarray], measure: str) ->
     axes.set(title="Training, with exploration", xlabel="episode", ylabel=measure_label(measure))
 
 
+def _draw_beside_the_data(axes: Axes, rows: list[dict[str, float]], data_return: float) -> None:
+    """In the place of training episodes, of which a run on a dataset has none."""
+    _draw_evaluations(axes, rows, "updates", "mean_return")
+    axes.axhline(data_return, color=_ORANGE, linewidth=1, label="the dataset's players")
+    axes.set_title("Beside the dataset")
+
+
 def draw_curves(run: RunFolder) -> None:
     summary = run.read_summary()
     task, settings = stored_settings(run)
@@ -65,10 +73,12 @@ def draw_curves(run: RunFolder) -> None:
     title = f"{method} on {summary['final']['game']}, seed {summary['seed']}"
     figure.suptitle(textwrap.fill(title, 120), parse_math=False)
     evaluation, training = figure.subplots(1, 2)
-    _draw_evaluations(
-        evaluation, read_metrics(run.path), summary["headline"] if goal.in_training else goal.measure
-    )
-    if goal.in_training:
+    rows, axis = read_metrics(run.path), settings.run_length.axis
+    _draw_evaluations(evaluation, rows, axis, summary["headline"] if goal.in_training else goal.measure)
+    if settings.facts.data:
+        _draw_beside_the_data(training, rows, settings.facts.data.mean_return)
+        _mark_goal(evaluation, settings.success_threshold, solved_at.get(axis), "update")
+    elif goal.in_training:
         _draw_episodes(training, episodes, goal.measure)
         _mark_goal(training, settings.success_threshold, solved_at.get("episode"), "episode")
     else:

@@ -64,6 +64,15 @@ class Game:
     def all_runs(self) -> list[Run]:
         return [run for runs in self.runs.values() for run in runs]
 
+    @property
+    def axis(self) -> str:
+        """Each dataset makes another game, so all its runs count alike."""
+        return self.all_runs[0].axis
+
+    @property
+    def unit(self) -> str:
+        return self.all_runs[0].unit
+
     @cached_property
     def own_metrics(self) -> dict[str, dict[str, list[Curve]]]:
         """What users' own classes reported: by metric, then by algorithm, a curve for each run."""
@@ -85,7 +94,7 @@ class Game:
         if not all(run.has(headline) for run in self.all_runs):
             return "mean_return"
         # Games that nobody can win are often given SMAC's flag of a win, to suit PyMARL.
-        is_never_won = not any(run.curve("env_steps", headline)[1].any() for run in self.all_runs)
+        is_never_won = not any(run.curve(run.axis, headline)[1].any() for run in self.all_runs)
         is_no_battle = headline == "win_rate" and not self.arena
         has_returns = all(run.has("mean_return") for run in self.all_runs)
         return "mean_return" if is_no_battle and is_never_won and has_returns else headline
@@ -135,7 +144,7 @@ class Game:
         """0 and 1 are the worst and the best that any run reached, as in marl-eval. A rate is unchanged."""
         if self.is_rate:
             return self.scores(algorithm, policy)
-        seen = [run.curve("env_steps", self.measure)[1] for runs in self.counted.values() for run in runs]
+        seen = [run.curve(run.axis, self.measure)[1] for runs in self.counted.values() for run in runs]
         everything = np.concatenate([*seen, *(self.scores(name, policy) for name in self.counted)])
         return (self.scores(algorithm, policy) - everything.min()) / (np.ptp(everything) or 1)
 
@@ -212,6 +221,15 @@ def _opponent_of(run: Run, known: dict[str, str]) -> str:
     return known.setdefault(content, words + f", opponent version {n_earlier + 1}" * bool(n_earlier))
 
 
+def _dataset_of(run: Run, known: dict[str, str]) -> str:
+    """`known` gathers the words for each content. A moved file is the same dataset."""
+    if not (data := run.settings["facts"].get("data")):
+        return ""
+    words = f", learned from {PurePath(run.settings['dataset']).name}"
+    n_earlier = sum(each.partition(", dataset version")[0] == words for each in known.values())
+    return known.setdefault(data["sha256"], words + f", dataset version {n_earlier + 1}" * bool(n_earlier))
+
+
 def _game_of(run: Run, maps: dict[str, dict[str, str]], opponents: dict[str, str]) -> Game:
     """`maps` gathers, by the name of a map's file, the game of each content. A moved file is the same map."""
     options = {
@@ -237,9 +255,11 @@ def _games_of(runs: Sequence[Run], pool: Collection[str], measure: str | None) -
     """Each run's, or where agents are rivals one for each side. Other code or rules make another game."""
     maps: dict[str, dict[str, str]] = {}
     opponents: dict[str, str] = {}
+    datasets: dict[str, str] = {}
     alike: dict[str, dict[Run, Game]] = {}
     for run in runs:
         game = _game_of(run, maps, opponents)
+        game.name += _dataset_of(run, datasets)
         alike.setdefault(game.name, {})[run] = replace(game, chosen_measure=measure)
     found = {}
     for group in alike.values():
@@ -338,10 +358,10 @@ def _count_runs(game: Game, by: Sequence[str], warn: Warn) -> None:
         game.diverged[name] = sum(run.diverged for run in ended)
         if finished := [run for run in ended if not run.diverged]:
             game.counted[name] = finished
-    budgets = {name: max(run.settings["steps"] for run in group) for name, group in game.counted.items()}
-    if "steps" not in by and len(set(budgets.values())) > 1:
+    budgets = {name: max(run.settings[run.unit] for run in group) for name, group in game.counted.items()}
+    if game.unit not in by and len(set(budgets.values())) > 1:
         listed = "; ".join(f"{name}: {steps:,}" for name, steps in budgets.items())
-        warn(f"{game.name}: the algorithms were given unequal --steps ({listed})")
+        warn(f"{game.name}: the algorithms were given unequal --{game.unit} ({listed})")
 
 
 def _known_names(names: Iterable[str], runs: Sequence[Run]) -> list[str]:
@@ -397,7 +417,8 @@ def suites(games: Sequence[Game], policy: Policy = "best") -> list[Comparison]:
     together: dict[tuple[str, tuple[str, ...]], list[Game]] = {}
     for game in games:
         if game.counted and not game.side:  # one side's gain is the other's loss
-            together.setdefault((game.family + game.against, tuple(game.counted)), []).append(game)
+            family = game.family + game.against + ", offline" * (game.axis == "updates")
+            together.setdefault((family, tuple(game.counted)), []).append(game)
     families = [family for family, _ in together]
     return [
         Comparison(
@@ -411,7 +432,8 @@ def same_maps(games: Sequence[Game]) -> dict[str, list[Game]]:
     """By map, the battles that were fought in more than one arena. They share a figure, and no statistic."""
     by_map: dict[tuple[str, str], list[Game]] = {}
     for game in games:
-        if game.arena and not game.against:  # The real game has only its own AI.
+        # The real game has only its own AI.
+        if game.arena and not game.against and game.axis == "env_steps":
             by_map.setdefault((game.options["env"].partition(":")[2].lower(), game.measure), []).append(game)
     shared = (group for group in by_map.values() if len({game.arena for game in group}) > 1)
     return {group[0].options["env"].partition(":")[2]: group for group in shared}

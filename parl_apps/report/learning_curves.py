@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from parl_apps.report import figures
 from parl_apps.report.figures import GREY, Looks, Picture
 from parl_apps.report.groups import Game, measure_label
+from parl_apps.report.run import COUNTS
 from parl_apps.report.statistics import NOTICEABLY_LONGER, Estimate, average_curve, median
 
 Average = Callable[..., Estimate]
@@ -60,7 +61,7 @@ def _draw(
     axes: Axes, games: Sequence[Game], axis: str, average: Average, looks: Looks, *, counts: bool
 ) -> Keys:
     runs = [run for game in games for run in game.all_runs if axis in run.columns]
-    scale, label, keys = 1.0, "environment steps", Keys()
+    scale, label, keys = 1.0, COUNTS[games[0].axis], Keys()
     if axis == "wall_seconds":
         longest = max(run.columns[axis][-1] for run in runs)
         scale, unit = (
@@ -89,7 +90,7 @@ def _draw(
     measure = measure_label(games[0].measure)
     axes.set(xlabel=label, ylabel=f"median {measure}" if average is median else measure, xlim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    if axis == "env_steps":
+    if axis in COUNTS:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if games[0].is_rate:
         figures.show_as_percent(axes)
@@ -111,7 +112,7 @@ def own_metric(game: Game, metric: str, looks: Looks) -> Picture:
         for algorithm, curves in game.own_metrics[metric].items():
             for curve in curves:
                 (keys[algorithm],) = axes.plot(*curve, linewidth=1, markersize=2, **looks[algorithm])
-        axes.set(xlabel="environment steps", ylabel=metric.replace("_", " "), xlim=(0, None))
+        axes.set(xlabel=COUNTS[game.axis], ylabel=metric.replace("_", " "), xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         figures.add_legend(axes.figure, keys)
     return picture
@@ -145,8 +146,8 @@ def panels(games: Sequence[Game], looks: Looks) -> Picture:
         for place, (game, title) in enumerate(zip(games, titles, strict=True)):
             axes = whole.add_subplot(n_rows, n_columns, place + 1)
             axes.set_title(textwrap.fill(title, 96 // n_columns, max_lines=4), fontsize=7)
-            keys |= _draw(axes, [game], "env_steps", median, looks, counts=False)
-            if place + n_columns < len(games):
+            keys |= _draw(axes, [game], game.axis, median, looks, counts=False)
+            if place + n_columns < len(games) and game.axis == games[place + n_columns].axis:
                 axes.set_xlabel("")
             if place % n_columns and game.measure == games[place - 1].measure:
                 axes.set_ylabel("")

@@ -11,7 +11,7 @@ from parl_apps.report.statistics import NOTICEABLY_LONGER, shared_points
 
 
 def _record(run: Run, measures: dict[str, str], step_X: Array, policy: Policy) -> dict[str, Any]:
-    scores = {name: np.interp(step_X, *run.curve("env_steps", measure)) for name, measure in measures.items()}
+    scores = {name: np.interp(step_X, *run.curve(run.axis, measure)) for name, measure in measures.items()}
     steps = {
         f"step_{i + 1}": {"step_count": int(step), **{name: [score_X[i]] for name, score_X in scores.items()}}
         for i, step in enumerate(step_X)
@@ -26,7 +26,7 @@ def marl_eval_json(suite: Comparison, warn: Warn) -> dict[str, Any]:
     """marl-eval needs as many runs, and the same steps, for every algorithm and task; the rest is cut."""
     groups = [runs for game in suite.games for runs in game.counted.values()]
     n_runs = min(map(len, groups))
-    steps = [run.columns["env_steps"] for runs in groups for run in runs[:n_runs]]
+    steps = [run.columns[run.axis] for runs in groups for run in runs[:n_runs]]
     step_X, end = shared_points(steps), min(x[-1] for x in steps)
     cuts = []
     if n_runs < max(map(len, groups)):

@@ -27,7 +27,8 @@ _ON_OTHER_MAPS: dict[str, dict[str, tuple[Any, ...]]] = {
 _NO_MATTER = {
     *GameSettings.model_fields,
     *("seed", "steps", "episodes", "success_threshold", "score", "stop_when_solved", "device", "provenance"),
-    *("test_steps", "test_episodes", "test_with_noise", "final_episodes"),
+    *("test_steps", "test_episodes", "test_with_noise", "final_episodes", "keep_policies"),
+    *("offline", "updates", "test_updates", "conservatism", "advantage_temperature"),  # idle with no dataset
     *("model", "algorithm", "critic"),  # the method's name tells these
     *("replay_memory_mb", "env_steps_per_update", "state_last_action", "reward_scalarisation"),
 }

@@ -11,7 +11,7 @@ from parl_apps.errors import UserError
 from parl_apps.interop.sacred import has_saved, is_sacred_run, read_sacred_run
 from parl_apps.report import variants
 from parl_apps.report.published import method_label
-from parl_apps.report.run import AXES, Run, Warn
+from parl_apps.report.run import Run, Warn
 from parl_apps.report.statistics import Curve
 from parl_apps.runs.certificate import CERTIFICATE_FILE, read_certificate
 from parl_apps.runs.files import read_text
@@ -27,13 +27,13 @@ MAX_LABEL_BYTES = 2**20
 _MOST_NAMED = 5
 
 
-def _own_metrics(rows: Sequence[dict[str, float]]) -> dict[str, Curve]:
+def _own_metrics(rows: Sequence[dict[str, float]], axis: str) -> dict[str, Curve]:
     points: dict[str, list[tuple[float, float]]] = {}
     for row in rows:
         for name, value in row.items():
             short = name.removeprefix("train_")
             if name != short and name not in STOCK_METRICS and f"eval_{short}" not in row:
-                points.setdefault(short, []).append((row["env_steps"], value))
+                points.setdefault(short, []).append((row[axis], value))
     return {name: (np.array(pairs)[:, 0], np.array(pairs)[:, 1]) for name, pairs in points.items()}
 
 
@@ -51,15 +51,15 @@ def _read_run(folder: RunFolder) -> Run:
             f"its {METRICS_FILE} is empty or gone" if summary else "it has not been evaluated yet"
         )
     try:
-        names = [*AXES, *(name for name in rows[0] if name.startswith("eval_"))]
-        columns = {name: np.array([row[name] for row in rows], float) for name in names}
-        run = Run(folder, task, method_label(task, settings), settings, columns, summary)
+        run = Run(folder, task, method_label(task, settings), settings, {}, summary)
+        names = [run.axis, "wall_seconds", *(name for name in rows[0] if name.startswith("eval_"))]
+        run.columns = {name: np.array([row[name] for row in rows], float) for name in names}
         if any(":" in str(name) for name in (task, *map(settings.get, ("model", "algorithm", "mixer")))):
-            run.own_metrics = _own_metrics(rows)
+            run.own_metrics = _own_metrics(rows, run.axis)
         if not summary and folder.divergence.exists():
-            run.diverged_at = read_divergence(folder.divergence)
+            run.diverged_at = read_divergence(folder.divergence, run.axis)
         run.game_title = summary.get("final", {}).get("game")
-        if not np.isfinite(run.curve("env_steps", run.headline)).all():
+        if not np.isfinite(run.curve(run.axis, run.headline)).all():
             raise UserError(f"a score in its {METRICS_FILE} is not a number")
     except (KeyError, OverflowError) as error:
         raise UserError(f"its {METRICS_FILE} is damaged ({error!r})") from None

@@ -14,7 +14,8 @@ from parl_apps.training.scoreboard import metric_name
 
 Warn = Callable[[str], None]
 Policy = Literal["best", "last"]
-AXES = ("env_steps", "wall_seconds")
+COUNTS = {"env_steps": "environment steps", "updates": "updates"}
+"""The axes by which a run may count its length, in words."""
 
 
 @dataclass(eq=False)
@@ -25,7 +26,7 @@ class Run:
     method: str
     settings: dict[str, Any]
     columns: dict[str, Array]
-    """The axes and the evaluation scores. Another project's run has no wall time."""
+    """Its axis, the wall time and the evaluation scores. Another project's run has no wall time."""
     summary: dict[str, Any]
     """Empty until the run has finished. It lacks `final` where no best policy was scored."""
     game_title: str | None = None
@@ -47,6 +48,16 @@ class Run:
         return self.diverged_at is not None
 
     @property
+    def axis(self) -> str:
+        """A run on a dataset plays no steps."""
+        return "updates" if self.settings.get("dataset") else "env_steps"
+
+    @property
+    def unit(self) -> str:
+        """The setting that gives its length."""
+        return self.axis.removeprefix("env_")
+
+    @property
     def headline(self) -> str:
         logged = (name for name in ("win_rate", "mean_score") if self.has(name))
         return str(self.summary.get("headline") or next(logged, "mean_return"))
@@ -62,7 +73,7 @@ class Run:
         if result := self.summary.get("final" if policy == "best" else "last"):
             return Estimate(result[measure], result.get(f"{measure}_ci95"), is_rate(measure))
         if self.summary and policy == "last":
-            return Estimate(float(self.curve("env_steps", measure)[1][-1]), None, is_rate(measure))
+            return Estimate(float(self.curve(self.axis, measure)[1][-1]), None, is_rate(measure))
         return None
 
     def against_each(self, policy: Policy, measure: str) -> dict[str, float]:
@@ -72,7 +83,7 @@ class Run:
 
     def up_to(self, steps: int) -> "Run":
         """As if it had ended there, with the score that its curve has at that step."""
-        step_X = self.columns["env_steps"]
+        step_X = self.columns[self.axis]
         if step_X[-1] < steps:
             return self
         kept_X = np.append(step_X[step_X < steps], steps)
@@ -80,12 +91,12 @@ class Run:
         return replace(
             self,
             diverged_at=None,
-            settings=self.settings | {"steps": steps},
+            settings=self.settings | {self.unit: steps},
             columns={name: np.interp(kept_X, step_X, column) for name, column in self.columns.items()},
             summary={
-                "env_steps": steps,
+                self.axis: steps,
                 "headline": self.headline,
-                "solved_at": solved_at if solved_at and solved_at["env_steps"] <= steps else None,
+                "solved_at": solved_at if solved_at and solved_at[self.axis] <= steps else None,
             },
             own_metrics={
                 name: (x[x <= steps], y[x <= steps])

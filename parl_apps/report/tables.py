@@ -10,7 +10,7 @@ import pandas as pd
 from parl_apps.envs.opponents import label_of
 from parl_apps.report import rules
 from parl_apps.report.groups import Comparison, Game, measure_label
-from parl_apps.report.run import AXES, Policy, Run
+from parl_apps.report.run import Policy, Run
 from parl_apps.report.statistics import Estimate, average_curve, interquartile_mean, mean, median
 
 Row = dict[str, Any]
@@ -76,7 +76,7 @@ def scores(game: Game) -> pd.DataFrame:
         runs = game.counted.get(name, [])
         judged = [run for run in runs if run.task and run.settings["success_threshold"] is not None]
         solved = sum(run.summary["solved_at"] is not None for run in judged)
-        steps = [run.summary["env_steps"] for run in runs]
+        steps = [run.summary[run.axis] for run in runs]
         rows.append(
             {
                 "algorithm": name,
@@ -85,7 +85,7 @@ def scores(game: Game) -> pd.DataFrame:
                 **_averages(game, name, "best"),
                 **{f"last_{column}": value for column, value in _averages(game, name, "last").items()},
                 "solved": f"{solved} of {len(judged)}" if judged else None,
-                "median_steps_trained": round(np.median(steps)) if runs else None,
+                f"median_{game.unit}_trained": round(np.median(steps)) if runs else None,
             }
         )
     for name, result in game.baselines.items():
@@ -232,11 +232,9 @@ def runs(game: Game) -> pd.DataFrame:
                     "score": run.score("best", game.measure),
                     "last_score": run.score("last", game.measure),
                     "last_from": last_from if run.summary else None,
-                    "steps": int(
-                        run.summary.get("env_steps", run.diverged_at or run.columns["env_steps"][-1])
-                    ),
+                    run.unit: int(run.summary.get(run.axis, run.diverged_at or run.columns[run.axis][-1])),
                     "seconds": _seconds(run),
-                    "solved_at_step": solved_at.get("env_steps"),
+                    f"solved_at_{run.unit[:-1]}": solved_at.get(run.axis),
                     "solved_at_second": solved_at.get("wall_seconds"),
                 }
             )
@@ -263,7 +261,7 @@ def certificates(game: Game) -> pd.DataFrame:
 
 def curves(game: Game) -> pd.DataFrame:
     rows = []
-    for axis in AXES:
+    for axis in (game.axis, "wall_seconds"):
         for name, group in game.counted.items():
             found = [run.curve(axis, game.measure) for run in group if axis in run.columns]
             x_X, means = average_curve(found, mean, is_rate=game.is_rate)
@@ -279,7 +277,7 @@ def curves(game: Game) -> pd.DataFrame:
 def own_metrics(game: Game) -> pd.DataFrame:
     rows = [
         {"algorithm": algorithm, "runs": len(found), "diverged": game.diverged[algorithm]}
-        | {"metric": metric, "env_steps": x, "mean": estimate}
+        | {"metric": metric, game.axis: x, "mean": estimate}
         for metric, by_algorithm in game.own_metrics.items()
         for algorithm, found in by_algorithm.items()
         for x, estimate in zip(*average_curve(found, is_rate=False), strict=True)

@@ -7,8 +7,18 @@ from typing import Any
 from parl_apps.report.run import Run
 
 COSMETIC = ("no_graphics", "sc2_replay_dir")
-_NO_PART_OF_A_METHOD = (*COSMETIC, "seed", "device", "env", "facts", "provenance", "opponent", "opponents")
-_OF_ITS_LENGTH = ("steps", "lr_anneal_steps", "stretches")
+_NO_PART_OF_A_METHOD: tuple[str, ...] = (
+    *COSMETIC,
+    "seed",
+    "device",
+    "env",
+    "facts",
+    "provenance",
+    "opponent",
+    "opponents",
+)
+_NO_PART_OF_A_METHOD += ("dataset", "data", "keep_policies")
+_OF_ITS_LENGTH = ("steps", "updates", "lr_anneal_steps", "stretches")
 _MOST_IN_A_LABEL = 3
 
 
@@ -55,8 +65,8 @@ def stand_in(run: Run, runs: Sequence[Run]) -> Run:
     if not run.diverged:
         return run
     fellows = [other for other in runs if other.summary and not differences([run, other], _OF_ITS_LENGTH)]
-    longer = [other for other in fellows if other.settings["steps"] >= run.settings["steps"]]
-    return min(longer, key=lambda other: other.settings["steps"], default=run)
+    longer = [other for other in fellows if other.settings[run.unit] >= run.settings[run.unit]]
+    return min(longer, key=lambda other: other.settings[run.unit], default=run)
 
 
 def suffixes(differing: Mapping[str, Sequence[str]]) -> list[str]:

@@ -148,6 +148,15 @@ class RunFolder:
     def latest_policy(self) -> Path:
         return self.checkpoints / "latest.safetensors"
 
+    def kept_policy(self, at: int) -> Path:
+        """`at` counts steps, or updates where the run learns from a dataset."""
+        return self.checkpoints / f"at-{at}.safetensors"
+
+    def kept_policies(self) -> list[Path]:
+        """From the earliest to the latest."""
+        names = (re.fullmatch(r"at-([0-9]+)", path.stem) for path in self.checkpoints.glob("*.safetensors"))
+        return [self.kept_policy(at) for at in sorted(int(name[1]) for name in names if name)]
+
     def read_summary(self) -> dict[str, Any]:
         """What `summary.json` holds, with this folder under `run`."""
         return {**read_summary(self.summary), "run": str(self.path)}

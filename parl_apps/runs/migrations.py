@@ -16,6 +16,7 @@ RUN_VERSION = 3
 """Of the three formats that hold a run's settings: config.yaml, the policy file and the checkpoint."""
 CERTIFICATE_VERSION = 3
 SWEEP_VERSION = 2
+RECORDING_VERSION = 1
 UNVERSIONED = 2
 """What a hand-written settings file is read as. It may hold lines that were copied from a run of then."""
 
@@ -93,6 +94,15 @@ def _provenance_of(settings: Stored) -> Stored:
     if str(span) not in (*_PRESETS_SPANS, str(settings["steps"])):
         return {"given": ["lr_anneal_steps"], "derived": derived, "game": game}
     return {"derived": derived | {"lr_anneal_steps": span}, "game": game}
+
+
+# Recordings
+
+
+def current_recorded_game(game_settings: Mapping[str, Any], version: object, path: Path) -> Stored:
+    """In those of the first release, the facts stood among the game's settings."""
+    check_version(version, path, newest=RECORDING_VERSION)
+    return _settings_2_to_3(None, dict(game_settings))
 
 
 # Policy files

@@ -59,12 +59,12 @@ def measures_in(scores: dict[str, Any]) -> list[str]:
     return [name.removesuffix("_ci95") for name in scores if name.endswith("_ci95")]
 
 
-def read_divergence(path: Path) -> int:
-    """The step at which the run diverged."""
+def read_divergence(path: Path, axis: str = "env_steps") -> int:
+    """The step, or the update, at which the run diverged."""
     content = read_json(path, MAX_JSON_BYTES)
     check_version(content.get("format_version"), path)
-    if not isinstance(step := content.get("env_steps"), int):
-        raise UserError(f"{path} is damaged (it lacks env_steps); delete it, and `resume` writes it again")
+    if not isinstance(step := content.get(axis), int):
+        raise UserError(f"{path} is damaged (it lacks {axis}); delete it, and `resume` writes it again")
     return step
 
 

@@ -74,7 +74,7 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
                 chosen.add(settings, values, {} if "provenance" in values else values)
     if "facts" in chosen.values:
         # Another run's history is not this one's.
-        dropped = {"battle_rules", "stretches", "code", *named_anew(named_flags)}
+        dropped = {"battle_rules", "stretches", "code", "data", *named_anew(named_flags)}
         chosen.values["facts"] = facts_in(chosen.values).model_dump(exclude=dropped, exclude_unset=True)
     chosen.add(settings, flags, flags)
     return chosen

@@ -165,6 +165,7 @@ def dry_run(task: Task, settings: Any, spec: EnvSpec, *, resuming: bool = False)
     )
     few = {"replay_buffer_size": 64, "memory_warmup_size": 4, "policy_delay": 1}
     small = settings.model_copy(update={name: n for name, n in few.items() if hasattr(settings, name)})
+    small = small.model_copy(update={"facts": small.facts.model_copy(update={"data": None})})
     for fault in _faults(owner, task, small, spec):
         if not resuming:
             raise UserError(f"{owner}: {fault}")

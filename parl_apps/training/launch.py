@@ -2,13 +2,14 @@
 
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import Progress
 from parl_apps.rollout.pool import check_cluster
+from parl_apps.settings import flag_for
 
 Callback = Callable[[dict[str, float]], object]
 """Given each new row of metrics."""
@@ -31,9 +32,12 @@ class Launch:
         """Refuses a cluster that cannot serve one such run. None if the run starts its own."""
         return check_cluster(actors, self.cluster, self.key_file)
 
-    def how_to_go_on(self, folder: Path, steps: int | str | None = None, device: str = "auto") -> str:
+    def how_to_go_on(self, folder: Path, total: Mapping[str, object], device: str = "auto") -> str:
         """`--device gpu` is what makes `run.sh` take the environment that has Paddle's GPU build."""
-        flags = {"--steps": steps, "--cluster": self.cluster, "--key-file": self.key_file}
+        flags = {flag_for(unit): count for unit, count in total.items()} | {
+            "--cluster": self.cluster,
+            "--key-file": self.key_file,
+        }
         flags["--device"] = device if device == "gpu" else None
         words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
         return "go on with: " + shlex.join(["resume", str(folder), *words])

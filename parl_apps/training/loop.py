@@ -3,6 +3,8 @@
 While the actors play a round, the learner does the updates owed for the rounds before it, so actors play with
 weights exactly one round old. A learner whose `lag` is 0 does them first. Either way results are taken in a
 fixed order, and timing never changes a run.
+
+A dataset is handed over whole before the first round. A round is then so many updates, and their evaluation.
 """
 
 from __future__ import annotations
@@ -23,13 +25,14 @@ from parl_apps.envs.faults import SidesError
 from parl_apps.errors import RunError, UserError
 from parl_apps.nets.weights import shape_differences, weights_of
 from parl_apps.policies.evaluate import Progress
+from parl_apps.replay.dataset.reading import Dataset
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.episodes import Episode
 from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
 from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
-from parl_apps.runtime.progress import STARTING
+from parl_apps.runtime.progress import IN_UPDATES, STARTING
 from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.training.actor import RoundRequest, RoundResult
 from parl_apps.training.interrupts import Interrupts, StopRequested
@@ -72,7 +75,10 @@ class Loop:
     ) -> None:
         """`reopen` is called before the first of the run's files changes."""
         self._run, self._task, self._settings, self._learner = run, task, settings, learner
-        self._has_updated = False
+        self._has_updated, self._length = False, settings.run_length
+        self._dataset = settings.dataset_in(vars(settings))
+        for trajectory in Dataset(self._dataset).rounds(spec, settings.n_slots) if self._dataset else ():
+            learner.absorb(trajectory)
         self._rng = stream(settings.seed, Stream.LEARNER)
         if checkpoint is None:
             self.state = RunState(games=[None] * max(1, settings.actors))
@@ -105,9 +111,10 @@ class Loop:
     def run(self, pool: Pool, progress: Progress) -> None:
         # Overflow is reported once, by the check on the loss, and not by every array that it reaches.
         with self._interrupts.held_back(), np.errstate(over="ignore", invalid="ignore"):
+            n_rows = 0 if self._dataset else self._settings.round_steps
             while not self._finished():
                 with self._saving_if_stopped():
-                    played = self._play_round(pool, self._settings.round_steps, progress)
+                    played = self._play_round(pool, n_rows, progress)
                 self._take_in(played)
                 self._begin_round()
                 self._tell_of_new_rows(save_on_failure=True)
@@ -146,10 +153,15 @@ class Loop:
     def read_clock(self) -> None:
         self.state.wall_seconds = time.monotonic() - self._clock_zero
 
+    @property
+    def _reached(self) -> int:
+        """How far the rounds so far take the run, in its own unit."""
+        return self.state.round * self._length.between_tests if self._dataset else self.state.env_steps
+
     def _finished(self) -> bool:
         state, settings = self.state, self._settings
         return (
-            state.env_steps >= settings.steps
+            self._reached >= self._length.total
             or state.episodes >= (settings.episodes or math.inf)
             or self._scoreboard.stops_as_solved
         )
@@ -159,10 +171,10 @@ class Loop:
         return self._scoreboard.stops_as_solved and not self._scoreboard.goal.in_training
 
     def _begin_round(self, *, force_test: bool = False) -> None:
-        state, settings = self.state, self._settings
-        is_tested = force_test or state.env_steps >= state.next_test_at
+        interval = self._length.between_tests
+        is_tested = force_test or self._reached >= self.state.next_test_at
         if is_tested:
-            state.next_test_at = (state.env_steps // settings.test_steps + 1) * settings.test_steps
+            self.state.next_test_at = (self._reached // interval + 1) * interval
         self._take_weights(is_tested)
 
     def _take_weights(self, is_tested: bool) -> None:
@@ -173,7 +185,7 @@ class Loop:
 
     def _play_round(self, pool: Pool, n_rows: int, progress: Progress) -> _Round:
         state, settings, goal = self.state, self._settings, self._scoreboard.goal
-        if self._learner.lag == 0:
+        if self._learner.lag == 0 or self._dataset:
             self._learn(progress)
             self._take_weights(state.tested_weights is not None)
         n_tests = 0 if state.tested_weights is None else settings.test_episodes
@@ -221,17 +233,24 @@ class Loop:
         if self._scoreboard.stops_as_solved:
             return
         state, settings, learner = self.state, self._settings, self._learner
-        steps = min(state.env_steps, settings.steps)
-        progress(steps, settings.steps, self._scoreboard.latest_score if self._has_updated else STARTING)
+        reached = min(self._reached, self._length.total)
+        self._show(progress)
         learner.anneal(state.env_steps)
         while True:
             self._interrupts.check()
             if time.monotonic() >= self._save_at:
                 self._save()
             seed_paddle(settings.seed, Stream.LEARNER, state.updates)
-            if (metrics := learner.update(steps, self._rng)) is None:
+            if (metrics := learner.update(reached, self._rng)) is None:
                 return
             self._count_update(learner.reported(metrics))
+            if self._dataset:
+                self._show(progress)
+
+    def _show(self, progress: Progress) -> None:
+        done, total = getattr(self.state, self._length.axis), self._length.total
+        note = IN_UPDATES * bool(self._dataset) + self._scoreboard.latest_score
+        progress(min(done, total), total, note if self._has_updated else STARTING)
 
     def _count_update(self, metrics: Metrics) -> None:
         state = self.state
@@ -255,9 +274,9 @@ class Loop:
     def _take_in(self, played: _Round) -> None:
         state, results = self.state, played.results
         self._record_test(played)
-        trajectory = Trajectory.side_by_side([result.trajectory for result in results if result.trajectory])
-        self._learner.absorb(trajectory)
-        state.env_steps += int((~trajectory.closing_TE).sum())
+        if parts := [result.trajectory for result in results if result.trajectory]:
+            self._learner.absorb(trajectory := Trajectory.side_by_side(parts))
+            state.env_steps += int((~trajectory.closing_TE).sum())
         state.games = [result.games for result in results]
         state.round += 1
         self._scoreboard.add_training_episodes([episode for result in results for episode in result.episodes])

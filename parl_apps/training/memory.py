@@ -73,6 +73,11 @@ def checked_memory_bytes(task: Task, settings: Any, spec: EnvSpec) -> int:
         return int(needed)
     amount = f"up to {describe_bytes(needed)} of" if math.isfinite(needed) else "too much"
     largest = max(parts, key=parts.__getitem__)
+    if largest == _BUFFER and (data := settings.facts.data) and 2 * data.packed_bytes > parts[largest]:
+        raise UserError(
+            f"{settings.dataset} is too large: with it the run needs {amount} memory, but "
+            f"{describe_bytes(room)} is available; learn from fewer episodes"
+        )
     raise UserError(
         f"{task.name} on {spec.name} needs {amount} memory, but {describe_bytes(room)} is available; "
         f"the largest part is {largest}, so lower {' or '.join(_flags_behind(largest, settings))}"

@@ -27,6 +27,7 @@ from parl_apps.tasks.base.lookup import TASK_NAMES, check_fit, find_task, stock_
 from parl_apps.training.chosen import Chosen, bring_along, chosen_values, starting_policy
 from parl_apps.training.limits import check_copies, check_limits
 from parl_apps.training.memory import checked_memory_bytes
+from parl_apps.training.offline import data_facts, with_recorded_game
 from parl_apps.training.own_code import with_todays_code
 from parl_apps.training.own_reads import read_by_own_code
 
@@ -57,12 +58,13 @@ def _map_content(asked: TrainSettings) -> dict[str, Any] | None:
     return kept
 
 
-def _left_to_the_game(task: Task, asked: TrainSettings, spec: EnvSpec) -> dict[str, Any]:
+def _left_to_the_game(task: Task, asked: TrainSettings, spec: EnvSpec, resuming: bool) -> dict[str, Any]:
     rules = asked.facts.battle_rules
     if spec.rules_version and rules[-1:] != (spec.rules_version,):
         rules += (spec.rules_version,)
     facts = dict(asked.facts) | {"battle_rules": rules, "map_content": _map_content(asked)}
     facts["code"] = with_todays_code(task.name, asked)
+    facts["data"] = data_facts(asked, spec, resuming=resuming) if asked.dataset_in(vars(asked)) else None
     values = dict(spec.settled) | asked.left_to(spec) | {"facts": facts, "opponent": asked.opponent}
     if asked.success_threshold is None and "success_threshold" not in asked.model_fields_set:
         values["success_threshold"] = own_threshold(spec, cut_short=bool(asked.max_episode_steps))
@@ -130,6 +132,8 @@ class Plan:
         written -= {name for name, x in settings.some_of(chosen.values, *off) if x == defaults[name]}
 
         chosen.provenance = chosen.provenance.with_given(chosen.written)
+        if dataset := settings.dataset_in(chosen.values):
+            chosen.values = with_recorded_game(dataset, chosen.values)
         if "env" in chosen.values:
             _without_other_games(task, chosen)
         if start := starting_policy(task, chosen.values):
@@ -162,7 +166,7 @@ class Plan:
         check_fit(task, spec)
         check_copies(asked, spec)
         settings = task.settings.parse(
-            {**values, **_left_to_the_game(task, asked, spec), **_spanning_the_run(asked)}
+            {**values, **_left_to_the_game(task, asked, spec, resuming), **_spanning_the_run(asked)}
         )
         settings = settings.model_copy(update={"provenance": settings.provenance.recording(vars(settings))})
         if settings.stop_when_solved and settings.success_threshold is None:

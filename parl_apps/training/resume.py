@@ -24,7 +24,7 @@ from parl_apps.training.own_code import check_code_is_kept
 from parl_apps.training.plan import Plan, stored_settings
 from parl_apps.training.train import carry_out
 
-_MAY_CHANGE = ("steps", "episodes", "stop_when_solved", "device", "final_episodes")
+_MAY_CHANGE = ("steps", "updates", "dataset", "episodes", "stop_when_solved", "device", "final_episodes")
 _RECORDS = ("battle_rules", "stretches", "code", "provenance")
 _log = logging.getLogger(__name__)
 
@@ -33,32 +33,32 @@ def resume(
     run: str | Path,
     *,
     steps: int | str | None = None,
+    updates: int | str | None = None,
     device: str | None = None,
     sides: str | Sequence[str] | None = None,
     allow_code_change: bool = False,
     launch: Launch | None = None,
 ) -> dict[str, Any]:
-    """Go on from the last checkpoint; `steps` is a new total for the run."""
+    """Go on from the last checkpoint; `steps`, or with a dataset `updates`, is a new total for the run."""
     launch, folder = launch or Launch(), RunFolder.existing(run)
     with folder.locked():
         task, before = stored_settings(folder)
-        changes: dict[str, Any] = {
-            "steps": before.steps if steps is None else steps,
-            "device": device or before.device,
-        }
-        given = [name for name, value in (("steps", steps), ("device", device)) if value is not None]
+        axis, unit, old_total, _ = before.run_length
+        asked = new_total(before, steps, updates)
+        changes: dict[str, Any] = {unit: old_total, **asked, "device": device or before.device}
+        given = [*asked, *["device"] * (device is not None)]
         if sides:
             changes["sides"] = task.settings.some_of({"sides": sides}, "sides").sides
             _check_they_change_nothing(folder, before, changes["sides"])
             given.append("sides")
         provenance = before.provenance.with_edits_in(vars(before)).with_given(given)
         values = before.model_dump() | changes | {"provenance": provenance}
-        total = task.settings.some_of(values, *changes).steps
+        total = getattr(task.settings.some_of(values, *changes), unit)
         summary = folder.read_summary() if folder.summary.exists() else {}
         if summary:
-            is_over = steps is None or summary["env_steps"] >= total == before.steps
+            is_over = not asked or summary[axis] >= total == old_total
             if is_over:
-                _log.info("%s has finished; give --steps a larger total to train it further", folder.path)
+                _log.info("%s has finished; give --%s a larger total to train it further", folder.path, unit)
                 return summary
             values |= {"episodes": None, "stop_when_solved": False}
         if not has_checkpoint(folder.checkpoints):
@@ -78,25 +78,37 @@ def resume(
             return carry_out(
                 folder, replace(plan, start=starting_policy(task, settings.model_dump())), launch
             )
-        saved, ended = checkpoint["run"]["env_steps"], summary.get("env_steps", 0)
-        if settings.steps != before.steps and settings.steps <= (done := max(saved, ended)):
+        saved, ended = checkpoint["run"][axis], summary.get(axis, 0)
+        if total != old_total and total <= (done := max(saved, ended)):
             raise UserError(
-                f"--steps is the run's new total, and {done:,} are done already; give a larger one"
+                f"--{unit} is the run's new total, and {done:,} are done already; give a larger one"
             )
         if checkpoint.get("cuts_open_episodes"):
             plan = _keeping_its_cut(plan, folder, checkpoint)
         plan = _noting_a_stretch(plan, _begun_with(folder, task, checkpoint["settings"], before), saved)
+        one = unit.removesuffix("s")
         if saved < ended and not damaged:
-            _log.warning(f"{folder.checkpoints} lacks the state-*.npz of step {ended:,}, where the run ended")
+            _log.warning(
+                f"{folder.checkpoints} lacks the state-*.npz of {one} {ended:,}, where the run ended"
+            )
         if settings.steps > (span := settings.lr_anneal_steps or settings.steps) >= before.steps:
             _log.warning(
                 f"past step {span:,} (its own --lr-anneal-steps) this run learns at a hundredth of its rate; "
                 "to start the rate afresh, train a new one with --init-from"
             )
-        _log.info(f"Resuming at step {saved:,} of {settings.steps:,}")
+        _log.info(f"Resuming at {one} {saved:,} of {total:,}")
         _bring_under_todays_rules(checkpoint, plan.spec.rules_version)
         _tell_the_policies(folder, plan.settings)
         return carry_out(folder, plan, launch, checkpoint, damaged)
+
+
+def new_total(settings: Any, steps: int | str | None, updates: int | str | None) -> dict[str, Any]:
+    """The one that is given, by its setting, which must be what the run counts."""
+    unit = settings.run_length.unit
+    given = {name: total for name, total in (("steps", steps), ("updates", updates)) if total is not None}
+    for other in given.keys() - {unit}:
+        raise UserError(f"--{other} has no effect on a run that counts {unit}; give --{unit}")
+    return given
 
 
 def _check_they_change_nothing(run: RunFolder, before: Any, sides: tuple[str, ...]) -> None:

@@ -69,7 +69,8 @@ class Scoreboard:
         self._episodes = EpisodeLog(self._run.path, self._state.episodes)
         compared = sorted({metric_name("eval", measure) for measure in (self._spec.headline, "mean_return")})
         hyperparameters = {"task": self._task, **self._settings.model_dump(exclude={"facts", "provenance"})}
-        self._metrics = MetricsLog(self._run.path, hyperparameters, compared=compared, rows=self._state.rows)
+        axis, rows = self._settings.run_length.axis, self._state.rows
+        self._metrics = MetricsLog(self._run.path, hyperparameters, compared=compared, axis=axis, rows=rows)
         self._save_best()
         self.has_written = True
 
@@ -123,12 +124,20 @@ class Scoreboard:
             "env_steps_per_second": (state.env_steps - before["env_steps"]) / seconds,
             "updates_per_second": (state.updates - before["updates"]) / seconds,
         }
+        if self._settings.facts.data:
+            del row["exploration"], row["env_steps_per_second"]
         state.rows.append(self._metrics.write(row))
         state.update_sums = {}
+        if self._settings.keep_policies and state.tested_weights:
+            kept = self._run.kept_policy(getattr(state, self._settings.run_length.axis))
+            settings = self._settings.model_dump(mode="json")
+            PolicyFile(self._task, settings, state.env_steps, state.tested_weights).write(kept)
 
         # Wins come first; among equals the return decides, and then the longer training.
         rank = [means[self._spec.headline], means["mean_return"]]
-        if self._spec.side_N:  # A side's score says as much about its rivals, so the latest policy is kept.
+        # The latest is kept where a side's score says as much about its rivals, and where choosing by play
+        # would make an offline result an online one.
+        if self._spec.side_N or self._settings.facts.data:
             rank = [0.0, 0.0]
         if confirming or self.stops_as_solved or rank >= state.best_rank:
             state.best_rank, state.best_weights, state.best_env_steps = (
@@ -167,12 +176,13 @@ class Scoreboard:
         state.solved_at = {
             "env_steps": state.env_steps,
             "episode": state.episodes,
+            "updates": state.updates,
             "wall_seconds": round(state.wall_seconds, 3),
         }
-        _log.info(
-            f"Solved at episode {state.episodes:,} ({state.env_steps:,} steps, {state.wall_seconds:.0f} s): "
-            f"{describe_score(self.goal.measure, value)} {where}"
-        )
+        when = f"episode {state.episodes:,} ({state.env_steps:,} steps, "
+        when = f"update {state.updates:,} (" if self._settings.facts.data else when
+        score = describe_score(self.goal.measure, value)
+        _log.info(f"Solved at {when}{state.wall_seconds:.0f} s): {score} {where}")
 
     def _save_best(self) -> None:
         state = self._state

@@ -82,6 +82,9 @@ def carry_out(
     if sides := plan.settings.sides:
         together = " against ".join(dict.fromkeys(sides)) if spec.side_N else "all agents play together"
         _log.info("Sides:    %s (--sides sets them)", together)
+    if data := plan.settings.facts.data:
+        size = f"{data.episodes:,} episodes, {data.steps:,} steps, mean return {data.mean_return:.2f}"
+        _log.info("Dataset:  %s (%s)", plan.settings.dataset_in(vars(plan.settings)), size)
     _log.info("Folder:   %s", run.path)
     _log.info("Memory:   about 0.5 GB a process, and up to %s more", describe_bytes(plan.memory_bytes))
     with _saying_what_is_left(run, plan, launch), ExitStack() as board:
@@ -99,8 +102,9 @@ def carry_out(
 @contextmanager
 def _saying_what_is_left(run: RunFolder, plan: Plan, launch: Launch) -> Iterator[None]:
     def how_to_go_on(folder: Path) -> str:
-        is_not_yet_extended = RunFolder(folder).summary.exists()
-        return launch.how_to_go_on(folder, is_not_yet_extended and plan.settings.steps, plan.settings.device)
+        is_not_yet_extended, length = RunFolder(folder).summary.exists(), plan.settings.run_length
+        total = {length.unit: length.total} if is_not_yet_extended else {}
+        return launch.how_to_go_on(folder, total, plan.settings.device)
 
     try:
         yield
@@ -194,7 +198,7 @@ def _summary(plan: Plan, loop: Loop, scores: dict[str, Any]) -> dict[str, Any]:
     from parl_apps.runtime.backend import paddle, parl  # loads Paddle
 
     loop.read_clock()
-    state = loop.state
+    state, data = loop.state, plan.settings.facts.data
     return {
         "format_version": FORMAT_VERSION,
         "task": plan.task.name,
@@ -209,6 +213,7 @@ def _summary(plan: Plan, loop: Loop, scores: dict[str, Any]) -> dict[str, Any]:
         "first_update_seconds": state.first_update_seconds,
         "solved_at": state.solved_at,
         "best_env_steps": state.best_env_steps,
+        **({"data": data.model_dump()} if data else {}),
         "headline": plan.spec.headline,
         **scores,
         "versions": {

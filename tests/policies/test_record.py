@@ -7,6 +7,9 @@ import pytest
 
 from parl_apps import api
 from parl_apps.policies import record
+from parl_apps.policies.skill import at_level
+from parl_apps.training.train import train
+from tests.short_runs import SHORT
 
 STORED = Path(__file__).with_name("recording-format-1.npz")
 
@@ -75,3 +78,38 @@ def test_nothing_is_overwritten_or_left_half_written(tmp_path, monkeypatch):
     for name, message in (("episodes.npz", "never overwritten"), ("episodes.csv", r"must end in \.npz")):
         with pytest.raises(api.UserError, match=message):
             api.record("random", env="paddle", output=tmp_path / name)
+
+
+def test_exploration_and_the_scores_behind_the_actions(tmp_path):
+    data = recorded(tmp_path, "zoo:3m", episodes=30, exploration=0.3, scores=True)
+    masks, actions = data["masks"], data["actions"]
+    assert np.take_along_axis(masks, actions[..., None], axis=2).all()
+    is_greedy = np.where(masks, data["scores"], -np.inf).argmax(axis=2) == actions
+    assert (~is_greedy).mean() == pytest.approx(0.3 * (1 - 1 / masks.sum(axis=2)).mean(), abs=0.03)
+    player = api.load_policy("zoo:3m")
+    for row in range(data["lengths"][0]):  # Each agent remembers the action that it really took.
+        player.act(data["observations"][row], np.eye(9)[actions[row]])
+        np.testing.assert_allclose(data["scores"][row], player.scores(), atol=1e-4)
+    with pytest.raises(api.UserError, match="drop --scores"):
+        api.record("random", env="battle:3m", scores=True, output=tmp_path / "none.npz")
+    assert not (tmp_path / "none.npz").exists()
+
+
+def test_a_level_is_met_by_the_first_policy_that_reaches_it():
+    def mean_return(skill, chance, _):
+        return 2 + (skill - 2) * (1 - chance)
+
+    assert at_level(7, [3, 7, 12, 20], 0.1, mean_return) == pytest.approx((12, 0.5), abs=0.004)
+    with pytest.raises(api.UserError, match=r"returns only 18\.20"):
+        at_level(19, [3, 20], 0.1, mean_return)
+    with pytest.raises(api.UserError, match=r"random play returns 2\.00"):
+        at_level(1, [3, 20], 0.1, mean_return)
+
+
+def test_a_run_is_recorded_at_a_level_by_one_of_its_kept_policies(tmp_path):
+    flags = {"env": "python:tests.training.small_games:Sign", "steps": 600, "lr": 0.05, "keep_policies": True}
+    train("dqn", output=tmp_path / "run", **SHORT["dqn"] | flags)
+    data = recorded(tmp_path, tmp_path / "run", episodes=60, mean_return=0.8)
+    info = json.loads(data["info"].item())
+    assert Path(info["policy"]).name.startswith("at-") and 0 < info["exploration"] < 1
+    assert data["returns"].mean() == pytest.approx(0.8, abs=0.05)

@@ -44,6 +44,7 @@ OTHER_VALUE = {
     **{"priority_alpha": 1, "priority_beta": 1, "priority_anneal_steps": 9},
     **{"team_method": "happo", "mat_blocks": 2, "mat_heads": 2},
     **{"update_freq": 50, "nb_updates": 4, "scenario": "3s_vs_3z", "env": "battle:3s_vs_3z"},
+    **{"offline": "bc", "updates": 5, "test_updates": 2, "conservatism": 2, "advantage_temperature": 2},
 }
 OF_THE_LOOP = {
     **{"steps": 40, "episodes": 1, "success_threshold": -1e3, "test_steps": 5},
@@ -52,6 +53,7 @@ OF_THE_LOOP = {
 TESTED_ELSEWHERE = {
     *("actors", "device", "deterministic"),  # tests/training/test_resume.py, tests/nets/test_on_device.py
     *("init_from", "init_acting_only"),  # tests/training/test_init_from.py
+    *("dataset", "keep_policies"),  # tests/training/test_offline.py
     *("model", "algorithm"),  # tests/tasks/test_own_methods.py
     *("replay_memory_mb", "env_path"),  # tests/replay/test_episodes.py, tests/envs/adapters/test_unity.py
     *("score", *idle_options("tennis")),  # tests/envs, and below for the games that they are not for

@@ -34,8 +34,9 @@ def _swap_layout(arrays: Snapshot) -> Snapshot:
 
 def export_arrays(weights: Snapshot) -> Snapshot:
     """PyMARL's keys and shapes, from the state dict of a QMIX model or of its agent network alone."""
+    others = ("mixer.", "critic.")
     agent = {
-        key.removeprefix("agent."): array for key, array in weights.items() if not key.startswith("mixer.")
+        key.removeprefix("agent."): array for key, array in weights.items() if not key.startswith(others)
     }
     keys = _shapes(0, 0, 0, use_rnn="rnn.weight" not in agent, use_layer_norm="layer_norm.bias" in agent)
     if set(agent) != set(keys):

@@ -78,6 +78,8 @@ class Explainer:
         if self.meaning == "score" and self._spec.discrete:
             return "This run's scores are not values."
         appraiser = build(recipe.settings, recipe.spec)
+        if appraiser.lack:
+            return appraiser.lack
         if shape_differences(appraiser.model, recipe.weights):
             return "This run's mixer or critic does not fit this game."
         load_weights(appraiser.model, recipe.weights)

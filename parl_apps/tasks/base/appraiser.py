@@ -13,6 +13,8 @@ class Appraiser:
     """Tells a reader what the values are."""
     discount: float | None
     """Under which the values foretell the game's rewards; None if they are on another scale."""
+    lack: str | None = None
+    """Why this run cannot be appraised after all."""
 
     def appraise(
         self, step: Step, memory_ENM: Floats, action_EN: Array, carried: dict[str, Any]

@@ -16,8 +16,11 @@ def transition_replay(settings: Any, spec: EnvSpec) -> Replay:
 
 
 def episode_replay(settings: Any, spec: EnvSpec) -> Replay:
-    from parl_apps.replay.episodes import EpisodeReplay  # loads Numba
+    from parl_apps.replay.episodes import EpisodeReplay, FixedEpisodes  # loads Numba
 
+    if data := settings.facts.data:
+        room = {"capacity": data.episodes, "max_bytes": data.packed_bytes, "max_batch": settings.batch_size}
+        return FixedEpisodes(spec, settings.n_slots, **room)
     return EpisodeReplay(
         spec,
         settings.n_slots,

@@ -141,7 +141,10 @@ class ReplayLearner(Learner):
 
     def absorb(self, trajectory: Trajectory) -> None:
         self.replay.add(trajectory)
-        self._is_warm = len(self.replay) >= self.settings.memory_warmup_size
+        self._note_warmth()
+
+    def _note_warmth(self) -> None:
+        self._is_warm = bool(self.settings.facts.data) or len(self.replay) >= self.settings.memory_warmup_size
 
     def updates_due(self, env_steps: int) -> int:
         """Since the run began."""
@@ -177,4 +180,4 @@ class ReplayLearner(Learner):
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         super().restore(snapshot)
-        self._is_warm = len(self.replay) >= self.settings.memory_warmup_size
+        self._note_warmth()

@@ -78,6 +78,10 @@ def method_name(task_name: str, settings: Mapping[str, Any]) -> str:
         name = "MAPPO" if settings["critic"] == "central" else "IPPO"
     elif task_name == "ddpg" and settings.get("critic") == "central":
         name = f"MA{name}"
+    elif (
+        task_name == "qmix" and settings.get("dataset") and (method := settings["offline"].upper()) != "NONE"
+    ):
+        name = method if method == "BC" else f"{name}+{method}"
     algorithm, *networks = (str(settings.get(field)) for field in ("algorithm", "mixer", "model"))
     whole = task_name if ":" in task_name else algorithm if ":" in algorithm else name
     classes = [whole, *(network for network in networks if ":" in network)]

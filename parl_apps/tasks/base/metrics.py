@@ -8,7 +8,9 @@ from parl_apps.envs.contract import Floats
 from parl_apps.errors import UserError
 
 Metrics = dict[str, float]
-STOCK_METRICS = ("train_loss", "train_td_error", "train_q", "train_grad_norm", "train_actor_loss")
+STOCK_METRICS = tuple(
+    f"train_{name}" for name in ("loss", "td_error", "q", "grad_norm", "actor_loss", "imitation")
+)
 _NAME = re.compile(r"[\w./-]{1,64}")
 _OF_EPISODES = ("reward", "steps", "win_rate", "mean_score")
 

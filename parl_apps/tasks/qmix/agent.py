@@ -22,6 +22,7 @@ from parl_apps.tasks.base.recurrent import AgentCall, with_gradient
 from parl_apps.tasks.base.talking import Hearing
 from parl_apps.tasks.qmix.algorithm import QMIX
 from parl_apps.tasks.qmix.model import QMIXModel, build_agent_network
+from parl_apps.tasks.qmix.offline import ALGORITHMS
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
@@ -89,7 +90,8 @@ class QMIXAgent(ReplayLearner):
     def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
         if not settings.state_last_action:  # they end a battle's state
             spec = replace(spec, state_size=spec.state_size - spec.n_agents * spec.n_actions)
-        algorithm = make_algorithm(QMIX, QMIXModel(settings, spec), settings, spec)
+        stock = ALGORITHMS[settings.offline_method or "none"]
+        algorithm = make_algorithm(stock, QMIXModel(settings, spec), settings, spec)
         behaviour = QMIXBehaviour(settings, spec, algorithm.model.agent)
         super().__init__(behaviour, settings, spec, algorithm, episode_replay(settings, spec))
 
@@ -100,6 +102,8 @@ class QMIXAgent(ReplayLearner):
 
     def updates_due(self, env_steps: int) -> int:
         """In episodes, none are owed for the warm-up."""
+        if self.settings.dataset:  # The loop then counts updates.
+            return env_steps
         if (pace := self.settings.episodes_per_update) is None:
             return super().updates_due(env_steps)
         return (self.replay.n_added - self.settings.memory_warmup_size) // pace + 1

@@ -34,6 +34,9 @@ class QMIXAppraiser(Appraiser):
         self.about = _MIXED if self._is_mixed else _UNMIXED
         is_rescaled = settings.standardise_rewards or settings.reward_scalarisation == "sum"
         self.discount = None if is_rescaled else settings.gamma
+        self.lack = (
+            "This run imitates a dataset, so its scores are not values." if settings.gives_logits else None
+        )
 
     def appraise(
         self, step: Step, memory_ENM: Floats, action_EN: Array, carried: dict[str, Any]

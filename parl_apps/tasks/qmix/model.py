@@ -39,6 +39,9 @@ class QMIXModel(parl.Model):
         super().__init__()
         rng = np.random.default_rng(settings.seed)
         self.agent, self.mixer = build_agent_network(settings, spec, rng), build_mixer(settings, spec, rng)
+        if settings.offline_method == "icq":
+            of_values = settings.model_copy(update={"dataset": None, "seed": settings.seed + 1})
+            self.critic = QMIXModel(of_values, spec)
         self._inputs, self._mixers_owner = settings.inputs(spec), owner_of("mixer", settings)
         hearing = Hearing(spec, settings.message_range)
         self._call = AgentCall(owner_of("model", settings), self.agent, spec.n_actions, hearing)
@@ -150,6 +153,8 @@ def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Ge
 
 
 def build_mixer(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator) -> paddle.nn.Layer:
+    if settings.gives_logits:
+        return NoMixer()
     if (own := own_layer("mixer", settings, spec)) is not None:
         return own
     if settings.mixer == "qmix":

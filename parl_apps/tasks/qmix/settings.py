@@ -12,6 +12,7 @@ from parl_apps.config.schema import (
     MessageSettings,
     OwnParts,
     ReplaySettings,
+    RunLength,
 )
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_battle
@@ -20,6 +21,18 @@ from parl_apps.settings import Fraction, PositiveCount
 
 _Width = Annotated[PositiveCount, Field(le=2048)]
 MIXERS = ("qmix", "qplex", "qplex-exp", "vdn", "none")
+_EPISODES_READ_AT_ONCE = 32
+_OF_PLAYING = (
+    *("steps", "episodes", "test_steps", "lr_anneal_steps", "envs_per_actor", "round_steps"),
+    *("env_steps_per_update", "episodes_per_update", "priority_anneal_steps"),
+    *("replay_buffer_size", "replay_memory_mb", "memory_warmup_size"),
+    *("exploration_start", "min_exploration"),
+    *("exploration_steps", "exploration_decay", "exploration_decay_per_update"),
+)
+_OF_VALUES = (
+    *("gamma", "td_lambda", "double_q", "update_target_interval", "target_tau", "continuing_episode"),
+    *("standardise_rewards", "reward_scalarisation", "prioritised_replay"),
+)
 
 
 def _known_mixer(name: str) -> str:
@@ -123,6 +136,42 @@ class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
     reward_scalarisation: Literal["mean", "sum"] = "mean"
     """How the agents' rewards make the one that is learned from. Scores are always of the mean."""
 
+    dataset: Annotated[str, Field(min_length=1)] | None = None
+    """Learn from these recorded episodes alone: a file of `record`'s, or ODIS's h5 file or folder."""
+    offline: Literal["bc", "cql", "icq", "none"] = "cql"
+    """How a --dataset is learned from: by cloning, CQL, ICQ, or plain Q-learning."""
+    updates: PositiveCount = 3000
+    """Updates to train for, with --dataset."""
+    test_updates: PositiveCount = 250
+    """Updates between evaluations, with --dataset."""
+    conservatism: PositiveFloat = 0.1
+    """The weight of CQL's penalty. More keeps closer to the dataset's actions."""
+    advantage_temperature: PositiveFloat = 0.3
+    """ICQ imitates an action e times as much for each such gain in return. More keeps closer to the data."""
+
+    @property
+    def offline_method(self) -> str | None:
+        return self.offline if self.dataset else None
+
+    @property
+    def gives_logits(self) -> bool:
+        """Whether the agent network is a policy, whose scores no mixer reads."""
+        return self.offline_method in ("bc", "icq")
+
+    @property
+    def run_length(self) -> RunLength:
+        if not self.dataset:
+            return super().run_length
+        return RunLength("updates", "updates", self.updates, self.test_updates)
+
+    @property
+    def n_slots(self) -> int:
+        return _EPISODES_READ_AT_ONCE if self.dataset else super().n_slots
+
+    @classmethod
+    def dataset_in(cls, chosen: Mapping[str, Any]) -> str | None:
+        return cls.some_of(chosen, "dataset").dataset  # type: ignore[no-any-return]
+
     def inputs(self, spec: EnvSpec) -> Inputs:
         return Inputs(spec, self.obs_last_action, self.obs_agent_id)
 
@@ -136,6 +185,8 @@ class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
     def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         values, given = super().making_way(preset, chosen), {**preset, **chosen}
         if cls.some_of(given, "model").model:  # It names the acting network too.
+            values.pop("agent", None)
+        if cls.dataset_in(given) and not is_battle(cls.some_of(given, "env").env):  # It has no units.
             values.pop("agent", None)
         # A preset's buffer grows to hold the user's warm-up, and its warm-up shrinks to fit their buffer.
         sizes = dict(cls.some_of(given, "replay_buffer_size", "memory_warmup_size"))
@@ -163,7 +214,16 @@ class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
             idle["reward_scalarisation"] = f"on {spec.name}, which has one agent"
         if not is_battle(self.env):
             idle["state_last_action"] = f"on {self.env}, being for battles"
-        return idle
+        return idle | self._idle_by_the_source()
+
+    def _idle_by_the_source(self) -> dict[str, str]:
+        own = {"cql": "conservatism", "icq": "advantage_temperature"}
+        if not self.dataset:
+            return dict.fromkeys(("offline", "updates", "test_updates", *own.values()), "without --dataset")
+        unused = [name for method, name in own.items() if method != self.offline]
+        unused += {"bc": [*_OF_VALUES, *self.critic_architecture], "icq": ["double_q"]}.get(self.offline, [])
+        playing = "with --dataset, where nothing is played but evaluations and a run lasts --updates"
+        return dict.fromkeys(unused, f"with --offline {self.offline}") | dict.fromkeys(_OF_PLAYING, playing)
 
     def _own_model(self, spec: EnvSpec) -> Any:
         if not self.model:

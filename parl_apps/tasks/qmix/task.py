@@ -27,11 +27,12 @@ class TASK(Task):
         return None
 
     def score_meaning(self, settings: Any) -> str:
-        return "value"
+        return "probability" if settings.gives_logits else "value"
 
     def memory_bytes(self, settings: Any, spec: EnvSpec) -> int:
         return episode_replay(settings, spec).full_bytes
 
     def work(self, settings: Any, spec: EnvSpec) -> Work:
         rows = settings.batch_size * (spec.max_steps + 1) * spec.n_agents
-        return Work(rows, (settings.rnn_hidden_dim,) * 3, n_networks=3)  # a GRU has six such matrices
+        n_networks = 3 * (1 + (settings.offline_method == "icq"))  # a GRU has six such matrices
+        return Work(rows, (settings.rnn_hidden_dim,) * 3, n_networks=n_networks)

@@ -1,0 +1,1 @@
+"""Recorded episodes, read from a file as rounds."""

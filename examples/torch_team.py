@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from parl_apps.api import VectorEnv
 
-N_BATTLES, ROUND_STEPS, EPOCHS, MINIBATCHES = 128, 32, 4, 4
-GAMMA, GAE_LAMBDA, CLIP, ENTROPY_WEIGHT, LEARNING_RATE = 0.99, 0.95, 0.2, 0.01, 2e-3
+N_BATTLES, ROUND_STEPS, EPOCHS, MINIBATCHES = 128, 16, 4, 4
+GAMMA, GAE_LAMBDA, CLIP, ENTROPY_WEIGHT, LEARNING_RATE = 0.99, 0.8, 0.2, 0.01, 3e-3
 
 
 def network(n_inputs: int, n_outputs: int) -> nn.Module:

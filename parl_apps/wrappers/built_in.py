@@ -6,13 +6,17 @@ import numpy as np
 from gymnasium import spaces
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
+from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
+from parl_apps.runtime.memory import addressable_bytes, available_bytes, describe_bytes
 
 _BUILT_IN = ("paddle", "tennis", "battle")
 _OBS_BOUND = 100.0
 """No value that a built-in game shows comes near this; the largest is a racket's speed, about 30."""
+_BYTES_FOR_EACH_NUMBER = 14
+"""Of an observation: 4 in the game, and 10 in the bounds of Gymnasium's space."""
 
 
 def open_built_in(name: str, n_envs: int, render_mode: str | None, options: dict[str, Any]) -> BatchEnv:
@@ -20,7 +24,21 @@ def open_built_in(name: str, n_envs: int, render_mode: str | None, options: dict
         raise UserError(f"{name!r} is not a built-in game; those are paddle, tennis and battle:MAP")
     if render_mode not in (None, "rgb_array"):
         raise UserError(f"render_mode must be 'rgb_array' or None (got {render_mode!r})")
-    return open_game(GameSettings.parse({"env": name, **options}), n_envs)
+    if "seed" in options:
+        raise UserError("a game takes its seed when it is reset, as in reset(seed=0)")
+    game = GameSettings.parse({"env": name, **options})
+    if n_envs > 1:
+        _check_room(describe(game), n_envs)
+    return open_game(game, n_envs)
+
+
+def _check_room(spec: EnvSpec, n_envs: int) -> None:
+    needed = n_envs * spec.n_agents * spec.obs_shape[0] * _BYTES_FOR_EACH_NUMBER
+    if needed > (room := min(available_bytes(), addressable_bytes())):
+        raise UserError(
+            f"{n_envs:,} games of {spec.name} need at least {describe_bytes(needed)} of memory, but"
+            f" {describe_bytes(room)} is available; lower num_envs"
+        )
 
 
 def metadata_of(spec: EnvSpec) -> dict[str, Any]:

@@ -58,10 +58,12 @@ class _OneSlot:
             raise ValueError(f"{action!r} is not an action in {spaces.Discrete(len(mask_A))}")
         return action if mask_A[int(action)] else mask_A.index(True)
 
-    def measures(self, team: Step) -> dict[str, float]:
-        """The game's own measures, once an episode has ended."""
-        is_over = self.terminated or self.truncated
-        return {name: float(value_E[0]) for name, value_E in team.measures.items()} if is_over else {}
+    def measures(self, team: Step) -> dict[str, Any]:
+        """The game's own measures once an episode has ended, and the opponent that it drew from a mix."""
+        if not (self.terminated or self.truncated):
+            return {}
+        drawn = {"opponent": team.opponent_E[0]} if team.opponent_E else {}
+        return {name: float(value_E[0]) for name, value_E in team.measures.items()} | drawn
 
     def render(self) -> Any:
         return self.env.draw(0) if self._renders and isinstance(self.env, Drawable) else None

@@ -117,6 +117,8 @@ class StarCraft2Env:
         vars(self).update({f"{name}_id": self._ally_types.get(name, 0) for name in _ENEMY_TYPES})
         self.battles_won = self.battles_game = self.timeouts = self._episode_count = self._total_steps = 0
         self.reward, self._one_hot_AA = 0.0, np.eye(self.n_actions, dtype=np.float32)
+        others = ("obs_instead_of_state", "state_timestep_number", "heuristic_ai")
+        self._has_engines_state = self._options.state_last_action and not any(vars(self)[n] for n in others)
         self.reset()
 
     @property
@@ -127,6 +129,11 @@ class StarCraft2Env:
     @property
     def _units(self) -> Array:
         return self._env.units_EU[0]
+
+    @property
+    def drawn_opponent(self) -> str:
+        """Whom this battle is fought against. It is not in `info`, whose values PyMARL adds up."""
+        return self._env.opponents[self._env.drawn_E[0]].name
 
     def reset(self) -> tuple[list[Floats], Floats]:
         self._step = self._env.reset(np.ones(1, bool), self._rng.integers(2**63, size=1, dtype=np.uint64))
@@ -140,23 +147,24 @@ class StarCraft2Env:
     def step(self, actions: Any) -> tuple[float, bool, dict[str, Any]]:
         if self._is_over:
             raise UserError("the battle is over; call reset()")
-        is_flat = isinstance(actions, np.ndarray) and actions.ndim == 1
-        chosen = list(map(int, actions.tolist() if is_flat else actions))
+        is_plain = type(actions) is np.ndarray and actions.ndim == 1 and actions.dtype.kind == "i"
+        chosen = actions.tolist() if is_plain else list(map(int, actions))
         if len(chosen) != self.n_agents:
             raise UserError(f"expected {self.n_agents} actions, one per agent, got {len(chosen)}")
-        action_EN: Any = [chosen]
+        action_EN = chosen_N = actions if is_plain else np.array(chosen)
         if self._options.heuristic_ai:
+            chosen_N = chosen_N.copy()
             action_EN, self._memory_ENM = self._heuristic.act(self._step, self._memory_ENM, self._rng)
             for agent, action in enumerate(action_EN[0].tolist()):
                 actions[agent] = action
         else:
-            is_available = self._step.mask_ENA.item
+            is_available, n_actions = self._step.mask_ENA.tobytes(), self.n_actions
             for agent, action in enumerate(chosen):
-                if not (0 <= action < self.n_actions and is_available(0, agent, action)):
+                if not (0 <= action < n_actions and is_available[agent * n_actions + action]):
                     raise AssertionError(f"Agent {agent} cannot perform action {action}")
-        self.last_action = self._one_hot_AA.take(chosen, axis=0)
+        self.last_action = self._one_hot_AA.take(chosen_N, 0)
         self._previous_units = self._env.units_EU.tobytes()
-        step = self._step = self._env.step(action_EN)
+        step = self._step = self._env.step_unchecked(action_EN)
         self._episode_steps += 1
         self._total_steps += 1
 
@@ -199,7 +207,8 @@ class StarCraft2Env:
     def get_obs(self) -> list[Floats]:
         if self._options.obs_last_action or self._options.obs_timestep_number:
             return [self.get_obs_agent(agent) for agent in range(self.n_agents)]
-        return list(self._step.obs_ENO[0].copy())
+        obs_NO = self._step.obs_ENO[0].copy()
+        return [obs_NO[agent] for agent in range(self.n_agents)]  # `list` would end on a slow IndexError.
 
     def get_state_dict(self) -> dict[str, Any]:
         n_ally_values = self.n_agents * self.get_ally_num_attributes()
@@ -215,6 +224,8 @@ class StarCraft2Env:
         return state
 
     def get_state(self) -> Floats:
+        if self._has_engines_state:
+            return self._step.state_ES[0].copy()
         options = self._options
         if options.obs_instead_of_state:
             return np.concatenate(self.get_obs(), dtype=np.float32)

@@ -61,6 +61,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._spec = spec = self._env.spec
         if spec.side_N:
             raise UserError("a VectorEnv plays one army; PettingZooEnv takes opponent='rival'")
+        self._play = getattr(self._env, "step_unchecked", self._env.step)
         self._crew = Crew(min(options.threads, self.num_envs), self.num_envs)
         if options.threads > 1:  # Opponents still choose for all the games at once, so nothing else changes.
             engine: Any = getattr(self._env, "battles", self._env)
@@ -78,6 +79,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         """Each game draws its episodes' seeds as a wrapper of one game does."""
         self._seed_E = np.zeros(self.num_envs, np.uint64)
         self._over_E = np.ones(self.num_envs, bool)
+        self._every_E = np.ones(self.num_envs, bool)
         self._step: Step | None = None
 
     def reset(
@@ -124,7 +126,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     def step(self, actions: Any) -> tuple[Floats, Floats, Flags, Flags, dict[str, Any]]:
         """A team's reward is the mean of its agents'. After an error, every game is as it was."""
-        step = self._env.step(self._checked(actions))
+        step = self._play(self._checked(actions))
         reward_EN = step.reward_EN.copy()
         if self._over_E.any():
             step = self._begin(self._over_E)
@@ -136,7 +138,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             reward_E = reward_EN[:, 0].copy()
         else:
             reward_E = reward_EN.mean(axis=1)
-            info["agent_reward"], info["_agent_reward"] = reward_EN, np.ones(self.num_envs, bool)
+            info["agent_reward"], info["_agent_reward"] = reward_EN, self._every_E.copy()
         return obs, reward_E, step.terminated_E.copy(), step.truncated_E.copy(), info
 
     def _checked(self, actions: Any) -> Array:
@@ -169,7 +171,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             arrays["action_mask"] = step.mask_ENA[:, agents]
         info = {}
         for name, array in arrays.items():
-            info[name], info[f"_{name}"] = self._handed_out(array), np.ones(self.num_envs, bool)
+            info[name], info[f"_{name}"] = self._handed_out(array), self._every_E.copy()
+        if step.opponent_E:
+            info["opponent"], info["_opponent"] = np.array(step.opponent_E, object), self._every_E.copy()
         return self._handed_out(step.obs_ENO[:, agents]), info
 
     def _handed_out(self, array: Array) -> Array:

@@ -43,6 +43,20 @@ def test_options_change_the_sizes_as_in_smac():
     assert env.get_visibility_matrix()[0].tolist() == [False] + [True] * 4 + [False] * 5
 
 
+def test_the_state_ends_with_the_last_actions_of_the_dead_too():
+    plain, timed = StarCraft2Env("3m", seed=0), StarCraft2Env("3m", seed=0, state_timestep_number=True)
+    is_over = False
+    while not is_over:
+        np.testing.assert_equal(plain.get_state(), timed.get_state()[:-1])
+        action_N = 8 - np.argmax(np.array(plain.get_avail_actions())[:, ::-1], axis=1)
+        timed.step(action_N.tolist())
+        is_over = plain.step(action_N)[1]
+    assert (
+        plain.last_action[:, 0].any()
+        and plain.get_state()[-27:].tolist() == plain.last_action.ravel().tolist()
+    )
+
+
 def test_a_time_out_is_marked_only_when_asked():
     for continuing in (False, True):
         env = StarCraft2Env("2s_vs_1sc", continuing_episode=continuing)

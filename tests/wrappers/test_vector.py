@@ -13,7 +13,7 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
-from parl_apps.api import GymnasiumEnv, PettingZooEnv, UserError, VectorEnv
+from parl_apps.api import GymnasiumEnv, PettingZooEnv, StarCraft2Env, UserError, VectorEnv
 from tests.short_runs import REPOSITORY
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -151,6 +151,8 @@ def test_after_a_refusal_every_battle_is_as_it_was():
     [
         ({"name": "gym:CartPole-v1"}, "not a built-in game"),
         ({"num_envs": 0}, "num_envs"),
+        ({"name": "battle:zerg_64_vs_64", "num_envs": 2**20}, "GB of memory.*lower num_envs"),
+        ({"seed": 0}, r"reset\(seed=0\)"),
         ({"threads": 0}, "threads"),
         ({"render_mode": "human"}, "rgb_array"),
         ({"name": "tennis", "opponent": "random"}, "no effect"),
@@ -159,6 +161,46 @@ def test_after_a_refusal_every_battle_is_as_it_was():
 def test_mistakes_in_opening_it(arguments, message):
     with pytest.raises(UserError, match=message):
         VectorEnv(**{"name": "battle:3m", "num_envs": 2, **arguments})
+
+
+def test_every_wrapper_plays_a_mix_and_says_whom_each_battle_drew():
+    game = {"opponent": ["stock", "random"], "max_episode_steps": 8}
+    envs, single = VectorEnv("battle:zerg_1_vs_1", 8, **game), GymnasiumEnv("battle:zerg_1_vs_1", **game)
+    drawn_E = envs.reset(seed=0)[1]["opponent"]
+    assert set(drawn_E) == {"stock", "random"}
+    for seed, drawn in enumerate(drawn_E):
+        single.reset(seed=seed)
+        while not (info := single.step(1)[-1]):
+            pass
+        assert info["opponent"] == drawn
+    smac, reached = StarCraft2Env("3m", seed=0, opponent=game["opponent"]), set()
+    for _ in range(8):
+        smac.reset()
+        for _ in range(12):
+            smac.step([min(1, int(unit.health)) for unit in smac.agents.values()])
+        reached.add((smac.drawn_opponent, min(unit.pos.x for unit in smac.enemies.values()) < 16))
+    assert reached == {("stock", True), ("random", False)}
+
+
+def test_every_wrapper_plays_smacv2_s_harder_variant():
+    def first_sight(**game):
+        """How much the agents see over some starts, and how many attacks they are offered."""
+        envs = VectorEnv("battle:zerg_5_vs_5", 16, **game)
+        obs_ENO, info = envs.reset(seed=0)
+        single, smac = (
+            PettingZooEnv("battle:zerg_5_vs_5", **game),
+            StarCraft2Env("zerg_5_vs_5", seed=0, **game),
+        )
+        ours = [list(single.reset(seed=seed)[0].values()) for seed in range(16)]
+        theirs = [(smac.reset()[0], smac.get_avail_actions()) for _ in range(16)]
+        return np.array([
+            [np.count_nonzero(obs_ENO), info["action_mask"].sum()],
+            [np.count_nonzero([[each[key] for each in team] for team in ours]) for key in ours[0][0]],
+            [np.count_nonzero(each) for each in zip(*theirs, strict=True)],
+        ])  # fmt: skip
+
+    usual, harder = first_sight(), first_sight(prob_obs_enemy=0, action_mask=False)
+    assert (harder[:, 0] < usual[:, 0]).all() and (harder[:, 1] > usual[:, 1]).all()
 
 
 def test_gymnasium_s_wrappers_take_it():

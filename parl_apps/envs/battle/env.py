@@ -66,6 +66,7 @@ class BattleEnv:
         """Call before the first reset. Each episode draws one from its seed, in proportion to `shares`."""
         n_envs, share_K = len(self.units_EU), np.array(shares or [1] * len(opponents), float)
         self.opponents, self._edge_K = tuple(opponents), share_K.cumsum() / share_K.sum()
+        self._commanding = [each for each in enumerate(opponents) if not isinstance(each[1], Stock)]
         self.drawn_E = np.zeros(n_envs, np.int64)
         """Each slot's opponent."""
         self._by_agents_K2 = np.array([(True, opponent.by_agents) for opponent in opponents])
@@ -95,16 +96,22 @@ class BattleEnv:
         return self._now()
 
     def step(self, action_EN: Array) -> Step:
+        self.battles.act(0, action_EN)
+        return self._advance()
+
+    def step_unchecked(self, action_EN: Array) -> Step:
+        """For a caller that has just checked the live slots' actions against their masks."""
+        self.battles.action_EU[:, : self.layout.n_allies] = action_EN
+        return self._advance()
+
+    def _advance(self) -> Step:
         battles = self.battles
-        battles.act(0, action_EN)
         if self._past_ETN.size:
             slot_R = np.flatnonzero(battles.live_E)
-            self._past_ETN[slot_R, battles.battles_E["steps"][slot_R]] = np.asarray(action_EN)[slot_R]
-        for number, opponent in enumerate(self.opponents):
-            if (
-                not isinstance(opponent, Stock)
-                and (chosen_E := battles.live_E & (self.drawn_E == number)).any()
-            ):
+            action_RN = battles.action_EU[slot_R, : self.layout.n_allies]
+            self._past_ETN[slot_R, battles.battles_E["steps"][slot_R]] = action_RN
+        for number, opponent in self._commanding:
+            if (chosen_E := battles.live_E & (self.drawn_E == number)).any():
                 opponent.command(battles, 1, chosen_E, self._memory_ENM[..., : opponent.memory_size])
         battles.advance()
         return self._now()

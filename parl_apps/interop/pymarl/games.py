@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from parl_apps.envs.lookup import is_battle, is_python_game
-from parl_apps.envs.settings import REWARD_OPTIONS
+from parl_apps.envs.lookup import is_battle, is_python_game, options_of
+from parl_apps.envs.settings import REWARD_OPTIONS, SMACV2_OPTIONS, GameSettings
 from parl_apps.envs.smacv2_names import RACES
 from parl_apps.interop.pymarl.reading import Reading
 
@@ -24,13 +24,7 @@ SMAC_ARGUMENTS = {
 """Those that cannot be changed here, at the values of SMAC's benchmark."""
 SMACV2_ARGUMENTS = {"use_unit_ranges": True, "min_attack_range": 2, "obs_own_pos": True}
 """Those that SMACv2's benchmark sets."""
-_SMACV2_DEFAULTS = {
-    "prob_obs_enemy": 1,
-    "action_mask": True,
-    "obs_starcraft": True,
-    "fully_observable": False,
-    "kill_unit_step_mul": 2,
-}
+_SMACV2_DEFAULTS = {"obs_starcraft": True, "fully_observable": False, "kill_unit_step_mul": 2}
 
 
 def arguments(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,6 +78,11 @@ def _read_battle(file: Reading, env: str) -> None:
     file.copy(**{name: _ARGUMENT + name for name in ("difficulty", *REWARD_OPTIONS)})
     for name, value in (SMAC_ARGUMENTS | SMACV2_ARGUMENTS | _SMACV2_DEFAULTS).items():
         file.require(_ARGUMENT + name, value)
+    for name in SMACV2_OPTIONS:
+        if name in options_of(env):
+            file.copy(**{name: _ARGUMENT + name})
+        else:
+            file.require(_ARGUMENT + name, GameSettings.model_fields[name].default)
     if not env.lower().startswith("battle"):
         file.require("env_args.game_version", None, mend="the newest build under SC2PATH is played")
     if not has_standard_teams(file.written):

@@ -109,11 +109,12 @@ def test_what_cannot_be_honoured_is_named(read, content, message):
         read(content)
 
 
-def test_smacv2_s_observability_keys_are_taken_only_at_their_stock_values(read):
-    stock = {"map_name": "10gen_zerg", "prob_obs_enemy": 1.0, "action_mask": True}
-    read({"env": "sc2wrapped", "env_args": stock}, env="battle:zerg_5_vs_5")
+def test_smacv2_s_observability_keys_are_taken_in_its_scenarios_alone(read):
+    harder = {"prob_obs_enemy": 0.5, "action_mask": False}
+    theirs = {"env": "sc2wrapped", "env_args": {"map_name": "10gen_zerg", **harder}}
+    assert read(theirs, env="battle:zerg_5_vs_5").items() >= harder.items()
     with pytest.raises(UserError, match=r"prob_obs_enemy: 0\.5"):
-        read({"env": "sc2wrapped", "env_args": stock | {"prob_obs_enemy": 0.5}}, env="battle:zerg_5_vs_5")
+        read(theirs, env="battle:3m")
 
 
 @pytest.mark.parametrize("key", ["old:Game-v2", None])

@@ -40,10 +40,12 @@ def main() -> None:
     parser.add_argument(
         "--cpu-time",
         action="store_true",
-        help="For a busy machine: count only the calling thread's CPU time, which leaves out its waits.",
+        help="For a busy machine: count CPU time, and leave out the figure for two threads.",
     )
     args = parser.parse_args()
     wanted = {name: (CHECKOUT, name) for name in IN_BOTH + OURS}
+    if args.cpu_time:
+        del wanted["VectorEnv:threads=2"]
     if args.beside:
         wanted |= {f"{name} beside": (args.beside.resolve(), name) for name in IN_BOTH}
     players = {}
@@ -54,8 +56,9 @@ def main() -> None:
     for name, player in players.items():
         player.communicate()
         print(f"{name:24}{statistics.median(burst[name] for burst in bursts):12,.0f} steps a second")
-    for a, b in RATIOS + [(name, f"{name} beside") for name in IN_BOTH] * bool(args.beside):
-        print(f"{a} / {b}: {statistics.median(burst[a] / burst[b] for burst in bursts):.2f}")
+    for a, b in RATIOS + [(name, f"{name} beside") for name in IN_BOTH]:
+        if a in players and b in players:
+            print(f"{a} / {b}: {statistics.median(burst[a] / burst[b] for burst in bursts):.2f}")
     print(_player(CHECKOUT, "memory", args.map, "perf_counter").communicate()[0], end="")
 
 

@@ -28,15 +28,14 @@ class Crew:
 
     def __init__(self, n_threads: int, n_slots: int) -> None:
         self._n_threads, self._n_slots, self._pid = n_threads, n_slots, -1
-        *self._theirs, self._own = (
-            slice(n_slots * i // n_threads, n_slots * (i + 1) // n_threads) for i in range(n_threads)
-        )
+        self._n_theirs = n_slots - n_slots // n_threads
+        """The first so many slots are the helpers'."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Crew, (self._n_threads, self._n_slots)
 
     def _start(self) -> None:
-        self._inboxes: list[SimpleQueue] = [SimpleQueue() for _ in self._theirs]
+        self._inboxes: list[SimpleQueue] = [SimpleQueue() for _ in range(self._n_threads - 1)]
         self._dismiss, self._pid = weakref.finalize(self, _dismiss, self._inboxes), os.getpid()
         for inbox in self._inboxes:
             threading.Thread(target=_serve, args=(inbox,), name="games", daemon=True).start()
@@ -45,14 +44,21 @@ class Crew:
         if self._pid != os.getpid():  # A forked child inherits no threads.
             self._start()
         outcomes: SimpleQueue = SimpleQueue()
-        for inbox, slots in zip(self._inboxes, self._theirs, strict=True):
-            inbox.put((job, slots, outcomes))
+        n_theirs, n_helpers = self._n_theirs, len(self._inboxes)
+        for i, inbox in enumerate(self._inboxes):
+            inbox.put((job, slice(n_theirs * i // n_helpers, n_theirs * (i + 1) // n_helpers), outcomes))
         try:
-            job(self._own)
+            job(slice(n_theirs, self._n_slots))
         finally:
+            self._rebalance(must_wait=outcomes.qsize() < n_helpers)
             errors = [outcomes.get() for _ in self._inboxes]
         for error in filter(None, errors):
             raise error
+
+    def _rebalance(self, *, must_wait: bool) -> None:
+        """Helpers start late, and a caller that sleeps wakes late, so it should usually end last."""
+        change = (-2 if must_wait else 1) * max(1, self._n_slots // 256)
+        self._n_theirs = min(max(self._n_theirs + change, self._n_threads - 1), self._n_slots - 1)
 
     def close(self) -> None:
         if self._pid == os.getpid():

@@ -207,8 +207,7 @@ class StarCraft2Env:
     def get_obs(self) -> list[Floats]:
         if self._options.obs_last_action or self._options.obs_timestep_number:
             return [self.get_obs_agent(agent) for agent in range(self.n_agents)]
-        obs_NO = self._step.obs_ENO[0].copy()
-        return [obs_NO[agent] for agent in range(self.n_agents)]  # `list` would end on a slow IndexError.
+        return list(self._step.obs_ENO[0].copy())
 
     def get_state_dict(self) -> dict[str, Any]:
         n_ally_values = self.n_agents * self.get_ally_num_attributes()

@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 import threading
+import time
 
 import gymnasium
 import numpy as np
@@ -14,6 +15,7 @@ from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
 from parl_apps.api import GymnasiumEnv, PettingZooEnv, StarCraft2Env, UserError, VectorEnv
+from parl_apps.wrappers.crew import Crew
 from tests.short_runs import REPOSITORY
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -101,6 +103,22 @@ def test_threads_and_copies_change_no_result_and_answers_stay_as_they_were(name)
     for helper in helpers:
         helper.join(10)
         assert not helper.is_alive()
+
+
+def test_the_caller_takes_over_slots_from_slow_helpers_and_each_slot_is_played_once():
+    crew, n_played_E, n_own, caller = Crew(3, 12), np.zeros(12, int), [], threading.current_thread()
+
+    def job(slots):
+        n_played_E[slots] += 1
+        if threading.current_thread() is caller:
+            n_own.append(len(n_played_E[slots]))
+        else:
+            time.sleep(0.01)
+
+    for _ in range(12):
+        crew(job)
+    crew.close()
+    assert (n_played_E == 12).all() and (n_own[0], max(n_own)) == (4, 10)
 
 
 @pytest.mark.parametrize("name", ["battle:3m", "tennis"])

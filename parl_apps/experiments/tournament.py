@@ -44,15 +44,17 @@ class _Player(NamedTuple):
 def _enter(name: str, game: GameSettings, battles: Battles) -> dict[int, _Player]:
     """By army, wherever it fits."""
     players: dict[int, _Player] = {}
+    reason = "it is written for those"
     game = game.model_copy(update={"opponent": (name,)})
     for army in (1, 0):
         try:
             pool = [each for each, _ in commanders(game, battles, army)]
         except UserError as error:
+            reason = error.args[-1]
             if not battles.is_even and (army or players):
                 continue
             if isinstance(error, Misfit):
-                entrant, env, reason = error.args
+                entrant, env, _ = error.args
                 mend = "Leave it out, or choose another --env"
                 raise UserError(f"{entrant} fits neither army of {env}: {reason}. {mend}") from None
             raise
@@ -60,7 +62,7 @@ def _enter(name: str, game: GameSettings, battles: Battles) -> dict[int, _Player
             players[army] = _Player(pool[0].name if len(pool) == 1 else name.lower(), pool)
     if len(players) == 1:
         ((army, player),) = players.items()
-        _log.info("%s fits only the %s of this map, and plays those", player.name, _ARMIES[army])
+        _log.info("%s fits only the %s of this map, and plays those: %s", player.name, _ARMIES[army], reason)
     return players
 
 

@@ -22,7 +22,8 @@ from parl_apps.interop.pymarl.checkpoint import find_agent
 from parl_apps.interop.weights.contract import Chain, FileSettings, ImportedWeights
 from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
-from parl_apps.policies.one_army import OneArmy, Part, armies_of
+from parl_apps.policies.armies import armies_of
+from parl_apps.policies.one_army import OneArmy, Part
 from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.opponent_files import offer_opponents

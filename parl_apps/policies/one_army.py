@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -12,31 +11,11 @@ from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
 from parl_apps.envs.opponents import SIDES
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.policies.armies import Army, armies_of
 from parl_apps.tasks.base.contract import Behaviour, Extras
 
 if TYPE_CHECKING:
-    from parl_apps.envs.battle.maps import Group
     from parl_apps.runtime.backend import paddle
-
-Armies = tuple[str, str]
-"""In words, a team's own units and its foes'."""
-
-
-def _in_words(groups: list[Group]) -> str:
-    counts = Counter(group.unit for group in groups for _ in range(group.count))
-    return " and ".join(
-        f"{count} {unit}{'s' * (count > 1 and unit[-1] != 's')}" for unit, count in sorted(counts.items())
-    )
-
-
-def armies_of(game: GameSettings) -> Armies:
-    from parl_apps.envs.battle.maps import BattleMap, load_map  # loads Numba
-
-    scenario = load_map(game.env.partition(":")[2], game.facts.map_content)[1]
-    if not isinstance(scenario, BattleMap):
-        kinds = f"drawn from {', '.join(scenario.type_bits)}"
-        return f"{scenario.n_allies} {kinds}", f"{scenario.n_enemies} {kinds}"
-    return _in_words(scenario.allies), _in_words(scenario.enemies)
 
 
 @dataclass(frozen=True)
@@ -47,19 +26,16 @@ class Part:
     side: str
 
     @classmethod
-    def playing(cls, trained: Armies, game: GameSettings, army: int) -> Part:
+    def playing(cls, trained: tuple[Army, Army], game: GameSettings, army: int) -> Part:
         """The side that was trained with that army's units; where both were, the one that stood there."""
         from parl_apps.envs.battle.battles import Battles  # loads Numba
         from parl_apps.envs.battle.rivals import joined_spec
 
-        here = armies_of(game)
-        if trained not in (here, here[::-1]):
-            raise UserError(
-                f"its rivals were trained as {' against '.join(trained)}, and {game.env} has"
-                f" {' against '.join(here)}"
-            )
-        is_swapped = trained != here
-        return cls(joined_spec(*Battles(game, 1).specs[:: -1 if is_swapped else 1]), SIDES[army ^ is_swapped])
+        here = armies_of(game)[army]
+        side = 1 - army if trained[army].units != here.units == trained[1 - army].units else army
+        if difference := trained[side].difference(here, game.env):
+            raise UserError(f"its {SIDES[side]} army was trained {difference}")
+        return cls(joined_spec(*Battles(game, 1).specs[:: 1 if side == army else -1]), SIDES[side])
 
 
 class OneArmy(Behaviour):

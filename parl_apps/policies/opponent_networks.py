@@ -19,9 +19,10 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.interop.lookup import import_file
 from parl_apps.interop.weights.contract import Chain, FileSettings
+from parl_apps.policies.armies import Army, armies_of
 from parl_apps.policies.certified import CertifiedRecipe, is_certificate, open_smoothed
 from parl_apps.policies.load import PolicyRecipe, imported_recipe, warn_of_changed_rules, weights_path
-from parl_apps.policies.one_army import Part, armies_of
+from parl_apps.policies.one_army import Part
 from parl_apps.runs.migrations import RUN_VERSION, current_settings
 from parl_apps.runs.opponent_files import checksum_in_name
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
@@ -44,8 +45,8 @@ class Description(BaseModel, defer_build=True):
     sigma: float = 0.0
     """Of the noise that a certificate's policy sees its observations through."""
     trained_on: str | None = None
-    armies: tuple[str, str] | None = None
-    """Its own and its foes', where they are known."""
+    armies: tuple[Army, Army] | None = None
+    """Its own and the other one of that game, where they are known."""
     plays_both: bool = False
     """It was trained as rivals, and so has a network for those foes too."""
 
@@ -146,13 +147,10 @@ def recipe_of(
 ) -> tuple[PolicyRecipe, Description]:
     """Of a network that is at hand. Refuses one that was trained for other armies."""
     description, weights = _unpacked(networks[checksum].content)
-    trained, here = description.armies, armies_of(game)[:: -1 if army else 1]
+    trained = description.armies
     part = Part.playing(trained, game, army) if trained and description.plays_both else None
-    if trained and trained != here and not part:
-        raise UserError(
-            f"it was trained on {description.trained_on}, to play {' against '.join(trained)}, but in "
-            f"{spec.name} it would play {' against '.join(here)}"
-        )
+    if trained and not part and (difference := trained[0].difference(armies_of(game)[army], spec.name)):
+        raise UserError(f"it was trained on {description.trained_on}, {difference}")
     recipes = []
     for number, member in enumerate(description.members):
         settings, prefix = None, f"{number}."

@@ -66,9 +66,9 @@ def _read(name: str, game: GameSettings, army: int) -> str:
         words = (STOCK, *SCRIPT_NAMES, *BASELINES, RIVAL)
         meant = near_miss(name, words)
         raise UserError(
-            f"the opponent {name} does not exist; "
-            + f"did you mean {meant}? " * bool(meant)
-            + "An opponent is "
+            f"the opponent {name} does not exist"
+            + (f"; did you mean {meant}? An" if meant else "; an")
+            + " opponent is "
             f"{', '.join(words)}, a run folder, a weights file, zoo:MAP or python:MODULE:CLASS"
         )
     return hold_named(canonical_opponent(name), game, Battles(game, 1).specs[army])
@@ -88,8 +88,8 @@ def _find_again(name: str, game: GameSettings, army: int) -> None:
         hold_kept(offered[checksum])
     elif not is_unchanged(name, game, army):
         raise UserError(
-            f"the opponent {name} has changed or gone, and the run's copy of it is not here; put "
-            f"opponent-{checksum}.safetensors back beside the policy's file, or name another with --opponent"
+            f"the opponent {name} has changed or gone, and no copy of it is here; name another with "
+            f"--opponent, or the file opponent-{checksum}.safetensors if a run has kept it"
         )
 
 
@@ -154,6 +154,8 @@ def _named(name: str, game: GameSettings, battles: Battles, army: int) -> list[C
     if name.startswith(OWN_PREFIX):
         code = own.find_code(name)
         is_script = is_own_script(getattr(code, "func", code))
+        if not is_script and isinstance(code, type) and not hasattr(code, "act"):
+            raise UserError(f"{name} has neither a script's command(battle) nor a policy's act(obs, mask)")
         return [OwnScript(name) if is_script else ByOwnPolicy(name, battles.specs[army])]
     if name in BASELINES:
         return [ByChance() if name == "random" else ByHeuristic()]

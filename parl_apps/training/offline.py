@@ -30,7 +30,8 @@ def with_recorded_game(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
         raise UserError(f"{dataset.path} does not say which game it is of; add --env, such as battle:3m")
     if game is None or canonical_name(str(values.get("env", game.env))) != game.env:
         return chosen
-    facts = game.facts.model_dump(include={"map_content", "input_layout"})
+    is_its_own = "opponent" not in values
+    facts = game.facts.model_dump(include={"map_content", "input_layout", *["opponents"] * is_its_own})
     recorded = game.model_dump(exclude_defaults=True, exclude={"facts", *_OF_THE_MACHINE})
     trust.check(
         dataset.path, trust.in_game(recorded | {key: values[key] for key in recorded if key in values})

@@ -26,6 +26,8 @@ def open_built_in(name: str, n_envs: int, render_mode: str | None, options: dict
         raise UserError(f"render_mode must be 'rgb_array' or None (got {render_mode!r})")
     if "seed" in options:
         raise UserError("a game takes its seed when it is reset, as in reset(seed=0)")
+    if "env" in options:
+        raise UserError(f"the game is named twice, as {name!r} and as env={options['env']!r}")
     game = GameSettings.parse({"env": name, **options})
     if n_envs > 1:
         _check_room(describe(game), n_envs)

@@ -167,7 +167,9 @@ class PettingZooEnv(ParallelEnv):
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         game = self._game
-        game.step([actions[agent] for agent in self.possible_agents])
+        if missing := [agent for agent in self.agents if agent not in actions]:
+            raise ValueError(f"{missing[0]} has no action; every agent needs one, even a dead unit")
+        game.step([actions[agent] for agent in self.agents])
         terminated, truncated = (dict.fromkeys(self.agents, end) for end in (game.terminated, game.truncated))
         if game.terminated or game.truncated:
             self.agents = []

@@ -125,7 +125,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return self._env.reset(which_E, self._seed_E)
 
     def step(self, actions: Any) -> tuple[Floats, Floats, Flags, Flags, dict[str, Any]]:
-        """A team's reward is the mean of its agents'. After an error, every game is as it was."""
+        """A team's reward is the mean of its agents'. After a refused action, every game is as it was."""
         step = self._play(self._checked(actions))
         reward_EN = step.reward_EN.copy()
         if self._over_E.any():
@@ -142,6 +142,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return obs, reward_E, step.terminated_E.copy(), step.truncated_E.copy(), info
 
     def _checked(self, actions: Any) -> Array:
+        if self.closed:
+            raise gymnasium.error.ClosedEnvironmentError("these games have been closed")
         if self._step is None:
             raise gymnasium.error.ResetNeeded("call reset() first")
         given, discrete = np.asarray(actions), self._spec.discrete

@@ -87,6 +87,16 @@ def test_on_an_uneven_map_entrants_play_the_armies_that_they_fit(tmp_path, capsy
     assert (tmp_path / "ratings.csv").read_text().startswith("entrant,army,rating,rating_low,rating_high")
 
 
+def test_why_an_entrant_plays_only_one_army_is_told(tmp_path, without_pictures, caplog):
+    class Picky(Moody):
+        def __init__(self, spec):
+            self.plan = {5: "ours"}[spec.n_agents]
+
+    with caplog.at_level("INFO", "parl_apps"):
+        api.tournament([Picky, "stock"], tmp_path, env="5m_vs_6m", episodes=1, max_episode_steps=1)
+    assert "fits only the allies" in caplog.text and "raised KeyError: 6" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

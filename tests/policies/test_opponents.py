@@ -185,8 +185,8 @@ def test_the_public_wrappers_play_the_opponent_that_they_are_given(state_after):
     assert max(east["stock"], east["zoo:3m"]) < east[Idle] - 2
 
 
-def _map(folder, allies, enemies):
-    sides = (("allies", allies, 9), ("enemies", enemies, 23))
+def _map(folder, allies, enemies, allies_x=9):
+    sides = (("allies", allies, allies_x), ("enemies", enemies, 32 - allies_x))
     lines = (f"{side}: [{{unit: {unit}, count: {n}, at: [{x}, 16]}}]\n" for side, (n, unit), x in sides)
     (folder / "map.yaml").write_text("".join(lines))
     return f"battle:{folder / 'map.yaml'}"
@@ -205,6 +205,7 @@ def _map(folder, allies, enemies):
         ("battle:3m", "heuristc", "did you mean heuristic"),
         ("battle:3m", "league", "league cannot be played"),
         ("battle:3m", [], "at least 1"),
+        ("battle:3m", type("Typo", (), {"comand": print}), r"neither a script's command\(battle\) nor"),
         ("smac:3m", "random", "--opponent has no effect on smac:3m"),
     ],
 )
@@ -217,6 +218,29 @@ def test_an_opponent_that_does_not_fit_is_refused(env, opponent, words, tmp_path
 def test_a_team_plays_its_own_army_of_an_uneven_map(tmp_path):
     flags = {"env": _map(tmp_path, (6, "marine"), (5, "marine")), "episodes": 20}
     assert api.evaluate("heuristic", opponent="zoo:5m_vs_6m", **flags)["dead_allies"] > 1
+
+
+def test_a_team_that_would_march_away_from_its_foes_is_refused(tmp_path):
+    env = _map(tmp_path, (6, "marine"), (5, "marine"), allies_x=23)
+    with pytest.raises(UserError, match=r"its foes to the east, but in .* would see them to the west"):
+        api.evaluate("random", env=env, opponent="zoo:5m_vs_6m", episodes=1)
+
+
+def test_a_team_that_would_take_stalkers_for_zealots_is_refused(tmp_path):
+    army = "[{unit: stalker, count: 2, at: [X, 16]}, {unit: zealot, count: 3, at: [X, 16]}]"
+    text = f"allies: {army.replace('X', '9')}\nenemies: {army.replace('X', '23')}\n"
+    (path := tmp_path / "map.yaml").write_text(text)
+    flags = {"env": f"battle:{path}", "opponent": "zoo:2s3z", "episodes": 1, "max_episode_steps": 2}
+    with pytest.raises(UserError, match=r"with enemy_type_bits: \[zealot, stalker\], but"):
+        api.evaluate("random", **flags)
+    path.write_text(f"{text}enemy_type_bits: [zealot, stalker]")
+    assert api.evaluate("random", **flags)["opponent"] == ["zoo:2s3z"]
+
+
+def test_a_script_may_have_a_method_called_act():
+    members = {"command": lambda self, battle: self.act(battle), "act": lambda self, battle: 1 / 0}
+    with pytest.raises(RunError, match="ZeroDivisionError"):
+        api.evaluate("random", env="battle:3m", opponent=type("Actor", (), members), episodes=1)
 
 
 def test_a_network_of_another_game_is_told_by_its_shapes(tmp_path):

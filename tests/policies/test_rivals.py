@@ -135,6 +135,9 @@ def test_on_the_map_turned_round_each_army_keeps_its_network(tmp_path):
         return behaviour.scores(paddle.to_tensor(step.obs_ENO), step, memory_ENM).numpy()
 
     np.testing.assert_allclose(scores(red, own), scores(both, step)[:, 5:, :11], atol=1e-6)
+    in_place = _map(tmp_path, (6, "marine"), (5, "marine"), allies_x=23)
+    with pytest.raises(UserError, match="its red army was trained with its foes to the east"):
+        open_policy(tmp_path / "run", {"env": in_place, "opponent": "stock"})
 
 
 def test_a_report_scores_each_side(run):
@@ -155,8 +158,8 @@ def test_a_report_scores_each_side(run):
             "add --opponent rival",
         ),
         (lambda run: api.evaluate("zoo:3m", opponent="rival"), "give --opponent zoo:3m"),
-        (lambda run: api.evaluate("zoo:MMM", opponent=run), "its rivals were trained as 2 marauders"),
-        (lambda run: api.evaluate(run, env="battle:MMM", opponent="stock"), "its rivals were trained as"),
+        (lambda run: api.evaluate("zoo:MMM", opponent=run), "its red army was trained to play 3 marauders"),
+        (lambda run: api.evaluate(run, env="battle:MMM", opponent="stock"), "its blue army was trained"),
         (lambda run: api.StarCraft2Env("3m", opponent="rival"), "PettingZooEnv takes"),
         (lambda run: api.VectorEnv("battle:3m", 2, opponent="rival"), "PettingZooEnv takes"),
         (lambda run: api.PettingZooEnv("battle:5m_vs_6m", opponent="rival", reward_win=-300), "0 or less"),

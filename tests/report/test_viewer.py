@@ -48,6 +48,7 @@ def test_the_tables_and_actions_name_the_pieces_that_they_are_about(tmp_path, na
     stage, pose_TUF, n_checked = take["stage"], take["pose"], 0
     for agent, tables in enumerate(stage["tables_N"]):
         assert sum(len(table["columns"]) * len(table["rows"]) for table in tables) == take["obs"].shape[2]
+        assert (tables[0]["columns"][0] == "in range") != stage["pieces"][agent]["heals"]
         for table in tables[:2]:
             rows = take["obs"][:, agent, table["start"] :][:, : len(table["rows"]) * len(table["columns"])]
             rows = rows.reshape(len(rows), -1, len(table["columns"]))

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +14,12 @@ from parl_apps.errors import UserError
 from parl_apps.report.groups import group_runs
 from parl_apps.report.records import find_runs
 from parl_apps.runs.metrics import read_metrics
+from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.training.plan import Plan
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.short_runs import REPOSITORY, SHORT, what_was_learned
+from tests.training.test_opponents import as_a_new_process, team_in
 from tests.training.test_resume import Killed, at_update, kill, save_once_more
 
 TINY = {"updates": 9, "test_updates": 4, "batch_size": 4, "rnn_hidden_dim": 8, "optimizer": "adam"}
@@ -55,6 +59,19 @@ def test_it_counts_updates_plays_only_to_evaluate_and_keeps_its_last_policy(tmp_
     assert summary["data"]["episodes"] == 40 and summary["final"]["mean_length"] <= 12
     weights = what_was_learned(tmp_path)[0]
     assert all(array == weights["latest", name] for (_, name), array in weights.items())
+
+
+def test_a_recorded_opponent_is_not_replaced_by_what_lies_in_its_place(tmp_path):
+    team, path = team_in(tmp_path), tmp_path / "data.npz"
+    api.record("random", env="battle:3m", opponent=team, episodes=4, max_episode_steps=2, output=path)
+    flags = TINY | {"dataset": str(path)}
+    recorded = Plan.new("qmix", None, flags).settings.facts.opponents
+    other = PolicyFile.read(Path(team))
+    replace(other, weights={name: 2 * array for name, array in other.weights.items()}).write(Path(team))
+    as_a_new_process()
+    with pytest.raises(UserError, match="has changed or gone"):
+        Plan.new("qmix", None, flags)
+    assert Plan.new("qmix", None, flags | {"opponent": team}).settings.facts.opponents != recorded
 
 
 @pytest.mark.parametrize("method", ["cql", "icq"])

@@ -54,6 +54,16 @@ def test_options_endings_and_misuse():
         PettingZooEnv("gym:CartPole-v1")
 
 
+def test_a_team_s_missing_action_and_a_step_after_the_end_are_named():
+    env = PettingZooEnv("battle:3m", max_episode_steps=1)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="agent_1 has no action"):
+        env.step({"agent_0": 1})
+    env.step(dict.fromkeys(env.agents, 1))
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(dict.fromkeys(env.agents, 1))
+
+
 def _smac_step(env, t):
     actions = [np.flatnonzero(mask)[-1] if any(mask[6:]) else 4 * mask[4] for mask in env.get_avail_actions()]
     reward, over, info = env.step(actions)

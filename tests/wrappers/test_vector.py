@@ -162,6 +162,9 @@ def test_after_a_refusal_every_battle_is_as_it_was():
     tennis.reset()
     with pytest.raises(ValueError, match="agent 1 in game 0 is not finite"):
         tennis.step([[[0, 0], [np.nan, 0]]])
+    envs.close()
+    with pytest.raises(gymnasium.error.ClosedEnvironmentError):  # It would start its threads again.
+        envs.step(stop_EN)
 
 
 @pytest.mark.parametrize(
@@ -172,6 +175,7 @@ def test_after_a_refusal_every_battle_is_as_it_was():
         ({"name": "battle:zerg_64_vs_64", "num_envs": 2**20}, "GB of memory.*lower num_envs"),
         ({"seed": 0}, r"reset\(seed=0\)"),
         ({"threads": 0}, "threads"),
+        ({"env": "tennis"}, "named twice"),
         ({"render_mode": "human"}, "rgb_array"),
         ({"name": "tennis", "opponent": "random"}, "no effect"),
     ],

@@ -23,7 +23,7 @@ def _order(battles: Battles, slot: int, as_rivals: bool) -> Array:
     return np.arange(battles.units_EU.shape[1]) if as_rivals else battles.in_view(0)[slot]
 
 
-def _tables(layout: Layout, agent: int, piece_U: list[int]) -> list[Table]:
+def _tables(layout: Layout, agent: int, piece_U: list[int], heals: bool) -> list[Table]:
     def columns(*first: str, shields: int, last: tuple[str, ...] = ()) -> tuple[str, ...]:
         types = (f"type {bit}" for bit in range(layout.type_bits))
         return *first, "health", *["shield"] * shields, *last, *types
@@ -33,8 +33,10 @@ def _tables(layout: Layout, agent: int, piece_U: list[int]) -> list[Table]:
     first_ally = len(_WAYS) + layout.n_enemies * layout.enemy_row
     own = columns(shields=layout.ally_shields, last=("x", "y") * layout.smacv2)
     allies = piece_U[:agent] + piece_U[agent + 1 : n_allies]
+    # As in SMAC, a healer's row for enemy n begins with its mask for ally n.
+    reach = "can heal ally of that number" if heals else "in range"
     return [
-        Table(len(_WAYS), columns("in range", *where, shields=layout.enemy_shields), enemies),
+        Table(len(_WAYS), columns(reach, *where, shields=layout.enemy_shields), enemies),
         Table(first_ally, columns("visible", *where, shields=layout.ally_shields), allies),
         Table(first_ally + len(allies) * layout.ally_row, own, ["itself"]),
         Table(0, _ways(layout), ["can move"]),
@@ -60,7 +62,7 @@ def battle_stage(battles: Battles, slot: int, as_rivals: bool = False) -> Stage:
         plain: list[str | int] = ["no-op", "stop", *(f"move {way}" for way in _ways(layout))]
         for agent, piece in enumerate(piece_U[:n_allies]):
             actions_N.append(plain + (piece_U[:n_allies] if pieces[piece].heals else piece_U[n_allies:]))
-            tables_N.append(_tables(layout, agent, piece_U))
+            tables_N.append(_tables(layout, agent, piece_U, pieces[piece].heals))
     return Stage(tiles(battles.rows), pieces, actions_N, tables_N)
 
 

@@ -160,8 +160,8 @@ def _told(orders: dict[int, _Order], script: Any) -> str:
 
 
 def is_own_script(code: object) -> bool:
-    """A user's policy has `act` instead."""
-    return callable(getattr(code, "command", None)) and not hasattr(code, "act")
+    """A user's policy has `reset` and `act` instead."""
+    return callable(getattr(code, "command", None)) and not (hasattr(code, "reset") and hasattr(code, "act"))
 
 
 def _takes(function: Callable[..., Any], n_arguments: int) -> bool:

@@ -14,7 +14,7 @@ _NOT_THEIRS = ("<", str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("s
 
 
 class GameError(RunError):
-    """The game broke its interface. Nothing is tried again, since that would only hide it."""
+    """A game, or a player in it, broke its interface. To try again would only hide that."""
 
 
 class SidesError(UserError):

@@ -14,7 +14,7 @@ from parl_apps.envs.adapters.values import numbers
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
 from parl_apps.envs.faults import BadValueError, blaming, shown
 from parl_apps.envs.opponents import OWN_PREFIX
-from parl_apps.errors import RunError, UserError
+from parl_apps.errors import UserError
 from parl_apps.runtime.watchdog import patience
 
 PREFIX = OWN_PREFIX
@@ -97,7 +97,7 @@ class OwnPolicy:
         if self._spec.pixels and obs_NO.dtype != np.uint8:  # Noise was added, to frames scaled to [0, 1].
             obs_NO = obs_NO * np.float32(255)
         team = slice(None) if self._spec.n_agents > 1 else 0
-        with blaming(self._name, f"at step {steps + 1:,} of an episode", RunError):
+        with blaming(self._name, f"at step {steps + 1:,} of an episode"):
             if steps == 0:
                 self._policy.reset()
             # Copies, since the game writes into its arrays again, and the policy may keep or change them.

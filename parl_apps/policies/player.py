@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from parl_apps.config import trust
 from parl_apps.envs.contract import Array, BatchEnv, EnvSpec, Floats, Policy, Scripted, Step
 from parl_apps.envs.lookup import is_battle
+from parl_apps.envs.opponents import STOCK
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
 from parl_apps.policies.evaluate import PlaySettings
@@ -113,7 +114,8 @@ def load_policy(policy: PolicySource, **settings: Any) -> Player:
     env = game.batch_env if isinstance(game, OpenGame) and not isinstance(game, type) else None
     if env and env.spec.side_N:
         raise UserError("that game has two armies, and a policy plays one; open it without opponent='rival'")
-    options = PlaySettings.parse(settings | ({"env": env.spec.name} if env else {}))
+    # The open game brings its own opponent, so of rivals' two armies only one plays.
+    options = PlaySettings.parse(settings | ({"env": env.spec.name, "opponent": STOCK} if env else {}))
     recipe, n_games = (
         options.open(policy, plays_its_game=False),
         getattr(game, "num_envs", None) if env else None,

@@ -140,6 +140,12 @@ def test_on_the_map_turned_round_each_army_keeps_its_network(tmp_path):
         open_policy(tmp_path / "run", {"env": in_place, "opponent": "stock"})
 
 
+def test_in_an_open_game_of_one_army_blue_plays(run):
+    game = api.VectorEnv(open_policy(run, {}).game.env, 2)
+    obs_ENO, info = game.reset(seed=0)
+    assert api.load_policy(run, env=game).act(obs_ENO, info["action_mask"]).shape == game.action_space.shape
+
+
 def test_a_report_scores_each_side(run):
     assert {game.side: game.measure for game in grouped(run)[0]} == {
         "blue": "blue_win_rate",

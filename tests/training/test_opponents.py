@@ -10,7 +10,7 @@ import pytest
 from parl_apps import api
 from parl_apps.config import trust
 from parl_apps.envs.opponents import networks
-from parl_apps.errors import UserError
+from parl_apps.errors import RunError, UserError
 from parl_apps.experiments import sweep as sweeping
 from parl_apps.policies import zoo
 from parl_apps.policies.opponents import open_game
@@ -156,6 +156,15 @@ def test_a_stored_class_needs_trust_and_an_edit_of_it_stops_a_resume(tmp_path, m
     api.evaluate(run, opponent="stock", episodes=1)
     api.evaluate("random", env="battle:3m", opponent=run, episodes=1)
     assert "foe_of_mine" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "members", [{"command": lambda self, battle: 1 / 0}, {"reset": lambda self: 1 / 0, "act": Moody.act}]
+)
+def test_an_opponent_s_exception_stops_a_run_at_once_with_one_line(members, tmp_path, caplog):
+    with pytest.raises(RunError, match=r"^at step 1 of .*Broken.* raised ZeroDivisionError") as raised:
+        train("qmix", output=tmp_path, opponent=type("Broken", (), members), **SHORT["qmix"] | TINY)
+    assert "Traceback" not in str(raised.value) and "done again" not in caplog.text
 
 
 def test_a_team_learns_against_a_script(tmp_path):

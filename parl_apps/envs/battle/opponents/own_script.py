@@ -201,7 +201,7 @@ class OwnScript:
         for slot, rows, (seed, step) in zip(slot_R.tolist(), units_RU.tolist(), progress, strict=True):
             memory_NM = memory_ENM[slot]
             turn = rows, battles.unit_names, own, step, 2 * seed + army, memory_NM.astype("<u2").tobytes()
-            with blaming(self.name, f"at step {step + 1:,} of a battle", RunError):
+            with blaming(self.name, f"at step {step + 1:,} of a battle"):
                 orders, script = self._play(*turn)
                 kept = _packed(script)
                 if step % _REPEAT_EVERY == 0 and _told(*self._play(*turn)) != _told(orders, script):

@@ -212,14 +212,15 @@ class Battles:
 
     def _play(self, chosen_E: Flags, loops: int, slots: slice = slice(None)) -> None:
         """Threads may call this at once, each for its own `slots`."""
-        chosen_E, world = chosen_E[slots], (self.units_EU[slots], self.battles_E[slots])
-        play(
-            chosen_E, loops, self.action_EU[slots], self.order_EU[slots], *world, *self._rules, self.terrain_1
-        )
+        is_all = slots.stop is None  # Slicing would be a tenth of a lone battle's step.
+        world: Any = chosen_E, self.action_EU, self.order_EU, self.units_EU, self.battles_E
+        chosen_E, action_EU, order_EU, units_EU, battles_E = world if is_all else [x[slots] for x in world]
+        play(chosen_E, loops, action_EU, order_EU, units_EU, battles_E, *self._rules, self.terrain_1)
         for army in self._observers:
             step = self.steps[army]
-            view = step.obs_ENO[slots], step.state_ES[slots], step.mask_ENA[slots], step.reward_EN[slots]
-            look(chosen_E, *world, self.layouts[army], self.terrain_1, *view)
+            view: Any = step.obs_ENO, step.state_ES, step.mask_ENA, step.reward_EN
+            view = view if is_all else [x[slots] for x in view]
+            look(chosen_E, units_EU, battles_E, army, self._rules[0], self.terrain_1, *view)
 
     def _allowed(self, army: int) -> Array:
         """The masks, and the heuristic's actions in the battles that stand as they did when it chose them."""

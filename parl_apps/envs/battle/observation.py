@@ -282,7 +282,8 @@ def look(
     chosen_E: Array,
     units_EU: Array,
     battles_E: Array,
-    layout: Layout,
+    army: int,
+    layouts: Array,
     terrain_1: Array,
     obs_ENO: Array,
     state_ES: Array,
@@ -290,7 +291,7 @@ def look(
     reward_EN: Array,
 ) -> None:
     """Write one army's view of the chosen slots in which it is agents, and its rewards in all."""
-    army = int(layout.first_ally > 0)
+    layout = layouts[army]
     allies_U, enemies_U = scratch(SEEN, MAX_UNITS_PER_SIDE), scratch(SEEN, MAX_UNITS_PER_SIDE)
     for env in range(len(battles_E)):
         units, battle = units_EU[env], battles_E[env]

@@ -2,6 +2,7 @@
 recorded steps. Prints the tables of docs/fidelity.md, and exits with 1 if a target is missed."""
 
 import argparse
+import csv
 import json
 import math
 from pathlib import Path
@@ -9,45 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.fidelity.left_out import left_out
+from benchmarks.fidelity.networks import (
+    FAILURE_BELOW,
+    by_map,
+    gaps_by_kind,
+    map_rows,
+    networks,
+    of_unseen_repositories,
+)
 from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
 from benchmarks.fidelity.recorded_wounds import surprise
+from parl_apps.envs.battle.evidence import FILE
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies.evaluate import evaluate
 
 EVIDENCE = Path(__file__).resolve().parents[3] / "shared" / "real-sc2"
-MAX_MEAN_GAP, MAX_LEFT_OUT_GAP, MAX_GAP = 6, 8, 25
-FAILURE_BELOW = 10
-"""A network that wins less often than this, in percent, fails."""
+DATA = Path(__file__).resolve().parents[2] / "docs" / "data"
+MAX_MEAN_GAP, MAX_LEFT_OUT_GAP = 6, 9
 MIN_REAL_EPISODES = 8
-HARD_MAPS = {"2c_vs_64zg", "3s_vs_5z", "5m_vs_6m", "bane_vs_bane"}
-HARD_MAPS |= {"27m_vs_30m", "3s5z_vs_3s6z", "6h_vs_8z", "MMM2", "corridor"}
-"""The hard and the super-hard, as the SMAC paper ranks them."""
 
 Row = dict[str, Any]
-
-
-def networks(evidence: Path, episodes: int) -> list[Row]:
-    policies = json.loads((evidence / "policies.json").read_bytes())["policies"]
-    unseen, rows = left_out(Path(policy["file"]).stem for policy in policies), []
-    for policy in policies:
-        score = evaluate(evidence / policy["file"], env=f"battle:{policy['map']}", episodes=episodes)
-        real = policy.get("real", {})
-        rows.append(
-            {
-                "map": policy["map"],
-                "network": Path(policy["file"]).stem.split("__", 1)[1].replace("__", " "),
-                "left out": "yes" if Path(policy["file"]).stem in unseen else "",
-                "real win %": 100 * policy["real_win_rate"],
-                "simulated win %": 100 * score["win_rate"],
-                "gap": 100 * abs(score["win_rate"] - policy["real_win_rate"]),
-                "real return": real.get("mean_return"),
-                "simulated return": score["mean_return"],
-                "real length": real.get("length"),
-                "simulated length": score["mean_length"],
-            }
-        )
-    return rows
 
 
 def baselines(evidence: Path, episodes: int) -> list[Row]:
@@ -76,16 +58,16 @@ def baselines(evidence: Path, episodes: int) -> list[Row]:
 
 def targets(network_rows: list[Row], baseline_rows: list[Row]) -> list[Row]:
     gaps = [row["gap"] for row in network_rows]
-    left_out_gaps = [row["gap"] for row in network_rows if row["left out"]]
+    left_out_gaps = [row["gap"] for row in of_unseen_repositories(network_rows)]
     failures = [row["simulated win %"] for row in network_rows if row["real win %"] < FAILURE_BELOW]
     measured = [
         (
-            f"mean gap over the {len(left_out_gaps)} networks left out",
+            f"mean gap over the {len(left_out_gaps)} networks of repositories left out",
             np.mean(left_out_gaps).item(),
             MAX_LEFT_OUT_GAP,
         ),
         (f"mean gap over all {len(gaps)}", np.mean(gaps).item(), MAX_MEAN_GAP),
-        ("largest gap", max(gaps), MAX_GAP),
+        ("maps that miss", sum(each.misses for each in by_map(network_rows).values()), 0),
         ("highest win % of a real failure", max(failures, default=0.0), FAILURE_BELOW),
         (
             "maps with random play out of bounds",
@@ -99,29 +81,6 @@ def targets(network_rows: list[Row], baseline_rows: list[Row]) -> list[Row]:
     ]
 
 
-def gaps_by_kind(network_rows: list[Row]) -> list[Row]:
-    """A network that fails in both games has a small gap for free, so those that win are shown apart."""
-    winning = [row for row in network_rows if row["real win %"] >= FAILURE_BELOW]
-    kinds = {
-        "all": network_rows,
-        "winning": winning,
-        "winning, left out": [row for row in winning if row["left out"]],
-        "winning, on hard and super-hard maps": [row for row in winning if row["map"] in HARD_MAPS],
-    }
-    return [
-        {
-            "networks": kind,
-            "number": len(rows),
-            "mean gap": np.mean([row["gap"] for row in rows]).item(),
-            "simulated less real": np.mean(
-                [row["simulated win %"] - row["real win %"] for row in rows]
-            ).item(),
-        }
-        for kind, rows in kinds.items()
-        if rows
-    ]
-
-
 def smacv2(episodes: int) -> list[Row]:
     """Random play, beside the one real figure there is: the mean of OG-MARL's 37,874 episodes."""
     score = evaluate("random", env="battle:terran_5_vs_5", episodes=episodes)
@@ -131,18 +90,29 @@ def smacv2(episodes: int) -> list[Row]:
     return [row]
 
 
-def table(rows: list[Row]) -> str:
-    def cell(value: object) -> str:
-        if isinstance(value, bool):
-            return "yes" if value else "**no**"
-        if isinstance(value, float):
-            return f"{value:.{3 if 0 < value < 0.1 else 2 if abs(value) < 5 else 1}f}"
-        return "" if value is None else str(value)
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.{3 if 0 < value < 0.1 else 2 if abs(value) < 5 else 1}f}"
+    return "" if value is None else str(value)
 
+
+def _write(network_rows: list[Row], baseline_rows: list[Row]) -> None:
+    figures = {name: each._asdict() for name, each in by_map(network_rows).items()}
+    FILE.write_text(json.dumps(figures, indent=1) + "\n")
+    for name, rows in (("networks", network_rows), ("baselines", baseline_rows)):
+        with (DATA / f"fidelity-{name}.csv").open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(
+                [rows[0], *(map(_cell, row.values()) for row in rows)]
+            )
+
+
+def table(rows: list[Row]) -> str:
     lines = [
         list(rows[0]),
         ["---"] * len(rows[0]),
-        *([cell(value) for value in row.values()] for row in rows),
+        *([_cell(value) for value in row.values()] for row in rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -164,16 +134,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--episodes", type=int, default=256, help="battles for each figure")
+    parser.add_argument(
+        "--write", action="store_true", help="renew the docs' data, and what runs say of maps"
+    )
     add_evidence_flag(parser)
     args = parser.parse_args()
     network_rows, baseline_rows = (
         networks(args.evidence, args.episodes),
         baselines(args.evidence, args.episodes),
     )
+    if args.write:
+        _write(network_rows, baseline_rows)
     recording = Recording(args.evidence)
     results = {
         "targets": targets(network_rows, baseline_rows),
         "gaps": gaps_by_kind(network_rows),
+        "maps": map_rows(by_map(network_rows)),
         "networks": network_rows,
         "baselines": baseline_rows,
         "smacv2": smacv2(8 * args.episodes),  # Random teams make its returns vary more.

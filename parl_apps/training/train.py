@@ -78,7 +78,7 @@ def carry_out(
 ) -> dict[str, Any]:
     """`damaged` are the checkpoints that were passed over."""
     spec, interrupts = plan.spec, Interrupts()
-    _log.info("Game:     %s%s", spec.title, f"\n          {spec.hint}" if spec.hint else "")
+    _log.info("Game:     %s", "\n          ".join([spec.title, *spec.hint.splitlines()]))
     if sides := plan.settings.sides:
         together = " against ".join(dict.fromkeys(sides)) if spec.side_N else "all agents play together"
         _log.info("Sides:    %s (--sides sets them)", together)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from parl_apps.envs.battle.compiled import as_records
 from parl_apps.envs.battle.drawing import Camera, draw_battle
 from parl_apps.envs.battle.engine import first_refused, play
+from parl_apps.envs.battle.evidence import caveat
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.lineup import FixedLineup, Lineup, RandomLineup, deal
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
@@ -154,7 +155,7 @@ class Battles:
             headline="win_rate",
             return_range=self._return_range(army),
             steps_per_second=6.0,
-            hint=hint,
+            hint=f"{caveat(name)}\n{hint}".strip(),
             entities=self._entities(army),
             rules_version=RULES_VERSION,
         )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parl_apps.envs.battle.battles import Battles
+from parl_apps.envs.battle.evidence import caveat
 from parl_apps.envs.battle.heuristic import AttackNearest
 from parl_apps.envs.battle.reward import check_scale
 from parl_apps.envs.battle.scene import battle_poses, battle_stage
@@ -30,7 +31,7 @@ def joined_spec(first: EnvSpec, second: EnvSpec) -> EnvSpec:
         return_range=ranges and (min(ranges), max(ranges)),
         side_N=(SIDES[0],) * first.n_agents + (SIDES[1],) * second.n_agents,
         entities=None,
-        hint="",
+        hint=caveat(first.name.partition(":")[2]),
     )
 
 

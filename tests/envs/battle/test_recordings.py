@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.fidelity.compare import gaps_by_kind
 from benchmarks.fidelity.left_out import WATCHED, left_out
 from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
 from benchmarks.fidelity.recorded_wounds import surprise, survivors
@@ -129,15 +128,6 @@ def test_the_fit_plays_a_network_as_eval_does(shared):
         action_EN, memory_ENM = ours.act(step, memory_ENM, np.random.default_rng(0))
         np.testing.assert_array_equal(theirs(step), action_EN)
         step = env.step(action_EN)
-
-
-def test_gaps_are_shown_without_the_networks_that_fail_in_both_games():
-    rows = [
-        {"map": name, "left out": "yes", "real win %": real, "simulated win %": ours, "gap": abs(real - ours)}
-        for name, real, ours in (("3m", 90, 96), ("MMM2", 80, 68), ("corridor", 0, 0))
-    ]
-    figures = [(row["number"], row["mean gap"], row["simulated less real"]) for row in gaps_by_kind(rows)]
-    assert figures == [(3, 6, -2), (2, 9, -3), (2, 9, -3), (1, 12, -12)]
 
 
 def test_the_fit_steps_to_where_linear_misses_vanish():

@@ -166,6 +166,8 @@ def _compared(task: str, settings: TrainSettings) -> dict[str, Any]:
     values["opponent"] = identity_of(settings.opponent, values.pop("opponents"))
     if values["map_content"]:  # wherever its file lies
         del values["env"]
+    if values["data"]:  # likewise
+        del values["dataset"]
     if "lr_anneal_steps" not in settings.provenance.given:  # it follows `steps`
         values["lr_anneal_steps"] = values["lr_anneal_steps"] and "the run's length"
     return values

@@ -22,6 +22,8 @@ _UNHEARD = -1e9
 
 def _check_teams(x_BH: paddle.Tensor, hears_BN: paddle.Tensor) -> None:
     """The kernels check no index."""
+    if hears_BN is None:
+        raise ValueError("hears_BN is None; a network is given it only if its forward names hears_BN")
     if paddle.in_dynamic_mode() and not (
         x_BH.ndim == hears_BN.ndim == 2
         and x_BH.shape[0] == hears_BN.shape[0]

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 
 from parl_apps.config import trust
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Policy, Step
-from parl_apps.envs.lookup import is_battle
+from parl_apps.envs.lookup import is_battle, map_file
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import EvalSettings, Progress, evaluation, evaluation_chance
 from parl_apps.policies.load import PolicyRecipe
@@ -27,7 +27,7 @@ from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.files import new_file, whole_file
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.migrations import RECORDING_VERSION
-from parl_apps.settings import Fraction
+from parl_apps.settings import Fraction, read_yaml
 
 MAX_EPISODE_BYTES = 2**30
 """Of the episodes in progress together, were each to reach the step limit. Finished ones wait on disk."""
@@ -104,11 +104,13 @@ class _GrowingArray:
 
 
 def _description(recipe: PolicyRecipe, options: RecordSettings, exploration: float) -> dict[str, Any]:
-    spec = recipe.spec
+    spec, game = recipe.spec, recipe.game.model_dump(mode="json", exclude_defaults=True, exclude={"env"})
+    if (file := map_file(spec.name)) and not recipe.game.facts.map_content:
+        game["facts"] = game.get("facts", {}) | {"map_content": read_yaml(file)}
     return {
         "env": spec.name,
         "game": spec.title,
-        "game_settings": recipe.game.model_dump(mode="json", exclude_defaults=True, exclude={"env"}),
+        "game_settings": game,
         "max_steps": None if spec.open_ended else spec.max_steps,
         "action_bounds": spec.action_bounds,
         "policy": recipe.source,

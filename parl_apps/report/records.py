@@ -121,7 +121,8 @@ def _folders_under(root: Path) -> Iterator[Path]:
 
 
 def _is_ours(folder: Path) -> bool:
-    return RunFolder(folder).config.is_file() or (folder / METRICS_FILE).is_file()
+    has_metrics = (folder / METRICS_FILE).is_file() and not _is_certificate(folder)
+    return RunFolder(folder).config.is_file() or has_metrics
 
 
 def _is_run(folder: Path) -> bool:

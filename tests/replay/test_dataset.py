@@ -111,7 +111,14 @@ def test_so_does_a_folder_of_odis_parts(tmp_path, recorded, spec):
     with h5py.File(tmp_path / "part_1.h5", "a") as file:
         del file["state"]
         file["state"] = h5py.ExternalLink("part_0.h5", "state")
-    with pytest.raises(UserError, match=r"part_1\.h5 lacks the array state"):
+    with pytest.raises(UserError, match=r"part_1\.h5: the array state is a link"):
+        Dataset(str(tmp_path)).measured(spec)
+    with h5py.File(tmp_path / "part_0.h5") as file:
+        header = h5py.h5o.get_info(file["reward"].id).addr
+    with (tmp_path / "part_0.h5").open("r+b") as file:
+        file.seek(header)
+        file.write(b"\xff")
+    with pytest.raises(UserError, match=r"part_0\.h5: the array reward is damaged"):
         Dataset(str(tmp_path)).measured(spec)
     (tmp_path / "part_0.h5").unlink()
     with pytest.raises(UserError, match=r"lacks part_0\.h5"):

@@ -182,7 +182,7 @@ def test_a_real_run_with_its_baselines_and_certificate(tmp_path, capsys):
         PolicyFile("dqn", policy.settings, 0, {k: v + 1 for k, v in policy.weights.items()}).write(path)
     (trained_further,), warnings = grouped(tmp_path)
     assert trained_further.runs["DQN"][0].certificates == []
-    assert "none of these runs holds the weights" in warnings
+    assert "none of these runs holds the weights" in warnings and "config.yaml" not in warnings
 
 
 def test_mistakes_are_named_and_write_nothing(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from parl_apps import api
+from parl_apps.config.trust import trusting
 from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.errors import UserError
 from parl_apps.report.groups import group_runs
@@ -18,6 +19,7 @@ from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.training.plan import Plan
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
+from tests.envs.adapters.conventional_games import Duo
 from tests.short_runs import REPOSITORY, SHORT, what_was_learned
 from tests.training.test_opponents import as_a_new_process, team_in
 from tests.training.test_resume import Killed, at_update, kill, save_once_more
@@ -94,6 +96,9 @@ def test_an_extended_run_equals_a_longer_one_and_needs_the_same_data(first, tmp_
         file.write(b"more")
     with pytest.raises(UserError, match="has changed since the run began"):
         resume(run, updates=9)
+    copy.unlink()
+    with pytest.raises(UserError, match="has moved or gone"):
+        resume(run, updates=9)
     shutil.copy(dataset, copy)
     resume(run, updates=9)
     assert what_was_learned(run) == what_was_learned(runs / "cql")
@@ -161,6 +166,8 @@ def test_a_recording_of_the_first_release_names_its_game():
         ({"offline": "bc", "gamma": 0.5}, "--gamma has no effect with --offline bc"),
         ({"offline": "icq", "conservatism": 1}, "--conservatism has no effect with --offline icq"),
         ({"dataset": None, "offline": "bc"}, "--offline has no effect without --dataset"),
+        ({"algorithm": "examples.own_loss:OptimisticQMIX"}, "subclass of api.QMIX; give --offline none"),
+        ({"dataset": None, "algorithm": api.ICQ}, "give --dataset and --offline icq"),
         ({"dataset": "absent.npz"}, "no file or folder"),
     ],
 )
@@ -168,6 +175,36 @@ def test_a_mistake_is_refused_before_any_file_is_made(flags, cause, tmp_path, da
     with pytest.raises(UserError, match=cause):
         train("qmix", output=tmp_path / "run", **{"dataset": dataset} | flags)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_map_is_known_by_its_content_and_brings_its_recorded_options(tmp_path):
+    def written(name, unit):
+        sides = {"allies": [{"unit": unit, "at": [9, 16]}], "enemies": [{"unit": unit, "at": [23, 16]}]}
+        (tmp_path / name).write_text(json.dumps(sides))
+        return f"battle:{tmp_path / name}"
+
+    def recorded(name, env):
+        path = api.record("random", env=env, episodes=1, max_episode_steps=3, output=tmp_path / name)
+        return lambda **flags: Plan.new("qmix", None, {"dataset": str(path), **flags}).settings
+
+    assert recorded("3m.npz", "battle:3m")(env="battle:3M").max_episode_steps == 3
+    settings = recorded("own.npz", written("map.yaml", "marine"))
+    assert settings(env=written("renamed.yaml", "marine")).max_episode_steps == 3
+    with pytest.raises(UserError, match="as that file was then; drop --env"):
+        settings(env=written("map.yaml", "hydralisk"))
+    assert settings().facts.map_content["allies"][0]["unit"] == "marine"
+
+
+class Paying(Duo):
+    def __init__(self, pay):
+        self.pay = pay
+
+
+def test_other_arguments_make_another_game(tmp_path):
+    game = {"env": Paying, "env_args": {"pay": 2}}
+    path = api.record("random", **game, episodes=1, output=tmp_path / "set.npz")
+    with pytest.raises(UserError, match="drop --env-args"), trusting(True):
+        Plan.new("qmix", None, game | {"dataset": str(path), "env_args": {"pay": 3}})
 
 
 def test_a_file_that_names_no_game_needs_one(tmp_path, dataset):

@@ -42,7 +42,7 @@ def export_arrays(weights: Snapshot) -> Snapshot:
     if set(agent) != set(keys):
         raise UserError(
             "only the stock QMIX agent has PyMARL's form; this run trained another network, as "
-            "the presets of hard maps do. Train with --agent flat, or use --format paddle"
+            "some presets do. Train with --agent flat, or use --format paddle"
         )
     return _swap_layout({key: agent[key] for key in keys})
 

@@ -2,12 +2,10 @@
 
 import math
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -21,16 +19,15 @@ MAX_READ_BYTES = 2**30
 """Of one array at one time."""
 _MAX_HEADER_BYTES = 10_000
 _HDF5_MAGIC = b"\x89HDF"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, TokenError)
 
 
 @contextmanager
 def _blaming(what: object) -> Iterator[None]:
     try:
         yield
-    except UserError:
+    except (UserError, MemoryError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, NumPy and h5py each raise many kinds for bytes that are wrong
         cause = " ".join(str(error).split())[:120]
         raise UserError(f"{what} is damaged or cut short ({cause}); copy or record it again") from None
 
@@ -119,14 +116,17 @@ class _Hdf5(Arrays):
             import h5py  # an extra
         except ImportError:
             raise UserError(f"reading {path} needs h5py: {pip_command('install', 'h5py')}") from None
-        self._file = file = closing.enter_context(h5py.File(path, "r"))
-        # A link, or an array that is stored elsewhere, would read other files.
-        here = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
-        arrays = {name: file[name] for name in here if isinstance(file[name], h5py.Dataset)}
-        self.names = {name for name, array in arrays.items() if not (array.external or array.is_virtual)}
+        self._h5py, self._file = h5py, closing.enter_context(h5py.File(path, "r"))
+        self.names = set(self._file)
 
     def _open(self, name: str) -> Rows:
-        array: Any = self._file[name]
+        is_link = not isinstance(self._file.get(name, getlink=True), self._h5py.HardLink)
+        array: Any = None if is_link else self._file[name]
+        if not isinstance(array, self._h5py.Dataset) or array.external or array.is_virtual:
+            raise UserError(
+                f"{self.path}: the array {name} is a link or a group, and no other file is ever read; "
+                "store its numbers under that name"
+            )
         block_rows = array.chunks[0] if array.chunks else 1
         block_start, block = 0, np.empty(0)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
+from parl_apps.nets.batch import Batch
 from parl_apps.nets.returns import best_actions
 from parl_apps.nets.tensors import as_array, as_tensor
 from parl_apps.replay.episodes import EpisodeBatch, EpisodeReplay
@@ -22,7 +23,7 @@ from parl_apps.tasks.base.recurrent import AgentCall, with_gradient
 from parl_apps.tasks.base.talking import Hearing
 from parl_apps.tasks.qmix.algorithm import QMIX
 from parl_apps.tasks.qmix.model import QMIXModel, build_agent_network
-from parl_apps.tasks.qmix.offline import ALGORITHMS
+from parl_apps.tasks.qmix.offline import stock_algorithm
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings
 
@@ -90,8 +91,7 @@ class QMIXAgent(ReplayLearner):
     def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
         if not settings.state_last_action:  # they end a battle's state
             spec = replace(spec, state_size=spec.state_size - spec.n_agents * spec.n_actions)
-        stock = ALGORITHMS[settings.offline_method or "none"]
-        algorithm = make_algorithm(stock, QMIXModel(settings, spec), settings, spec)
+        algorithm = make_algorithm(stock_algorithm(settings), QMIXModel(settings, spec), settings, spec)
         behaviour = QMIXBehaviour(settings, spec, algorithm.model.agent)
         super().__init__(behaviour, settings, spec, algorithm, episode_replay(settings, spec))
 
@@ -125,4 +125,14 @@ class QMIXAgent(ReplayLearner):
         return self._teach(batch, "priority_R")
 
     def faults(self, rng: np.random.Generator) -> Iterator[str]:
-        return self.behaviour.call.faults(self.spec.n_agents, self.behaviour.inputs.size, rng)
+        yield from self.behaviour.call.faults(self.spec.n_agents, self.behaviour.inputs.size, rng)
+        if not self.settings.prioritised_replay:
+            return
+        replayed = self.replay.sample(self.settings.batch_size, rng)
+        batch = Batch(**vars(replayed), n_transitions=replayed.n_transitions, priority_R=None)
+        batch.weight_R = replayed.weight_R.copy()  # so that the batch notes whether it is read
+        self.alg.learn(batch)
+        if batch.priority_R is None:
+            yield "learn assigns no batch.priority_R; call super().learn, or drop --prioritised-replay"
+        elif "weight_R" in batch.unread and self.settings.priority_beta:
+            yield "the loss ignores batch.weight_R; multiply each row's by it, or give --priority-beta 0"

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from parl_apps import user_code
 from parl_apps.envs.contract import EnvSpec, Floats
+from parl_apps.errors import UserError
 from parl_apps.nets.batch import Batch
 from parl_apps.nets.imitation import imitation_loss, softmax_weights
 from parl_apps.nets.returns import best_actions, lambda_returns
@@ -110,4 +112,20 @@ class ICQ(QMIX):
         return td_loss + policy_loss, {**metrics, "imitation": policy_loss}
 
 
-ALGORITHMS = {"bc": BC, "cql": CQL, "icq": ICQ, "none": QMIX}
+_ALGORITHMS = {"bc": BC, "cql": CQL, "icq": ICQ, "none": QMIX}
+
+
+def stock_algorithm(settings: QMIXSettings) -> type[Algorithm]:
+    """The method's. It decides what the networks are, so a user's subclass of another names that one."""
+    stock = _ALGORITHMS[settings.offline_method or "none"]
+    if settings.algorithm:
+        own = user_code.find(settings.algorithm, QMIX, BC)
+        for method, kind in _ALGORITHMS.items():
+            if isinstance(own, type) and issubclass(own, kind):
+                if not issubclass(own, stock) or (kind is ICQ and stock is not ICQ):
+                    raise UserError(
+                        f"algorithm {settings.algorithm} is a subclass of api.{kind.__name__}; "
+                        f"give {'--dataset and ' * (not settings.dataset)}--offline {method}"
+                    )
+                break
+    return stock

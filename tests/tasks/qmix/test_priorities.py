@@ -1,5 +1,6 @@
 """`--prioritised-replay` and the example of an exploration bonus, against answers on paper."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -51,3 +52,23 @@ def test_the_exploration_bonus_pays_the_step_into_an_unfamiliar_state(learner, m
     is_first_R, is_rare_R = every.previous_R < 0, every.action_RN.all(axis=1)
     assert seen[0][is_first_R & is_rare_R].min() > 10 * seen[0][is_first_R & ~is_rare_R].max() > 0
     assert not seen[0][~is_first_R].any()
+
+
+class OwnUpdate(QMIX):
+    def learn(self, batch):
+        return self._minimize(self.loss(batch, self.values(batch)), self.network)
+
+
+class Unweighted(QMIX):
+    def loss(self, batch, values):
+        return (values.team_q_RV - values.return_RV).square().mean()
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "beta", "named"),
+    [(OwnUpdate, 0.4, ["priority_R"]), (Unweighted, 0.4, ["weight_R"]), (Unweighted, 0, []), (QMIX, 0.4, [])],
+)
+def test_an_own_algorithm_that_leaves_out_half_of_it_is_named(algorithm, beta, named, learner):
+    values = {"algorithm": algorithm, "prioritised_replay": True, "priority_beta": beta}
+    run = learner(lambda *_: (1, None), 1, 1, **values)
+    assert re.findall(r"batch\.(\w+)", " ".join(run.agent.faults(run.rng))) == named

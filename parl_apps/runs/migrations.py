@@ -123,7 +123,7 @@ def current_checkpoint(state: Mapping[str, Any], version: object, path: Path) ->
     current = dict(state)
     for step in _steps_due((_checkpoint_1_to_2, _checkpoint_2_to_3), version, path):
         current = step(current, path)
-    if current["settings"].get("facts", {}).get("battle_rules", [])[-1:] == [4]:
+    if current.get("settings", {}).get("facts", {}).get("battle_rules", [])[-1:] == [4]:
         for games in filter(None, current["run"]["games"]):
             if "units" in games["env"]:
                 games["env"] = _battles_of_two_armies(games["env"])

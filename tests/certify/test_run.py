@@ -196,14 +196,14 @@ class LookAlikes:
 
 
 def test_states_that_look_alike_share_samples_but_not_futures(pole, monkeypatch):
-    monkeypatch.setattr(lore, "make_env", lambda game, n_envs: LookAlikes())
+    monkeypatch.setattr(lore, "open_game", lambda game, n_envs: LookAlikes())
     (result,) = pole(q_range="100 101").results  # Clipping ties the actions, so none is excluded.
     assert (result.unattacked, result.clipped_share) == (5, 1)
     assert [(point.epsilon, point.value) for point in result.curve] == [(None, 0)]
 
 
 def test_a_snapshot_that_leaves_state_out_is_caught(pole, monkeypatch):
-    monkeypatch.setattr(lore, "make_env", lambda game, n_envs: LookAlikes())
+    monkeypatch.setattr(lore, "open_game", lambda game, n_envs: LookAlikes())
     monkeypatch.setattr(LookAlikes, "restore", lambda self, snapshot: None)
     with pytest.raises(UserError, match="played differently"):
         pole(max_nodes=50)

@@ -241,4 +241,4 @@ def test_a_callback_gets_each_row_once_and_loses_nothing_by_raising(tmp_path, le
 
 
 def test_the_way_to_go_on_keeps_a_gpu_run_on_the_gpu(tmp_path):
-    assert Launch().how_to_go_on(tmp_path, device="gpu").endswith(f"resume {tmp_path} --device gpu")
+    assert Launch().how_to_go_on(tmp_path, {}, device="gpu").endswith(f"resume {tmp_path} --device gpu")

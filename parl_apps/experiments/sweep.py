@@ -137,7 +137,21 @@ def _planned(
                 planned.append((cell, _plan(cell, overrides, folder, record)))
             except UserError as error:
                 raise UserError(f"{cell.label} on {cell.flags['env']}: {error}") from None
+    _check_offline_cells_differ(planned)
     return planned
+
+
+def _check_offline_cells_differ(planned: Sequence[tuple[Cell, Plan]]) -> None:
+    """The preset for datasets chooses a mixer, so `qmix` may not be the algorithm that it looks like."""
+    first_with: dict[str, Cell] = {}
+    for cell, plan in planned:
+        settings: Any = plan.settings
+        first = first_with.setdefault(settings.model_dump_json(exclude={"provenance"}), cell)
+        if settings.facts.data and first is not cell:
+            raise UserError(
+                f"{first.label} and {cell.label} are the same run on {settings.dataset}, with the mixer "
+                f"{settings.mixer}; drop one, or tell them apart, as in `qmix: {{mixer: qmix}}`"
+            )
 
 
 def _check_shared_settings(planned: Sequence[tuple[Cell, Plan]], path: Path) -> None:

@@ -132,6 +132,10 @@ def test_a_sweep_has_a_cell_for_each_dataset_and_method(tmp_path, dataset):
     (tmp_path / "sweep.yaml").write_text(json.dumps(content))
     cells = api.sweep(tmp_path / "sweep.yaml", tmp_path / "out", check=True)["unfinished"]
     assert len(set(cells)) == 4 and sum("dataset=a.npz" in cell for cell in cells) == 2
+    alike = {"algorithms": {"qmix": {"mixer": "vdn"}, "vdn": {}}}
+    (tmp_path / "sweep.yaml").write_text(json.dumps(content | alike))
+    with pytest.raises(UserError, match="QMIX and VDN are the same run"):
+        api.sweep(tmp_path / "sweep.yaml", tmp_path / "out", check=True)
 
 
 def test_a_policy_of_logits_is_exported_and_shown_as_one(tmp_path, runs):

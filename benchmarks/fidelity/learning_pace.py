@@ -1,11 +1,19 @@
-"""Whether QMIX and VDN, with PyMARL's settings, learn the simulator's battles as fast as the real game's.
+"""Whether methods learn the simulator's battles as fast as the real game's, and in the same order.
 
-Trains into --runs, or goes on with what is there, and then compares every run in that folder with the
-real learning curves of game version 4.10. Exits with 1 if a point is missed, or was not run.
+pace     QMIX and VDN are within 15 points of the real curves, up to 1M steps.
+order    Of IQL, VDN, QMIX and QPLEX, the same one leads in 4 of 5 pairs that really differ by over 15 points.
+pymarl2  QMIX with PyMARL2's settings is within 20 points on three hard maps, at 1M and 2M steps.
+
+Trains into --runs, a run on each core, or goes on with what is there. Then compares the runs, and exits with
+1 if a study misses or is unfinished. The filters choose both what is trained and what is judged.
 """
 
 import argparse
-import csv
+import json
+import logging
+import sys
+import tempfile
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,108 +22,119 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.fidelity.compare import add_evidence_flag, table
+from benchmarks.fidelity.curves import (
+    COLUMNS,
+    PYMARL2,
+    WINDOW,
+    Row,
+    closeness,
+    median_at,
+    orders,
+    real_curves,
+    simulated_curves,
+)
 from parl_apps import api
 from parl_apps.envs.battle.battles import RULES_VERSION
-from parl_apps.envs.contract import Array
+from parl_apps.errors import RunError, UserError
 from parl_apps.runs.folder import read_config
-from parl_apps.runs.metrics import read_metrics
 
-MAPS = ("2s3z", "5m_vs_6m", "2s_vs_1sc", "2c_vs_64zg")
-COLOURS = {"QMIX": "tab:blue", "VDN": "tab:orange"}
-COLUMNS = {250_000: "win_0.25M", 500_000: "win_0.5M", 1_000_000: "win_1M"}
-WINDOW = 25_000
-"""A run's score at a step is the mean of its tests within this many steps, as the real ones are."""
-MAX_POINTS_OUTSIDE = 15
-
-Row = dict[str, Any]
-Curve = dict[int, float]
-"""A run's wins in percent, by step."""
+METHODS: dict[str, dict[str, Any]] = {
+    "QMIX": {"config": "qmix-pymarl"},
+    "VDN": {"config": "qmix-pymarl", "mixer": "vdn"},
+    "IQL": {"config": "qmix-pymarl", "mixer": "none"},
+    # The real runs have this larger mixer, and not that of qmix-qplex.
+    "QPLEX": {"config": "qmix-pymarl", "mixer": "qplex", "qplex_heads": 10, "qplex_layers": 3},
+    # The real runs keep these settings on 6h_vs_8z too, where PyMARL2's authors change two.
+    PYMARL2: {"config": "qmix-pymarl2"},
+}
 
 
-def train(folder: Path, map_name: str, algorithm: str, seed: int, steps: int) -> None:
-    run, total = folder / f"{map_name}-{algorithm}-{seed}", steps + WINDOW
-    if not run.exists():
-        settings = {"env": f"battle:{map_name}", "mixer": algorithm.lower(), "seed": seed, "steps": total}
-        api.train("qmix", config="qmix-pymarl", output=run, actors=0, **settings)
-    elif not (run / "summary.json").exists() or read_metrics(run)[-1]["env_steps"] < total:
-        api.resume(run, steps=total)
+@dataclass(frozen=True)
+class Study:
+    maps: tuple[str, ...]
+    methods: tuple[str, ...]
+    steps: tuple[int, ...]
+    allowed: float | None = None
+    """Points outside the real range; None compares the methods' order instead."""
+    share: float = 1
+    """Of the comparisons, which must be met."""
+
+    def within(self, maps: list[str], methods: list[str], last_step: int) -> "Study":
+        return replace(
+            self,
+            maps=tuple(name for name in self.maps if name in maps),
+            methods=tuple(name for name in self.methods if name in methods),
+            steps=tuple(step for step in self.steps if step <= last_step),
+        )
+
+    def sweep(self) -> dict[str, Any]:
+        return {
+            "algorithms": [{method: METHODS[method]} for method in self.methods],
+            "games": [f"battle:{name}" for name in self.maps],
+            "settings": {"steps": max(self.steps) + WINDOW},
+        }
+
+    def compare(self, folder: Path, evidence: Path) -> list[Row]:
+        if self.allowed is None:
+            return orders(folder, evidence, self.maps, self.methods, self.steps)
+        return closeness(folder, evidence, product(self.maps, self.methods), self.steps, self.allowed)
+
+    def verdict(self, rows: list[Row]) -> Row:
+        n_met, n_not_run = (sum(row["met"] is value for row in rows) for value in (True, None))
+        return {
+            "comparisons": len(rows),
+            "met": n_met,
+            "not run": n_not_run,
+            "passes": n_met > 0 and not n_not_run and n_met / len(rows) >= self.share,
+        }
+
+
+_TO_1M = (250_000, 500_000, 1_000_000)
+STUDIES = {
+    "pace": Study(("2s3z", "5m_vs_6m", "2s_vs_1sc", "2c_vs_64zg"), ("QMIX", "VDN"), _TO_1M, allowed=15),
+    "order": Study(
+        ("3s5z", "5m_vs_6m", "2s_vs_1sc", "3s_vs_5z"), ("QMIX", "VDN", "IQL", "QPLEX"), _TO_1M, share=4 / 5
+    ),
+    "pymarl2": Study(("corridor", "MMM2", "6h_vs_8z"), (PYMARL2,), (1_000_000, 2_000_000), allowed=20),
+}
+
+
+def train(study: Study, folder: Path, seed: int) -> None:
+    """Studies share the runs that they have in common."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "study.yaml")).write_text(json.dumps(study.sweep()))
+        try:
+            api.sweep(file, folder, seeds=[seed])
+        except RunError as error:  # Hours of other runs need not wait for the one that failed.
+            print(error, file=sys.stderr)
 
 
 def under_other_rules(folder: Path) -> list[str]:
     """The runs there that say nothing of today's simulator, since any part of them was played in another."""
     rules = {
-        path.parent.name: read_config(path)[1].get("facts", {}).get("battle_rules", ())
-        for path in folder.glob("*/config.yaml")
+        str(path.parent.relative_to(folder)): read_config(path)[1].get("facts", {}).get("battle_rules", ())
+        for path in folder.glob("*/*/seed-*/config.yaml")
     }
     return sorted(name for name, versions in rules.items() if set(map(int, versions)) != {RULES_VERSION})
 
 
-def real_wins(evidence: Path, map_name: str, algorithm: str) -> Array:
-    """In percent: a row for each source, and a column for each of `COLUMNS`."""
-    with (evidence / "learning-curves.csv").open(encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file) if row["game_version"].startswith("4.10")]
-    chosen = [row for row in rows if (row["map"], row["algorithm"]) == (map_name, algorithm)]
-    return 100 * np.array([[float(row[column]) for column in COLUMNS.values()] for row in chosen])
-
-
-def simulated_wins(folder: Path, map_name: str, algorithm: str) -> list[Curve]:
-    """Of each run, every `WINDOW` steps as far as it has got."""
-    curves = []
-    for run in sorted(folder.glob(f"{map_name}-{algorithm}-*")):
-        tests = {row["env_steps"]: 100 * row["eval_win_rate"] for row in read_metrics(run)}
-        # A run that stopped inside a window has only its earlier, lower half.
-        reached = min(max(COLUMNS), int(max(tests, default=0)) - WINDOW)
-        curves.append(
-            {
-                step: float(np.mean([win for at, win in tests.items() if abs(at - step) <= WINDOW]))
-                for step in range(0, reached + 1, WINDOW)
-            }
-        )
-    return curves
-
-
-def wins_at(curves: list[Curve], step: int) -> list[float]:
-    return [curve[step] for curve in curves if step in curve]
-
-
-def compare(folder: Path, evidence: Path) -> list[Row]:
-    rows = []
-    for map_name, algorithm in product(MAPS, COLOURS):
-        curves = simulated_wins(folder, map_name, algorithm)
-        for step, real in zip(COLUMNS, real_wins(evidence, map_name, algorithm).T, strict=True):
-            if wins := wins_at(curves, step):
-                median = float(np.median(wins))
-                rows.append(
-                    {
-                        "map": map_name,
-                        "algorithm": algorithm,
-                        "steps": f"{step / 1e6:g}M",
-                        "each run": " ".join(f"{win:.1f}" for win in wins),
-                        "simulated win %": median,
-                        "real win %": " to ".join(dict.fromkeys(f"{win:.0f}" for win in sorted(real))),
-                        "met": bool(
-                            abs(median - np.clip(median, min(real), max(real))) <= MAX_POINTS_OUTSIDE
-                        ),
-                    }
-                )
-    return rows
-
-
-def plot(folder: Path, evidence: Path, path: Path) -> None:
-    figure = Figure(figsize=(10, 2.9), layout="constrained")
-    all_axes = figure.subplots(1, len(MAPS), sharey=True)
-    for axes, map_name in zip(all_axes, MAPS, strict=True):
-        for algorithm, colour in COLOURS.items():
-            for real in real_wins(evidence, map_name, algorithm):
-                millions = np.array([0, *COLUMNS]) / 1e6
-                axes.plot(millions, [0, *real], "o:", color=colour, label=f"{algorithm}, StarCraft II")
-            curves = simulated_wins(folder, map_name, algorithm)
+def plot(study: Study, folder: Path, evidence: Path, path: Path) -> None:
+    figure = Figure(figsize=(10, 3.1), layout="constrained")
+    all_axes = figure.subplots(1, len(study.maps), sharey=True, squeeze=False)[0]
+    for axes, map_name in zip(all_axes, study.maps, strict=True):
+        for method in study.methods:
+            colour = f"C{list(METHODS).index(method)}"
+            for real in real_curves(evidence, map_name, method):
+                millions = np.array([0, *real]) / 1e6
+                axes.plot(millions, [0, *real.values()], "o:", color=colour, label=f"{method}, StarCraft II")
+            curves = simulated_curves(folder, map_name, method)
             for curve in curves:
                 axes.plot(np.array(list(curve)) / 1e6, list(curve.values()), color=colour, lw=0.7, alpha=0.4)
             steps = list(max(curves, key=len, default={}))
-            medians = [np.median(wins_at(curves, step)) for step in steps]
-            axes.plot(np.array(steps) / 1e6, medians, color=colour, label=f"{algorithm}, simulator")
-        axes.set(title=map_name, xlabel="million steps", ylim=(-3, 103))
+            medians = [median_at(curves, step) for step in steps]
+            axes.plot(np.array(steps) / 1e6, medians, color=colour, label=f"{method}, simulator")
+        end = max(study.steps) / 1e6
+        axes.set(title=map_name, xlabel="million steps", xlim=(-0.04 * end, 1.04 * end), ylim=(-3, 103))
     all_axes[0].set_ylabel("test wins, %")
     handles, labels = all_axes[0].get_legend_handles_labels()
     lines = dict(zip(labels, handles, strict=True))
@@ -124,28 +143,43 @@ def plot(folder: Path, evidence: Path, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=Path, required=True, help="the folder of runs, and of the plot")
-    parser.add_argument(
-        "--maps", nargs="*", choices=MAPS, default=MAPS, help="to train on; none only compares"
-    )
-    parser.add_argument("--algorithms", nargs="+", choices=list(COLOURS), default=list(COLOURS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, choices=list(COLUMNS), default=max(COLUMNS))
+    maps = list(dict.fromkeys(name for study in STUDIES.values() for name in study.maps))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--runs", type=Path, required=True, help="the folder of runs, and of the plots")
+    parser.add_argument("--studies", nargs="+", choices=list(STUDIES), default=list(STUDIES))
+    parser.add_argument("--maps", nargs="+", choices=maps, default=maps, metavar="MAP")
+    parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="to train; all there count")
+    parser.add_argument("--steps", type=int, choices=list(COLUMNS), default=max(COLUMNS), help="at most")
+    parser.add_argument("--compare-only", action="store_true", help="train nothing")
     add_evidence_flag(parser)
     args = parser.parse_args()
-    args.runs.mkdir(parents=True, exist_ok=True)
-    if stale := under_other_rules(args.runs):
-        parser.error(f"{args.runs} holds runs under other rules than version {RULES_VERSION}: {stale[0]}")
-    for seed, map_name, algorithm in product(args.seeds, args.maps, args.algorithms):
-        train(args.runs, map_name, algorithm, seed, args.steps)
-    if not (rows := compare(args.runs, args.evidence)):
-        parser.error(f"{args.runs} holds no run of {min(COLUMNS):,} steps")
-    plot(args.runs, args.evidence, args.runs / "learning-pace.png")
-    print(table(rows))
-    n_met, n_points = sum(row["met"] for row in rows), len(MAPS) * len(COLOURS) * len(COLUMNS)
-    print(f"\n{n_met} of {n_points} points are met, and {n_points - len(rows)} were not run")
-    raise SystemExit(n_met < n_points)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("parl_apps.experiments").setLevel(logging.INFO)
+    studies = {name: STUDIES[name].within(args.maps, args.methods, args.steps) for name in args.studies}
+    studies = {name: study for name, study in studies.items() if study.maps and study.methods and study.steps}
+    if not studies:
+        parser.error("no study has those maps, methods and steps together")
+    if args.compare_only and not args.runs.is_dir():
+        parser.error(f"{args.runs} is not a folder of runs")
+    try:
+        if stale := under_other_rules(args.runs):
+            parser.error(f"{args.runs} holds runs under other rules than version {RULES_VERSION}: {stale[0]}")
+        # A seed at a time, so that every study has an early answer.
+        for seed, study in product([] if args.compare_only else args.seeds, studies.values()):
+            train(study, args.runs, seed)
+    except UserError as error:
+        parser.error(str(error))
+    except KeyboardInterrupt:
+        parser.exit(130, "Every run is saved, and this same command goes on with them.\n")
+    verdicts = []
+    for name, study in studies.items():
+        if rows := study.compare(args.runs, args.evidence):
+            print(f"{name}\n\n{table(rows)}\n")
+        plot(study, args.runs, args.evidence, args.runs / f"learning-{name}.png")
+        verdicts.append({"study": name, **study.verdict(rows)})
+    print(table(verdicts))
+    raise SystemExit(not all(verdict["passes"] for verdict in verdicts))
 
 
 if __name__ == "__main__":

@@ -117,17 +117,15 @@ def table(rows: list[Row]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def add_evidence_flag(parser: argparse.ArgumentParser) -> None:
-    def folder(text: str) -> Path:
-        if not Path(text, "policies.json").is_file():
-            raise argparse.ArgumentTypeError(
-                f"{text} has no policies.json; it is not part of this repository"
-            )
-        return Path(text)
+def evidence_folder(text: str) -> Path:
+    if not Path(text, "policies.json").is_file():
+        raise argparse.ArgumentTypeError(f"{text} has no policies.json; it is not part of this repository")
+    return Path(text)
 
-    parser.add_argument(
-        "--evidence", type=folder, default=str(EVIDENCE), help="the real game's networks and recordings"
-    )
+
+def add_evidence_flag(parser: argparse.ArgumentParser) -> None:
+    about = "the real game's networks and recordings"
+    parser.add_argument("--evidence", type=evidence_folder, default=str(EVIDENCE), help=about)
 
 
 def main() -> None:

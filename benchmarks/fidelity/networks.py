@@ -17,7 +17,7 @@ FAILURE_BELOW = 10
 Row = dict[str, Any]
 
 
-def _described(evidence: Path) -> Iterator[Row]:
+def described(evidence: Path) -> Iterator[Row]:
     """Earlier checkpoints are left out, since they would count one run many times."""
     yield from json.loads((evidence / "policies.json").read_bytes())["policies"]
     for policy in json.loads((evidence / "more-policies.json").read_bytes()):
@@ -28,7 +28,7 @@ def _described(evidence: Path) -> Iterator[Row]:
 
 
 def networks(evidence: Path, episodes: int) -> list[Row]:
-    policies = sorted(_described(evidence), key=lambda policy: map_names().index(policy["map"]))
+    policies = sorted(described(evidence), key=lambda policy: map_names().index(policy["map"]))
     unseen, rows = left_out(Path(policy["file"]).stem for policy in policies), []
     for policy in policies:
         score = evaluate(evidence / policy["file"], env=f"battle:{policy['map']}", episodes=episodes)

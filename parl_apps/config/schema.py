@@ -226,7 +226,7 @@ class MessageSettings(Settings):
     def check_messages(self, spec: EnvSpec, width: int, has_gru: bool) -> None:
         if self.message_range is not None and spec.entities is None:
             raise UserError(
-                f"--message-range needs a battle's list of units, which {spec.name} lacks; drop it"
+                "--message-range needs a battle's list of units, which other games and rivals lack; drop it"
             )
         if self.messages == "none":
             return

@@ -14,6 +14,7 @@ from parl_apps import __version__, user_code
 from parl_apps.envs.faults import SidesError
 from parl_apps.errors import RunError, UserError
 from parl_apps.extras import extra
+from parl_apps.nets.weights import shape_differences
 from parl_apps.policies.evaluate import score
 from parl_apps.policies.load import PolicyRecipe, open_policy
 from parl_apps.rollout.pool import open_pool
@@ -172,7 +173,15 @@ def _learn(
 
 def _start_from(start: PolicyRecipe, settings: Any, learner: Any) -> None:
     """A mixer or a critic of another kind would misread the weights, even if their shapes fit."""
-    changed = [n for n in settings.critic_architecture if getattr(settings, n) != getattr(start.settings, n)]
+    acting, changed = (
+        [name for name in names if getattr(settings, name) != getattr(start.settings, name)]
+        for names in (settings.architecture, settings.critic_architecture)
+    )
+    if acting and shape_differences(learner.behaviour.model, start.acting_weights()):
+        raise UserError(
+            f"{start.source} does not fit this network, since it was trained with another "
+            f"{flag_for(acting[0])}; drop that setting, or --init-from"
+        )
     if start.load_into(learner, whole=not (changed or settings.init_acting_only)):
         _log.info("Start:    the weights of %s", start.source)
         return

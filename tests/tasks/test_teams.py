@@ -8,6 +8,7 @@ import pytest
 from parl_apps import api
 from parl_apps.api import UserError, nets, paddle
 from parl_apps.envs.contract import Entities, EnvSpec, Step
+from parl_apps.experiments.sweep_file import read_sweep
 from parl_apps.policies.load import open_policy
 from parl_apps.rollout.collector import Collector
 from parl_apps.tasks.base.contract import opening_step
@@ -95,6 +96,23 @@ def greedy_return(agent, game):
 def test_a_game_that_silence_cannot_win(task, length, values):
     game = Signpost(length)
     assert greedy_return(trained(task, game, 14, **values), game) == 1
+
+
+def test_the_guard_of_distress_call_must_be_told_where_to_go():
+    """Until the raider is in reach it sees the same in every battle, so all that it can follow is one plan.
+    The heuristic, which is shown the raider, always wins."""
+    battles, rng = api.VectorEnv("battle:distress_call", 16), np.random.default_rng(0)
+    for plan in ([2] * 14, [4] * 14, [5] * 14, rng.integers(1, 6, 14)):
+        (obs, info), has_met, won = battles.reset(seed=0), np.zeros(16, bool), np.zeros(16, bool)
+        for move in plan:
+            has_met |= (can_attack := info["action_mask"][:, 0, 6] > 0)
+            assert len(np.unique(obs[~has_met, 0], axis=0)) == 1
+            action = np.ones((16, 4), int)
+            action[:, 0] = np.where(can_attack, 6, np.where(info["action_mask"][:, 0, move], move, 1))
+            obs, _, terminated, _, info = battles.step(action)
+            won |= terminated
+        assert won.mean() < 0.75
+    assert api.evaluate("heuristic", env="battle:distress_call", episodes=16)["win_rate"] == 1
 
 
 def test_who_hears_whom():
@@ -202,14 +220,17 @@ def test_mat_learns_from_the_very_chances_that_it_acted_with(bounds):
 )
 def test_a_run_resumes_bit_for_bit_and_exports_what_it_plays(task, values, tmp_path):
     values = SHORT[task] | {"round_steps": 25, "test_steps": 200, "optimizer": "adam"} | values
-    train(task, output=tmp_path / "whole", **values | {"steps": 500})
+    values |= {"steps": 350, "max_episode_steps": 12}
+    train(task, output=tmp_path / "whole", **values)
 
     def stop(row):
         if row["env_steps"] > 150:
+            assert row["env_steps"] < 300 and row["updates"] > 1
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(task, output=tmp_path / "run", launch=Launch(callback=stop), **values | {"steps": 500})
+        train(task, output=tmp_path / "run", launch=Launch(callback=stop), **values)
+    assert not (tmp_path / "run" / "summary.json").exists()
     resume(tmp_path / "run")
     assert what_was_learned(tmp_path / "run") == what_was_learned(tmp_path / "whole")
     with pytest.raises(UserError, match="only the stock qmix agent"):
@@ -225,6 +246,12 @@ def test_a_run_resumes_bit_for_bit_and_exports_what_it_plays(task, values, tmp_p
     given = (paddle.to_tensor(x, "float32") for x in (inputs, np.zeros((3, 16)), [[1, 1, 0]] * 3))
     exported = paddle.jit.load(str(api.export(tmp_path / "run") / "policy"))(*given)[0].numpy()
     np.testing.assert_allclose(exported, scores(behaviour, step, no_memory(behaviour, step)), atol=1e-4)
+
+
+def test_a_sweep_takes_happo_and_mat_by_name(tmp_path):
+    (file := tmp_path / "plan.yaml").write_text("algorithms: [happo, mat]\ngames: [battle:3m]")
+    happo, mat = (Plan.new(cell.task, None, cell.flags).settings for cell in read_sweep(file)[0])
+    assert (happo.team_method, happo.share_weights, mat.team_method) == ("happo", False, "mat")
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_the_acting_network_always_comes_and_the_rest_only_if_it_is_the_same(
 
 
 def test_an_acting_network_that_does_not_fit_is_refused(sources, tmp_path):
-    with pytest.raises(UserError, match="does not fit"):
+    with pytest.raises(UserError, match=r"does not fit .* another --rnn-hidden-dim"):
         train("qmix", output=tmp_path / "run", init_from=sources["qmix"], rnn_hidden_dim=5, **IDLE)
     assert not (tmp_path / "run").exists()
 

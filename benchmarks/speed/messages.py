@@ -1,10 +1,10 @@
 """What messages cost: a training step's processor time, as a multiple of a silent one's.
 
-python -m benchmarks.speed.messages [TASK:MAP ...] [--turns N]
+python -m benchmarks.speed.messages [TASK:MAP ...] [--seeds N ...] [--turns N]
 
 Each run has its map's preset, and `ppo` a GRU. They take turns on one thread, each playing some rounds and
 making the updates owed for them. Play stays random, so that all meet like episodes. A figure is the median
-over the turns. It takes about a minute.
+over the seeds' turns. It takes under two minutes.
 """
 
 import argparse
@@ -25,11 +25,11 @@ PLACES = ("none", "before", "after", "inside")
 STEPS_IN_A_TURN = 4000
 
 
-def turns(task: str, game: str, place: str) -> Iterator[tuple[float, float]]:
+def turns(task: str, game: str, place: str, seed: int) -> Iterator[tuple[float, float]]:
     """The seconds that a step took in each turn, playing and learning; and those of an update."""
-    flags = {"env": f"battle:{game}", "messages": place, "actors": 0, "lr": 1e-9}
+    flags = {"env": f"battle:{game}", "messages": place, "actors": 0, "lr": 1e-9, "seed": seed}
     plan = Plan.new(task, None, flags | ({"recurrent": True} if task == "ppo" else {}))
-    settings, rng, games, steps, number = plan.settings, np.random.default_rng(0), None, 0, 0
+    settings, rng, games, steps, number = plan.settings, np.random.default_rng(seed), None, 0, 0
     learner, actor = make_learner(plan.task, settings, plan.spec), Actor(task, settings, plan.spec)
     while True:
         began, first, learning, n_updates = time.process_time(), steps, 0.0, 0
@@ -49,13 +49,16 @@ def turns(task: str, game: str, place: str) -> Iterator[tuple[float, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", default=CASES, metavar="TASK:MAP")
-    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[201, 202, 203])
+    parser.add_argument("--turns", type=int, default=3)
     args = parser.parse_args()
     os.environ[THREADS_VARIABLE] = "1"
     for case in args.cases:
         task, _, game = case.partition(":")
-        runs = {place: turns(task, game, place) for place in PLACES}
-        taken = [{place: next(run) for place, run in runs.items()} for _ in range(args.turns + 1)][1:]
+        taken = []
+        for seed in args.seeds:
+            runs = {place: turns(task, game, place, seed) for place in PLACES}
+            taken += [{place: next(run) for place, run in runs.items()} for _ in range(args.turns + 1)][1:]
         for i, what in enumerate(("a step", "an update")):
             silent = statistics.median(turn["none"][i] for turn in taken)
             ratios = (

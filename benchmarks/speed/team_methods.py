@@ -3,7 +3,7 @@
 python -m benchmarks.speed.team_methods [JOB ...] [--seeds N ...] [--keep DIR]
 
 Each run is one process on one thread, so a busy machine changes the figures little. The time is the whole
-command's, with start-up and the final scores. All the jobs take about twelve minutes of one core.
+command's, with start-up and the final scores. All the jobs take about eighteen minutes of one core.
 """
 
 import argparse

@@ -52,6 +52,9 @@ RANGES = {
     "idle_look": (0.04, 0.2),
 }
 """Of the constants that the search varies. The other was read off the medivac's tracks."""
+TRUSTED_LEEWAY = 0.5
+"""A straight line cannot see a miss grow on both sides of the best value. Draws from the whole leeway raise
+the loss by 70%, and from this share by 30%."""
 
 Row = dict[str, Any]
 
@@ -116,31 +119,52 @@ def misses(evidence: Path, recording: Recording, fitted: Fitted, episodes: int, 
     ]
 
 
-def best_step(change_TC: Array, miss_TM: Array, caution: float = 2.0) -> Array:
-    """The change of constants `C` that most lowers the misses `M`, by a linear fit of each over tries `T`.
+def _linear_fit(change_TC: Array, miss_TM: Array) -> tuple[Array, Array, Array]:
+    """Each miss `M` as it is now, its slope in each constant `C`, and that slope's variance, from tries `T`.
 
     A try's loss is too noisy to rank it by, but the fit uses every miss of every try.
     """
     design_TC = np.column_stack([np.ones(len(change_TC)), change_TC])
-    (now_M,), slope_CM = np.split(np.linalg.lstsq(design_TC, miss_TM, rcond=None)[0], [1])
+    solved_CM, residual_M, *_ = np.linalg.lstsq(design_TC, miss_TM, rcond=None)
+    noise_M = residual_M / (len(design_TC) - design_TC.shape[1])
+    variance_CM = np.outer(np.linalg.inv(design_TC.T @ design_TC).diagonal(), noise_M)
+    return solved_CM[0], solved_CM[1:], variance_CM[1:]
+
+
+def best_step(change_TC: Array, miss_TM: Array, caution: float = 2.0) -> Array:
+    """The change of constants that most lowers the misses."""
+    now_M, slope_CM, _ = _linear_fit(change_TC, miss_TM)
     return np.linalg.solve(slope_CM @ slope_CM.T + caution**2 * np.eye(len(slope_CM)), -slope_CM @ now_M)
 
 
-def search(evidence: Path, recording: Recording, start: Fitted, episodes: int, n_tries: int) -> Fitted:
+def leeway(change_TC: Array, miss_TM: Array) -> Array:
+    """How far each constant may stray either way. An even draw within that adds 1 to the squared misses' sum
+    on average, which is what one standard error does. The slopes' own noise is not counted as evidence."""
+    _, slope_CM, variance_CM = _linear_fit(change_TC, miss_TM)
+    return np.sqrt(3 / np.maximum((slope_CM**2 - variance_CM).sum(1), 1e-9))
+
+
+def _changed(start: Fitted, value_C: Array) -> Fitted:
+    return start._replace(**dict(zip(RANGES, value_C.round(2).tolist(), strict=True)))
+
+
+def search(
+    evidence: Path, recording: Recording, start: Fitted, episodes: int, n_tries: int
+) -> tuple[Fitted, dict[str, tuple[float, float]]]:
+    """Better constants, and the range that the evidence allows round each of those that it began with."""
     low_C, high_C = np.array(list(RANGES.values())).T
     start_C, spread_C = np.array([getattr(start, name) for name in RANGES]), (high_C - low_C) / 5
-
-    def changed(value_C: Array) -> Fitted:
-        return start._replace(**dict(zip(RANGES, value_C.round(2).tolist(), strict=True)))
-
     noise_TC = np.random.default_rng(SEED).standard_normal((n_tries, len(RANGES)))
     value_TC = np.clip(start_C + spread_C * noise_TC, low_C, high_C)
     miss_TM = [
-        [row["miss"] for row in misses(evidence, recording, changed(value_C), episodes, seed)]
+        [row["miss"] for row in misses(evidence, recording, _changed(start, value_C), episodes, seed)]
         for seed, value_C in enumerate(value_TC, SEED + 1)
     ]
-    step_C = best_step((value_TC - start_C) / spread_C, np.array(miss_TM))
-    return changed(np.clip(start_C + spread_C * step_C, low_C, high_C))
+    tries = (value_TC - start_C) / spread_C, np.array(miss_TM)
+    best_C = np.clip(start_C + spread_C * best_step(*tries), low_C, high_C)
+    bound_2C = np.clip(start_C + np.outer((-1, 1), spread_C * leeway(*tries)), low_C, high_C)
+    bound_2C = start_C + TRUSTED_LEEWAY * (bound_2C - start_C)
+    return _changed(start, best_C), dict(zip(RANGES, map(tuple, bound_2C.T.round(2).tolist()), strict=True))
 
 
 def _constant(text: str) -> tuple[str, float]:
@@ -168,7 +192,8 @@ def main() -> None:
     fitted, recording = Fitted(**dict(args.constants)), Recording(args.evidence, slice(400))
     with threadpool_limits(1):
         if args.search:
-            fitted = search(args.evidence, recording, fitted, args.episodes, args.search)
+            fitted, allowed = search(args.evidence, recording, fitted, args.episodes, args.search)
+            print(f"ALLOWED, round the constants that the search began with: {allowed}", end="\n\n")
         rows = misses(args.evidence, recording, fitted, args.episodes, SEED)
         unseen = _network_rows(args.evidence, fitted, args.episodes, SEED, unseen=True)
     print(table(rows), end="\n\n")

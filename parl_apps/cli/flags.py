@@ -24,7 +24,7 @@ _GROUPS = {
     "exploration": "*exploration* noise_* initial_std entropy_weight",
     "evaluation": "test_* final_episodes success_threshold score obs_noise",
     "another project's weights": "dqn_type activation squash vec_normalize",
-    "the game": "env_args max_episode_steps sides fixed_start restrict_actions",
+    "the game": "env_args max_episode_steps vary_rules sides fixed_start restrict_actions",
     "a battle's rewards": " ".join(REWARD_OPTIONS),
     "StarCraft II and Unity": "difficulty sc2_replay_dir env_path no_graphics court",
 }

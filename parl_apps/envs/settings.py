@@ -122,6 +122,8 @@ class GameSettings(Settings):
     ] = (opponents.STOCK,)
     """Who plays the other army of a battle: game: stock, a script, hard, or any policy that `eval` takes.
     Several are drawn from, an episode at a time. With rival, both armies learn (ppo)."""
+    vary_rules: bool = False
+    """Draw the simulator's fitted constants afresh for each battle, as far as the evidence allows."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"
     """Level of StarCraft II's built-in opponent (smac: and smacv2: games)."""
     sc2_replay_dir: str | None = None

@@ -20,6 +20,7 @@ class TournamentSettings(Settings):
     """Decides the battles, which are never ones that a run trained on."""
     max_episode_steps: PositiveCount | None = None
     """Call a battle drawn after this many steps; by default the map's own limit."""
+    vary_rules: bool = GameSettings.model_fields["vary_rules"]  # type: ignore[assignment]
     prob_obs_enemy: float = GameSettings.model_fields["prob_obs_enemy"]  # type: ignore[assignment]
     action_mask: bool = GameSettings.model_fields["action_mask"]  # type: ignore[assignment]
 
@@ -30,5 +31,7 @@ class TournamentSettings(Settings):
         if not env.startswith("battle:"):
             raise UserError(f"{env} has no second army to command; a tournament takes --env battle:MAP")
         refuse_idle(idle_options(env), self.model_fields_set)
-        given = self.model_dump(include={"max_episode_steps", *SMACV2_OPTIONS}, exclude_unset=True)
+        given = self.model_dump(
+            include={"max_episode_steps", "vary_rules", *SMACV2_OPTIONS}, exclude_unset=True
+        )
         return GameSettings.parse({"env": env, **given})

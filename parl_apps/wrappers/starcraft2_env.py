@@ -17,7 +17,7 @@ from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
 from parl_apps.settings import Count, Settings
 
-_GAME_OPTIONS = ("opponent", *REWARD_OPTIONS, *SMACV2_OPTIONS)
+_GAME_OPTIONS = ("opponent", "vary_rules", *REWARD_OPTIONS, *SMACV2_OPTIONS)
 _FIXED = {
     "step_mul": 8,
     "move_amount": 2,

@@ -11,7 +11,7 @@ from parl_apps.envs.battle.compiled import as_records
 from parl_apps.envs.battle.drawing import Camera, draw_battle
 from parl_apps.envs.battle.engine import first_refused, play
 from parl_apps.envs.battle.evidence import caveat
-from parl_apps.envs.battle.fitted import Fitted
+from parl_apps.envs.battle.fitted import Fitted, bounds
 from parl_apps.envs.battle.lineup import FixedLineup, Lineup, RandomLineup, deal
 from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
 from parl_apps.envs.battle.observation import look
@@ -49,7 +49,7 @@ class Battles:
 
     def __init__(self, game: GameSettings, n_envs: int, fitted: Fitted | None = None) -> None:
         self.map_name, scenario = load_map(game.env.partition(":")[2].strip(), game.facts.map_content)
-        self.reward = reward_of(game)
+        self.reward, self._varies = reward_of(game), game.vary_rules
         self.unit_names = list(scenario.roster)
         """Indexed by a unit's `kind`."""
         self.rows = terrain_rows(scenario.terrain)
@@ -81,7 +81,8 @@ class Battles:
         """By army, the heuristic's latest actions, and the battles as they stood then."""
         self._observers: list[int] = []
         """The armies that have been agents."""
-        self._rules = as_records(*self.layouts), as_records(self.reward), as_records(fitted or Fitted())
+        bounds_KC = np.array(bounds(fitted or Fitted(), varied=game.vary_rules), float)
+        self._rules = as_records(*self.layouts), as_records(self.reward), bounds_KC
         self._camera = Camera()
         self.spread: Spread = in_one_piece
         self.steps = [self._step(army, **self.blank_view(army)) for army in range(2)]
@@ -143,6 +144,7 @@ class Battles:
             hint = ""
         variant = f", with prob_obs_enemy {layout.told_share:g}" * (layout.told_share < 1)
         variant += ", without the action mask" * (not layout.masks_range)
+        variant += ", with varied constants" * self._varies
         return EnvSpec(
             name=f"battle:{name}",
             title=f"{Path(name).name} in the built-in battle simulator (not StarCraft II), "

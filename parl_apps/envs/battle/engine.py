@@ -3,7 +3,7 @@
 import numpy as np
 
 from parl_apps.envs.battle.combat import engage, land, regenerate
-from parl_apps.envs.battle.compiled import entry, inner, scratch
+from parl_apps.envs.battle.compiled import as_records, entry, inner, scratch
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.ground import GROUND, Ground, lay_out
 from parl_apps.envs.battle.movement import fly, move_all
@@ -14,8 +14,19 @@ from parl_apps.envs.battle.targeting import fire_at_will, think
 from parl_apps.envs.battle.terrain import Terrain
 from parl_apps.envs.battle.units import FLYER, LOOPS_PER_STEP, NOBODY, Battle, can_target
 from parl_apps.envs.contract import Array
+from parl_apps.envs.simulator import uniform
 
 _ARRIVED = 0.1
+_FITTED = as_records(Fitted()).dtype
+
+
+@inner
+def _draw_constants(battle: Battle, bounds_KC: Array, value_C: Array) -> None:
+    """They follow from the seed, by draws that its battle never reaches, so a snapshot need not hold them."""
+    for at in range(len(value_C)):
+        value_C[at] = bounds_KC[0, at]
+    for at in range(len(value_C) if len(bounds_KC) > 1 else 0):
+        value_C[at] += uniform(battle.seed, -2 - at) * (bounds_KC[1, at] - bounds_KC[0, at])
 
 
 @inner
@@ -85,11 +96,12 @@ def play(
     battles_E: Array,
     layouts: Array,
     reward_1: Array,
-    fitted_1: Array,
+    bounds_KC: Array,
     terrain_1: Array,
 ) -> None:
     """Play `loops` game loops in the chosen slots. Only a whole step obeys the actions and orders, and is
     paid; fewer loops open a battle."""
+    fitted_1 = scratch(_FITTED, 1)
     reward, fitted, terrain = reward_1[0], fitted_1[0], terrain_1[0]
     ground, whole_step = scratch(GROUND, 1)[0], loops == LOOPS_PER_STEP
     for env in range(len(battles_E)):
@@ -97,6 +109,7 @@ def play(
         battle.paid[0] = battle.paid[1] = 0
         if not chosen_E[env]:
             continue
+        _draw_constants(battle, bounds_KC, fitted_1.view(np.float64))
         for index in range(len(units)):
             unit, order = units[index], order_EU[env, index]
             unit.last_action = action_EU[env, index] if whole_step else NOBODY

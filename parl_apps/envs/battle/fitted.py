@@ -59,3 +59,40 @@ class Fitted(NamedTuple):
     """From edge to edge, how far a call for help carries. The game's data says 4, which fits worse."""
     idle_look: float = 0.11
     """The chance, each loop, that an idle agent whose weapon needs no order looks for a target."""
+
+
+ALLOWED: dict[str, tuple[float, float]] = {
+    "glance": (0.07, 0.2),
+    "widest_slide": (-0.1, 0.41),
+    "wary_of_standing": (0.34, 0.74),
+    "wary_of_walking": (0.12, 0.53),
+    "bump": (-0.91, -0.51),
+    "wary_loops": (9.5, 22.5),
+    "look_ahead": (0.56, 1.06),
+    "look_ahead_moving": (0.44, 0.94),
+    "head_on": (-0.14, 0.51),
+    "berth": (0.2, 0.6),
+    "brush": (0.12, 0.41),
+    "widest_detour": (-0.48, -0.24),
+    "detour_drag": (0.12, 0.36),
+    "stuck_loops": (4.25, 15.63),
+    "foresight": (0.2, 0.7),
+    "firmness": (0.39, 0.51),
+    "shove": (0.03, 0.14),
+    "idle_yield": (0.38, 0.88),
+    "scan_loops": (3.5, 5.0),
+    "scan_spread": (6.0, 8.0),
+    "vigilance": (0.17, 0.4),
+    "grudge_loops": (10.0, 22.0),
+    "impatience": (0.25, 0.91),
+    "call_radius": (4.6, 5.35),
+    "idle_look": (0.07, 0.15),
+}
+"""The ranges that the evidence allows, as `--search` finds them. `vary_rules` draws from these."""
+
+
+def bounds(fitted: Fitted, *, varied: bool) -> list[Fitted]:
+    """The constants of every battle, or the least and the greatest of each."""
+    if not varied:
+        return [fitted]
+    return [fitted._replace(**{name: ends[end] for name, ends in ALLOWED.items()}) for end in range(2)]

@@ -69,6 +69,9 @@ class OneArmy(Behaviour):
         action_EN, memory_ENM, _ = self._both.act(*self._widened(step, memory_ENM), rng, exploration)
         return action_EN[:, self._agents], memory_ENM[:, self._agents], {}
 
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        return self._both.having_taken(action_EN, memory_ENM)
+
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
         from parl_apps.runtime.backend import paddle  # not at start-up
 

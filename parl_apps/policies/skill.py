@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,12 +32,11 @@ class _Exploring:
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         exploring_EN = rng.random(memory_ENM.shape[:2]) < self.chance
         random_EN, _ = RandomPolicy(self.spec).act(step, memory_ENM, rng)
-        if self.spec.discrete:  # Left no other choice, an agent remembers the action that it really took.
-            only_ENA = random_EN[..., None] == np.arange(self.spec.n_actions)
-            step = replace(step, mask_ENA=np.where(exploring_EN[..., None], only_ENA, step.mask_ENA))
         action_EN, memory_ENM = self.policy.act(step, memory_ENM, rng)
         action_EN = action_EN.copy()
         action_EN[exploring_EN] = random_EN[exploring_EN]
+        if behaviour := getattr(self.policy, "behaviour", None):
+            memory_ENM = behaviour.having_taken(action_EN, memory_ENM)
         return action_EN, memory_ENM
 
 

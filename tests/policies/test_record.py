@@ -8,6 +8,9 @@ import pytest
 from parl_apps import api
 from parl_apps.policies import record
 from parl_apps.policies.skill import at_level
+from parl_apps.tasks.base.contract import opening_step
+from parl_apps.tasks.base.plugins import make_behaviour
+from parl_apps.training.plan import Plan
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
 
@@ -93,6 +96,18 @@ def test_exploration_and_the_scores_behind_the_actions(tmp_path):
     with pytest.raises(api.UserError, match="drop --scores"):
         api.record("random", env="battle:3m", scores=True, output=tmp_path / "none.npz")
     assert not (tmp_path / "none.npz").exists()
+
+
+@pytest.mark.parametrize(("task", "env"), [("qmix", "battle:3m"), ("ppo", "battle:3m"), ("ppo", "tennis")])
+def test_a_behaviour_can_be_told_the_action_that_it_remembers(task, env):
+    plan, rng = Plan.new(task, None, {"env": env, "obs_last_action": True}), np.random.default_rng(0)
+    behaviour, spec = make_behaviour(plan.task, plan.settings, plan.spec), plan.spec
+    step = opening_step(spec, rng.random((4, spec.n_agents, *spec.obs_shape), np.float32))
+    start_ENM = np.zeros((4, spec.n_agents, behaviour.memory_size), np.float32)
+    action_EN, explored_ENM, _ = behaviour.act(step, start_ENM, rng, 1.0)
+    greedy_ENM = behaviour.act(step, start_ENM, rng, None)[1]
+    assert (greedy_ENM != explored_ENM).any()
+    np.testing.assert_allclose(behaviour.having_taken(action_EN, greedy_ENM), explored_ENM, atol=1e-6)
 
 
 def test_a_level_is_met_by_the_first_policy_that_reaches_it():

@@ -121,7 +121,7 @@ def test_a_report_counts_updates_and_keeps_datasets_apart(tmp_path, runs):
     train("qmix", output=tmp_path / "other", dataset=str(other), offline="bc", **TINY)
     first, second = group_runs(find_runs([runs, tmp_path], pytest.fail), [], pytest.fail)
     assert first.name.endswith("learned from random.npz") and second.name.endswith("dataset version 2")
-    assert {name.split()[0] for name in first.runs} == {"BC", "QMIX", "QMIX+CQL", "QMIX+ICQ"}
+    assert {name.split()[0] for name in first.runs} == {"BC", "VDN", "VDN+CQL", "VDN+ICQ"}
     assert first.all_runs[0].curve(first.axis, "win_rate")[0].tolist() == [0, 4, 8, 9]
 
 

@@ -103,6 +103,10 @@ class OneEach(Behaviour):
             own = replace(step, obs_ENO=step.obs_ENO[:, row].copy(), mask_ENA=step.mask_ENA[:, row].copy())
             yield member, row, own, memory_ENM[:, row].copy()
 
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        each = enumerate(self._members)
+        return np.concatenate([one.having_taken(action_EN[:, [n]], memory_ENM[:, [n]]) for n, one in each], 1)
+
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
         views = self._views(step, memory_ENM)
         return paddle.concat(

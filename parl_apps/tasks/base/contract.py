@@ -34,6 +34,10 @@ class Behaviour:
         """Actions for all slots, and the next memory. `exploration` is None when only the best will do."""
         raise NotImplementedError
 
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        """The memory that `act` gave, had it chosen these actions. Only a memory of actions needs this."""
+        return memory_ENM
+
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
         """`[E, N, A]`, differentiable by `obs_ENO`, which stands in for the step's own.
 

@@ -53,6 +53,12 @@ class PPOBehaviour(Behaviour):
         last_RNA = memory_RNM[..., self.model.hidden_size :]
         return last_RNA.astype(np.int64) - 1 if self._spec.discrete else last_RNA
 
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        if self.memory_size == (size := self.model.hidden_size):
+            return memory_ENM
+        last_ENA = self._bounds.to_unit(action_EN) if self._bounds else action_EN[..., None] + 1
+        return np.concatenate([memory_ENM[..., :size], last_ENA], axis=2, dtype=np.float32)
+
     def inputs(self, obs_RNO: Floats, memory_RNM: Floats) -> Floats:
         return self.model.inputs.rows(obs_RNO, self.last_actions(memory_RNM))
 

@@ -71,6 +71,9 @@ class QMIXBehaviour(Behaviour):
         next_ENM[..., :-1], next_ENM[..., -1] = hidden_BH.reshape(next_ENM[..., :-1].shape), action_EN + 1
         return action_EN, next_ENM, {}
 
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        return np.concatenate([memory_ENM[..., :-1], action_EN[..., None] + 1], axis=2, dtype=np.float32)
+
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
         input_BI, *others = self._arguments(step, memory_ENM)
         q_BA, _ = self.call(with_gradient(obs_ENO, input_BI), *map(as_tensor, others))

@@ -140,11 +140,11 @@ class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
     """Learn from these recorded episodes alone: a file of `record`'s, or ODIS's h5 file or folder."""
     offline: Literal["bc", "cql", "icq", "none"] = "cql"
     """How a --dataset is learned from: by cloning, CQL, ICQ, or plain Q-learning."""
-    updates: PositiveCount = 3000
+    updates: PositiveCount = 2500
     """Updates to train for, with --dataset."""
     test_updates: PositiveCount = 250
     """Updates between evaluations, with --dataset."""
-    conservatism: PositiveFloat = 0.1
+    conservatism: PositiveFloat = 0.8
     """The weight of CQL's penalty. More keeps closer to the dataset's actions."""
     advantage_temperature: PositiveFloat = 0.3
     """ICQ imitates an action e times as much for each such gain in return. More keeps closer to the data."""

@@ -72,7 +72,7 @@ def _block(n_agents: int) -> int:
 
 
 @kernel
-def _forward(x_BH: Floats, hears_BN: Floats, layer: Blocks, tape: Three, at: int, out_BH: Floats) -> None:
+def exchange(x_BH: Floats, hears_BN: Floats, layer: Blocks, tape: Three, at: int, out_BH: Floats) -> None:
     size = _block(hears_BN.shape[1])
     for top in range(0, len(x_BH), size):
         rows = slice(top, top + size)
@@ -80,7 +80,7 @@ def _forward(x_BH: Floats, hears_BN: Floats, layer: Blocks, tape: Three, at: int
 
 
 @kernel
-def _backward(
+def exchange_backward(
     x_BH: Floats,
     weight_PH: Floats,
     tape: Three,
@@ -96,7 +96,8 @@ def _backward(
         _talk_backward(x_BH[rows], weight_PH, tape, at + top, grad_BH[rows], scratch, x_grad_BH[rows], grads)
 
 
-def _scratch(n_rows: int, weight_HP: Floats, n_agents: int) -> Three:
+def scratch_for(weight_HP: Floats, n_agents: int, n_rows: int = BLOCK) -> Three:
+    n_rows = max(n_rows, n_agents)
     return empty(n_rows, weight_HP.shape[1]), empty(n_agents, n_rows), empty(n_rows, len(weight_HP))
 
 
@@ -107,16 +108,18 @@ def messages(hears_BN: Floats, weight_WB: Floats, arrays: list[Floats], _: bool)
     tape = empty(len(x_BH), len(bias_P)), weight_WB, empty(*x_BH.shape)
     spans = team_spans(hears_BN, 2 * weight_HP.size)
     side_by_side(
-        lambda rows: _forward(x_BH[rows], hears_BN[rows], layer, tape, rows.start, out_BH[rows]), spans
+        lambda rows: exchange(x_BH[rows], hears_BN[rows], layer, tape, rows.start, out_BH[rows]), spans
     )
 
     def backward(by_outputs: list[Floats], _: list[bool]) -> list[Floats]:
         weight_PH, x_grad_BH = copied(weight_HP.T), empty(*x_BH.shape)
 
         def through(rows: slice) -> Blocks:
-            scratch, grad_BH = _scratch(max(BLOCK, n), weight_HP, n), by_outputs[0][rows]
+            scratch, grad_BH = scratch_for(weight_HP, n), by_outputs[0][rows]
             grads = zeros(*weight_HP.shape), zeros(1, len(bias_P))
-            _backward(x_BH[rows], weight_PH, tape, rows.start, grad_BH, scratch, x_grad_BH[rows], grads)
+            exchange_backward(
+                x_BH[rows], weight_PH, tape, rows.start, grad_BH, scratch, x_grad_BH[rows], grads
+            )
             return grads
 
         by_weight_HP, by_bias_1P = summed(side_by_side(through, spans))
@@ -185,8 +188,7 @@ def inside(first_row_T: Array, hears_BN: Floats, weight_WB: Floats, arrays: list
     weights = (copied(weight_HP), bias_P[None]), gru_kernels.forward_weights(*gru)
     tapes = (empty(len(x_BH), len(bias_P)), weight_WB, empty(*x_BH.shape)), empty(6, *x_BH.shape)
     given, hidden_BH = (x_BH, start_BH, hears_BN), empty(*x_BH.shape)
-    teams = stream_spans(first_row_T // n, n * sum(array.size for array in arrays[2:]))
-    spans = [(n * first, n * stop) for first, stop in teams]
+    spans = stream_spans(first_row_T, sum(array.size for array in arrays[2:]), n)
     side_by_side(lambda streams: _unroll(given, first_row_T, streams, *weights, *tapes, hidden_BH), spans)
 
     def backward(by_outputs: list[Floats], _: list[bool]) -> list[Floats]:
@@ -195,7 +197,7 @@ def inside(first_row_T: Array, hears_BN: Floats, weight_WB: Floats, arrays: list
 
         def through(streams: tuple[int, int]) -> Blocks:
             count = streams[1] - streams[0]
-            scratch = _scratch(count, weight_HP, n), empty(5, count, x_BH.shape[1])
+            scratch = scratch_for(weight_HP, n, count), empty(5, count, x_BH.shape[1])
             grads = (zeros(*weight_HP.shape), zeros(1, len(bias_P))), gru_kernels.zero_grads(turned[1])
             _unroll_backward(known, first_row_T, streams, *turned, *tapes, *scratch, by_inputs, *grads)
             return *grads[0], *grads[1]

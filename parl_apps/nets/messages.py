@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
-from parl_apps.nets import attention_kernels, message_kernels
+from parl_apps.nets import attention_kernels, message_kernels, recurrent_kernels
 from parl_apps.nets.autograd import call, is_bare, suits_kernels
 from parl_apps.nets.dense import Linear, bare_parameters
 from parl_apps.nets.gru import GRU, checked_packing
+from parl_apps.nets.recurrent_agent import RecurrentAgent
 from parl_apps.nets.tensors import array_view, as_array
 from parl_apps.nets.workspace import empty
 from parl_apps.runtime.backend import paddle
@@ -33,6 +34,16 @@ def _check_teams(x_BH: paddle.Tensor, hears_BN: paddle.Tensor) -> None:
             "expected [rows, width] and hears_BN of [rows, agents], in whole teams, "
             f"but got {list(x_BH.shape)} and {list(hears_BN.shape)}"
         )
+
+
+def _packed_teams(
+    first_row_T: Any, x_BI: paddle.Tensor, hidden_BH: paddle.Tensor, hears_BN: paddle.Tensor, *sizes: int
+) -> Array:
+    _check_teams(x_BI, hears_BN)
+    first_row_T = checked_packing(first_row_T, x_BI, hidden_BH, *sizes)
+    if np.count_nonzero(first_row_T % hears_BN.shape[1]):
+        raise ValueError("every step of first_row_T must hold whole teams")
+    return first_row_T
 
 
 def _plain(given: Any, hears_BN: paddle.Tensor, heads: int) -> tuple[paddle.Tensor, paddle.Tensor]:
@@ -83,7 +94,7 @@ class Messages(paddle.nn.Layer):
     def forward(self, x_BH: paddle.Tensor, hears_BN: paddle.Tensor) -> paddle.Tensor:
         _check_teams(x_BH, hears_BN)
         if parameters := self._for_kernels(x_BH, hears_BN):
-            return self._by_kernel(message_kernels.messages, hears_BN, x_BH, *parameters)
+            return self._by_kernel(message_kernels.messages, hears_BN, x_BH, *parameters)[0]
         said = self.say(x_BH).split([self.heads * KEY_SIZE] * 2 + [self.width], axis=1)
         heard_BH, weight_WB = _plain(said, hears_BN, self.heads)
         if paddle.in_dynamic_mode():
@@ -102,19 +113,36 @@ class Messages(paddle.nn.Layer):
         step's rows and the states before it. So agents can pass on what they remember."""
         if not paddle.in_dynamic_mode():
             return gru(self(x_BH + hidden_BH, hears_BN), hidden_BH)
-        _check_teams(x_BH, hears_BN)
-        first_row_T = checked_packing(first_row_T, x_BH, hidden_BH, self.width, self.width)
-        if (first_row_T % hears_BN.shape[1]).any():
-            raise ValueError("every step of first_row_T must hold whole teams")
+        first_row_T = _packed_teams(first_row_T, x_BH, hidden_BH, hears_BN, self.width, self.width)
         parameters = self._for_kernels(x_BH, hears_BN, hidden_BH) if is_bare(self, Messages) else None
         if parameters and is_bare(gru, GRU) and gru.input_size == gru.hidden_size == self.width:
             kernel, inputs = partial(message_kernels.inside, first_row_T), (x_BH, hidden_BH, *parameters)
-            return self._by_kernel(kernel, hears_BN, *inputs, *gru._parameters.values(), kept=[0])
+            return self._by_kernel(kernel, hears_BN, *inputs, *gru._parameters.values(), kept=[0])[0]
         states = []
         for start, stop in pairwise(first_row_T.tolist()):
             last_BH = hidden_BH[: stop - start]
             states.append(hidden_BH := gru(self(x_BH[start:stop] + last_BH, hears_BN[start:stop]), last_BH))
         return paddle.concat(states)
+
+    def after(
+        self,
+        agent: RecurrentAgent,
+        input_BI: paddle.Tensor,
+        hidden_BH: paddle.Tensor,
+        first_row_T: Array | None,
+        hears_BN: paddle.Tensor,
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        """As `agent(input, hidden, first_row_T)`, with this layer between its GRU and its last layer.
+
+        On a CPU the four run as one block."""
+        if is_bare(self, Messages) and (block := agent.of_one_block(input_BI, hidden_BH)):
+            first_row_T = _packed_teams(first_row_T, input_BI, hidden_BH, hears_BN, *block[0].shape)
+            if parameters := self._for_kernels(hidden_BH, hears_BN):
+                kernel, inputs = partial(recurrent_kernels.unroll, first_row_T), (input_BI, hidden_BH, *block)
+                q_BA, hidden_BH = self._by_kernel(kernel, hears_BN, *inputs, *parameters, kept=[1])
+                return q_BA, hidden_BH
+        hidden_BH = agent.rnn(agent.fc1(input_BI), hidden_BH, first_row_T)
+        return agent.fc2(self(hidden_BH, hears_BN)), hidden_BH
 
     def _for_kernels(self, x_BH: paddle.Tensor, *others: paddle.Tensor) -> list[paddle.Tensor] | None:
         parameters = bare_parameters([self.say], 0)
@@ -125,11 +153,11 @@ class Messages(paddle.nn.Layer):
 
     def _by_kernel(self, kernel: Any, hears_BN: paddle.Tensor, *inputs: paddle.Tensor, **options: Any) -> Any:
         weight_WB = empty(self.heads * hears_BN.shape[1], hears_BN.shape[0])
-        (out_BH,) = call(partial(kernel, array_view(hears_BN), weight_WB), *inputs, **options)
+        outputs = call(partial(kernel, array_view(hears_BN), weight_WB), *inputs, **options)
         self._report(weight_WB)
-        return out_BH
+        return outputs
 
     def _report(self, weight_WB: Floats) -> None:
         if self.heads > 1:
             weight_WB = weight_WB.reshape(self.heads, -1, weight_WB.shape[1]).mean(axis=0)
-        self.metrics = {"attention": weight_WB.T}
+        self.__dict__["metrics"] = {"attention": weight_WB.T}  # Paddle's `__setattr__` is slow.

@@ -31,16 +31,20 @@ class RecurrentAgent(parl.Model):
         self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Each row's outputs and next hidden state: for one step, or for whole packed episodes."""
-        if parameters := self._of_one_block(input_BI, hidden_BH):
+        if parameters := self.of_one_block(input_BI, hidden_BH):
             packing = checked_packing(first_row_T, input_BI, hidden_BH, *parameters[0].shape)
             q_BA, hidden_BH = call(
-                partial(recurrent_kernels.unroll, packing), input_BI, hidden_BH, *parameters, kept=[1]
+                partial(recurrent_kernels.unroll, packing, None, None),
+                input_BI,
+                hidden_BH,
+                *parameters,
+                kept=[1],
             )
             return q_BA, hidden_BH
         hidden_BH = self.rnn(self.fc1(input_BI), hidden_BH, first_row_T)
         return self.fc2(hidden_BH), hidden_BH
 
-    def _of_one_block(self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor) -> list[paddle.Tensor] | None:
+    def of_one_block(self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor) -> list[paddle.Tensor] | None:
         """The block's parameters, or None where it cannot serve. It has no gradient by its input."""
         dense, rnn = bare_parameters([self.fc1, self.fc2], 1), self.rnn
         if not (dense and is_bare(rnn, GRU) and suits_kernels(input_BI, hidden_BH, dense[0])):

@@ -1,6 +1,7 @@
 """`RecurrentAgent` over whole episodes, forward and backward, all its layers a step at a time.
 
-The tape has a fifth plane, for the GRU's input.
+The tape has a fifth plane, for the GRU's input. With `Messages` before the last layer, `talk` holds their
+arrays. Without them it is None, and Numba compiles a form that has no trace of them.
 """
 
 from typing import Any
@@ -10,9 +11,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.nets import gru_kernels
-from parl_apps.nets.elementwise import add, add_rows, kernel, relu, relu_backward
+from parl_apps.nets.elementwise import ZERO, add, add_rows, kernel, relu, relu_backward
 from parl_apps.nets.gru_kernels import Blocks, coming, rows_of, state_before, step, step_backward
 from parl_apps.nets.matmul import matmul, matmul_fetching
+from parl_apps.nets.message_kernels import exchange, exchange_backward, scratch_for
 from parl_apps.nets.threads import side_by_side, stream_spans, summed
 from parl_apps.nets.workspace import copied, empty, zeros
 from parl_apps.runtime.lanes import WIDTH, load, nonzero_bits, store
@@ -31,6 +33,7 @@ def _forward(
     tape: Floats,
     hidden_BH: Floats,
     q_BA: Floats,
+    talk: Any,
 ) -> None:
     """A tape of one step is overwritten."""
     fc1, fc1_bias, fc2, fc2_bias = dense
@@ -50,7 +53,13 @@ def _forward(
             hidden_BH[rows],
             coming(tape, tape[_INPUT], hidden_BH, following, following, n),
         )
-        matmul(hidden_BH[rows], fc2, fc2_bias, q_BA[rows])
+        features = hidden_BH[rows]
+        if talk is not None:
+            hears_BN, weight_HP, bias_1P, said_BP, weight_WB, added_BH, told_BH = talk
+            own, features = slice(at, at + n), told_BH[at : at + n]
+            talk_tape = said_BP[own], weight_WB[:, rows], added_BH[own]
+            exchange(hidden_BH[rows], hears_BN[rows], (weight_HP, bias_1P), talk_tape, 0, features)
+        matmul(features, fc2, fc2_bias, q_BA[rows])
 
 
 @kernel
@@ -91,6 +100,7 @@ def _backward(
     scratch: Floats,
     dense_grads: tuple[Floats, ...],
     gru_grads: Blocks,
+    talk: Any,
 ) -> None:
     """`scratch` is six zeroed planes of one step, and the last becomes the gradient by the first state.
     An output that has no gradient has an empty one."""
@@ -101,7 +111,17 @@ def _backward(
         rows = slice(start, start + n)
         add(hidden_grad_BH[rows], hidden_grad)
         if len(q_grad_BA):
-            output_backward(q_grad_BA[rows], hidden_BH[rows], fc2_AH, hidden_grad, dense_grads[2:])
+            if talk is None:
+                output_backward(q_grad_BA[rows], hidden_BH[rows], fc2_AH, hidden_grad, dense_grads[2:])
+            else:
+                weight_PH, talk_tape, told_BH, talk_scratch, talk_grads = talk
+                by_told = scratch[0][:n]
+                by_told.fill(ZERO)
+                output_backward(q_grad_BA[rows], told_BH[rows], fc2_AH, by_told, dense_grads[2:])
+                exchange_backward(
+                    hidden_BH[rows], weight_PH, talk_tape, start, by_told, talk_scratch, x_grad, talk_grads
+                )
+                add(x_grad, hidden_grad)
         last = state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
         earlier = rows_of(first_row_T, t - 1, streams)[0]
         ahead = coming(tape, tape[_INPUT], hidden_BH, earlier, rows_of(first_row_T, t - 2, streams)[0], n)
@@ -111,15 +131,20 @@ def _backward(
         add_rows(x_grad, fc1_bias_grad)
 
 
-def unroll(first_row_T: Array, arrays: list[Floats], taped: bool) -> Any:
-    """The kernel of `RecurrentAgent`."""
-    input_BI, start_BH, fc1, fc1_bias, fc2, fc2_bias, *gru = arrays
+def unroll(
+    first_row_T: Array, hears_BN: Floats | None, weight_WB: Floats | None, arrays: list[Floats], taped: bool
+) -> Any:
+    """The kernel of `RecurrentAgent`; with `hears_BN`, of `Messages.after`, which fills `weight_WB`."""
+    (input_BI, start_BH, fc1, fc1_bias, fc2, fc2_bias), gru, say = arrays[:6], arrays[6:10], arrays[10:]
     (size, n_actions), n_rows, given = fc2.shape, len(input_BI), (input_BI, start_BH, first_row_T)
     dense, blocks = (copied(fc1), fc1_bias[None], fc2, fc2_bias[None]), gru_kernels.forward_weights(*gru)
-    tape = empty(5, n_rows if taped else len(start_BH), size)
+    tape, talk, team = empty(5 + 2 * bool(say), n_rows if taped else len(start_BH), size), None, 1
+    if hears_BN is not None:
+        talk_tape, team = (empty(tape.shape[1], len(say[1])), weight_WB, tape[5]), hears_BN.shape[1]
+        talk = hears_BN, copied(say[0]), say[1][None], *talk_tape, tape[6]
     hidden_BH, q_BA = empty(n_rows, size), empty(n_rows, n_actions)
-    spans = stream_spans(first_row_T, sum(array.size for array in arrays[2:]))
-    side_by_side(lambda streams: _forward(*given, streams, dense, blocks, tape, hidden_BH, q_BA), spans)
+    spans = stream_spans(first_row_T, sum(array.size for array in arrays[2:]), team)
+    side_by_side(lambda streams: _forward(*given, streams, dense, blocks, tape, hidden_BH, q_BA, talk), spans)
 
     def backward(grads: list[Floats | None], _: list[bool]) -> list[Floats | None]:
         by_outputs = tuple(hidden_BH[:0] if grad is None else grad for grad in grads)
@@ -128,12 +153,15 @@ def unroll(first_row_T: Array, arrays: list[Floats], taped: bool) -> Any:
         def through(streams: tuple[int, int]) -> tuple[Floats, ...]:
             by_dense = zeros(*fc1.shape), zeros(1, size), zeros(n_actions, size), zeros(1, n_actions)
             by_gru, scratch = gru_kernels.zero_grads(turned[1]), zeros(6, streams[1] - streams[0], size)
-            _backward(*given, streams, by_outputs, *turned, tape, hidden_BH, scratch, by_dense, by_gru)
+            by_say = (zeros(*say[0].shape), zeros(1, len(say[1]))) if say else ()
+            back = (copied(say[0].T), talk_tape, tape[6], scratch_for(say[0], team), by_say) if say else None
+            _backward(*given, streams, by_outputs, *turned, tape, hidden_BH, scratch, by_dense, by_gru, back)
             by_start_BH[slice(*streams)] = scratch[5]
-            return *by_dense, *by_gru
+            return *by_dense, *by_gru, *by_say
 
-        by_fc1, by_fc1_bias, by_fc2, by_fc2_bias, *by_gru = summed(side_by_side(through, spans))
+        by_fc1, by_fc1_bias, by_fc2, by_fc2_bias, *rest = summed(side_by_side(through, spans))
         by_dense = by_fc1, by_fc1_bias[0], by_fc2.T, by_fc2_bias[0]
-        return [None, by_start_BH, *by_dense, *gru_kernels.by_parameter(by_gru)]
+        by_say = (rest[3], rest[4][0]) if say else ()
+        return [None, by_start_BH, *by_dense, *gru_kernels.by_parameter(rest[:3]), *by_say]
 
     return [q_BA, hidden_BH], backward

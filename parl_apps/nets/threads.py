@@ -69,14 +69,17 @@ def row_spans(n_rows: int, work_per_row: int) -> list[slice]:
     return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
-def stream_spans(first_row_T: Array, work_per_row: int) -> list[tuple[int, int]]:
-    """Packed episodes in groups of about equally many rows. A stream is one place in every step."""
+def stream_spans(first_row_T: Array, work_per_row: int, team: int = 1) -> list[tuple[int, int]]:
+    """Packed episodes in groups of about equally many rows. A stream is one place in every step.
+
+    No cut parts a `team` of streams.
+    """
     n_streams, n_rows = int(first_row_T[1]), int(first_row_T[-1])
-    if (count := _n_pieces(n_rows * work_per_row, n_streams // _LEAST_STREAMS)) == 1:
+    if (count := _n_pieces(n_rows * work_per_row, n_streams // team // _LEAST_STREAMS)) == 1:
         return [(0, n_streams)]
     length_S = np.searchsorted(first_row_T[:-1] - first_row_T[1:], -np.arange(n_streams))
     cuts = np.searchsorted(length_S.cumsum(), np.arange(1, count) * n_rows / count) + 1
-    return list(pairwise([0, *cuts.tolist(), n_streams]))
+    return list(pairwise([0, *(-(-cuts // team) * team).tolist(), n_streams]))
 
 
 def summed(pieces: Sequence[Sequence[Floats]]) -> Sequence[Floats]:

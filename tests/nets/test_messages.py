@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from parl_apps.api import nets, paddle
+from parl_apps.nets import threads
 from tests.nets.test_layers import assert_forms_agree
 
 
@@ -51,9 +52,46 @@ def test_both_forms_agree_inside_a_gru(running, width, heads):
     assert_forms_agree(both, arrays, first_row, some_hearing(first_row[-1], 3, rng))
 
 
+@pytest.mark.parametrize("used", [[0], [1], [0, 1]], ids=["values", "hidden", "both"])
+@pytest.mark.parametrize(
+    ("running", "n_agents", "width", "heads"), [([3, 2, 2, 1], 2, 6, 2), ([101, 100, 57], 5, 32, 1)]
+)
+def test_both_forms_agree_after_an_agents_gru(running, n_agents, width, heads, used, monkeypatch):
+    """The second is cut into pieces, each of several blocks."""
+    monkeypatch.setattr(threads, "LEAST_WORK", 2**18)
+    rng, first_row = np.random.default_rng(0), n_agents * np.cumsum([0, *running])
+    layer, agent = nets.Messages(width, heads, rng=rng), nets.RecurrentAgent(7, width, 4, rng)
+    x = paddle.to_tensor(rng.standard_normal((first_row[-1], 7), "f"))
+    hears, weights = some_hearing(first_row[-1], n_agents, rng), []
+
+    def outputs(start):
+        both = layer.after(agent, x, start, first_row, hears)
+        weights.append(layer.metrics["attention"])
+        return paddle.concat([both[i] for i in used], axis=1)
+
+    learners = (layer, agent) if 0 in used else (agent.fc1, agent.rnn)
+    assert_forms_agree(Calling(outputs, *learners), [rng.standard_normal((first_row[1], width), "f")])
+    np.testing.assert_allclose(weights[:2], weights[2:], atol=1e-5)
+
+
+@pytest.mark.parametrize("hooked", ["messages", "say", "rnn"])
+def test_the_block_gives_way_to_a_hook(hooked, monkeypatch):
+    layer, agent, seen = nets.Messages(4), nets.RecurrentAgent(2, 4, 3), []
+    given = agent, paddle.ones([6, 2]), paddle.zeros([6, 4]), None, paddle.ones([6, 3])
+    with monkeypatch.context() as patch:
+        patch.delattr(nets.GRU, "forward")  # One block has no need of it.
+        whole = layer.after(*given)[0]
+    part = {"messages": layer, "say": layer.say, "rnn": agent.rnn}[hooked]
+    part.register_forward_post_hook(lambda *_: seen.append(hooked))
+    np.testing.assert_allclose(layer.after(*given)[0], whole, atol=1e-5)
+    assert seen == [hooked]
+
+
 def test_broken_teams_are_refused():
     layer, x = nets.Messages(4), paddle.zeros([6, 4])
     with pytest.raises(ValueError, match="whole teams"):
         layer(x, paddle.ones([6, 4]))
     with pytest.raises(ValueError, match="whole teams"):
         layer.inside(nets.GRU(4, 4), x, x[:4], [0, 4, 6], paddle.ones([6, 3]))
+    with pytest.raises(ValueError, match="whole teams"):
+        layer.after(nets.RecurrentAgent(4, 4, 1), x, x[:4], [0, 4, 6], paddle.ones([6, 3]))

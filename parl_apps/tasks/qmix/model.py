@@ -145,7 +145,7 @@ def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Ge
     width, talks = settings.rnn_hidden_dim, settings.messages != "none"
     if settings.agent == "entity":
         network = EntityAgent(inputs.for_network, width, rng, recurrent=settings.use_rnn)
-    elif settings.use_layer_norm or not settings.use_rnn or talks:
+    elif settings.use_layer_norm or not settings.use_rnn or settings.messages in ("before", "inside"):
         network = VariedAgent(inputs.size, spec.n_actions, settings, rng)
     else:
         network = RecurrentAgent(inputs.size, width, spec.n_actions, rng)

@@ -62,8 +62,10 @@ def costs(map_name: str, n_envs: int) -> dict[str, dict[str, float]]:
     results = {}
     for name, times in zip(SCRIPT_NAMES, times_K[1:].tolist(), strict=True):
         timed = [Timed(each) for each in opponents[name]]
-        plays[name].env.opponents = tuple(timed)
-        whole = sum(plays[name].turn() for _ in range(2))
+        play = Play(map_name, n_envs, timed)
+        for each in timed:
+            each.seconds = 0.0
+        whole = sum(play.turn() for _ in range(2))
         own = times * sum(each.seconds for each in timed) / whole
         results[name] = {"times_stock": round(times, 2), "own": round(own, 2), "met": times <= TARGET}
     return results

@@ -205,9 +205,9 @@ class Battles:
             )
         np.copyto(own_EN, action_EN, where=True if chosen_E is None else chosen_E[:, None])
 
-    def advance(self) -> None:
+    def advance(self, live_E: Flags | None = None) -> None:
         """One step of the live slots. Every army of agents must have been given its actions through `act`."""
-        self.spread(partial(self._play, self.live_E, LOOPS_PER_STEP))
+        self.spread(partial(self._play, self.live_E if live_E is None else live_E, LOOPS_PER_STEP))
 
     def observe(self) -> None:
         """Look at every slot anew, after `units_EU` was changed. The last actions are forgotten."""

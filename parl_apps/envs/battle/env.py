@@ -66,6 +66,7 @@ class BattleEnv:
         """Call before the first reset. Each episode draws one from its seed, in proportion to `shares`."""
         n_envs, share_K = len(self.units_EU), np.array(shares or [1] * len(opponents), float)
         self.opponents, self._edge_K = tuple(opponents), share_K.cumsum() / share_K.sum()
+        self._name_K = np.array([opponent.name for opponent in opponents], object)
         self._commanding = [each for each in enumerate(opponents) if not isinstance(each[1], Stock)]
         self.drawn_E = np.zeros(n_envs, np.int64)
         """Each slot's opponent."""
@@ -80,8 +81,7 @@ class BattleEnv:
     def _now(self) -> Step:
         if len(self.opponents) == 1:
             return self.battles.steps[0]
-        names = [self.opponents[drawn].name for drawn in self.drawn_E.tolist()]
-        return replace(self.battles.steps[0], opponent_E=names)
+        return Step(**vars(self.battles.steps[0]) | {"opponent_E": self._name_K.take(self.drawn_E).tolist()})
 
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
         if not self.opponents:
@@ -105,15 +105,15 @@ class BattleEnv:
         return self._advance()
 
     def _advance(self) -> Step:
-        battles = self.battles
+        battles, live_E = self.battles, self.battles.live_E
         if self._past_ETN.size:
-            slot_R = np.flatnonzero(battles.live_E)
+            slot_R = np.flatnonzero(live_E)
             action_RN = battles.action_EU[slot_R, : self.layout.n_allies]
             self._past_ETN[slot_R, battles.battles_E["steps"][slot_R]] = action_RN
         for number, opponent in self._commanding:
-            if (chosen_E := battles.live_E & (self.drawn_E == number)).any():
+            if np.count_nonzero(chosen_E := live_E & (self.drawn_E == number)):  # quicker than any()
                 opponent.command(battles, 1, chosen_E, self._memory_ENM[..., : opponent.memory_size])
-        battles.advance()
+        battles.advance(live_E)
         return self._now()
 
     def observe(self) -> Step:

@@ -6,6 +6,7 @@ episodes_per_update: 1
 batch_size: 32
 replay_buffer_size: 5000
 replay_memory_mb: 5000
+prioritised_replay: false
 memory_warmup_size: 32
 optimizer: rmsprop
 lr: 5e-4

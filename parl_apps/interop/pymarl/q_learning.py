@@ -104,6 +104,7 @@ def _read_replay(file: Reading) -> int:
     """Returns the episodes between updates: they make one after each batch of games."""
     file.require("runner", "episode", "parallel")
     file.require("use_per", False, mend="give --prioritised-replay, which differs a little")
+    file.give(prioritised_replay=False)
     file.require("accumulated_episodes", None, 0)
     file.ignore("per_alpha", "per_beta", "return_priority")
     n_games = file.number("batch_size_run")

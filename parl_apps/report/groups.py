@@ -211,23 +211,27 @@ class Comparison:
         }
 
 
+def _numbered(words: str, kind: str, content: str, known: dict[str, str]) -> str:
+    """`known` gathers the words for each content. A later content of the same words gains a version."""
+    n_earlier = sum(each.partition(f", {kind} version")[0] == words for each in known.values())
+    return known.setdefault(content, words + f", {kind} version {n_earlier + 1}" * bool(n_earlier))
+
+
 def _opponent_of(run: Run, known: dict[str, str]) -> str:
-    """`known` gathers the words for each content. A moved file is the same opponent; edited code is not."""
+    """A moved file is the same opponent; edited code is not."""
     names, facts = run.settings["opponent"], run.settings["facts"]
     code = sorted((field, sums) for field, sums in facts["code"].items() if field.startswith("opponent "))
     content = shown([identity_of(names, facts["opponents"]), code])
     words = in_words([label_of(name, facts["opponents"]) for name in names])
-    n_earlier = sum(each.partition(", opponent version")[0] == words for each in known.values())
-    return known.setdefault(content, words + f", opponent version {n_earlier + 1}" * bool(n_earlier))
+    return _numbered(words, "opponent", content, known)
 
 
 def _dataset_of(run: Run, known: dict[str, str]) -> str:
-    """`known` gathers the words for each content. A moved file is the same dataset."""
+    """A moved file is the same dataset."""
     if not (data := run.settings["facts"].get("data")):
         return ""
     words = f", learned from {PurePath(run.settings['dataset']).name}"
-    n_earlier = sum(each.partition(", dataset version")[0] == words for each in known.values())
-    return known.setdefault(data["sha256"], words + f", dataset version {n_earlier + 1}" * bool(n_earlier))
+    return _numbered(words, "dataset", data["sha256"], known)
 
 
 def _game_of(run: Run, maps: dict[str, dict[str, str]], opponents: dict[str, str]) -> Game:

@@ -136,6 +136,12 @@ def has_no_losses(spec: EnvSpec) -> UserError:
     )
 
 
+def check_lost_applies(options: VideoSettings, spec: EnvSpec) -> None:
+    """Whether a game in Python tells its losses shows only once it is played."""
+    if options.lost and not spec.headline.endswith("win_rate") and not is_python_game(spec.name):
+        raise has_no_losses(spec)
+
+
 def too_few_lost(n_lost: int, n_played: int) -> UserError:
     return UserError(
         f"{f'only {n_lost:,}' if n_lost else 'none'} of the {n_played:,} episodes"
@@ -149,8 +155,7 @@ class _Choice:
     def __init__(self, options: VideoSettings, spec: EnvSpec) -> None:
         self._options, self._spec, self._left = options, spec, options.episode or 1
         self._n_played = self._n_judged = 0
-        if options.lost and not spec.headline.endswith("win_rate") and not is_python_game(spec.name):
-            raise has_no_losses(spec)
+        check_lost_applies(options, spec)
 
     @property
     def may_be_next(self) -> bool:

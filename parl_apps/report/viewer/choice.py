@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from parl_apps.envs.lookup import is_built_in, is_python_game
+from parl_apps.envs.lookup import is_built_in
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import Progress, evaluation
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import source_name
-from parl_apps.report.video import VideoSettings, has_no_losses, too_few_lost, was_won
+from parl_apps.report.video import VideoSettings, check_lost_applies, has_no_losses, too_few_lost, was_won
 from parl_apps.report.viewer.reasons import Explainer
 from parl_apps.report.viewer.takes import play
 from parl_apps.rollout.episodes import Episode, NoisyPolicy
@@ -103,8 +103,7 @@ def film(
 ) -> tuple[list[Side], str]:
     """The first policy's results pick the episodes. Also returns words on how."""
     first, picker, n_episodes = recipes[0], _Picker(options), _n_episodes(options, recipes[0])
-    if options.lost and not first.spec.headline.endswith("win_rate") and not is_python_game(first.spec.name):
-        raise has_no_losses(first.spec)
+    check_lost_applies(options, first.spec)
     sides = [Side(recipe, Explainer(recipe), []) for recipe in recipes]
     noise = partial(NoisyPolicy, sigma=options.obs_noise)
 

@@ -92,8 +92,7 @@ class QMIXAgent(ReplayLearner):
     """The share of its way to 1 that `priority_beta` has still to rise."""
 
     def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
-        if not settings.state_last_action:  # they end a battle's state
-            spec = replace(spec, state_size=spec.state_size - spec.n_agents * spec.n_actions)
+        spec = settings.as_the_mixer_sees(spec)
         algorithm = make_algorithm(stock_algorithm(settings), QMIXModel(settings, spec), settings, spec)
         behaviour = QMIXBehaviour(settings, spec, algorithm.model.agent)
         super().__init__(behaviour, settings, spec, algorithm, episode_replay(settings, spec))

@@ -1,6 +1,5 @@
 """The team's value by the run's mixer, and what each agent adds to it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,8 +26,7 @@ class QMIXAppraiser(Appraiser):
     model: QMIXModel
 
     def __init__(self, settings: QMIXSettings, spec: EnvSpec) -> None:
-        if not settings.state_last_action:
-            spec = replace(spec, state_size=spec.state_size - spec.n_agents * spec.n_actions)
+        spec = settings.as_the_mixer_sees(spec)
         self.model, self._spec, self._is_mixed = QMIXModel(settings, spec), spec, settings.mixer != "none"
         self._behaviour = QMIXBehaviour(settings, spec, self.model.agent)
         self.about = _MIXED if self._is_mixed else _UNMIXED

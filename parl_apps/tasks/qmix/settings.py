@@ -1,6 +1,7 @@
 """QMIX's settings. The defaults suit a built-in battle that has no preset of its own."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -174,6 +175,12 @@ class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
 
     def inputs(self, spec: EnvSpec) -> Inputs:
         return Inputs(spec, self.obs_last_action, self.obs_agent_id)
+
+    def as_the_mixer_sees(self, spec: EnvSpec) -> EnvSpec:
+        """A battle's state ends with the last actions, which may be left out."""
+        if self.state_last_action:
+            return spec
+        return replace(spec, state_size=spec.state_size - spec.n_agents * spec.n_actions)
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:

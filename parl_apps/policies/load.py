@@ -14,7 +14,7 @@ from parl_apps.config import trust
 from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
 from parl_apps.envs.lookup import canonical_name, describe, is_battle, make_env, options_of
-from parl_apps.envs.opponents import STOCK
+from parl_apps.envs.opponents import OWN_PREFIX, STOCK
 from parl_apps.envs.settings import Facts, GameSettings, facts_in, named_anew
 from parl_apps.errors import UserError
 from parl_apps.interop.lookup import import_file
@@ -68,7 +68,7 @@ class PolicyRecipe:
 
     @property
     def is_own(self) -> bool:
-        return self.source.startswith(own.PREFIX)
+        return self.source.startswith(OWN_PREFIX)
 
     @property
     def sha256(self) -> str:
@@ -238,7 +238,7 @@ def open_policy(
 ) -> PolicyRecipe:
     """`source` is a run folder (its best policy), a weights file, `zoo:MAP`, a user's class or a baseline."""
     source, file_settings = own.source_name(source), file_settings or FileSettings()
-    if is_own := source.startswith(own.PREFIX):
+    if is_own := source.startswith(OWN_PREFIX):
         own.find_builder(source)
     path = None if is_own or source.lower() in BASELINES else weights_path(source)
     ours = PolicyFile.read(path) if path else None

@@ -17,7 +17,6 @@ from parl_apps.envs.opponents import OWN_PREFIX
 from parl_apps.errors import UserError
 from parl_apps.runtime.watchdog import patience
 
-PREFIX = OWN_PREFIX
 PolicySource = str | Path | Any
 """A name or a path; from Python also a class, a function that builds a policy, or the policy itself."""
 _INTERFACE = "a policy is built as Policy(spec), and has reset() and act(obs, mask)"
@@ -27,18 +26,18 @@ _BUILDING_SECONDS = 600
 def source_name(source: PolicySource) -> str:
     if isinstance(source, str | Path):
         text = str(source)
-        return PREFIX + text[len(PREFIX) :].strip() if text.lower().startswith(PREFIX) else text
+        return OWN_PREFIX + text[len(OWN_PREFIX) :].strip() if text.lower().startswith(OWN_PREFIX) else text
     if not isinstance(source, type) and hasattr(source, "act"):
-        return PREFIX + user_code.name_for(user_code.Built(source))
+        return OWN_PREFIX + user_code.name_for(user_code.Built(source))
     if not callable(source):
         raise UserError(f"{shown(source)} is neither a policy's name nor its class; {_INTERFACE}")
-    return PREFIX + user_code.name_for(source)
+    return OWN_PREFIX + user_code.name_for(source)
 
 
 def find_code(name: str) -> Callable[..., Any]:
     try:
         with blaming(name, "on being imported", UserError):
-            return user_code.find(name.removeprefix(PREFIX), object)
+            return user_code.find(name.removeprefix(OWN_PREFIX), object)
     except UserError as error:
         if "must be a subclass" in str(error):
             raise UserError(f"{name} is not a class; {_INTERFACE}") from None

@@ -22,9 +22,9 @@ from parl_apps.envs.battle.terrain import SIZE
 from parl_apps.envs.battle.units import FLYER, HEAL, LOOPS_PER_SECOND
 from parl_apps.envs.contract import Flags, Floats
 from parl_apps.envs.faults import BadValueError, blaming, shown
+from parl_apps.envs.opponents import OWN_PREFIX
 from parl_apps.errors import RunError, UserError
 
-_PREFIX = "python:"
 _INTERFACE = "a script is a class that is built without arguments, and has command(battle)"
 _BYTES_A_UNIT = 512
 _REPEAT_EVERY = 16
@@ -180,7 +180,7 @@ class OwnScript:
         """A name from a stored file must have passed `config.trust.check`."""
         self.name = name
         with blaming(name, "on being imported", UserError):
-            self._class: Any = user_code.find(name.removeprefix(_PREFIX), object)
+            self._class: Any = user_code.find(name.removeprefix(OWN_PREFIX), object)
         if not (isinstance(self._class, type) and is_own_script(self._class) and _takes(self._class, 0)):
             raise UserError(f"{name} is not a script; {_INTERFACE}")
         with blaming(name, "on being built", UserError):

@@ -17,6 +17,18 @@ def uniform(seed: np.uint64, draw: int) -> float:
     return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
+@cached()
+def first_refused(chosen_E: Array, action_EN: Array, allowed_ENA: Array) -> int:
+    """The flat index of an action in the chosen slots that is not allowed, or -1."""
+    n_envs, n_agents, n_actions = allowed_ENA.shape
+    for env in range(n_envs):
+        for agent in range(n_agents if chosen_E[env] else 0):
+            action = action_EN[env, agent]
+            if not 0 <= action < n_actions or not allowed_ENA[env, agent, action]:
+                return env * n_agents + agent
+    return -1
+
+
 class Simulator:
     """Each slot's whole game is one row of `world_EF`."""
 

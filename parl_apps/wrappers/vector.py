@@ -10,8 +10,8 @@ from gymnasium.vector.utils import batch_space
 from pydantic import Field
 
 from parl_apps.envs.contract import Array, BatchEnv, Drawable, Flags, Floats, Step
+from parl_apps.envs.simulator import first_refused
 from parl_apps.errors import UserError, unknown_name
-from parl_apps.runtime.compiled import cached
 from parl_apps.settings import PositiveCount, Settings
 from parl_apps.wrappers import built_in
 from parl_apps.wrappers.crew import Crew
@@ -24,18 +24,6 @@ class _Options(Settings):
     num_envs: Annotated[PositiveCount, Field(le=MAX_ENVS)]
     threads: Annotated[PositiveCount, Field(le=MAX_THREADS)]
     copies: bool
-
-
-@cached()
-def _first_refused(action_EN: Array, mask_ENA: Flags, over_E: Flags) -> int:
-    """The flat index of an action that is not available, or -1."""
-    n_envs, n_agents, n_actions = mask_ENA.shape
-    for env in range(n_envs):
-        for agent in range(0 if over_E[env] else n_agents):
-            action = action_EN[env, agent]
-            if not (0 <= action < n_actions and mask_ENA[env, agent, action]):
-                return env * n_agents + agent
-    return -1
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
@@ -157,7 +145,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                     raise ValueError(f"the action of agent {agent} in game {env} is not finite")
             return given
         action_EN = np.array(given, np.int64, order="C").reshape(self.num_envs, self.n_agents)
-        if (refused := _first_refused(action_EN, self._step.mask_ENA, self._over_E)) >= 0:
+        if (refused := first_refused(~self._over_E, action_EN, self._step.mask_ENA)) >= 0:
             env, agent = divmod(refused, self.n_agents)
             raise ValueError(
                 f"action {given.flat[refused]} is not available to agent {agent} in game {env}; "

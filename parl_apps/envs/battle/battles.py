@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from parl_apps.envs.battle.compiled import as_records
 from parl_apps.envs.battle.drawing import Camera, draw_battle
-from parl_apps.envs.battle.engine import first_refused, play
+from parl_apps.envs.battle.engine import play
 from parl_apps.envs.battle.evidence import caveat
 from parl_apps.envs.battle.fitted import Fitted, bounds
 from parl_apps.envs.battle.lineup import FixedLineup, Lineup, RandomLineup, deal
@@ -31,6 +31,7 @@ from parl_apps.envs.contract import (
     in_one_piece,
 )
 from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.simulator import first_refused
 from parl_apps.errors import UserError
 
 RULES_VERSION = 4
@@ -67,7 +68,7 @@ class Battles:
             for layout in self.lineup.layouts
         )
         self.armies = tuple(slice(each.first_ally, each.first_ally + each.n_allies) for each in self.layouts)
-        check_scale(self._frailest(1), self.reward)
+        check_scale(self.frailest(1), self.reward)
         self.specs = self._describe(0), self._describe(1)
 
         n_units = sum(self.lineup.sizes)
@@ -119,7 +120,7 @@ class Battles:
         views = [{name: getattr(step, name) for name in _VIEW} for step in self.steps]
         self.steps = [self._step(army, **view) for army, view in enumerate(views)]
 
-    def _frailest(self, army: int) -> Array:
+    def frailest(self, army: int) -> Array:
         """The units with which an army is worth the least to its foes, as the map plays it."""
         types = self.lineup.types_22K[army, 1 - army].take(self.lineup.kinds[army])
         if isinstance(self.lineup, FixedLineup):

@@ -55,7 +55,7 @@ class RivalEnv:
 
     def __init__(self, game: GameSettings, n_envs: int) -> None:
         self.battles = battles = Battles(game, n_envs)
-        check_scale(battles._frailest(0), battles.reward)
+        check_scale(battles.frailest(0), battles.reward)
         self.spec = spec = joined_spec(*battles.specs)
         self._obs_ENO = np.zeros((n_envs, spec.n_agents, *spec.obs_shape), np.float32)
         self._mask_ENA = np.zeros((n_envs, spec.n_agents, spec.n_actions), bool)

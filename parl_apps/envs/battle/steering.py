@@ -87,9 +87,8 @@ def _gather_near(unit: Unit, n_units: int, ground: Ground, fitted: Fitted) -> No
     horizon = np.float32(unit.radius - SQUEEZE + max(sight, (PLAN_LOOPS + 1) * unit.speed))
     walks, n_near = np.uint8(unit.mover == WALKER), 0
     for turn in range(2):
-        army = (
-            unit.army ^ unit.is_agent ^ turn ^ 1
-        )  # Agents list their own army first, and others their foes.
+        # Agents list their own army first, and others their foes.
+        army = unit.army ^ unit.is_agent ^ turn ^ 1
         first, end = army * ground.n_first, n_units if army else ground.n_first
         bits = within(unit, horizon, first, end, ground) & ground.living_22[army, walks]
         bits &= ~(unit.bit * np.uint64(army == unit.army))

@@ -83,50 +83,50 @@ Roster = dict[str, UnitType]
 """By name, in alphabetical order, which is the order SMAC numbers agents in."""
 
 
-def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
 UNIT = np.dtype(
     # Times are in game loops, from here on. The fields that every loop reads come first.
-    _fields(np.float32, "x y radius health stride_x stride_y velocity_x velocity_y speed cooldown")
+    fields(np.float32, "x y radius health stride_x stride_y velocity_x velocity_y speed cooldown")
     # `winding` runs down to an attack, `recovering` after one, and `impact_in` to its landing.
-    + _fields(np.int32, "target winding recovering impact_in since_hit since_call wary scan_in")
+    + fields(np.int32, "target winding recovering impact_in since_hit since_call wary scan_in")
     # One that `obeys` follows its action or order, and seeks no targets. An agent always does.
-    + _fields(np.uint8, "moves is_yet_to_move has_goal holds obeys army mover n_near")
-    + _fields(np.float32, "goal_x goal_y facing_x facing_y turn_cos turn_sin range range_slop wall_radius")
-    + _fields(np.int32, "since_forgetting stuck detour impact_target shot_at last_action")
+    + fields(np.uint8, "moves is_yet_to_move has_goal holds obeys army mover n_near")
+    + fields(np.float32, "goal_x goal_y facing_x facing_y turn_cos turn_sin range range_slop wall_radius")
+    + fields(np.int32, "since_forgetting stuck detour impact_target shot_at last_action")
     # A unit `is_engaged` from firing on its target until that leaves its range.
-    + _fields(np.uint8, "is_engaged is_locked is_unbidden is_sweeping")
+    + fields(np.uint8, "is_engaged is_locked is_unbidden is_sweeping")
     # `turn_of` is the index of the unit that acts at this place in the order of play, and `listed` of the
     # one that foes see at this place in their list of its army.
-    + _fields(np.uint8, "index turn_of listed first_foe after_foes is_agent weapon plane hits_planes hunts")
-    + _fields(np.uint8, "fires_when_idle light armoured biological")
+    + fields(np.uint8, "index turn_of listed first_foe after_foes is_agent weapon plane hits_planes hunts")
+    + fields(np.uint8, "fires_when_idle light armoured biological")
     # `hand` is -1 in a mirrored army, which prefers the other way round an obstacle.
-    + _fields(np.int16, "hand")
-    + _fields((np.uint8, MAX_NEAR), "near")
+    + fields(np.int16, "hand")
+    + fields((np.uint8, MAX_NEAR), "near")
     # Its own bit within its army, and then sets of foes, with a bit for each.
-    + _fields(np.uint64, "bit grudges old_grudges")
-    + _fields(np.int64, "left_marks right_marks")
-    + _fields(np.float32, "shield energy max_health max_shield health_regen armour scan period")
-    + _fields(np.float32, "damage light_bonus armoured_bonus missile_speed cooldown_scale sight mask_range")
-    + _fields(np.float32, "beam_x beam_y beam_dx beam_dy")
+    + fields(np.uint64, "bit grudges old_grudges")
+    + fields(np.int64, "left_marks right_marks")
+    + fields(np.float32, "shield energy max_health max_shield health_regen armour scan period")
+    + fields(np.float32, "damage light_bonus armoured_bonus missile_speed cooldown_scale sight mask_range")
+    + fields(np.float32, "beam_x beam_y beam_dx beam_dy")
     # Foes see `foe_bit` as its type.
-    + _fields(np.int32, "wind_up backswing kind stock type_bit foe_bit")
+    + fields(np.int32, "wind_up backswing kind stock type_bit foe_bit")
     # How SMACv2 sees it. `look_of` is the agent that looks at this place in the order, and `untold` are the
     # foes that its spotter has not told of it.
-    + _fields(np.float32, "seen_x seen_y")
-    + _fields(np.int16, "spotter look_of")
-    + _fields(np.int64, "untold"),
+    + fields(np.float32, "seen_x seen_y")
+    + fields(np.int16, "spotter look_of")
+    + fields(np.int64, "untold"),
     align=True,
 )
 BATTLE = np.dtype(
-    _fields(np.uint64, "seed")
+    fields(np.uint64, "seed")
     # These have a number for each army.
-    + _fields((np.float64, 2), "worth")
-    + _fields((np.float32, 2), "paid won dead")
-    + _fields(np.int32, "draws steps")
-    + _fields(np.bool_, "terminated truncated"),
+    + fields((np.float64, 2), "worth")
+    + fields((np.float32, 2), "paid won dead")
+    + fields(np.int32, "draws steps")
+    + fields(np.bool_, "terminated truncated"),
     align=True,
 )
 Unit = Any

@@ -11,7 +11,7 @@ import numpy as np
 
 from parl_apps.envs.battle.compiled import inner
 from parl_apps.envs.battle.orders import ATTACK, ATTACK_MOVE, MOVE
-from parl_apps.envs.battle.units import unit_types
+from parl_apps.envs.battle.units import fields, unit_types
 from parl_apps.envs.contract import Array
 
 FAR = 1e6
@@ -89,23 +89,19 @@ class Rule(NamedTuple):
     """How many units, or which other squad, where the rule needs one."""
 
 
-def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
-
-
 _STORED = {int: np.int32, float: np.float32, bool: np.bool_}
 RULE = np.dtype([(name, _STORED[kind]) for name, kind in Rule.__annotations__.items()], align=True)
 PIECE = np.dtype(
-    _fields(np.float32, "x y radius range speed cooldown health life share life_share")
-    + _fields(np.int32, "index kind plane hits_planes heals is_patient just_hit")
+    fields(np.float32, "x y radius range speed cooldown health life share life_share")
+    + fields(np.int32, "index kind plane hits_planes heals is_patient just_hit")
     # Its order. `is_called` marks those that the present rule applies to.
-    + _fields(np.int32, "is_called order target")
-    + _fields(np.float32, "goal_x goal_y")
+    + fields(np.int32, "is_called order target")
+    + fields(np.float32, "goal_x goal_y")
     # What it remembers. `mark` is its lasting target's index plus one.
-    + _fields(np.float32, "mark squad post_x post_y")
+    + fields(np.float32, "mark squad post_x post_y")
     # Scratch space.
-    + _fields(np.float32, "across")
-    + _fields(np.int64, "claim remoteness"),
+    + fields(np.float32, "across")
+    + fields(np.int64, "claim remoteness"),
     align=True,
 )
 Piece = Any

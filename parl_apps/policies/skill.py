@@ -9,7 +9,7 @@ import numpy as np
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Policy, Step
 from parl_apps.errors import UserError
 from parl_apps.policies.load import PolicyRecipe
-from parl_apps.rollout.episodes import RandomPolicy
+from parl_apps.rollout.episodes import RandomPolicy, having_taken
 
 _HALVINGS = 8
 _GLANCE_EPISODES, _TRIAL_EPISODES = 128, 1024
@@ -35,9 +35,10 @@ class _Exploring:
         action_EN, memory_ENM = self.policy.act(step, memory_ENM, rng)
         action_EN = action_EN.copy()
         action_EN[exploring_EN] = random_EN[exploring_EN]
-        if behaviour := getattr(self.policy, "behaviour", None):
-            memory_ENM = behaviour.having_taken(action_EN, memory_ENM)
-        return action_EN, memory_ENM
+        return action_EN, self.having_taken(action_EN, memory_ENM)
+
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        return having_taken(self.policy, action_EN, memory_ENM)
 
 
 def explored(policy: Policy, spec: EnvSpec, chance: float) -> Policy:

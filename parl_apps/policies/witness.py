@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
-from parl_apps.rollout.episodes import NoisyPolicy
+from parl_apps.rollout.episodes import NoisyPolicy, having_taken
 from parl_apps.tasks.base.contract import Behaviour, Greedy
 
 
@@ -42,6 +42,9 @@ class Witness:
         action_EN, memory_ENM = self.policy.act(step, memory_ENM, rng)
         self.action_EN = action_EN.copy()
         return action_EN, memory_ENM
+
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        return having_taken(self.policy, action_EN, memory_ENM)
 
     @property
     def behaviour(self) -> Behaviour | None:

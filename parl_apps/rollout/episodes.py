@@ -170,6 +170,12 @@ def with_noise(step: Step, sigma: float, rng: np.random.Generator) -> Step:
     return replace(step, obs_ENO=network_input(step.obs_ENO) + np.float32(sigma) * noise_ENO)
 
 
+def having_taken(policy: Policy, action_EN: Array, memory_ENM: Floats) -> Floats:
+    """The memory that `act` gave, had it chosen these actions. A policy that remembers its own says how."""
+    amend = getattr(policy, "having_taken", None)
+    return amend(action_EN, memory_ENM) if amend else memory_ENM
+
+
 @dataclass(frozen=True)
 class NoisyPolicy:
     """A policy that sees its observations through noise. Action masks stay true."""
@@ -183,6 +189,9 @@ class NoisyPolicy:
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         return self.policy.act(with_noise(step, self.sigma, rng), memory_ENM, rng)
+
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        return having_taken(self.policy, action_EN, memory_ENM)
 
 
 @dataclass(frozen=True)

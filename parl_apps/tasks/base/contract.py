@@ -79,6 +79,9 @@ class Greedy:
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
         return self.behaviour.act(step, memory_ENM, rng, None)[:2]
 
+    def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
+        return self.behaviour.having_taken(action_EN, memory_ENM)
+
 
 def opening_step(spec: EnvSpec, obs_ENO: Array) -> Step:
     """These observations, with every action available and nothing else to tell."""

@@ -14,6 +14,7 @@ class Stream(IntEnum):
     ACTOR = 2
     TEST = 3
     CONFIRMING = 4
+    ADVERSARY = 5
 
 
 def stream(seed: int, owner: Stream, round: int = 0, actor: int = 0) -> np.random.Generator:

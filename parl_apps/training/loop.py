@@ -5,6 +5,7 @@ weights exactly one round old. A learner whose `lag` is 0 does them first. Eithe
 fixed order, and timing never changes a run.
 
 A dataset is handed over whole before the first round. A round is then so many updates, and their evaluation.
+Adversaries that learn keep step with the learner, as `adversaries/contract.py` describes.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from parl_apps import user_code
+from parl_apps.adversaries.lookup import adversaries_of
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec, Seeds
 from parl_apps.envs.faults import SidesError
@@ -33,6 +35,7 @@ from parl_apps.runs.checkpoints import save_checkpoint
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.runtime.progress import IN_UPDATES, STARTING
+from parl_apps.tasks.base.lookup import find_task
 from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.training.actor import RoundRequest, RoundResult
 from parl_apps.training.interrupts import Interrupts, StopRequested
@@ -61,6 +64,10 @@ class _Round:
     confirming: list[float]
 
 
+def _under(heading: str, metrics: Metrics) -> Metrics:
+    return {f"{heading}/{name}": value for name, value in metrics.items()}
+
+
 class Loop:
     def __init__(
         self,
@@ -80,6 +87,7 @@ class Loop:
         for trajectory in Dataset(self._dataset).rounds(spec, settings.n_slots) if self._dataset else ():
             learner.absorb(trajectory)
         self._rng = stream(settings.seed, Stream.LEARNER)
+        self._adversaries = [kind(find_task(task), settings, spec) for kind in adversaries_of(settings)]
         if checkpoint is None:
             self.state = RunState(games=[None] * max(1, settings.actors))
             self._begin_round()
@@ -87,6 +95,8 @@ class Loop:
             self.state = RunState(**checkpoint.pop("run"))
             self._rng.bit_generator.state = checkpoint.pop("rng")
             self._restore_learner(checkpoint.pop("learner"), spec)
+            for each in self._adversaries:
+                each.restore(checkpoint.pop(each.name))
         self._clock_zero = launch.started - self.state.wall_seconds
         self._callback, self._n_rows_told = launch.callback, len(self.state.rows)
         self._scoreboard = Scoreboard(run, task, settings, spec, self.state, reopen)
@@ -181,6 +191,7 @@ class Loop:
         state = self.state
         state.acting_weights = self._learner.acting_weights()
         state.exploration = self._settings.exploration(state.env_steps, state.updates)
+        state.briefings = {each.name: each.briefing() for each in self._adversaries}
         state.tested_weights = weights_of(self._learner.model) if is_tested else None
 
     def _play_round(self, pool: Pool, n_rows: int, progress: Progress) -> _Round:
@@ -215,6 +226,7 @@ class Loop:
                 games,
                 shares[i],
                 records_noise,
+                state.briefings,
             )
             for i, games in enumerate(state.games)
         ]
@@ -227,7 +239,7 @@ class Loop:
         return results, [episode for result in results for episode in result.test_episodes]
 
     def _learn(self, progress: Progress) -> None:
-        """Every update that the learner owes."""
+        """Every update that the learner owes, and then its adversaries'."""
         from parl_apps.tasks.base.plugins import seed_paddle
 
         if self._scoreboard.stops_as_solved:
@@ -242,10 +254,14 @@ class Loop:
                 self._save()
             seed_paddle(settings.seed, Stream.LEARNER, state.updates)
             if (metrics := learner.update(reached, self._rng)) is None:
-                return
+                break
             self._count_update(learner.reported(metrics))
             if self._dataset:
                 self._show(progress)
+        for each in self._adversaries:
+            while (metrics := each.update()) is not None:
+                self._scoreboard.add_update(self._finite(_under(each.name, metrics)))
+                self._interrupts.check()
 
     def _show(self, progress: Progress) -> None:
         done, total = getattr(self.state, self._length.axis), self._length.total
@@ -279,12 +295,19 @@ class Loop:
             state.env_steps += int((~trajectory.closing_TE).sum())
         state.games = [result.games for result in results]
         state.round += 1
-        self._scoreboard.add_training_episodes([episode for result in results for episode in result.episodes])
+        episodes = [episode for result in results for episode in result.episodes]
+        for each in self._adversaries:
+            reports = [result.reports[each.name] for result in results]
+            each.absorb(reports, episodes, state.acting_weights, state.env_steps)
+        self._scoreboard.add_training_episodes(episodes)
 
     def _record_test(self, played: _Round) -> None:
         self.read_clock()
         if played.tested:
-            self._scoreboard.add_evaluation(played.tested, self._learner.gauges(), played.confirming)
+            gauges = dict(self._learner.gauges())
+            for each in self._adversaries:
+                gauges |= _under(each.name, each.gauges())
+            self._scoreboard.add_evaluation(played.tested, gauges, played.confirming)
 
     def _diverged(self, what: str = "the loss") -> DivergedError:
         return DivergedError(
@@ -305,6 +328,7 @@ class Loop:
             "run": vars(self.state),
             "rng": self._rng.bit_generator.state,
             "learner": self._learner.snapshot(),
+            **{each.name: each.snapshot() for each in self._adversaries},
         }
         save_checkpoint(self._run.checkpoints, checkpoint)
         latest = PolicyFile(self._task, settings, self.state.env_steps, weights)

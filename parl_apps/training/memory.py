@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import Any
 
+from parl_apps.adversaries.lookup import adversaries_of
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.runtime.memory import addressable_bytes, available_bytes, describe_bytes
@@ -42,6 +43,7 @@ def _estimate(task: Task, settings: Any, spec: EnvSpec) -> dict[str, float]:
     floats_a_row = _INPUT_COPIES * n_inputs * (1 + spec.pixels) + _ACTIVATION_COPIES * sum(layers[1:])
     try:
         buffer_bytes: float = task.memory_bytes(settings, spec)
+        buffer_bytes += sum(kind.checked_bytes(task, settings, spec) for kind in adversaries_of(settings))
     except MemoryError:
         buffer_bytes = math.inf
     return {

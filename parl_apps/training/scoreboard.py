@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 
+from parl_apps.adversaries.lookup import adversaries_of
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec, is_rate
 from parl_apps.envs.goals import goal_of
@@ -135,9 +136,9 @@ class Scoreboard:
 
         # Wins come first; among equals the return decides, and then the longer training.
         rank = [means[self._spec.headline], means["mean_return"]]
-        # The latest is kept where a side's score says as much about its rivals, and where choosing by play
-        # would make an offline result an online one.
-        if self._spec.side_N or self._settings.facts.data:
+        # The latest is kept where a side's score says as much about its rivals, where choosing by play would
+        # make an offline result an online one, and where an evaluation lacks the adversaries of training.
+        if self._spec.side_N or self._settings.facts.data or adversaries_of(self._settings):
             rank = [0.0, 0.0]
         if confirming or self.stops_as_solved or rank >= state.best_rank:
             state.best_rank, state.best_weights, state.best_env_steps = (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from parl_apps.adversaries.contract import Plain
 from parl_apps.envs.contract import Snapshot
 from parl_apps.rollout.collector import Games
 
@@ -24,6 +25,7 @@ class RunState:
     # What this round's actors were sent. Keeping it lets a checkpoint fall between any two updates.
     acting_weights: Snapshot = field(default_factory=dict)
     exploration: float = 0.0
+    briefings: dict[str, Plain] = field(default_factory=dict)
     tested_weights: Snapshot | None = None
     """The whole model as it was when this round began, if the round includes an evaluation."""
     next_test_at: int = 0

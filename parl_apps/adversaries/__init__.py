@@ -1,0 +1,1 @@
+"""Those who learn beside a team in order to beat it. `contract.py` says how to add a kind."""

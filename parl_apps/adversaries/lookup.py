@@ -1,0 +1,12 @@
+"""The kinds of adversary that a run's settings ask for."""
+
+from typing import Any
+
+from parl_apps.adversaries.contract import Population
+
+KINDS: list[type[Population]] = []
+"""A later one wraps the game, and the team's acting, as the earlier ones left them."""
+
+
+def adversaries_of(settings: Any) -> list[type[Population]]:
+    return [kind for kind in KINDS if kind.is_asked_for(settings)]

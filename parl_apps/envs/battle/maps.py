@@ -1,4 +1,4 @@
-"""What a battle is made of: SMAC's maps, users' map files and SMACv2's random teams."""
+"""What a battle is made of: SMAC's maps and their families, users' map files and SMACv2's random teams."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from parl_apps.envs.battle.map_families import FORMS, generated_map
 from parl_apps.envs.battle.own_units import roster, spelled
 from parl_apps.envs.battle.terrain import BORDER, SIZE, load_terrain, terrain_rows
 from parl_apps.envs.battle.units import DATA, Mover, Roster, unit_types
@@ -155,7 +156,9 @@ def load_map(argument: str, content: dict[str, Any] | None = None) -> tuple[str,
         race, n_allies, n_enemies = scenario
         return f"{race}_{n_allies}_vs_{n_enemies}", RandomTeams(RACES[race], n_allies, n_enemies)
     maps = _smac_maps() | _own_maps()
+    if generated := generated_map(argument):
+        return generated[0], BattleMap.parse(maps.get(*generated))
     name = next((name for name in maps if name.lower() == argument.lower()), None)
     if name is None:
-        raise unknown_name("map", argument, [*map_names(), *_own_maps()])
+        raise unknown_name("map", argument, [*map_names(), *_own_maps(), *FORMS])
     return name, BattleMap.parse(maps[name])

@@ -12,6 +12,7 @@ import numpy as np
 from parl_apps.envs.contract import Floats
 from parl_apps.nets import dense_kernels
 from parl_apps.nets.autograd import call, is_bare, suits_kernels
+from parl_apps.nets.rough import is_rough
 from parl_apps.nets.weights import draw_weights
 from parl_apps.runtime.backend import paddle
 
@@ -19,12 +20,13 @@ from parl_apps.runtime.backend import paddle
 def _by_kernel(x: paddle.Tensor, parameters: Sequence[paddle.Tensor], n_relus: int) -> paddle.Tensor:
     def kernel(arrays: list[Floats], _: bool) -> Any:
         x_BI, *weights = arrays
-        trace = dense_kernels.forward(x_BI.reshape(-1, x_BI.shape[-1]), weights, n_relus)
+        rough = is_rough(x_BI.size // x_BI.shape[-1])
+        trace = dense_kernels.forward(x_BI.reshape(-1, x_BI.shape[-1]), weights, n_relus, rough)
 
         def backward(grads: list[Floats], wanted: list[bool]) -> list[Any]:
             grad_BU = grads[0].reshape(trace[-1].shape)
             by_x, *by_weights = dense_kernels.backward(
-                trace, weights, n_relus, grad_BU, wanted[0], any(wanted[1:])
+                trace, weights, n_relus, grad_BU, wanted[0], any(wanted[1:]), rough
             )
             return [by_x.reshape(x_BI.shape) if wanted[0] else None, *by_weights]
 

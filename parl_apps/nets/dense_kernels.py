@@ -9,24 +9,29 @@ import numpy as np
 
 from parl_apps.envs.contract import Floats
 from parl_apps.nets.elementwise import add_rows, kernel, relu, relu_backward
-from parl_apps.nets.matmul import BLOCK, matmul, matmul_fetching
+from parl_apps.nets.matmul import BLOCK
+from parl_apps.nets.rough import product
 from parl_apps.nets.threads import row_spans, side_by_side, summed
+from parl_apps.nets.transpose import transposed
 from parl_apps.nets.workspace import copied, empty, zeros
 
 LARGEST_THIN_MATRIX = 2**18  # past this, BLAS gains more by repacking the weights than that costs
 
 
 @kernel
-def _forward(x_BI: Floats, weight_IU: Floats, bias_1U: Floats, has_relu: bool, out_BU: Floats) -> None:
+def _forward(
+    rough: bool, x_BI: Floats, weight_IU: Floats, bias_1U: Floats, has_relu: bool, out_BU: Floats
+) -> None:
     for first in range(0, len(x_BI), BLOCK):
         out = out_BU[first : first + BLOCK]
-        matmul_fetching(x_BI[first : first + BLOCK], weight_IU, bias_1U, out, out_BU[first + BLOCK :][:BLOCK])
+        product(rough, x_BI[first : first + BLOCK], weight_IU, bias_1U, out, out_BU[first + BLOCK :][:BLOCK])
         if has_relu:
             relu(out)
 
 
 @kernel
 def _backward(
+    rough: bool,
     x_BI: Floats,
     weight_UI: Floats,
     relu_BU: Floats,
@@ -45,9 +50,9 @@ def _backward(
             grad = block_BU[: len(grad)]
         if len(by_weight_IU):
             add_rows(grad, by_bias_1U)
-            matmul_fetching(x_BI[rows].T, grad, by_weight_IU, by_weight_IU, grad_BU[first + BLOCK :][:BLOCK])
+            product(rough, x_BI[rows].T, grad, by_weight_IU, by_weight_IU, grad_BU[first + BLOCK :][:BLOCK])
         if len(x_grad_BI):
-            matmul(grad, weight_UI, zero_1I, x_grad_BI[rows])
+            product(rough, grad, weight_UI, zero_1I, x_grad_BI[rows], grad[:0])
 
 
 def _backward_by_blas(
@@ -60,7 +65,7 @@ def _backward_by_blas(
     return [x_BI.T @ grad_BU, grad_BU.sum(axis=0)]
 
 
-def forward(x_BI: Floats, parameters: Sequence[Floats], n_relus: int) -> list[Floats]:
+def forward(x_BI: Floats, parameters: Sequence[Floats], n_relus: int, rough: bool = False) -> list[Floats]:
     """The trace: the input, then each layer's output."""
     weights, biases = parameters[::2], parameters[1::2]
     trace = [x_BI, *(empty(len(x_BI), len(bias_U)) for bias_U in biases)]
@@ -70,7 +75,7 @@ def forward(x_BI: Floats, parameters: Sequence[Floats], n_relus: int) -> list[Fl
             x, out = trace[depth][rows], trace[depth + 1][rows]
             if weight_IU.size <= LARGEST_THIN_MATRIX:
                 weight_IU = copied(weight_IU) if len(x) > 4 * BLOCK else weight_IU
-                _forward(x, weight_IU, bias_U[None], depth < n_relus, out)
+                _forward(rough, x, weight_IU, bias_U[None], depth < n_relus, out)
                 continue
             np.add(np.matmul(x, weight_IU, out=out), bias_U, out=out)
             if depth < n_relus:
@@ -87,6 +92,7 @@ def backward(
     grad_BU: Floats,
     input_wanted: bool,
     weights_wanted: bool = True,
+    rough: bool = False,
 ) -> list[Floats]:
     """The gradient by the input, then those by the parameters. One that is not wanted may be empty."""
     weights = parameters[::2]
@@ -99,13 +105,13 @@ def backward(
             x_grad = empty(*x.shape) if depth else input_grad_BI[rows]
             if weight_IU.size <= LARGEST_THIN_MATRIX:
                 n_inputs, width = weight_IU.shape
-                weight_UI = copied(weight_IU.T) if len(x_grad) else weight_IU
+                weight_UI = transposed(weight_IU) if len(x_grad) else weight_IU
                 by_weight_IU, by_bias_1U = (
                     zeros(n_inputs * weights_wanted, width),
                     np.zeros((1, width), np.float32),
                 )
                 scratch = empty(BLOCK, width), np.zeros((1, n_inputs), np.float32)
-                _backward(x, weight_UI, out, grad, x_grad, scratch, (by_weight_IU, by_bias_1U))
+                _backward(rough, x, weight_UI, out, grad, x_grad, scratch, (by_weight_IU, by_bias_1U))
                 grads[:0] = by_weight_IU, by_bias_1U[0]
             else:
                 grads[:0] = _backward_by_blas(x, weight_IU, out, grad, x_grad)

@@ -12,41 +12,45 @@ from numba import njit
 
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.nets.elementwise import HALF, ONE, add, add_rows, inner, kernel, tanh
-from parl_apps.nets.matmul import matmul, matmul_fetching
+from parl_apps.nets.rough import is_rough, product
 from parl_apps.nets.threads import side_by_side, stream_spans, summed
+from parl_apps.nets.transpose import transpose
 from parl_apps.nets.workspace import copied, empty, zeros
 from parl_apps.runtime.lanes import WIDTH, load, store
 
 _PLANE_OF_HIDDEN_BLOCK = (0, 1, 3)
 Blocks = tuple[Floats, ...]
+Weights = tuple[Floats, Floats, Floats, bool]
+"""The input's, the hidden state's and the biases; and whether products with them are rough."""
 
 
 @kernel
 def _arrange(weight: Floats, bias: Floats, blocks: Floats, last_plane: int, plane_biases: Floats) -> None:
     size = blocks.shape[2]
     for gate in range(3):
+        transpose(weight[gate * size : (gate + 1) * size], blocks[gate])
         for h in range(size):
             plane_biases[gate if gate < 2 else last_plane, 0, h] += bias[gate * size + h]
-            for i in range(blocks.shape[1]):
-                blocks[gate, i, h] = weight[gate * size + h, i]
 
 
-def forward_weights(weight_ih: Floats, weight_hh: Floats, bias_ih: Floats, bias_hh: Floats) -> Blocks:
+def forward_weights(
+    weight_ih: Floats, weight_hh: Floats, bias_ih: Floats, bias_hh: Floats, *, rough: bool = False
+) -> Weights:
     """An actor arranges them at every step."""
     size, n_inputs = weight_hh.shape[1], weight_ih.shape[1]
     input_blocks, hidden_blocks = empty(3, n_inputs, size), empty(3, size, size)
     plane_biases = np.zeros((4, 1, size), np.float32)
     _arrange(weight_ih, bias_ih, input_blocks, 2, plane_biases)
     _arrange(weight_hh, bias_hh, hidden_blocks, 3, plane_biases)
-    return input_blocks, hidden_blocks, plane_biases
+    return input_blocks, hidden_blocks, plane_biases, rough
 
 
-def backward_weights(weight_ih: Floats, weight_hh: Floats) -> Blocks:
-    blocks = (copied(weight.reshape(3, -1, weight.shape[1])) for weight in (weight_ih, weight_hh))
-    return *blocks, np.zeros((1, 1, weight_ih.shape[1]), np.float32)
+def backward_weights(weight_ih: Floats, weight_hh: Floats, *, rough: bool = False) -> Weights:
+    input_blocks, hidden_blocks = (copied(x.reshape(3, -1, x.shape[1])) for x in (weight_ih, weight_hh))
+    return input_blocks, hidden_blocks, np.zeros((1, 1, weight_ih.shape[1]), np.float32), rough
 
 
-def zero_grads(weights: Blocks) -> Blocks:
+def zero_grads(weights: Weights) -> Blocks:
     """For `step_backward` to add to."""
     return zeros(*weights[0].shape), zeros(*weights[1].shape), zeros(4, 1, weights[1].shape[2])
 
@@ -81,15 +85,20 @@ def coming(tape: Floats, x_BI: Floats, hidden_BH: Floats, at: int, hidden_at: in
 
 @kernel
 def step(
-    x_BI: Floats, last_BH: Floats, weights: Blocks, tape: Floats, at: int, out_BH: Floats, ahead: Blocks
+    x_BI: Floats, last_BH: Floats, weights: Weights, tape: Floats, at: int, out_BH: Floats, ahead: Blocks
 ) -> None:
     """Fills the tape from row `at`."""
-    (input_blocks, hidden_blocks, plane_biases), end = weights, at + len(x_BI)
+    (input_blocks, hidden_blocks, plane_biases, rough), end = weights, at + len(x_BI)
     for gate in range(3):
-        matmul_fetching(x_BI, input_blocks[gate], plane_biases[gate], tape[gate][at:end], ahead[gate])
+        product(rough, x_BI, input_blocks[gate], plane_biases[gate], tape[gate][at:end], ahead[gate])
         total = tape[_PLANE_OF_HIDDEN_BLOCK[gate]][at:end]
-        matmul_fetching(
-            last_BH, hidden_blocks[gate], total if gate < 2 else plane_biases[3], total, ahead[3 + gate]
+        product(
+            rough,
+            last_BH,
+            hidden_blocks[gate],
+            total if gate < 2 else plane_biases[3],
+            total,
+            ahead[3 + gate],
         )
     reset, update, new, recurrent = tape[0][at:end], tape[1][at:end], tape[2][at:end], tape[3][at:end]
     # Two passes, since one long chain of dependent operations leaves the processor waiting.
@@ -108,7 +117,7 @@ def step(
 def step_backward(
     x_BI: Floats,
     last_BH: Floats,
-    weights: Blocks,
+    weights: Weights,
     tape: Floats,
     at: int,
     planes: Floats,
@@ -119,7 +128,7 @@ def step_backward(
 ) -> None:
     """`grad_BH` becomes the gradient by the last state. Fills `x_grad_BI` unless it is empty, and adds to
     `grads`. `planes` is scratch space like one step of the tape, which stays whole."""
-    (input_blocks, hidden_blocks, zero_11I), (input_grads, hidden_grads, bias_grads) = weights, grads
+    (input_blocks, hidden_blocks, zero_11I, rough), (input_grads, hidden_grads, bias_grads) = weights, grads
     count = len(x_BI)
     for b in range(count):
         for h in range(0, tape.shape[2], WIDTH):
@@ -134,10 +143,12 @@ def step_backward(
     for gate in range(3):
         by_input, by_hidden = planes[gate][:count], planes[_PLANE_OF_HIDDEN_BLOCK[gate]][:count]
         if len(x_grad_BI):
-            matmul(by_input, input_blocks[gate], x_grad_BI if gate else zero_11I[0], x_grad_BI)
-        matmul_fetching(by_input.T, x_BI, input_grads[gate], input_grads[gate], ahead[gate])
-        matmul_fetching(by_hidden, hidden_blocks[gate], grad_BH, grad_BH, ahead[3 + gate])
-        matmul(by_hidden.T, last_BH, hidden_grads[gate], hidden_grads[gate])
+            product(
+                rough, by_input, input_blocks[gate], x_grad_BI if gate else zero_11I[0], x_grad_BI, x_BI[:0]
+            )
+        product(rough, by_input.T, x_BI, input_grads[gate], input_grads[gate], ahead[gate])
+        product(rough, by_hidden, hidden_blocks[gate], grad_BH, grad_BH, ahead[3 + gate])
+        product(rough, by_hidden.T, last_BH, hidden_grads[gate], hidden_grads[gate], x_BI[:0])
     for plane in range(4):
         add_rows(planes[plane][:count], bias_grads[plane])
 
@@ -155,7 +166,7 @@ def _forward(
     start_BH: Floats,
     first_row_T: Array,
     streams: tuple[int, int],
-    weights: Blocks,
+    weights: Weights,
     tape: Floats,
     hidden_BH: Floats,
 ) -> None:
@@ -175,7 +186,7 @@ def _backward(
     start_BH: Floats,
     first_row_T: Array,
     streams: tuple[int, int],
-    weights: Blocks,
+    weights: Weights,
     tape: Floats,
     hidden_BH: Floats,
     grad_BH: Floats,
@@ -205,13 +216,14 @@ def _backward(
 def unroll(first_row_T: Array, arrays: list[Floats], taped: bool) -> Any:
     """The kernel of `GRU`."""
     x_BI, start_BH, *parameters = arrays
-    weights, size, given = forward_weights(*parameters), start_BH.shape[1], (x_BI, start_BH, first_row_T)
+    rough, size, given = is_rough(len(x_BI)), start_BH.shape[1], (x_BI, start_BH, first_row_T)
+    weights = forward_weights(*parameters, rough=rough)
     tape, hidden_BH = empty(4, len(x_BI if taped else start_BH), size), empty(len(x_BI), size)
     spans = stream_spans(first_row_T, weights[0].size + weights[1].size)
     side_by_side(lambda streams: _forward(*given, streams, weights, tape, hidden_BH), spans)
 
     def backward(by_outputs: list[Floats], wanted: list[bool]) -> list[Floats]:
-        turned = backward_weights(*parameters[:2])
+        turned = backward_weights(*parameters[:2], rough=rough)
         by_inputs = empty(len(x_BI) * wanted[0], x_BI.shape[1]), zeros(*start_BH.shape)
 
         def through(streams: tuple[int, int]) -> Blocks:

@@ -25,14 +25,20 @@ from parl_apps.runtime.lanes import (
 
 # A tile of 16 columns fills 12 of AVX2's 16 registers, and one of 64 fills 24 of AVX-512's 32. LLVM splits
 # the vectors to suit the processor, and each sum is taken in the same order whatever the tile.
-_TILE_ROWS = 6
+TILE_ROWS = 6
 BLOCK = 96
 """Rows, and terms of each sum, that are taken at once, so that their operands stay in cache."""
-_MATRIX = types.float32[:, :]
+MATRIX = types.float32[:, :]
+
+
+def _emit_multiply_add(builder: Any, total: Any, a_value: Any, b_row: Any) -> Any:
+    product = builder.fmul(emit_splat(builder, a_value, b_row.type.count), b_row, flags=["contract"])
+    return builder.fadd(total, product, flags=["contract"])
 
 
 def _emit_tile(
     builder: Any,
+    multiply_add: Any,
     arrays: list[Any],
     row: Any,
     column: Any,
@@ -56,7 +62,7 @@ def _emit_tile(
         return builder.select(builder.icmp_signed("<", i, last), i, last)
 
     # Rows past the end repeat the last one, harmlessly: all loads come before any store.
-    rows = [clamp(builder.add(row, row.type(i)), out) for i in range(_TILE_ROWS)]
+    rows = [clamp(builder.add(row, row.type(i)), out) for i in range(TILE_ROWS)]
     sums = [cgutils.alloca_once_value(builder, load(start, clamp(i, start))) for i in rows]
     with cgutils.for_range(builder, depth[1], start=depth[0]) as loop:
         emit_prefetch(
@@ -65,8 +71,7 @@ def _emit_tile(
         b_row = load(b, loop.index)
         for i, total in zip(rows, sums, strict=True):
             a_value = builder.load(builder.bitcast(address(a, i, loop.index), ir.FloatType().as_pointer()))
-            product = builder.fmul(emit_splat(builder, a_value, width), b_row, flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+            builder.store(multiply_add(builder, builder.load(total), a_value, b_row), total)
     for i, total in zip(rows, sums, strict=True):
         pointer = builder.bitcast(address(out, i, column), vector.as_pointer())
         if count is None:
@@ -75,30 +80,30 @@ def _emit_tile(
             emit_partial_store(builder, pointer, count, builder.load(total))
 
 
-def _tile_of(width: int, masked: bool = False) -> Any:
+def tile_of(width: int, masked: bool = False, multiply_add: Any = _emit_multiply_add) -> Any:
     @intrinsic
     def tile(
         _: Any, a: Any, b: Any, start: Any, out: Any, row: Any, column: Any, depth: Any, ahead: Any
     ) -> Any:
         def generate(context: Any, builder: Any, _: Any, values: list[Any]) -> None:
-            arrays = [context.make_array(_MATRIX)(context, builder, value) for value in values[:4]]
+            arrays = [context.make_array(MATRIX)(context, builder, value) for value in values[:4]]
             row, column, depth, ahead = (
                 *values[4:6],
                 *(cgutils.unpack_tuple(builder, pair) for pair in values[6:]),
             )
             count = builder.sub(builder.extract_value(arrays[3].shape, 1), column) if masked else None
-            _emit_tile(builder, arrays, row, column, depth, ahead, width, count)
+            _emit_tile(builder, multiply_add, arrays, row, column, depth, ahead, width, count)
 
-        return types.void(*[_MATRIX] * 4, *[types.intp] * 2, *[types.UniTuple(types.intp, 2)] * 2), generate
+        return types.void(*[MATRIX] * 4, *[types.intp] * 2, *[types.UniTuple(types.intp, 2)] * 2), generate
 
     return tile
 
 
-_tile_64, _tile_32, _tile_16, _last_tile = _tile_of(64), _tile_of(32), _tile_of(16), _tile_of(16, masked=True)
+_tile_64, _tile_32, _tile_16, _last_tile = tile_of(64), tile_of(32), tile_of(16), tile_of(16, masked=True)
 
 
 def _compiled(n_matrices: int) -> Any:
-    return cached(types.void(*[_MATRIX] * n_matrices), _nrt=False)
+    return cached(types.void(*[MATRIX] * n_matrices), _nrt=False)
 
 
 @_compiled(5)
@@ -108,7 +113,7 @@ def matmul_fetching(a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats
     if a_MK.shape != (n_rows, depth) or b_KN.shape[1] != n_columns or start_MN.shape[1] != n_columns:
         raise ValueError("the matrices' shapes do not match")
     widest = 64 if HAS_AVX512 else 16
-    n_terms = depth * -(-n_rows // _TILE_ROWS) * -(-n_columns // widest)
+    n_terms = depth * -(-n_rows // TILE_ROWS) * -(-n_columns // widest)
     address, pace = np.intp(ahead.ctypes.data), min(len(ahead) * ahead.strides[0] // max(n_terms, 1) + 1, 64)
     for top in range(0, n_rows, BLOCK):
         for first in range(0, depth, BLOCK):
@@ -116,7 +121,7 @@ def matmul_fetching(a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats
             while column < n_columns:
                 left = n_columns - column
                 width = min(widest, 64 if left >= 64 else 32 if left >= 32 else 16)
-                for row in range(top, min(top + BLOCK, n_rows), _TILE_ROWS):
+                for row in range(top, min(top + BLOCK, n_rows), TILE_ROWS):
                     if HAS_AVX512 and width == 64:
                         _tile_64(a_MK, b_KN, so_far_MN, out_MN, row, column, terms, (address, pace))
                     elif HAS_AVX512 and width == 32:

@@ -7,9 +7,11 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.nets.elementwise import HALF, ONE, ZERO, add_rows, inner, kernel, relu, relu_backward, tanh
-from parl_apps.nets.matmul import BLOCK, matmul, matmul_fetching
+from parl_apps.nets.matmul import BLOCK
+from parl_apps.nets.rough import is_rough, product
 from parl_apps.nets.threads import row_spans, side_by_side, summed
-from parl_apps.nets.workspace import copied, empty, zeros
+from parl_apps.nets.transpose import transposed
+from parl_apps.nets.workspace import empty, zeros
 from parl_apps.runtime.lanes import WIDTH, Lanes, if_above, load, magnitude, splat, store, total_of
 
 _Layer = tuple[Floats, Floats]
@@ -61,21 +63,28 @@ def _mix_backward(
 
 @kernel
 def _forward(
-    state_RS: Floats, first: _Layer, seconds: tuple[_Layer, ...], edges: Array, first_RC: Floats, outs: _Four
+    rough: bool,
+    state_RS: Floats,
+    first: _Layer,
+    seconds: tuple[_Layer, ...],
+    edges: Array,
+    first_RC: Floats,
+    outs: _Four,
 ) -> None:
     """The hypernetworks. One with no second layer has an empty one, and ends in `first_RC`."""
     for top in range(0, len(state_RS), BLOCK):
         rows = slice(top, top + BLOCK)
-        matmul_fetching(state_RS[rows], first[0], first[1], first_RC[rows], state_RS[top + BLOCK :][:BLOCK])
+        product(rough, state_RS[rows], first[0], first[1], first_RC[rows], state_RS[top + BLOCK :][:BLOCK])
         for i in range(4):
             if len(seconds[i][0]):
                 hidden = first_RC[rows, edges[i] : edges[i + 1]]
                 relu(hidden)
-                matmul(hidden, seconds[i][0], seconds[i][1], outs[i][rows])
+                product(rough, hidden, seconds[i][0], seconds[i][1], outs[i][rows], hidden[:0])
 
 
 @kernel
 def _backward(
+    rough: bool,
     state_RS: Floats,
     turned: _Four,
     edges: Array,
@@ -92,12 +101,17 @@ def _backward(
             if len(turned[i]):
                 columns, grad = slice(edges[i], edges[i + 1]), by_outs[i][rows]
                 hidden, by_hidden = first_RC[rows, columns], by_first_RC[rows, columns]
-                matmul(hidden.T, grad, grads[i][0], grads[i][0])
+                product(rough, hidden.T, grad, grads[i][0], grads[i][0], hidden[:0])
                 add_rows(grad, grads[i][1])
-                matmul(grad, turned[i], zero_1C[:, columns], by_hidden)
+                product(rough, grad, turned[i], zero_1C[:, columns], by_hidden, hidden[:0])
                 relu_backward(hidden, by_hidden, by_hidden)
-        matmul_fetching(
-            state_RS[rows].T, by_first_RC[rows], grads[4][0], grads[4][0], state_RS[top + BLOCK :][:BLOCK]
+        product(
+            rough,
+            state_RS[rows].T,
+            by_first_RC[rows],
+            grads[4][0],
+            grads[4][0],
+            state_RS[top + BLOCK :][:BLOCK],
         )
         add_rows(by_first_RC[rows], grads[4][1])
 
@@ -113,7 +127,7 @@ def mix(counts: list[int], arrays: list[Floats], _: bool) -> Any:
     seconds = tuple((network[2], network[3][None]) if network[2:] else (_NONE, _NONE) for network in networks)
     edges = np.array([*accumulate((len(network[1]) for network in networks), initial=0)])
     columns, (n_rows, n_agents) = [slice(*span) for span in pairwise(edges.tolist())], q_RN.shape
-    spans = row_spans(n_rows, sum(parameter.size for parameter in parameters))
+    spans, rough = row_spans(n_rows, sum(parameter.size for parameter in parameters)), is_rough(n_rows)
 
     def room() -> tuple[Floats, list[Floats], list[Floats]]:
         """For the first layer's outputs and the second layers'; and where each hypernetwork's last lie."""
@@ -130,19 +144,23 @@ def mix(counts: list[int], arrays: list[Floats], _: bool) -> Any:
     first_RC, outs, lasts = room()
 
     def forward(rows: slice) -> None:
-        _forward(state_RS[rows], first, seconds, edges, first_RC[rows], tuple(out[rows] for out in outs))
+        _forward(
+            rough, state_RS[rows], first, seconds, edges, first_RC[rows], tuple(out[rows] for out in outs)
+        )
         _mix(q_RN[rows], *operands(lasts, rows), lasts[3][rows, 0])
 
     def backward(by_outputs: list[Floats], wanted: list[bool]) -> list[Any]:
         (by_first_RC, by_outs, by_lasts), by_q_RN = room(), np.empty_like(q_RN)
-        by_lasts[3][...], turned = by_outputs[0], tuple(copied(weight.T) for weight, _ in seconds)
+        by_lasts[3][...], turned = by_outputs[0], tuple(transposed(weight) for weight, _ in seconds)
 
         def through(rows: slice) -> list[Floats]:
             by_operands = by_q_RN[rows], *operands(by_lasts, rows)
             _mix_backward(q_RN[rows], *operands(lasts, rows), by_lasts[3][rows, 0], by_operands)
             grads = tuple((zeros(*weight.shape), zeros(*bias.shape)) for weight, bias in (*seconds, first))
             by_rows = tuple(by_out[rows] for by_out in by_outs), by_first_RC[rows]
-            _backward(state_RS[rows], turned, edges, first_RC[rows], *by_rows, np.zeros_like(first[1]), grads)
+            _backward(
+                rough, state_RS[rows], turned, edges, first_RC[rows], *by_rows, np.zeros_like(first[1]), grads
+            )
             return [grad for layer in grads for grad in layer]
 
         *by_seconds, by_weight, by_bias = summed(side_by_side(through, spans))

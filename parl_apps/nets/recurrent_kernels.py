@@ -12,9 +12,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.nets import gru_kernels
 from parl_apps.nets.elementwise import ZERO, add, add_rows, kernel, relu, relu_backward
-from parl_apps.nets.gru_kernels import Blocks, coming, rows_of, state_before, step, step_backward
-from parl_apps.nets.matmul import matmul, matmul_fetching
+from parl_apps.nets.gru_kernels import Blocks, Weights, coming, rows_of, state_before, step, step_backward
+from parl_apps.nets.matmul import BLOCK, matmul
 from parl_apps.nets.message_kernels import exchange, exchange_backward, scratch_for
+from parl_apps.nets.rough import is_rough, product
 from parl_apps.nets.threads import side_by_side, stream_spans, summed
 from parl_apps.nets.workspace import copied, empty, zeros
 from parl_apps.runtime.lanes import WIDTH, load, nonzero_bits, store
@@ -29,7 +30,7 @@ def _forward(
     first_row_T: Array,
     streams: tuple[int, int],
     dense: tuple[Floats, ...],
-    gru: Blocks,
+    gru: Weights,
     tape: Floats,
     hidden_BH: Floats,
     q_BA: Floats,
@@ -41,7 +42,7 @@ def _forward(
         start, n = rows_of(first_row_T, t, streams)
         rows, at = slice(start, start + n), start if tape.shape[1] == len(input_BI) else streams[0]
         x, following = tape[_INPUT][at : at + n], first_row_T[t + 1] + streams[0]
-        matmul_fetching(input_BI[rows], fc1, fc1_bias, x, input_BI[following : following + n])
+        product(gru[3], input_BI[rows], fc1, fc1_bias, x, input_BI[following : following + n])
         relu(x)
         last = state_before(start_BH, hidden_BH, first_row_T, t, streams[0], n)
         step(
@@ -94,7 +95,7 @@ def _backward(
     streams: tuple[int, int],
     by_outputs: tuple[Floats, Floats],
     fc2_AH: Floats,
-    gru: Blocks,
+    gru: Weights,
     tape: Floats,
     hidden_BH: Floats,
     scratch: Floats,
@@ -127,7 +128,7 @@ def _backward(
         ahead = coming(tape, tape[_INPUT], hidden_BH, earlier, rows_of(first_row_T, t - 2, streams)[0], n)
         step_backward(x, last, gru, tape, start, scratch, hidden_grad, x_grad, gru_grads, ahead)
         relu_backward(x, x_grad, x_grad)
-        matmul_fetching(input_BI[rows].T, x_grad, fc1_grad, fc1_grad, input_BI[earlier : earlier + n])
+        product(gru[3], input_BI[rows].T, x_grad, fc1_grad, fc1_grad, input_BI[earlier : earlier + n])
         add_rows(x_grad, fc1_bias_grad)
 
 
@@ -137,18 +138,20 @@ def unroll(
     """The kernel of `RecurrentAgent`; with `hears_BN`, of `Messages.after`, which fills `weight_WB`."""
     (input_BI, start_BH, fc1, fc1_bias, fc2, fc2_bias), gru, say = arrays[:6], arrays[6:10], arrays[10:]
     (size, n_actions), n_rows, given = fc2.shape, len(input_BI), (input_BI, start_BH, first_row_T)
-    dense, blocks = (copied(fc1), fc1_bias[None], fc2, fc2_bias[None]), gru_kernels.forward_weights(*gru)
+    dense = copied(fc1) if n_rows > BLOCK else fc1, fc1_bias[None], fc2, fc2_bias[None]
+    blocks = gru_kernels.forward_weights(*gru, rough=is_rough(n_rows))
     tape, talk, team = empty(5 + 2 * bool(say), n_rows if taped else len(start_BH), size), None, 1
     if hears_BN is not None:
         talk_tape, team = (empty(tape.shape[1], len(say[1])), weight_WB, tape[5]), hears_BN.shape[1]
         talk = hears_BN, copied(say[0]), say[1][None], *talk_tape, tape[6]
     hidden_BH, q_BA = empty(n_rows, size), empty(n_rows, n_actions)
-    spans = stream_spans(first_row_T, sum(array.size for array in arrays[2:]), team)
+    spans = stream_spans(first_row_T, sum([array.size for array in arrays[2:]]), team)
     side_by_side(lambda streams: _forward(*given, streams, dense, blocks, tape, hidden_BH, q_BA, talk), spans)
 
     def backward(grads: list[Floats | None], _: list[bool]) -> list[Floats | None]:
         by_outputs = tuple(hidden_BH[:0] if grad is None else grad for grad in grads)
-        turned, by_start_BH = (copied(fc2.T), gru_kernels.backward_weights(*gru[:2])), empty(*start_BH.shape)
+        turned = copied(fc2.T), gru_kernels.backward_weights(*gru[:2], rough=blocks[3])
+        by_start_BH = empty(*start_BH.shape)
 
         def through(streams: tuple[int, int]) -> tuple[Floats, ...]:
             by_dense = zeros(*fc1.shape), zeros(1, size), zeros(n_actions, size), zeros(1, n_actions)

@@ -70,6 +70,17 @@ def test_an_agent_network(name, used, running, monkeypatch, kernel_calls):
             np.testing.assert_allclose(found - plain, 0, atol=3e-4 * np.abs(plain).max())
 
 
+def test_a_step_of_arrays_is_the_forward_pass_or_none():
+    rng = np.random.default_rng(0)
+    agent, arrays = nets.RecurrentAgent(5, 20, 3, rng), (rng.random((4, 5), "f"), rng.random((4, 20), "f"))
+    expected = [x.numpy() for x in agent(*map(paddle.to_tensor, arrays))]
+    np.testing.assert_equal(agent.step_arrays(*arrays), expected)
+    assert agent.step_arrays(arrays[0], arrays[1][:3]) is None
+    assert agent.step_arrays(arrays[0], arrays[1].astype(float)) is None
+    agent.fc2.register_forward_post_hook(lambda *given: given[2] + 7)
+    assert agent.step_arrays(*arrays) is None
+
+
 @pytest.mark.parametrize(("width", "hyper_sizes"), [(32, [64]), (5, []), (17, [1]), (16, [7, 9])], ids=str)
 @pytest.mark.parametrize("n_rows", [1, 300])
 def test_the_mixer(width, hyper_sizes, n_rows, kernel_calls):

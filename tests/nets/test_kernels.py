@@ -4,6 +4,7 @@ from numba import njit
 
 from parl_apps.nets.elementwise import tanh
 from parl_apps.nets.matmul import matmul
+from parl_apps.nets.transpose import transpose
 from parl_apps.runtime.lanes import WIDTH, load, store
 
 
@@ -32,3 +33,10 @@ def test_matmul_is_right_for_any_shape_and_writes_only_its_result():
         assert np.count_nonzero(framed) == m * n
     with pytest.raises(ValueError, match="shapes"):
         matmul(a, b[1:], bias, out)
+
+
+@pytest.mark.parametrize("shape", [(1, 40), (15, 16), (16, 16), (64, 64), (37, 50)], ids=str)
+def test_transpose_writes_only_its_result(shape):
+    x, framed = np.random.default_rng(0).random(shape, "f"), np.zeros((shape[1] + 2, shape[0] + 2), "f")
+    transpose(x, framed[1:-1, 1:-1])
+    assert np.array_equal(framed, np.pad(x.T, 1))

@@ -54,6 +54,7 @@ TESTED_ELSEWHERE = {
     *("actors", "device", "deterministic"),  # tests/training/test_resume.py, tests/nets/test_on_device.py
     *("init_from", "init_acting_only"),  # tests/training/test_init_from.py
     *("dataset", "keep_policies"),  # tests/training/test_offline.py
+    "bfloat16",  # tests/nets/test_rough.py
     *("model", "algorithm"),  # tests/tasks/test_own_methods.py
     *("replay_memory_mb", "env_path"),  # tests/replay/test_episodes.py, tests/envs/adapters/test_unity.py
     *("score", *idle_options("tennis")),  # tests/envs, and below for the games that they are not for

@@ -1,7 +1,7 @@
 """An agent's network, a user's own included, behind one signature: a step at a time, or packed episodes."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.errors import UserError
-from parl_apps.nets.tensors import as_tensor
+from parl_apps.nets.autograd import is_bare
+from parl_apps.nets.recurrent_agent import RecurrentAgent
+from parl_apps.nets.tensors import as_array, as_tensor
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.checks import check_forward, describe, shaped
 from parl_apps.tasks.base.talking import Hearing
@@ -35,6 +37,13 @@ class AgentCall:
         if first_row_T is None or hidden_BH is None or self._takes_episodes:
             return self._checked(input_BI, hidden_BH, first_row_T, hears_BN)
         return self._by_steps(input_BI, hidden_BH, first_row_T, hears_BN)
+
+    def step(self, input_BI: Floats, hidden_BH: Floats, hears_BN: Any) -> Sequence[Floats]:
+        """For acting: from arrays to arrays, with no gradient."""
+        if is_bare(self._agent, RecurrentAgent) and (outputs := self._agent.step_arrays(input_BI, hidden_BH)):
+            return outputs
+        with paddle.no_grad():
+            return [as_array(x) for x in self(as_tensor(input_BI), as_tensor(hidden_BH), None, hears_BN)]
 
     def traced(
         self, input_BI: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None = None, hears_BN: Any = None

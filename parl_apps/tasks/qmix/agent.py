@@ -9,7 +9,8 @@ import numpy as np
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
 from parl_apps.nets.batch import Batch
 from parl_apps.nets.returns import best_actions
-from parl_apps.nets.tensors import as_array, as_tensor
+from parl_apps.nets.rough import rough_products
+from parl_apps.nets.tensors import as_tensor
 from parl_apps.replay.episodes import EpisodeBatch, EpisodeReplay
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.backend import paddle
@@ -54,29 +55,32 @@ class QMIXBehaviour(Behaviour):
         last_action_EN = memory_ENM[..., -1].astype(np.int64) - 1
         input_BI = self.inputs.rows(step.obs_ENO, last_action_EN)
         hidden_BH = memory_ENM[..., :-1].copy().reshape(len(input_BI), self.memory_size - 1)
-        return input_BI, hidden_BH, None, self.call.hears(step.obs_ENO, step.mask_ENA)
+        return input_BI, hidden_BH, self.call.hears(step.obs_ENO, step.mask_ENA)
 
     def act(
         self, step: Step, memory_ENM: Floats, rng: np.random.Generator, exploration: float | None
     ) -> tuple[Array, Floats, Extras]:
         """Each agent explores on its own draw, and its network sees the step either way."""
-        with paddle.no_grad():
-            q_BA, hidden_BH = map(as_array, self.call(*map(as_tensor, self._arguments(step, memory_ENM))))
+        q_BA, hidden_BH = self.call.step(*self._arguments(step, memory_ENM))
         action_EN = best_actions(q_BA.reshape(step.mask_ENA.shape), step.mask_ENA)
-        if exploration is not None:
-            exploring_EN = rng.random(action_EN.shape) < exploration
+        if exploration is not None and np.count_nonzero(
+            exploring_EN := rng.random(action_EN.shape) < exploration
+        ):
             mask_XA = step.mask_ENA[exploring_EN]
             action_EN[exploring_EN] = np.where(mask_XA, rng.random(mask_XA.shape), -1).argmax(axis=1)
         next_ENM = np.empty_like(memory_ENM)
-        next_ENM[..., :-1], next_ENM[..., -1] = hidden_BH.reshape(next_ENM[..., :-1].shape), action_EN + 1
+        next_ENM[..., :-1], next_ENM[..., -1] = (
+            hidden_BH.reshape(*action_EN.shape, self.memory_size - 1),
+            action_EN + 1,
+        )
         return action_EN, next_ENM, {}
 
     def having_taken(self, action_EN: Array, memory_ENM: Floats) -> Floats:
         return np.concatenate([memory_ENM[..., :-1], action_EN[..., None] + 1], axis=2, dtype=np.float32)
 
     def scores(self, obs_ENO: paddle.Tensor, step: Step, memory_ENM: Floats) -> paddle.Tensor:
-        input_BI, *others = self._arguments(step, memory_ENM)
-        q_BA, _ = self.call(with_gradient(obs_ENO, input_BI), *map(as_tensor, others))
+        input_BI, hidden_BH, hears_BN = self._arguments(step, memory_ENM)
+        q_BA, _ = self.call(with_gradient(obs_ENO, input_BI), as_tensor(hidden_BH), None, hears_BN)
         return q_BA.reshape(step.mask_ENA.shape)
 
     def for_inference(self, spec: EnvSpec) -> tuple[paddle.nn.Layer, dict[str, tuple[int, ...]]]:
@@ -124,7 +128,8 @@ class QMIXAgent(ReplayLearner):
         if self.settings.standardise_rewards:
             reward_R, self.reward_moments = standardised(batch, self.reward_moments)
             batch = replace(batch, reward_R=reward_R)
-        return self._teach(batch, "priority_R")
+        with rough_products(self.settings.bfloat16):
+            return self._teach(batch, "priority_R")
 
     def faults(self, rng: np.random.Generator) -> Iterator[str]:
         yield from self.behaviour.call.faults(self.spec.n_agents, self.behaviour.inputs.size, rng)

@@ -95,6 +95,8 @@ class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
     """How far importance weights undo those uneven chances: 0 not at all, and 1 wholly."""
     priority_anneal_steps: PositiveCount | None = None
     """Raise --priority-beta in a straight line, to 1 after this many environment steps."""
+    bfloat16: bool = True
+    """In updates, round the factors of large matrix products to bfloat16, on processors that gain by it."""
 
     rnn_hidden_dim: _Width = 64
     """Width of the agents' GRU."""

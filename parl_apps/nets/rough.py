@@ -26,7 +26,7 @@ from parl_apps.runtime.lanes import INT32, WIDTH, emit_splat, load, splat, store
 HAS_BFLOAT16 = "+avx512bf16" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LEAST_ROWS = 256
 """A layer that is given fewer gains too little to be worth the rounding."""
-_ROWS, _TERMS, _COLUMNS = 192, 256, 64  # rounded at once
+ROWS, _TERMS, _COLUMNS = 192, 256, 64  # rounded at once
 _WORDS, _HALVES = ir.VectorType(INT32, WIDTH), ir.VectorType(ir.IntType(16), 2 * WIDTH)
 _instructions: Any = intrinsic  # whose stubs count the typing context as an argument
 _allowed = ContextVar("rough", default=False)
@@ -142,7 +142,7 @@ def _in_whole_lanes(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-_A_SIZE, _B_SIZE = _ROWS * _TERMS // 2, _TERMS // 2 * _COLUMNS
+_A_SIZE, _B_SIZE = ROWS * _TERMS // 2, _TERMS // 2 * _COLUMNS
 
 
 @cached(types.void(types.boolean, *[MATRIX] * 5), _nrt=False, error_model="numpy")
@@ -160,9 +160,9 @@ def product(rough: bool, a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: F
     a_memory, b_PN = _on_stack(_A_SIZE), _matrix_at(_on_stack(_B_SIZE), (_TERMS // 2, _COLUMNS))
     n_terms = -(-depth // 2) * -(-n_rows // TILE_ROWS) * -(-n_columns // _COLUMNS)
     address, pace = np.intp(ahead.ctypes.data), min(len(ahead) * ahead.strides[0] // max(n_terms, 1) + 1, 64)
-    for top in range(0, n_rows, _ROWS):
+    for top in range(0, n_rows, ROWS):
         for first in range(0, depth, _TERMS):
-            a, out = a_MK[top : top + _ROWS, first : first + _TERMS], out_MN[top : top + _ROWS]
+            a, out = a_MK[top : top + ROWS, first : first + _TERMS], out_MN[top : top + ROWS]
             so_far = out if first else start_MN[min(top, len(start_MN) - 1) :]
             n_pairs = -(-a.shape[1] // 2)
             if a.strides[1] == 4:

@@ -9,6 +9,7 @@ import pytest
 from parl_apps.api import UserError, nets, paddle
 from parl_apps.config.schema import TrainSettings
 from parl_apps.nets import autograd, threads
+from parl_apps.nets.heads import Heads, gated_sum
 from parl_apps.nets.inputs import Inputs
 from tests.nets.test_layers import assert_forms_agree
 from tests.tasks.probes import BATTLE, episodes
@@ -88,6 +89,37 @@ def test_the_mixer(width, hyper_sizes, n_rows, kernel_calls):
     arrays = 3 * rng.standard_normal((n_rows, 3), "f"), rng.standard_normal((n_rows, 19), "f")
     assert_forms_agree(nets.HyperMixer(3, 19, width, hyper_sizes, rng), arrays)
     assert len(kernel_calls) == (1 if len(hyper_sizes) < 2 else 4)  # a deeper one goes an MLP at a time
+
+
+class OnFixedInput(paddle.nn.Layer):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, gain, input_RI):
+        return gain * self.layer(input_RI)
+
+
+@pytest.mark.parametrize("sizes", [(19, 64, 64, 5), (3, 7, 1), (19, 33, 33, 33, 20), (5, 6, 7, 2)], ids=str)
+@pytest.mark.parametrize(("n_heads", "n_rows"), [(1, 96), (3, 1), (3, 96), (3, 300)])
+def test_heads(sizes, n_heads, n_rows, monkeypatch, kernel_calls):
+    monkeypatch.setattr(threads, "LEAST_WORK", 2**18)
+    rng = np.random.default_rng(0)
+    input_RI = paddle.to_tensor(rng.standard_normal((n_rows, sizes[0]), "f"))
+    assert_forms_agree(OnFixedInput(Heads(n_heads, sizes, rng)), [np.ones(1, "f")], input_RI)
+    assert len(kernel_calls) == (1 if len({*sizes[1:-1]}) == 1 else n_heads)
+
+
+@pytest.mark.parametrize(("n_heads", "n_agents"), [(1, 1), (10, 5), (3, 27)])
+def test_the_gated_sum(n_heads, n_agents):
+    class Gated(paddle.nn.Layer):
+        forward = staticmethod(gated_sum)
+
+    rng = np.random.default_rng(0)
+    arrays = [3 * rng.standard_normal((9, n_heads * n), "f") for n in (1, n_agents, n_agents)]
+    assert_forms_agree(Gated(), arrays)
+    with pytest.raises(ValueError, match="do not fit"):
+        gated_sum(*map(paddle.to_tensor, (arrays[0][:3], *arrays[1:])))
 
 
 @pytest.mark.parametrize("rows", [(7,), (4, 3)], ids=str)

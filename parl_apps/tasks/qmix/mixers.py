@@ -4,19 +4,11 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.nets.dense import MLP
+from parl_apps.nets.heads import Heads, gated_sum
+from parl_apps.nets.losses import chosen
+from parl_apps.nets.returns import best_actions
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.qmix.settings import QMIXSettings
-
-
-class _Heads(paddle.nn.Layer):
-    """A network for each head. Their outputs lie side by side."""
-
-    def __init__(self, n_heads: int, sizes: tuple[int, ...], rng: np.random.Generator) -> None:
-        super().__init__()
-        self.heads = paddle.nn.LayerList([MLP(sizes, rng=rng) for _ in range(n_heads)])
-
-    def forward(self, input_RI: paddle.Tensor) -> paddle.Tensor:
-        return paddle.concat([head(input_RI) for head in self.heads], axis=1)
 
 
 class DuplexMixer(parl.Model):
@@ -39,7 +31,7 @@ class DuplexMixer(parl.Model):
         hidden_sizes = (settings.hypernet_embed_dim,) * (settings.qplex_layers - 1)
         if not hidden_sizes:  # then one wide layer is the same, and quicker
             return MLP((n_inputs, settings.qplex_heads * n_outputs), rng=rng)
-        return _Heads(settings.qplex_heads, (n_inputs, *hidden_sizes, n_outputs), rng)
+        return Heads(settings.qplex_heads, (n_inputs, *hidden_sizes, n_outputs), rng)
 
     def _positive(self, key_RK: paddle.Tensor) -> paddle.Tensor:
         return key_RK.abs() + 1e-10
@@ -52,15 +44,21 @@ class DuplexMixer(parl.Model):
         action_RN: paddle.Tensor,
         mask_RNA: paddle.Tensor,
     ) -> paddle.Tensor:
-        functional, scale_RN = paddle.nn.functional, self.scale(state_RS).abs() + 1e-10
-        best_RN = (q_RNA.detach() + (mask_RNA - 1) * 1e9).max(axis=2)
+        scale_RN = self.scale(state_RS).abs() + 1e-10
+        best_RN = chosen(q_RNA.detach(), best_actions(q_RNA, mask_RNA))
         # A time limit's last row holds no action, so what stands there may be unavailable.
-        advantage_RN = (scale_RN * (q_RN - best_RN).clip(max=0)).detach()
-        joint = paddle.concat([state_RS, functional.one_hot(action_RN, q_RNA.shape[2]).flatten(1)], axis=1)
-        gate_RKN = functional.sigmoid(self.by_agent(state_RS)) * functional.sigmoid(self.by_action(joint))
-        key_R1K = self._positive(self.keys(state_RS)).unsqueeze(1)
-        weight_RN = paddle.bmm(key_R1K, gate_RKN.reshape([len(q_RN), -1, q_RN.shape[1]])).squeeze(1)
-        return (scale_RN * q_RN + (weight_RN - 1) * advantage_RN).sum(1, keepdim=True) + self.shift(state_RS)
+        advantage_RN = scale_RN.detach() * (q_RN.detach() - best_RN).clip(max=0)
+        team_q_R1 = (scale_RN * q_RN - advantage_RN).sum(1, keepdim=True) + self.shift(state_RS)
+        # The weights are most of the work, and count only in the `L` rows where some advantage is not zero.
+        if not len(row_L := advantage_RN.sum(1).nonzero().flatten()):
+            return team_q_R1
+        state_LS, action_LN, advantage_LN = (x.gather(row_L) for x in (state_RS, action_RN, advantage_RN))
+        joint = paddle.concat(
+            [state_LS, paddle.nn.functional.one_hot(action_LN, q_RNA.shape[2]).flatten(1)], axis=1
+        )
+        key_LK = self._positive(self.keys(state_LS))
+        weight_LN = gated_sum(key_LK, self.by_agent(state_LS), self.by_action(joint))
+        return team_q_R1.index_add(row_L, 0, (weight_LN * advantage_LN).sum(1, keepdim=True))
 
 
 class ExponentialDuplexMixer(DuplexMixer):

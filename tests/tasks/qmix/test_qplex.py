@@ -46,10 +46,11 @@ def test_the_keys_of_qplex_are_absolute_values_and_each_head_has_its_own_network
     mixer.scale.last.bias.set_value(np.float32([1, -1]))
     for head, key in zip(mixer.keys.heads, (-8, 4), strict=True):
         head.last.bias.set_value(np.float32([key]))
-    q_RNA, action_RN = np.float32([[[1, 3], [2, 0]]]), np.array([[0, 0]])
-    arguments = q_RNA[..., 0], np.ones((1, 1), "f"), q_RNA, action_RN, np.ones_like(q_RNA)
-    # The best values sum to 5. The first agent falls short by 2, at a weight of (8 + 4) / 2 / 2.
-    assert mixer(*map(paddle.to_tensor, arguments)).item() == pytest.approx(5 - 2 * 3)
+    q_RNA, action_RN = np.float32([[[4, 3], [2, 0]], [[1, 3], [2, 0]]]), np.zeros((2, 2), np.int64)
+    arguments = q_RNA[..., 0], np.ones((2, 1), "f"), q_RNA, action_RN, np.ones_like(q_RNA)
+    # In the second row the best values sum to 5, and an agent falls short by 2, at a weight of (8 + 4) / 4.
+    assert mixer(*map(paddle.to_tensor, arguments)).flatten().tolist() == pytest.approx([6, 5 - 2 * 3])
+    assert mixer(*(paddle.to_tensor(x[:1]) for x in arguments)).item() == pytest.approx(6)
 
 
 def test_a_stored_run_keeps_the_form_that_it_was_trained_with(tmp_path):

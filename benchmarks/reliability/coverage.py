@@ -2,6 +2,7 @@
 
 The policy reads one number and rounds it to an action, so the best attack is to lower that number, and
 each bound is as tight as it can be. A certificate over-claims if any point of any of its curves does.
+Against forced actions it also does if any one start is wrongly called safe.
 """
 
 import argparse
@@ -21,11 +22,16 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from pettingzoo import ParallelEnv
 from scipy.special import ndtr
 
+from benchmarks.reliability import forced_games
+from parl_apps.certify.actions.checks import check_episodes_repeat, choose_way
+from parl_apps.certify.actions.plan import SearchPlan
+from parl_apps.certify.actions.prove import search_starts
 from parl_apps.certify.assumptions import check_assumptions
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.certify.sigmas import each_sigma
 from parl_apps.errors import UserError
+from parl_apps.policies.load import PolicyRecipe
 from parl_apps.runs.certificate import Result
 
 SIGMA = 1.0
@@ -268,6 +274,18 @@ def _gates(method: str, smoothing: str) -> Case:
     )
 
 
+def _forced(game: str, budget: int, policy: Any = None, *, is_sound: bool = True) -> Case:
+    on_paper = getattr(forced_games, game)()
+
+    def over_claims(result: Result) -> bool:
+        safe = [start.seed for start in result.starts if start.outcome == "safe"]
+        is_too_high = result.curve[0].value > on_paper.safe_share(budget)
+        return is_too_high or not all(on_paper.is_safe(seed, budget) for seed in safe)
+
+    settings = {"method": "actions", "budget": budget, "m": 20}
+    return Case(f"python:{forced_games.__name__}:{game}", {}, settings, over_claims, is_sound, policy)
+
+
 CASES = {
     "gre, won or lost": _dial([0, 1], at=1.8),
     "gre, whole numbers": _dial([0, 1, 2, 3, 4], at=4.0, steps=2),
@@ -295,7 +313,21 @@ CASES = {
         over_claims=partial(gates_over_claim, toll=1),
         is_sound=False,
     ),
+    "actions, slips that add up": _forced("Ledge", 2),
+    "actions, running out of time": _forced("Stalling", 2),
+    "actions, chance that is foreseen": _forced("ThinIce", 1),
+    "actions, two in one step": _forced("Bearers", 2, forced_games.Steady),
+    "actions, a snapshot that forgets": _forced("Forgetful", 2, is_sound=False),
+    "actions, levels in turn": _forced("Drifting", 2, is_sound=False),
+    "actions, a policy with chance": _forced("Ledge", 2, forced_games.Trembling, is_sound=False),
 }
+
+
+def _search(settings: CertifySettings, recipe: PolicyRecipe, *, tests_first: bool) -> Result:
+    plan = SearchPlan.make(settings, recipe)
+    if tests_first:
+        check_episodes_repeat(plan)
+    return search_starts(plan, choose_way(plan), None)[0]
 
 
 def run_case(case: Case, seeds: Iterable[int], folder: Path, **changes: Any) -> dict[str, int]:
@@ -304,19 +336,26 @@ def run_case(case: Case, seeds: Iterable[int], folder: Path, **changes: Any) -> 
     policy = case.policy or write_rounding_policy(folder / "policy.npz", n_actions)
     game = {"env": case.env, "env_args": case.arguments}
     reading = {} if case.policy else {"activation": "relu"}
-    settings = CertifySettings.parse({**game, **reading, "sigma": SIGMA, **case.settings, **changes})
+    is_forced = case.settings["method"] == "actions"
+    noise = {} if is_forced else {"sigma": SIGMA}
+    settings = CertifySettings.parse({**game, **reading, **noise, **case.settings, **changes})
     recipe, counts = settings.open(policy), dict.fromkeys(("certified", "over_claimed", "refused"), 0)
-    plan, findings = ProofPlan.make(settings, recipe), None
+    plan, findings = None if is_forced else ProofPlan.make(settings, recipe), None
     for seed in seeds:
-        plan = replace(plan, settings=settings.model_copy(update={"seed": seed}))
+        seeded = settings.model_copy(update={"seed": seed})
         try:
-            if findings is None or case.arguments.get("chance", "seeded") != "seeded":
-                findings = check_assumptions(plan)
-            (result,), _ = each_sigma(plan, findings, None)
+            if plan is None:
+                result = _search(seeded, recipe, tests_first=not (case.is_sound and counts["certified"]))
+            else:
+                plan = replace(plan, settings=seeded)
+                if findings is None or case.arguments.get("chance", "seeded") != "seeded":
+                    findings = check_assumptions(plan)
+                (result,), _ = each_sigma(plan, findings, None)
         except UserError:
             counts["refused"] += 1
             continue
-        counts["certified"] += bool(result.curve) and result.curve[0].value > min(0, plan.limits.low)
+        lowest = min(0, plan.limits.low) if plan else 0
+        counts["certified"] += bool(result.curve) and result.curve[0].value > lowest
         counts["over_claimed"] += case.over_claims(result, **case.arguments)
     return counts
 

@@ -29,13 +29,13 @@ CURVE_SHARES = {"cdf_mean": 0.8, "expectation_mean": 0.1, "percentile_median": 0
 _log = logging.getLogger(__name__)
 
 
-def _side(settings: CertifySettings, spec: EnvSpec) -> str | None:
+def side_of(settings: CertifySettings, spec: EnvSpec) -> str | None:
     """The mean of rivals' returns is no one's score, so one side must be named."""
     sides = list(dict.fromkeys(spec.side_N))
     if settings.side is None:
         if sides:
             flags = " or ".join(f"--side {side}" for side in sides)
-            raise UserError(f"{spec.name} has rivals, and gre certifies one side's return; give {flags}")
+            raise UserError(f"{spec.name} has rivals, and a certificate is of one side's score; give {flags}")
     elif not sides:
         raise UserError(f"--side is for a game of rivals, and {spec.name} has none; leave it out")
     elif settings.side not in sides:
@@ -45,7 +45,7 @@ def _side(settings: CertifySettings, spec: EnvSpec) -> str | None:
 
 def _measure(settings: CertifySettings, spec: EnvSpec) -> str:
     if settings.method == "gre":
-        if side := _side(settings, spec):
+        if side := side_of(settings, spec):
             return f"{side}_return"
         return spec.headline if spec.n_agents > 1 else "mean_return"
     return "return" if settings.method == "lore" else "share_of_steps"

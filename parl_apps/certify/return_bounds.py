@@ -41,7 +41,7 @@ def median_bound(score_M: Array, limits: Limits, shift: Array, delta: float) -> 
     return np.concatenate([[limits[0]], np.sort(score_M)])[ranks]
 
 
-def _clopper_pearson(reached: Array, samples: int, delta: float | Array) -> Array:
+def clopper_pearson(reached: Array, samples: int, delta: float | Array) -> Array:
     """A lower bound on a chance that came true so many times."""
     return np.where(reached > 0, betaincinv(np.maximum(reached, 1), samples - reached + 1, delta), 0.0)
 
@@ -79,11 +79,11 @@ def level_bound(score_M: Array, limits: Limits, shift: Array, delta: float) -> A
     weight_L = (samples - reached_L + 1.0) ** -_COUNT_DECAY / zeta(_COUNT_DECAY)
     delta_L = delta * np.maximum(_BY_COUNT * weight_L, _BY_LEVEL / float(whole_levels) * (level_L % 1 == 0))
     chance_L = np.maximum(
-        _clopper_pearson(reached_L, samples, delta_L), _dkw(reached_L, samples, _BY_DKW * delta)
+        clopper_pearson(reached_L, samples, delta_L), _dkw(reached_L, samples, _BY_DKW * delta)
     )
     return _attacked_mean(limits[0], level_L, chance_L, shift)
 
 
 def rate_bound(won_M: Array, shift: Array, delta: float) -> Array:
     """The same where a score can only be 0 or 1, so that one level has all of the failure chance."""
-    return ndtr(ndtri(_clopper_pearson(np.sum(won_M == 1), len(won_M), delta)) - shift)
+    return ndtr(ndtri(clopper_pearson(np.sum(won_M == 1), len(won_M), delta)) - shift)

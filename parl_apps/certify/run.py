@@ -8,6 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from parl_apps.certify import demo, wording
+from parl_apps.certify.actions import wording as search_wording
+from parl_apps.certify.actions.checks import check_episodes_repeat, choose_way
+from parl_apps.certify.actions.plan import SearchPlan
+from parl_apps.certify.actions.prove import search_starts
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.config import trust
@@ -29,13 +33,16 @@ def prove(
     if policy is not None and settings.load_checkpoint is not None:
         raise UserError("POLICY and --load-checkpoint both name the policy; keep one")
     policy = settings.load_checkpoint if policy is None else policy
+    if settings.method == "actions":
+        if policy is None:
+            raise UserError("--method actions needs a POLICY, such as a run folder or zoo:3m")
+        return _search(SearchPlan.make(settings, settings.open(policy)), output, progress)
     if policy is None:
         with _folder(output, f"certify-{settings.method}-demo") as folder:
             plan = demo.train_and_plan(settings, folder / "policy", progress)
             return _certify(plan, nullcontext(folder), progress)
     plan = ProofPlan.make(settings, settings.open(policy))
-    label = f"certify-{settings.method}-{Path(plan.spec.name).name}"
-    return _certify(plan, _folder(output or _within_the_run(plan), label), progress)
+    return _certify(plan, _place(plan, output), progress)
 
 
 def _certify(plan: ProofPlan, place: AbstractContextManager[Path], progress: Progress | None) -> Certificate:
@@ -55,7 +62,45 @@ def _certify(plan: ProofPlan, place: AbstractContextManager[Path], progress: Pro
     return certificate
 
 
-def _within_the_run(plan: ProofPlan) -> Path | None:
+def _search(plan: SearchPlan, output: Path | None, progress: Progress | None) -> Certificate:
+    settings, spec, interrupts = plan.settings, plan.spec, Interrupts()
+    if plan.recipe.has_network:
+        select_device(settings.device, pixels=spec.pixels, count_weights=plan.recipe.count_weights)
+    check_episodes_repeat(plan)
+    way = choose_way(plan)
+    with _place(plan, output) as folder, interrupts.held_back():
+        with interrupts.allowed():
+            result, interrupted = search_starts(plan, way, progress)
+        statement = search_wording.statement(plan, result)
+        certificate = Certificate(
+            method="actions",
+            statement=statement,
+            budget=settings.budget,
+            certified_win_rate=result.curve[0].value,
+            confidence=1 - settings.conf_bound,
+            measure="win_rate",
+            policy=keep_policy(plan.recipe, settings, folder),
+            game=_game_record(plan, whole_episodes=False),
+            threat_model=search_wording.threat_model(plan, way),
+            assumptions=search_wording.assumptions(plan, way),
+            bound="clopper_pearson",
+            smoothing="none",
+            seed=settings.seed,
+            results=[result.model_copy(update={"statement": statement})],
+            interrupted=interrupted,
+            folder=folder,
+        )
+        certificate.save()
+        trust.remember(code_in(certificate))
+    return certificate
+
+
+def _place(plan: ProofPlan | SearchPlan, output: Path | None) -> AbstractContextManager[Path]:
+    label = f"certify-{plan.settings.method}-{Path(plan.spec.name).name}"
+    return _folder(output or _within_the_run(plan), label)
+
+
+def _within_the_run(plan: ProofPlan | SearchPlan) -> Path | None:
     run = Path(plan.recipe.source).expanduser()
     if not (plan.recipe.task and run.is_dir()):
         return None
@@ -88,10 +133,21 @@ def _strongest(results: list[Result]) -> Result:
     return max(results, key=area)
 
 
+def _game_record(plan: ProofPlan | SearchPlan, *, whole_episodes: bool) -> GameRecord:
+    return GameRecord(
+        env=plan.spec.name,
+        title=plan.spec.title,
+        options=plan.game.model_dump(exclude_defaults=True, exclude={"env", "max_episode_steps"}),
+        horizon=plan.horizon,
+        random_steps=plan.spec.random_steps,
+        whole_episodes=whole_episodes,
+    )
+
+
 def _certificate(
     plan: ProofPlan, assumptions: Assumptions, results: list[Result], interrupted: bool, folder: Path
 ) -> Certificate:
-    settings, spec = plan.settings, plan.spec
+    settings = plan.settings
     return Certificate.model_validate(
         {
             "method": settings.method,
@@ -100,14 +156,7 @@ def _certificate(
             "measure": plan.measure,
             "score_range": (plan.limits.low, plan.limits.high) if settings.method == "gre" else None,
             "policy": keep_policy(plan.recipe, settings, folder),
-            "game": GameRecord(
-                env=spec.name,
-                title=spec.title,
-                options=plan.game.model_dump(exclude_defaults=True, exclude={"env", "max_episode_steps"}),
-                horizon=plan.horizon,
-                random_steps=spec.random_steps,
-                whole_episodes=plan.limits.of_whole_episodes,
-            ),
+            "game": _game_record(plan, whole_episodes=plan.limits.of_whole_episodes),
             "threat_model": wording.threat_model(plan),
             "assumptions": assumptions,
             "bound": settings.bound,

@@ -16,12 +16,16 @@ Samples = Annotated[PositiveCount, Field(le=1_000_000)]
 Sigma = Annotated[float, Field(ge=1e-5, le=1e3)]
 Interval = Annotated[tuple[float, ...], Field(max_length=2)]
 
-_READ_BY = {
+MAX_STARTS = 100_000
+_READ_BY: dict[str, tuple[str, ...]] = {
     "q_range": ("lore", "loact"),
     "smoothing": ("lore", "loact"),
-    "max_nodes": ("lore",),
+    "max_nodes": ("lore", "actions"),
     "score_range": ("gre",),
-    "side": ("gre",),
+    "side": ("gre", "actions"),
+    "budget": ("actions",),
+    "win_return": ("actions",),
+    **dict.fromkeys(("sigma", "bound", "max_episodes", "attack"), ("lore", "loact", "gre")),
 }
 
 
@@ -37,14 +41,19 @@ class CertifySettings(PlaySettings):
     """A Gymnasium or Atari id in place of --env, such as PongNoFrameskip-v4."""
     load_checkpoint: str | None = None
     """Another way to give POLICY."""
-    method: Literal["lore", "loact", "gre"] = "lore"
+    method: Literal["lore", "loact", "gre", "actions"] = "lore"
     """lore: the worst return from one start. loact: a radius for each action. gre: the mean and median score
-    of any policy."""
+    of any policy. actions: a win rate that no attacker who forces --budget actions can go below."""
+    budget: Annotated[Count, Field(le=100)] = 1
+    """The most actions that the attacker may force in an episode (actions)."""
+    win_return: float | None = None
+    """An episode is won if its return reaches this; by default the game says who won (actions)."""
     sigma: Annotated[tuple[Sigma, ...], Field(min_length=1, max_length=16)] = ()  # type: ignore[assignment]
     """Standard deviation of the smoothing noise (pixels count from 0 to 1). Several give a comparison. By
     default the --obs-noise that the policy was trained with, or else 0.01."""
     m: Samples = 10_000
-    """Noise samples at each state (gre: episodes, unless --max-episodes is given)."""
+    """Noise samples at each state (gre: episodes, unless --max-episodes is given; actions: starts, by default
+    500)."""
     conf_bound: Annotated[float, Field(ge=1e-12, le=0.5)] = 0.05
     """The chance that anything in the certificate is false."""
     bound: Literal["betting", "hoeffding"] = "betting"
@@ -53,7 +62,7 @@ class CertifySettings(PlaySettings):
     """The policy that is certified takes the best mean Q value, as in CROP, or the action that most noisy
     copies choose, which usually has far larger radii (lore and loact)."""
     horizon: PositiveCount | None = None
-    """The horizon in agent steps; by default 200, or whole episodes in a team game."""
+    """The horizon in agent steps; by default 200, or whole episodes in a team game and for actions."""
     max_episodes: Samples | None = None
     """Episodes to play; by default 10 for loact and --m for gre. lore follows one start."""
     seed: Count = 42
@@ -63,11 +72,13 @@ class CertifySettings(PlaySettings):
     score_range: Interval = ()
     """Lowest and highest score that the rules allow within the horizon, if the game does not say (gre)."""
     side: str | None = None
-    """In a game of rivals, the side whose return is certified (gre)."""
+    """In a game of rivals, the side whose score is certified (gre and actions)."""
     max_nodes: PositiveCount = 100_000
-    """Stop the search after this many game states, for each sigma (lore)."""
+    """Stop the search after this many game states, for each sigma (lore) or start (actions, which has no
+    limit by default)."""
     max_seconds: PositiveFloat | None = None
-    """Stop and keep what is proved after this long, for each sigma; by default 300, or 3600 on pixels."""
+    """Stop and keep what is proved after this long, for each sigma; by default 300, or 3600 on pixels
+    and for actions."""
     attack: bool = False
     """Also run a gradient attack, to show how far above the certificate an attacked policy stays."""
 
@@ -111,6 +122,8 @@ class CertifySettings(PlaySettings):
         for name, methods in _READ_BY.items():
             if self.method not in methods and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"--{name.replace('_', '-')} is for --method {' and '.join(methods)} only")
+        if self.method == "actions" and self.m > MAX_STARTS:
+            raise ValueError(f"--method actions stores every start, so --m is at most {MAX_STARTS:,}")
         if self.q_range and self.smoothing == "vote":
             raise ValueError("--smoothing vote clips nothing, so leave --q-range out")
         return self

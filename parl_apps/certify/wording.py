@@ -8,7 +8,7 @@ from parl_apps.runs.certificate import Point, Result, ThreatModel
 
 _STATED_POINT = 10
 """Of a gre curve: a whole budget of half a sigma."""
-_STOPS = {"time": "--max-seconds ran out", "nodes": "--max-nodes ran out", "interrupt": "it was interrupted"}
+STOPS = {"time": "--max-seconds ran out", "nodes": "--max-nodes ran out", "interrupt": "it was interrupted"}
 _POLICIES = {
     "mean": "takes the action whose Q value, clipped to q_range, has the best exact mean under the noise",
     "vote": "takes the action that is exactly the most likely to have the best Q value under the noise",
@@ -60,7 +60,7 @@ def threat_model(plan: ProofPlan) -> ThreatModel:
 
 
 def statement(plan: ProofPlan, result: Result) -> str:
-    stop = f"; work stopped early as {_STOPS[result.stopped_by]}" if result.stopped_by else ""
+    stop = f"; work stopped early as {STOPS[result.stopped_by]}" if result.stopped_by else ""
     if not result.curve:
         abstained = f": all {result.steps} steps abstained" if result.steps and not stop else ""
         return f"Nothing was proved at sigma {result.sigma:g}{abstained}{stop}."

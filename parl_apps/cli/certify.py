@@ -57,12 +57,20 @@ def comparison(certificate: Certificate) -> str:
     return f"Certified {certificate.measure.replace('_', ' ')}, at least:\n{table}"
 
 
+def starts_by_budget(certificate: Certificate) -> str:
+    (result,), budgets = certificate.results, range((certificate.budget or 0) + 1)
+    safe = [sum(start.safe_within >= budget for start in result.starts) for budget in budgets]
+    shown = budgets[: safe.index(0) + 1] if 0 in safe else budgets
+    rows = [["forced actions", "starts proved safe"], *([f"{k}", f"{safe[k]:,}"] for k in shown)]
+    return aligned(rows, right=range(2))
+
+
 def run(args: argparse.Namespace) -> int:
     with progress_display("certify") as progress:
         certificate = certify(args.policy, output=args.output, progress=progress, **given(args))
     if args.json:
         print_json(certificate.model_dump(mode="json"))
-    say(comparison(certificate))
+    say(starts_by_budget(certificate) if certificate.method == "actions" else comparison(certificate))
     for result in certificate.results:
         if result.attack and (point := result.attack[-1]).random_value is not None:
             budget = point.epsilon * math.sqrt(certificate.game.horizon)
@@ -74,5 +82,8 @@ def run(args: argparse.Namespace) -> int:
     say(certificate.statement)
     if certificate.smoothing == "mean" and all(result.abstentions for result in certificate.results):
         say("For fewer abstentions, raise --m or try --smoothing vote.")
+    starts = certificate.stated.starts
+    if starts and certificate.stated.stopped_by == "time":
+        say("For a higher bound, raise --max-seconds, or lower --m so that every start is finished.")
     say(f"Saved in {certificate.folder}")
     return 128 + signal.SIGINT if certificate.interrupted else 0

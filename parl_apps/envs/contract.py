@@ -19,6 +19,8 @@ Snapshot = dict[str, Array]
 """Plain numeric arrays, so that it can be stored without pickling."""
 Spread = Callable[[Callable[[slice], None]], None]
 """How a built-in game's step is shared among threads: it calls a job on runs of slots that cover them all."""
+WIN_FLAGS = ("win_rate", "blue_win_rate", "battle_won", "won", "success", "is_success")
+"""The first of these among an episode's measures, or in its last info, says whether it was won."""
 
 
 def in_one_piece(job: Callable[[slice], None]) -> None:

@@ -76,6 +76,16 @@ class CertifiedRecipe(PolicyRecipe):
         return SmoothedAgent(Smoothing(self.behaviour(), self.spec), bank, self.result.q_range)
 
 
+@dataclass(frozen=True)
+class SearchedRecipe(PolicyRecipe):
+    """The plain policy of a certificate against forced actions."""
+
+    certificate: Certificate = field(kw_only=True)
+
+    def slots(self, n_episodes: int) -> int:
+        return super().slots(n_episodes) if self.certificate.stated.in_batches else 1
+
+
 def is_certificate(source: PolicySource) -> bool:
     if not isinstance(source, str | Path):
         return False
@@ -193,6 +203,8 @@ def open_smoothed(
     certificate = read_certificate(Path(source).expanduser())
     results: dict[float | None, Result] = {result.sigma: result for result in certificate.results}
     results[None] = certificate.stated
+    if sigma is not None and certificate.smoothing == "none":
+        raise UserError(f"{source} certifies a policy that is not smoothed; leave --sigma out")
     if sigma not in results:
         sigmas = ", ".join(f"{result.sigma:g}" for result in certificate.results)
         raise UserError(f"{source} certifies nothing at --sigma {sigma:g}; it has {sigmas}")
@@ -202,4 +214,6 @@ def open_smoothed(
             "%s holds under version %d of the battle simulator's rules, not version %d; certify it again",
             *(source, *versions),
         )
+    if certificate.smoothing == "none":
+        return SearchedRecipe(**vars(recipe), certificate=certificate)
     return CertifiedRecipe(**vars(recipe), certificate=certificate, result=results[sigma])

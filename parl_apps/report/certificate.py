@@ -51,7 +51,42 @@ def _draw_evidence(axes: Axes, result: Result, colour: object, method: str, labe
         axes.axvline(result.exact_below, linestyle="--", linewidth=1, **style("search stopped here"))
 
 
+def _draw_starts(certificate: Certificate) -> None:
+    """What became of the starts under each budget, and the bound that the last one gives."""
+    (result,), budget = certificate.results, certificate.budget or 0
+    within_S = np.array([start.safe_within for start in result.starts])
+    lost_S = np.array([start.outcome == "lost" for start in result.starts])
+    budget_K = np.arange(budget + 1)
+    safe_KS = within_S >= budget_K[:, None]
+    figure = Figure(figsize=(7.4, 4.8), layout="constrained")
+    figure.suptitle(
+        f"Forced actions on {certificate.game.title}\n{result.samples:,} starts, "
+        f"{certificate.game.horizon} steps, {100 * certificate.confidence:.12g}% confidence",
+        parse_math=False,
+        wrap=True,
+    )
+    axes, below_K = figure.subplots(), np.zeros(budget + 1)
+    for label, colour, which_KS in (
+        ("proved safe", "tab:blue", safe_KS),
+        ("unfinished", "lightgrey", ~safe_KS & ~lost_S),
+        ("lost", "navajowhite", ~safe_KS & lost_S),
+    ):
+        if which_KS.any():
+            axes.bar(budget_K, which_KS.mean(axis=1), 0.6, below_K, color=colour, label=label)
+            below_K = below_K + which_KS.mean(axis=1)
+    rate = result.curve[0].value
+    axes.plot([-0.5, budget + 0.5], [rate, rate], color="black", linewidth=2, label="certified win rate")
+    axes.set(xlabel="Most actions that the attacker forces", ylabel="Share of starts")
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    show_as_percent(axes)
+    figure.legend(loc="outside lower center", ncols=4, fontsize=9, frameon=False)
+    save_for_screen(figure, certificate.folder / "certificate.png")
+
+
 def draw_certificate(certificate: Certificate) -> None:
+    if certificate.method == "actions":
+        _draw_starts(certificate)
+        return
     results = certificate.results
     names = list(dict.fromkeys(name for result in results for name in result.curves))
     figure = Figure(figsize=(4 + 3.4 * len(names), 4.8), layout="constrained")

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, model_validator
 
-from parl_apps.envs.contract import Array, BatchEnv, Drawable, EnvSpec, Policy, Step
+from parl_apps.envs.contract import WIN_FLAGS, Array, BatchEnv, Drawable, EnvSpec, Policy, Step
 from parl_apps.envs.lookup import is_battle, is_python_game
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
@@ -27,7 +27,6 @@ MAX_FRAMES = 500
 MAX_SIDE = 1200
 _MAX_FRAMES_PER_SECOND = 30
 _LAST_FRAME_MS = 1200
-_WINS = ("win_rate", "blue_win_rate", "battle_won", "won", "success", "is_success")
 _log = logging.getLogger(__name__)
 
 
@@ -126,12 +125,12 @@ def _write_mp4(frames: Sequence[Array], frames_per_second: float, path: Path) ->
 def was_won(episode: Episode) -> bool | None:
     """None where the game does not say."""
     numbers = {**episode.reported, **episode.measures}
-    return next((bool(numbers[name]) for name in _WINS if name in numbers), None)
+    return next((bool(numbers[name]) for name in WIN_FLAGS if name in numbers), None)
 
 
 def has_no_losses(spec: EnvSpec) -> UserError:
     return UserError(
-        f"--lost needs a battle, or a game whose last info has {' or '.join(_WINS[2:])}, and"
+        f"--lost needs a battle, or a game whose last info has {' or '.join(WIN_FLAGS[2:])}, and"
         f" {spec.name} is neither; --episode N picks any episode"
     )
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,6 +14,7 @@ from parl_apps.runs.migrations import CERTIFICATE_VERSION, current_certificate
 CERTIFICATE_FILE = "certificate.json"
 MAX_CERTIFICATE_BYTES = 256 * 1024 * 1024
 Stop = Literal["time", "nodes", "interrupt"]
+_Index = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class _Record(BaseModel):
@@ -45,8 +46,20 @@ class PlayedEpisode(_Record):
     """The confidence covers so many of the first radii. The rest are not certified."""
 
 
+class Start(_Record):
+    """One that `actions` searched. Only a safe one counts as won."""
+
+    seed: int = Field(ge=0, lt=2**64)
+    """The game's own."""
+    outcome: Literal["safe", "lost", "unfinished"] = "unfinished"
+    safe_within: int = -1
+    """The largest budget with which the attacker was proved unable to win; -1 if there is none."""
+    forced: list[tuple[_Index, _Index, _Index]] = []
+    """The losing line: each forced action's step, agent and action, all counted from 0."""
+
+
 class Result(_Record):
-    """All that was proved at one sigma."""
+    """All that was proved at one sigma, which is 0 for `actions`."""
 
     sigma: float
     samples: int
@@ -68,6 +81,9 @@ class Result(_Record):
     """How far a search that stopped after `nodes` states is exact; beyond, its curve is looser."""
     attack: list[AttackPoint] = []
     episodes: list[PlayedEpisode] = []
+    starts: list[Start] = []
+    in_batches: bool | None = None
+    """False where `actions` holds only for the policy that plays one episode at a time."""
 
     @property
     def curve(self) -> list[Point]:
@@ -124,8 +140,12 @@ class Assumptions(_Record):
 
 class Certificate(_Record):
     format_version: int = CERTIFICATE_VERSION
-    method: Literal["lore", "loact", "gre"]
+    method: Literal["lore", "loact", "gre", "actions"]
     statement: str
+    budget: int | None = None
+    """The most actions that the attacker forces in an episode."""
+    certified_win_rate: float | None = None
+    """Against every such attacker."""
     confidence: float
     """That every curve of every sigma is true, all at once."""
     measure: str
@@ -136,7 +156,7 @@ class Certificate(_Record):
     threat_model: ThreatModel
     assumptions: Assumptions | None = None
     bound: str
-    smoothing: Literal["mean", "vote", "one_sample"]
+    smoothing: Literal["mean", "vote", "one_sample", "none"]
     seed: int
     results: list[Result] = Field(min_length=1)
     interrupted: bool = False

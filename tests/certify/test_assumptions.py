@@ -45,7 +45,8 @@ def certify(tmp_path):
 @pytest.mark.parametrize("name", coverage.CASES)
 def test_a_slice_of_the_coverage_benchmark(name, tmp_path):
     case = coverage.CASES[name]
-    counts = coverage.run_case(case, [0], tmp_path, m=100 if "gre" in name else 2000)
+    m = {"gre": 100, "actions": 20}.get(case.settings["method"], 2000)
+    counts = coverage.run_case(case, [0], tmp_path, m=m)
     assert counts == {"certified": case.is_sound, "over_claimed": 0, "refused": not case.is_sound}
 
 

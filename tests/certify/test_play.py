@@ -122,6 +122,6 @@ def test_a_stored_certificate_stays_readable_and_playable(version):
     certificate = api.read_certificate(folder)
     stored = json.loads((folder / "certificate.json").read_text())
     stored["policy"]["reading"] = stored["policy"]["reading"] or {"assumed": True}
-    assert certificate.model_dump(mode="json") == stored
+    assert certificate.model_dump(mode="json", exclude_unset=version < 3) == stored
     assert certificate.results[0].episodes[0].certified_steps == 3
     assert [api.load_policy(folder).act(np.array([0, 0, lean, 0])) for lean in (-0.1, 0.1)] == [0, 1]

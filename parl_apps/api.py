@@ -50,6 +50,7 @@ _LAZY = {
     "report": "report.compare",
     "sweep": "experiments.sweep",
     "tournament": "experiments.tournament",
+    "exploit": "experiments.exploit",
     "BattleView": "envs.battle.opponents.own_script",
     "UnitView": "envs.battle.opponents.own_script",
     "start_cluster": "runtime.cluster.lasting",

@@ -1,55 +1,85 @@
 """Trains the zoo's teams and writes them into the package. Run it when the battles' rules change.
 
-python -m tools.train_zoo FOLDER    # goes on from the runs in FOLDER
+python -m tools.train_zoo FOLDER [--kind KIND ...]    # goes on from the runs in FOLDER
 """
 
 import argparse
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from benchmarks.speed.every_map import HARDEST
 from parl_apps import api
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies import zoo
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.policy_file import PolicyFile
+from parl_apps.settings import flag_for
 
 THRESHOLD = 0.94
 """Above 90%, so that a team also wins that share of a user's few battles."""
 SEED = 0
+_SLOWEST = ("27m_vs_30m", "5m_vs_6m", "3s5z_vs_3s6z", "25m")
+LEAGUE = ["league", "without:hard", "without:hold-line"]
+"""Those two are kept for measuring the teams."""
+LEAGUE_STEPS = {"MMM": 5_000_000, "3s5z": 6_000_000, "8m": 6_000_000, "2s3z": 9_000_000, "3m": 12_000_000}
 
 
-def pack(run: RunFolder, name: str) -> None:
+class Team(NamedTuple):
+    env: str
+    settings: dict[str, Any]
+    """Beside the presets'."""
+
+    @property
+    def command(self) -> str:
+        words = ["parl-apps", "qmix"]
+        for name, value in {"env": self.env, **self.settings, "seed": SEED}.items():
+            words += [flag_for(name), *([] if value is True else value if type(value) is list else [value])]
+        return shlex.join(map(str, words))
+
+
+KINDS: dict[str, dict[str, Team]] = {
+    "stock": {
+        name: Team(f"battle:{name}", {"stop_when_solved": True, "success_threshold": THRESHOLD})
+        for name in sorted(map_names()[:23], key=lambda name: name not in _SLOWEST)
+    },
+    "league": {
+        f"{name}-league": Team(f"battle:{name}", {"opponent": LEAGUE, "steps": steps})
+        for name, steps in LEAGUE_STEPS.items()
+    },
+}
+"""Each kind's teams, by their names in the zoo."""
+
+
+def pack(run: RunFolder, name: str, command: str) -> None:
     whole = PolicyFile.read(run.best_policy)
     assert whole is not None
     acting = {
         key.removeprefix("agent."): array for key, array in whole.weights.items() if key.startswith("agent.")
     }
-    flags = f"--stop-when-solved --success-threshold {THRESHOLD} --seed {SEED}"
-    command = f"parl-apps qmix --env battle:{name} {flags}"
     team = replace(whole, weights=acting, acting_only=True, made_by=command)
     team.write(zoo.FOLDER / f"{name}.safetensors")
+
+
+def train(teams: dict[str, Team], folder: Path) -> None:
+    games = [{"env": team.env, **team.settings} for team in teams.values()]
+    plan = folder.with_suffix(".yaml")
+    plan.write_text(json.dumps({"algorithms": ["qmix"], "games": games, "seeds": [SEED]}))
+    for (name, team), summary in zip(teams.items(), api.sweep(plan, output=folder)["runs"], strict=True):
+        pack(RunFolder(Path(summary["run"])), name, team.command)
+        print(f"{name}: {summary['final']['win_rate']:.1%} of fresh battles in the simulator")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    slowest_first = sorted(map_names()[:23], key=lambda name: name not in HARDEST)
-    sweep = {
-        "algorithms": ["qmix"],
-        "games": [f"battle:{name}" for name in slowest_first],
-        "settings": {"stop_when_solved": True, "success_threshold": THRESHOLD},
-        "seeds": [SEED],
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "zoo.yaml").write_text(json.dumps(sweep))
+    parser.add_argument("--kind", nargs="+", choices=list(KINDS), default=list(KINDS), help="by default, all")
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
     zoo.FOLDER.mkdir(exist_ok=True)
-    for summary in api.sweep(folder / "zoo.yaml", output=folder / "runs")["runs"]:
-        name = summary["env"].removeprefix("battle:")
-        pack(RunFolder(Path(summary["run"])), name)
-        print(f"{name}: {summary['final']['win_rate']:.1%} of fresh battles in the simulator")
+    for kind in args.kind:
+        train(KINDS[kind], args.folder / kind)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 from typing import Any
 
 from parl_apps.adversaries.contract import Population
+from parl_apps.adversaries.league import League
 
-KINDS: list[type[Population]] = []
+KINDS: list[type[Population]] = [League]
 """A later one wraps the game, and the team's acting, as the earlier ones left them."""
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from parl_apps.config import trust
 from parl_apps.config.schema import ReplaySettings
 from parl_apps.envs.lookup import canonical_name, describe, is_python_game
+from parl_apps.envs.opponents import LEAGUE
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.runs.folder import is_a_runs_record, read_config
@@ -126,7 +127,7 @@ def chosen_game(task: Configurable, chosen: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _presets_of(task: Configurable, game: Mapping[str, Any], is_offline: bool) -> list[Path]:
-    """The family's, then the game's own, then that for datasets.
+    """The family's, then the game's own, then that for datasets or for a league.
 
     However a Python game is named, a team takes the `pettingzoo` preset and one agent the `gym` one.
     """
@@ -136,7 +137,8 @@ def _presets_of(task: Configurable, game: Mapping[str, Any], is_offline: bool) -
     if offered and is_python_game(env) and own not in presets:
         is_certain = len(offered) == 1 or family == "pettingzoo"
         family = offered[-1] if is_certain or describe(GameSettings.parse(game)).n_agents > 1 else "gym"
-    names = f"{task.name}-{family}", own, *[f"{task.name}-offline"] * is_offline
+    ways = ["offline"] if is_offline else [LEAGUE] * (LEAGUE in game["opponent"])
+    names = f"{task.name}-{family}", own, *(f"{task.name}-{way}" for way in ways)
     return [presets[name] for name in names if name in presets]
 
 

@@ -10,6 +10,7 @@ from parl_apps.config.declared import Extensible
 from parl_apps.config.provenance import Provenance
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import goal_of
+from parl_apps.envs.opponents import LEAGUE
 from parl_apps.envs.settings import GameSettings, idle_rewards
 from parl_apps.errors import UserError
 from parl_apps.settings import Count, Fraction, PositiveCount, Settings, Shorthand, flag_for, spell_out
@@ -208,6 +209,25 @@ class BattleSettings(Settings):
                 "add --agent flat"
             )
         return {}
+
+
+class LeagueSettings(Settings):
+    """For a task that can train against a league."""
+
+    league_size: Annotated[PositiveCount, Field(ge=2, le=256)] = 16
+    """The most networks that a league holds. Those that trouble the team least make way for new ones."""
+    league_steps: PositiveCount = 200_000
+    """Environment steps between the times at which the team and its challenger are copied into the league."""
+    challenger_share: Annotated[float, Field(gt=0, le=4)] = 0.5
+    """Steps that the league's challenger plays for each of the team's. They do not count towards --steps."""
+    challenger_steps: PositiveCount = 500_000
+    """Its own steps after which a challenger, once it has been copied, gives way to a fresh one."""
+
+    def idle_league(self) -> dict[str, str]:
+        if getattr(self, "dataset", None):
+            return dict.fromkeys(LeagueSettings.model_fields, "with --dataset, where no league grows")
+        has_one = LEAGUE in getattr(self, "opponent", ())
+        return {} if has_one else dict.fromkeys(LeagueSettings.model_fields, f"without --opponent {LEAGUE}")
 
 
 MESSAGE_FIELDS = ("messages", "message_heads", "message_range")

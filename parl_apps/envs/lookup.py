@@ -23,7 +23,7 @@ class _Family:
 _REAL_BATTLES = ("difficulty", "sc2_replay_dir", *REWARD_OPTIONS)
 _FAMILIES = {
     "battle": _Family(
-        "battle.env", "battle:3m", ("opponent", "vary_rules", *REWARD_OPTIONS, *SMACV2_OPTIONS)
+        "battle.env", "battle:3m", ("opponent", "army", "vary_rules", *REWARD_OPTIONS, *SMACV2_OPTIONS)
     ),
     "smac": _Family("adapters.smac", "smac:3m", _REAL_BATTLES),
     "smacv2": _Family("adapters.smacv2", "smacv2:protoss_5_vs_5", (*_REAL_BATTLES, *SMACV2_OPTIONS)),

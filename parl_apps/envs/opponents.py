@@ -12,7 +12,9 @@ from parl_apps import user_code
 STOCK, RIVAL, LEAGUE = "stock", "rival", "league"
 SIDES = ("blue", "red")
 """The first army and the second where they are rivals, by their colours in a picture."""
-OWN_PREFIX = "python:"
+ARMIES = ("allies", "enemies")
+"""The same two, as a map names them."""
+OWN_PREFIX, WITHOUT = "python:", "without:"
 MAX_OPPONENTS = 64
 _SHOWN_DIGITS = 8
 
@@ -61,7 +63,9 @@ def names_in(given: Any) -> list[Any]:
 def _spelled(name: str) -> str:
     if name.lower().startswith(OWN_PREFIX):
         return OWN_PREFIX + name[len(OWN_PREFIX) :].strip()
-    return name.lower() if name.lower() in (STOCK, RIVAL, LEAGUE) else name
+    return (
+        name.lower() if name.lower() in (STOCK, RIVAL, LEAGUE) or name.lower().startswith(WITHOUT) else name
+    )
 
 
 def label_of(name: str, checksums: Mapping[str, str]) -> str:
@@ -83,8 +87,12 @@ def identity_of(names: Sequence[str], checksums: Mapping[str, str]) -> list[tupl
 
 def in_words(labels: Sequence[str]) -> str:
     """What follows "against"."""
+    left_out = sorted({label.removeprefix(WITHOUT) for label in labels if label.startswith(WITHOUT)})
+    if left_out and (rest := [label for label in labels if not label.startswith(WITHOUT)]):
+        return f"{in_words(rest)} without {' or '.join(left_out)}"
     counts = sorted(Counter(labels).items())
     if len(counts) == 1:
-        return {STOCK: "the stock AI", RIVAL: "its own rival"}.get(labels[0], labels[0])
+        known = {STOCK: "the stock AI", RIVAL: "its own rival", LEAGUE: "the league's scripts"}
+        return known.get(labels[0], labels[0])
     *most, last = (label + f" ({count} shares)" * (count > 1) for label, count in counts)
     return f"a mix of {', '.join(most)} and {last}"

@@ -121,7 +121,10 @@ class GameSettings(Settings):
         Field(min_length=1, max_length=opponents.MAX_OPPONENTS),
     ] = (opponents.STOCK,)
     """Who plays the other army of a battle: game: stock, a script, hard, or any policy that `eval` takes.
-    Several are drawn from, an episode at a time. With rival, both armies learn (ppo)."""
+    Several are drawn from, an episode at a time, and without:NAME leaves a script out. In training, league
+    is a pool that grows (qmix, ppo), and with rival both armies learn (ppo)."""
+    army: Literal["allies", "enemies"] = "allies"
+    """Which of a battle: map's two armies the agents play."""
     vary_rules: bool = False
     """Draw the simulator's fitted constants afresh for each battle, as far as the evidence allows."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"
@@ -174,6 +177,10 @@ class GameSettings(Settings):
     @property
     def plays_both_armies(self) -> bool:
         return self.opponent == (opponents.RIVAL,)
+
+    @property
+    def own_army(self) -> int:
+        return opponents.ARMIES.index(self.army)
 
     @property
     def opponent_labels(self) -> list[str]:

@@ -13,7 +13,6 @@ import numpy as np
 from parl_apps.config import trust
 from parl_apps.envs.battle.battles import Battles
 from parl_apps.envs.battle.opponents.contract import Commander
-from parl_apps.envs.battle.opponents.scripts import Script
 from parl_apps.envs.contract import Array, Seeds
 from parl_apps.envs.opponents import names_in
 from parl_apps.envs.settings import GameSettings
@@ -44,7 +43,7 @@ class _Player(NamedTuple):
 def _enter(name: str, game: GameSettings, battles: Battles) -> dict[int, _Player]:
     """By army, wherever it fits."""
     players: dict[int, _Player] = {}
-    reason = "it is written for those"
+    reason = ""
     game = game.model_copy(update={"opponent": (name,)})
     for army in (1, 0):
         try:
@@ -58,8 +57,7 @@ def _enter(name: str, game: GameSettings, battles: Battles) -> dict[int, _Player
                 mend = "Leave it out, or choose another --env"
                 raise UserError(f"{entrant} fits neither army of {env}: {reason}. {mend}") from None
             raise
-        if army or battles.is_even or not (isinstance(pool[0], Script) and pool[0].knows_places):
-            players[army] = _Player(pool[0].name if len(pool) == 1 else name.lower(), pool)
+        players[army] = _Player(pool[0].name if len(pool) == 1 else name.lower(), pool)
     if len(players) == 1:
         ((army, player),) = players.items()
         _log.info("%s fits only the %s of this map, and plays those: %s", player.name, _ARMIES[army], reason)

@@ -226,7 +226,7 @@ def _part_played(source: str, stored: Mapping[str, Any], game: GameSettings) -> 
     if not is_battle(game.env):
         raise UserError(f"{source} was trained on {trained.env} as rivals, and plays only battles")
     try:
-        part = Part.playing(armies_of(trained), game, 0)
+        part = Part.playing(armies_of(trained), game, game.own_army)
     except UserError as error:
         raise UserError(f"{source} does not fit {game.env}: {error}") from None
     _log.info("%s was trained as rivals, and its %s army plays", source, part.side)

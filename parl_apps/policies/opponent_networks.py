@@ -89,7 +89,8 @@ def _packed(recipe: PolicyRecipe, trained_on: GameSettings | None) -> bytes:
         description.sigma = recipe.result.sigma
     if trained_on and is_battle(trained_on.env):
         with suppress(UserError):  # a map of the real game that the simulator lacks
-            description.armies = armies_of(trained_on)
+            both, own = armies_of(trained_on), trained_on.own_army
+            description.armies = both[own], both[1 - own]
         description.plays_both = trained_on.plays_both_armies
     header = description.model_dump_json()
     return save(weights, {_HEADER: json.dumps([header, hashlib.sha256(header.encode()).hexdigest()])})

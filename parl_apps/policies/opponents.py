@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from parl_apps.envs.contract import BatchEnv
 from parl_apps.envs.lookup import describe, make_env, options_of
-from parl_apps.envs.opponents import LEAGUE, OWN_PREFIX, RIVAL, STOCK, label_of, networks
+from parl_apps.envs.opponents import LEAGUE, OWN_PREFIX, RIVAL, STOCK, WITHOUT, label_of, networks
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, near_miss
 from parl_apps.policies import own, zoo
@@ -45,7 +45,7 @@ def is_a_path(name: str) -> bool:
     from parl_apps.envs.battle.opponents.scripts import is_script
 
     is_a_word = name.lower() in (STOCK, RIVAL, LEAGUE, *BASELINES) or is_script(name)
-    return not (is_a_word or zoo.is_zoo(name) or name.lower().startswith(OWN_PREFIX))
+    return not (is_a_word or zoo.is_zoo(name) or name.lower().startswith((OWN_PREFIX, WITHOUT)))
 
 
 def canonical_opponent(name: str) -> str:
@@ -63,7 +63,7 @@ def _read(name: str, game: GameSettings, army: int) -> str:
     from parl_apps.envs.battle.opponents.scripts import SCRIPT_NAMES
 
     if is_a_path(name) and not Path(name).expanduser().exists():
-        words = (STOCK, *SCRIPT_NAMES, *BASELINES, RIVAL)
+        words = (STOCK, *SCRIPT_NAMES, *BASELINES, LEAGUE, RIVAL)
         meant = near_miss(name, words)
         raise UserError(
             f"the opponent {name} does not exist"
@@ -74,7 +74,7 @@ def _read(name: str, game: GameSettings, army: int) -> str:
     return hold_named(canonical_opponent(name), game, Battles(game, 1).specs[army])
 
 
-def is_unchanged(name: str, game: GameSettings, army: int = 1) -> bool:
+def is_unchanged(name: str, game: GameSettings, army: int) -> bool:
     """Whether a network is still where it was named, as it was then."""
     with suppress(UserError):
         return _read(name, game, army) == game.facts.opponents[name]
@@ -93,7 +93,7 @@ def _find_again(name: str, game: GameSettings, army: int) -> None:
         )
 
 
-def _settled(game: Game, army: int = 1) -> Game:
+def _settled(game: Game, army: int) -> Game:
     """Each name in its one spelling, and each network at hand, with its checksum among the facts."""
     if game.opponent == (STOCK,) and not game.facts.opponents:
         return game
@@ -105,8 +105,6 @@ def _settled(game: Game, army: int = 1) -> Game:
             raise UserError(
                 f"--opponent {RIVAL} gives both armies to one policy, so it goes with no other name"
             )
-        if given == LEAGUE:
-            raise UserError(f"--opponent {given} cannot be played here; for a folder, write ./{given}")
         name = given if given in game.facts.opponents else canonical_opponent(given)
         if name in game.facts.opponents:
             _find_again(name, game, army)
@@ -143,10 +141,15 @@ def _by_network(name: str, game: GameSettings, battles: Battles, army: int) -> C
     return ByPolicy(label, NoisyPolicy(policy, sigma), in_batches=by_our_kernels and not sigma)
 
 
+def _is_misplaced(name: str, battles: Battles, army: int) -> bool:
+    """SMAC-Hard's scripts know the enemies' units and places, which only an even map gives the allies too."""
+    return name.partition(":")[0] == "hard" and not (army or battles.is_even)
+
+
 def _named(name: str, game: GameSettings, battles: Battles, army: int) -> list[Commander]:
     from parl_apps.envs.battle.opponents.contract import Stock
     from parl_apps.envs.battle.opponents.own_script import OwnScript, is_own_script
-    from parl_apps.envs.battle.opponents.scripts import scripts_named
+    from parl_apps.envs.battle.opponents.scripts import every_script, scripts_named
     from parl_apps.policies.commanders import ByChance, ByHeuristic, ByOwnPolicy
 
     if name in game.facts.opponents:
@@ -157,12 +160,30 @@ def _named(name: str, game: GameSettings, battles: Battles, army: int) -> list[C
         if not is_script and isinstance(code, type) and not hasattr(code, "act"):
             raise UserError(f"{name} has neither a script's command(battle) nor a policy's act(obs, mask)")
         return [OwnScript(name) if is_script else ByOwnPolicy(name, battles.specs[army])]
+    if name == LEAGUE:
+        fitting = [each for each in every_script(battles.map_name) if not _is_misplaced(each, battles, army)]
+        return [_named(each, game, battles, army)[0] for each in (STOCK, "heuristic", *fitting)]
+    if _is_misplaced(name, battles, army):
+        raise UserError(
+            f"{name} is written for the enemies of {battles.map_name}, and cannot play its allies"
+        )
     if name in BASELINES:
         return [ByChance() if name == "random" else ByHeuristic()]
     return [Stock()] if name == STOCK else list(scripts_named(name, battles.map_name))
 
 
-def commanders(game: GameSettings, battles: Battles, army: int = 1) -> list[tuple[Commander, float]]:
+def _leave_out(name: str, found: dict[str, tuple[Commander, float]]) -> None:
+    script = name.removeprefix(WITHOUT)
+    if not (keys := [key for key in found if script in (key, key.partition(":")[0])]):
+        among = ", ".join(sorted(commander.name for commander, _ in found.values())) or "none"
+        raise UserError(f"{name} leaves nobody out; the opponents are {among}")
+    for key in keys:
+        del found[key]
+    if not found:
+        raise UserError(f"{name} leaves out the last opponent; keep one, or name another")
+
+
+def commanders(game: GameSettings, battles: Battles, army: int) -> list[tuple[Commander, float]]:
     """Those that `game.opponent` names, for one army, each with its share of the episodes.
 
     They are in the order of their content, so that neither the names' order nor a path changes an episode.
@@ -171,30 +192,33 @@ def commanders(game: GameSettings, battles: Battles, army: int = 1) -> list[tupl
         raise UserError(f"{RIVAL} is no policy; name the run in which the rivals were trained")
     game = _settled(game, army)
     found: dict[str, tuple[Commander, float]] = {}
-    for name, count in sorted(Counter(game.opponent).items()):
+    left_out = {name for name in game.opponent if name.startswith(WITHOUT)}
+    for name, count in sorted(Counter(name for name in game.opponent if name not in left_out).items()):
         pool = _named(name, game, battles, army)
         for commander in pool:
             key = game.facts.opponents.get(name, commander.name)
             share = count / len(game.opponent) / len(pool)
             found[key] = commander, share + found.get(key, (None, 0))[1]
+    for name in sorted(left_out, reverse=True):  # a pool's member before the pool
+        _leave_out(name, found)
     return [found[key] for key in sorted(found)]
 
 
 def open_game(game: GameSettings, n_envs: int, *, training: bool = False, drawing: bool = False) -> BatchEnv:
     """Any game, as `make_env` opens it, with its opponents. Only a network among them loads Paddle."""
-    game = _settled(game)
+    game = _settled(game, 1 - game.own_army)
     env = make_env(game, n_envs, training=training, drawing=drawing)
     if game.opponent not in ((STOCK,), (RIVAL,)):
         from parl_apps.envs.battle.env import BattleEnv
 
         assert isinstance(env, BattleEnv)
-        env.face(*zip(*commanders(game, env.battles), strict=True))
+        env.face(*zip(*commanders(game, env.battles, 1 - env.army), strict=True))
     return env
 
 
 def with_opponents(game: Game) -> Game:
     """The same game for good: each network is read and noted by its checksum. Any misfit is refused now."""
-    game = _settled(game)
+    game = _settled(game, 1 - game.own_army)
     if game.opponent != (STOCK,):
         with closing(open_game(game, 1)):
             pass

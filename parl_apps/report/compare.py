@@ -10,10 +10,11 @@ from pydantic import AfterValidator
 
 from parl_apps.config import trust
 from parl_apps.errors import RunError, UserError
+from parl_apps.policies import zoo
 from parl_apps.policies.evaluate import Progress, score
 from parl_apps.policies.load import open_policy
 from parl_apps.report import rules
-from parl_apps.report.groups import Game, group_runs, suites
+from parl_apps.report.groups import ZOO, Game, group_runs, suites
 from parl_apps.report.records import find_runs
 from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.runs.files import write_all
@@ -40,7 +41,7 @@ class ReportSettings(Settings):
     measure: Annotated[str, AfterValidator(_as_logged)] | None = None
     """What to compare by, such as return or win_rate; by default each game's own headline."""
     baselines: Literal["auto", "all", "none"] = "auto"
-    """Where to play the random and heuristic baselines: auto starts no outside game, all does."""
+    """Where to play the baselines (random, heuristic and the zoo): auto starts no outside game, all does."""
     rank_by: Literal["auto", "best", "last"] = "auto"
     """The policy by which algorithms are ranked: auto takes the best, unless some run has only its last."""
     up_to: PositiveCount | None = None
@@ -55,16 +56,23 @@ def _check_trust(game: Game) -> None:
     trust.check(game.all_runs[0].name, trust.in_game(game.options))
 
 
+def _baselines_of(game: Game) -> dict[str, str]:
+    """Against another opponent, the zoo shows what training on the stock AI is worth there."""
+    name = game.options["env"].removeprefix("battle:")
+    has_team = game.against and not game.side and "army" not in game.options and name in zoo.teams()
+    return {"random": "random", "heuristic": "heuristic"} | ({ZOO: zoo.PREFIX + name} if has_team else {})
+
+
 def _play_baselines(game: Game, warn: Warn) -> None:
     episodes = max(run.settings.get("final_episodes", _EPISODES) for run in game.all_runs)
     options = {**game.options, "no_graphics": game.all_runs[0].settings["no_graphics"]}
-    for name in ("random", "heuristic"):
+    for name, policy in _baselines_of(game).items():
         try:
             _check_trust(game)
-            game.baselines[name] = score(open_policy(name, options), episodes, 0, game.noise)
+            game.baselines[name] = score(open_policy(policy, options), episodes, 0, game.noise)
         except (UserError, RunError) as error:
             # Once `random` has played, the only mistake left is to ask for a heuristic where there is none.
-            if name == "random" or isinstance(error, RunError):
+            if name != "heuristic" or isinstance(error, RunError):
                 warn(f"{game.name} has no {name} baseline: {error}")
             return
 
@@ -135,10 +143,9 @@ def report_files(
         warn(f"pdfLaTeX prints code points for letters of {name!r}; use XeLaTeX and a font that has them")
     for name in filter(lacks_letters, names):
         warn(f"the figures' fonts lack letters of {name!r}; install Noto Sans CJK, or choose another label")
-    contents = Contents(games, policy, focus, options.folders)
     for done, game in enumerate(games):
         if progress:
-            progress(done, len(games), game.name)
+            progress(done, 2 * len(games), game.name)
         if options.baselines == "all":  # Where nobody asked for them, they are only left out.
             _check_trust(game)
         unasked = _PLAYED_UNASKED.fullmatch(game.options["env"])
@@ -146,6 +153,10 @@ def report_files(
             _play_baselines(game, warn)
         elif options.baselines == "auto" and any(run.task for run in game.all_runs):
             warn(f"{game.name} has no baselines, as that would start the game; `--baselines all` plays them")
+    contents = Contents(games, policy, focus, options.folders)
+    for done, game in enumerate(games, len(games)):
+        if progress:
+            progress(done, 2 * len(games), game.name)
         scores = contents.add_game(game)
     for suite in suites(games, policy):
         contents.add_suite(suite, warn)

@@ -67,6 +67,8 @@ class Contents:
             if both := tables.games_by_algorithms(games, policy, average):
                 for_reading, for_computing = both
                 self._show(heading=f"The {policy} policy: {words}", lines=as_lines(for_reading))
+                if average is median and (means := tables.means_over(games, policy)):
+                    self._show(note=means)
                 self._write_latex(f"{policy}-policy{ending}", for_reading)
                 self._write(f"{policy}-policy{ending}.csv", as_csv(for_computing))
         if 1 < len(games) <= learning_curves.MOST_PANELS:
@@ -86,7 +88,7 @@ class Contents:
         words += ["* marks the best of a row."] * is_marked
         if any(game.arena == "simulator" for game in self._games):
             words.append("Battles in the built-in simulator are not StarCraft II.")
-        return f"{' '.join(words)}\n{aligned(lines)}"
+        return f"{' '.join(words)}\n{aligned(lines)}\n{tables.means_over(self._games, self._policy)}".strip()
 
     def add_game(self, game: Game) -> str:
         """Returns the scores as text."""

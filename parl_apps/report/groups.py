@@ -25,6 +25,8 @@ _OF_THE_GAME = {"env_code": "code", "battle_rules": "rules"}
 ALGORITHMS: tuple[str, ...]
 ALGORITHMS = ("QMIX", "VDN", "IQL", "QPLEX", "MAPPO", "IPPO", "PPO", "DDPG", "TD3", "DQN", "MADDPG")
 ALGORITHMS += ("HAPPO", "MAT")
+ZOO = "zoo"
+"""Among a game's baselines, the shipped team for its map."""
 _STOCK, _RIVAL = in_words([STOCK]), in_words([RIVAL])
 _ARENAS = {
     "battle": "simulator",

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from parl_apps.report import figures
 from parl_apps.report.figures import GREY, Looks, Picture
-from parl_apps.report.groups import Game, measure_label
+from parl_apps.report.groups import ZOO, Game, measure_label
 from parl_apps.report.run import COUNTS
 from parl_apps.report.statistics import NOTICEABLY_LONGER, Estimate, average_curve, median
 
@@ -25,7 +25,7 @@ MOST_PANELS = 40
 _PLACE = re.compile(
     r" in (the built-in battle simulator|StarCraft II)( \(.*?\))?(, rules versions? \d+( and \d+)*)?"
 )
-_BASELINE_DASHES = {"random": (0, (4, 2)), "heuristic": (0, (6, 2, 1, 2))}
+_BASELINE_DASHES = {"random": (0, (4, 2)), "heuristic": (0, (6, 2, 1, 2)), ZOO: (0, (1, 1.5))}
 _ARENA_DASHES = {"simulator": (0, (3, 1.5)), "SMAClite": "-."}
 _UNFINISHED: Any = {"linestyle": ":", "linewidth": 0.9, "marker": ".", "markersize": 3}
 _DIVERGED: Any = _UNFINISHED | {"marker": "x", "markersize": 5, "clip_on": False}

@@ -9,12 +9,13 @@ import pandas as pd
 
 from parl_apps.envs.opponents import label_of
 from parl_apps.report import rules
-from parl_apps.report.groups import Comparison, Game, measure_label
+from parl_apps.report.groups import ZOO, Comparison, Game, measure_label
 from parl_apps.report.run import Policy, Run
 from parl_apps.report.statistics import Estimate, average_curve, interquartile_mean, mean, median
 
 Row = dict[str, Any]
 SUBJECT = ["game", "measure"]
+ZOO_COLUMN = "zoo (trained on stock)"
 _AVERAGES = ["median", "mean", "iqm"]
 _ESTIMATES = ("score", "probability", *_AVERAGES)
 _SCORE_COLUMNS: dict[Policy, str] = {"best": "score", "last": "last_score"}
@@ -132,6 +133,8 @@ def _row(game: Game, policy: Policy, average: Callable[..., Estimate]) -> dict[s
         for name in game.runs
         if len(score_R := game.scores(name, policy)) or game.diverged[name]
     }
+    if row and ZOO in game.baselines:
+        row[ZOO_COLUMN] = Estimate(game.baselines[ZOO][game.measure], is_rate=game.is_rate)
     scored = {name: cell for name, cell in row.items() if cell}
     if len(scored) < 2 or not game.measure.endswith(_HIGHER_IS_BETTER):
         return row
@@ -140,6 +143,17 @@ def _row(game: Game, policy: Policy, average: Callable[..., Estimate]) -> dict[s
         name: replace(cell, is_best=cell.written(cell.value) == best.written(best.value))
         for name, cell in scored.items()
     }
+
+
+def means_over(games: Sequence[Game], policy: Policy) -> str:
+    """Of the medians, in words. Only rates in like games have one, and only columns that have no gap."""
+    kinds = {(game.family, game.opponent, game.measure) for game in games}
+    if len(games) < 2 or len(kinds) > 1 or not games[0].is_rate:
+        return ""
+    rows = [{name: cell.value for name, cell in _row(game, policy, median).items() if cell} for game in games]
+    means = pd.DataFrame(rows).dropna(axis="columns").mean()
+    listed = "; ".join(f"{name} {value:.1%}" for name, value in means.items())
+    return listed and f"The mean of these {len(games)} games: {listed}."
 
 
 def _with_deviation(estimates: pd.Series) -> pd.DataFrame:

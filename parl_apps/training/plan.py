@@ -144,7 +144,7 @@ class Plan:
         plan = cls.checked(task, values, start)
         refuse_idle(plan.idle, written)
         for name in facts_in(values).opponents.keys() & plan.settings.facts.opponents.keys():
-            if not is_unchanged(name, plan.settings):
+            if not is_unchanged(name, plan.settings, 1 - plan.settings.own_army):
                 _log.warning("%s has changed or gone; the copy that was kept of it is the opponent", name)
         return replace(plan, chosen=tuple(chosen.values), idle={**plan.idle, **other_games})
 

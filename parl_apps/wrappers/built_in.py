@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
 from parl_apps.envs.lookup import describe
+from parl_apps.envs.opponents import LEAGUE
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
@@ -31,6 +32,15 @@ def open_built_in(name: str, n_envs: int, render_mode: str | None, options: dict
     game = GameSettings.parse({"env": name, **options})
     if n_envs > 1:
         _check_room(describe(game), n_envs)
+    return open_for_others(game, n_envs)
+
+
+def open_for_others(game: GameSettings, n_envs: int) -> BatchEnv:
+    """For a training loop that is not ours."""
+    if LEAGUE in game.opponent:
+        raise UserError(
+            f"a {LEAGUE} grows only in qmix and ppo, and would stand still here; name its scripts"
+        )
     return open_game(game, n_envs)
 
 

@@ -14,8 +14,8 @@ from parl_apps.envs.battle.units import FIRST_TARGET
 from parl_apps.envs.contract import Array, BatchEnv, Floats
 from parl_apps.envs.settings import REWARD_OPTIONS, SMACV2_OPTIONS, GameSettings
 from parl_apps.errors import UserError
-from parl_apps.policies.opponents import open_game
 from parl_apps.settings import Count, Settings
+from parl_apps.wrappers.built_in import open_for_others
 
 _GAME_OPTIONS = ("opponent", "vary_rules", *REWARD_OPTIONS, *SMACV2_OPTIONS)
 _FIXED = {
@@ -97,7 +97,7 @@ class StarCraft2Env:
         # SMAC keeps its arguments as attributes.
         vars(self).update(_FIXED | unused | self._options.model_dump(exclude={"seed"}))
         vars(self).update(game.model_dump(include=set(_GAME_OPTIONS)), _seed=self._options.seed)
-        if not isinstance(env := open_game(game, 1), BattleEnv):
+        if not isinstance(env := open_for_others(game, 1), BattleEnv):
             raise UserError("a StarCraft2Env plays one army; PettingZooEnv takes opponent='rival'")
         self._env = env
         self._layout = layout = self._env.layout

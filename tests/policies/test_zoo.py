@@ -9,12 +9,13 @@ from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies import zoo
 from parl_apps.runs.policy_file import PolicyFile
 from tests.short_runs import SHORT
+from tools.train_zoo import KINDS
 
 MAPS = map_names()[:23]
 
 
 def test_every_map_has_a_team_and_all_fit_in_15_mb():
-    assert set(zoo.teams()) == set(MAPS)
+    assert set(MAPS) <= set(zoo.teams()) <= {name for teams in KINDS.values() for name in teams}
     assert sum(path.stat().st_size for path in zoo.teams().values()) < 15e6
 
 
@@ -27,6 +28,11 @@ def test_a_team_wins_its_map_under_the_rules_that_it_names(name):
     assert not any(key.startswith("mixer") for key in team.weights)
     assert f"--env battle:{name} " in team.made_by
     read_command(shlex.split(team.made_by)[1:])
+
+
+def test_each_team_that_the_tool_trains_has_a_command_that_would_train_it():
+    for teams in KINDS.values():
+        read_command(shlex.split(next(iter(teams.values())).command)[1:])
 
 
 def test_a_team_is_found_in_any_letter_case_and_a_wrong_name_gets_the_nearest():

@@ -7,6 +7,7 @@ import pytest
 from parl_apps.envs.opponents import Network, networks
 from parl_apps.errors import UserError
 from parl_apps.report import tables
+from parl_apps.report.compare import _baselines_of
 from parl_apps.report.groups import group_runs, same_maps, suites
 from parl_apps.report.records import find_runs
 from tests.report.made_up_runs import grouped, write_run
@@ -73,3 +74,17 @@ def test_a_mix_is_tabled_for_each_member_wherever_its_file_lay(tmp_path, monkeyp
         ["kite", 1, 1.0],
         ["team@11111111", 2, pytest.approx(0.4)],
     ]
+
+
+def test_the_zoo_stands_beside_runs_against_any_opponent_but_its_own_and_in_their_mean(tmp_path):
+    for name, rate in (("3m", 0.5), ("8m", 0.75)):
+        write_run(tmp_path / name, rate, env=f"battle:{name}", opponent="kite")
+    games, _ = grouped(tmp_path)
+    for game, rate in zip(games, (0.1, 0.2), strict=True):
+        assert _baselines_of(game)["zoo"] == game.options["env"].replace("battle", "zoo")
+        game.baselines["zoo"] = {"win_rate": rate}
+    assert tables.games_by_algorithms(games, "best")[1][tables.ZOO_COLUMN].tolist() == [0.1, 0.2]
+    assert tables.means_over(games, "best").endswith(" 62.5%; zoo (trained on stock) 15.0%.")
+    write_run(tmp_path / "stock", 1.0, env="battle:3m")
+    games, _ = grouped(tmp_path)
+    assert "zoo" not in _baselines_of(games[0]) and not tables.means_over(games, "best")

@@ -48,7 +48,8 @@ def test_the_best_of_each_row_is_marked_in_one_table_with_files_in_folders(
     with caplog.at_level(logging.INFO, "parl_apps"):
         folder = compare.report(swept, tmp_path / "out", baselines="none", folders=True, focus="mid")
     (printed,) = (record.getMessage() for record in caplog.records if record.levelno == logging.INFO)
-    words, headings, tied, plain = printed.splitlines()
+    words, headings, tied, plain, means = printed.splitlines()
+    assert means == "The mean of these 2 games: Zed 55.0%; Abe 40.0%."
     assert "not StarCraft II" in words
     assert headings.split()[2:] == ["Zed", "Mid", "Abe"]
     assert (tied.count("*"), plain.count("*")) == (2, 1)

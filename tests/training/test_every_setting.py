@@ -55,6 +55,7 @@ TESTED_ELSEWHERE = {
     *("init_from", "init_acting_only"),  # tests/training/test_init_from.py
     *("dataset", "keep_policies"),  # tests/training/test_offline.py
     "bfloat16",  # tests/nets/test_rough.py
+    *("league_size", "league_steps", "challenger_share", "challenger_steps"),  # tests/adversaries
     *("model", "algorithm"),  # tests/tasks/test_own_methods.py
     *("replay_memory_mb", "env_path"),  # tests/replay/test_episodes.py, tests/envs/adapters/test_unity.py
     *("score", *idle_options("tennis")),  # tests/envs, and below for the games that they are not for

@@ -242,16 +242,17 @@ class Battles:
         """Let the army take these actions in the next step, though they be masked."""
         self._announced[army] = action_EN.copy(), self.battles_E.copy()
 
-    def draw(self, slot: int, opponent: str = "") -> NDArray[np.uint8]:
+    def draw(self, slot: int, opponent: str = "", army: int = 0) -> NDArray[np.uint8]:
         progress = self.battles_E[slot]
         status = f"step {progress['steps']}"
         if progress["terminated"] or progress["truncated"]:
-            ending = "won" if progress["won"][0] else "lost" if progress["terminated"] else "out of time"
+            ending = "won" if progress["won"][army] else "lost" if progress["terminated"] else "out of time"
             status += f": {ending}"
         status += f"\nagainst {opponent if len(opponent) <= 40 else '...' + opponent[-37:]}" * bool(opponent)
         units = self.units_EU[slot]
         frame = self._camera.frame(units, slot, int(progress["steps"]))
-        return draw_battle(self.rows, units, f"{Path(self.map_name).name[:24]} (simulator), {status}", frame)
+        caption = f"{Path(self.map_name).name[:24]} (simulator), {status}"
+        return draw_battle(self.rows, units, caption, frame, army)
 
     def _whole_state(self, armies: list[int]) -> Snapshot:
         views = {f"{name}_{army}": getattr(self.steps[army], name) for army in armies for name in _VIEW}

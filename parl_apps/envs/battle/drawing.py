@@ -226,8 +226,12 @@ def _draw_banner(pen: ImageDraw.ImageDraw, units: Array, caption: str) -> None:
     )
 
 
-def draw_battle(rows: tuple[str, ...], units: Array, caption: str, frame: Frame) -> NDArray[np.uint8]:
+def draw_battle(
+    rows: tuple[str, ...], units: Array, caption: str, frame: Frame, army: int = 0
+) -> NDArray[np.uint8]:
     """Each side is numbered from 0: agents as their rows are, and enemies as the attacks on them are."""
+    units = units.copy()
+    units["army"] ^= army  # The agents' army has the first colour.
     view = _view_of(rows, frame)
     picture = view.ground.copy()
     pen = ImageDraw.Draw(picture, "RGBA")

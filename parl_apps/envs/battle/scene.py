@@ -1,4 +1,4 @@
-"""A battle as the viewer's pieces, numbered as the first army numbers them, or as rivals do their own."""
+"""A battle as the viewer's pieces, numbered as the agents' army numbers them, or as rivals do their own."""
 
 import numpy as np
 
@@ -18,9 +18,9 @@ def _ways(layout: Layout) -> tuple[str, ...]:
     return *_WAYS[:2][:: layout.north], *_WAYS[2:][:: layout.east]
 
 
-def _order(battles: Battles, slot: int, as_rivals: bool) -> Array:
+def _order(battles: Battles, slot: int, own: int, as_rivals: bool) -> Array:
     """Each piece's unit."""
-    return np.arange(battles.units_EU.shape[1]) if as_rivals else battles.in_view(0)[slot]
+    return np.arange(battles.units_EU.shape[1]) if as_rivals else battles.in_view(own)[slot]
 
 
 def _tables(layout: Layout, agent: int, piece_U: list[int], heals: bool) -> list[Table]:
@@ -43,8 +43,8 @@ def _tables(layout: Layout, agent: int, piece_U: list[int], heals: bool) -> list
     ]
 
 
-def battle_stage(battles: Battles, slot: int, as_rivals: bool = False) -> Stage:
-    layout, index_U = battles.layouts[0], _order(battles, slot, as_rivals)
+def battle_stage(battles: Battles, slot: int, own: int = 0, as_rivals: bool = False) -> Stage:
+    layout, index_U = battles.layouts[own], _order(battles, slot, own, as_rivals)
     pieces = []
     for place, unit in enumerate(battles.units_EU[slot][index_U]):
         army, kind = int(place >= layout.n_allies), battles.unit_names[unit["kind"]].replace("_", " ")
@@ -57,7 +57,8 @@ def battle_stage(battles: Battles, slot: int, as_rivals: bool = False) -> Stage:
         name, heals = f"{whose}{kind} {number}", bool(unit["weapon"] == HEAL)
         pieces.append(Piece(name, outline=outline, army=army, number=number, heals=heals, **figures))
     actions_N, tables_N = [], []
-    for army, layout in enumerate(battles.layouts[: 1 + as_rivals]):
+    for army in range(2) if as_rivals else [own]:
+        layout = battles.layouts[army]
         piece_U, n_allies = index_U.argsort()[battles.in_view(army)[slot]].tolist(), layout.n_allies
         plain: list[str | int] = ["no-op", "stop", *(f"move {way}" for way in _ways(layout))]
         for agent, piece in enumerate(piece_U[:n_allies]):
@@ -66,8 +67,8 @@ def battle_stage(battles: Battles, slot: int, as_rivals: bool = False) -> Stage:
     return Stage(tiles(battles.rows), pieces, actions_N, tables_N)
 
 
-def battle_poses(battles: Battles, slot: int, as_rivals: bool = False) -> Floats:
-    index_U = _order(battles, slot, as_rivals)
+def battle_poses(battles: Battles, slot: int, own: int = 0, as_rivals: bool = False) -> Floats:
+    index_U = _order(battles, slot, own, as_rivals)
     units = battles.units_EU[slot][index_U]
     target_U = np.where(units["shot_at"] == NOBODY, NOBODY, index_U.argsort()[units["shot_at"]])
     angle_U = np.arctan2(units["facing_y"], units["facing_x"])

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from parl_apps.config.schema import (
     MESSAGE_FIELDS,
     BattleSettings,
+    LeagueSettings,
     MessageSettings,
     OwnParts,
     TrainSettings,
@@ -26,7 +27,7 @@ _NOT_IN_MAT = ["agent", "recurrent", "layer_norm", "chunk_length", "share_weight
 _NOT_IN_MAT += ["critic", "agent_specific_state", "clean_critic", "critic_lr_scale"]
 
 
-class PPOSettings(OwnParts, MessageSettings, BattleSettings, TrainSettings):
+class PPOSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, TrainSettings):
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
         "agent",
@@ -150,7 +151,7 @@ class PPOSettings(OwnParts, MessageSettings, BattleSettings, TrainSettings):
         inputs = self.inputs(spec)
         own_model = self._own_model(inputs)
         idle = super().idle(spec) | idle_agent_id(inputs.spec, self.obs_agent_id)
-        idle |= self.idle_messages(own_model)
+        idle |= self.idle_messages(own_model) | self.idle_league()
         if self.team_method == "mat":
             idle |= dict.fromkeys(_NOT_IN_MAT, "with --team-method mat")
             if len(self.hidden_sizes) > 1:

@@ -10,6 +10,7 @@ from parl_apps.config.schema import (
     MESSAGE_FIELDS,
     OWN_MODEL,
     BattleSettings,
+    LeagueSettings,
     MessageSettings,
     OwnParts,
     ReplaySettings,
@@ -42,7 +43,7 @@ def _known_mixer(name: str) -> str:
     return name if ":" in name else name.lower()
 
 
-class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
+class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, ReplaySettings):
     code_fields: ClassVar[tuple[str, ...]] = (*OwnParts.code_fields, "mixer")
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
@@ -208,7 +209,7 @@ class QMIXSettings(OwnParts, MessageSettings, BattleSettings, ReplaySettings):
         return super().left_to(spec)
 
     def idle(self, spec: EnvSpec) -> dict[str, str]:
-        idle = super().idle(spec) | self._idle_in_the_mixer()
+        idle = super().idle(spec) | self._idle_in_the_mixer() | self.idle_league()
         idle |= self.idle_messages(self._own_model(spec))
         if not self.prioritised_replay:
             of_priorities = ("priority_alpha", "priority_beta", "priority_anneal_steps")

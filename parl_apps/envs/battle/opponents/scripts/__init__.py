@@ -31,6 +31,11 @@ def is_script(name: str) -> bool:
     return name.lower() in SCRIPT_NAMES or name.lower().startswith(f"{HARD}:")
 
 
+def every_script(map_name: str) -> list[str]:
+    """Those that play on this map, but for any that only follows its opening order."""
+    return [*_FOR_ANY_MAP, *(f"{HARD}:{name}" for name, rules in POOLS.get(map_name, {}).items() if rules)]
+
+
 def scripts_named(name: str, map_name: str) -> list[Commander]:
     """One script, or for `hard` the map's whole pool, whose members are equally likely."""
     if not is_script(name):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from parl_apps.adversaries.attack import attack
 from parl_apps.config.schema import ReplaySettings
 from parl_apps.config.trust import trusting
 from parl_apps.doctor import doctor
@@ -70,6 +71,7 @@ __all__ = [
     "Settings",
     "Task",
     "UserError",
+    "attack",
     "doctor",
     "evaluate",
     "export",

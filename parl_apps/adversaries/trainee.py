@@ -65,13 +65,19 @@ class Practice:
         self, briefing: Plain, games: Games | None, n_rows: int, rng: np.random.Generator
     ) -> tuple[Trajectory, list[Episode], Games | None]:
         """Goes on from `games`, or starts new ones, and returns them as they then stand."""
+        if games is None:
+            self._collector.abandon()
+        else:
+            self._collector.restore(games)
+        return *self.play_on(briefing, n_rows, rng), self._collector.snapshot()
+
+    def play_on(
+        self, briefing: Plain, n_rows: int, rng: np.random.Generator
+    ) -> tuple[Trajectory, list[Episode]]:
+        """From where its games stand."""
 
         def explore(step: Step, memory_ENM: Floats) -> tuple[Array, Floats, Extras]:
             return self._behaviour.act(step, memory_ENM, rng, briefing["exploration"])
 
         load_weights(self._behaviour.model, briefing["weights"])
-        if games is None:
-            self._collector.abandon()
-        else:
-            self._collector.restore(games)
-        return *self._collector.collect(explore, n_rows, rng), self._collector.snapshot()
+        return self._collector.collect(explore, n_rows, rng)

@@ -15,13 +15,15 @@ from parl_apps.settings import Settings, flag_for
 _SETTING = "setting:"
 _COMMON, _OTHERS = "options", "tuning"
 _GROUPS = {
-    _COMMON: "env scenario gym_id opponent steps episodes episode lost seed stop_when_solved init_* "
-    "actors device method sigma m horizon attack by baselines rank_by up_to focus folders show beside",
+    _COMMON: "env scenario gym_id opponent threat attacker steps episodes episode lost seed "
+    "stop_when_solved init_* actors device method sigma m horizon attack by baselines rank_by up_to focus "
+    "folders show beside",
     "networks and method": "agent model algorithm mixer critic td3 dueling recurrent hidden_sizes *_dim "
     "hypernet_* qplex_* use_* layer_norm normalize_* obs_last_action obs_agent_id state_last_action "
     "agent_specific_state team_method share_weights mat_* messages message_*",
     _OTHERS: "",
     "exploration": "*exploration* noise_* initial_std entropy_weight",
+    "attacks": "adversary budget budget_norm forced_action traitor adversary_*",
     "evaluation": "test_* final_episodes success_threshold score obs_noise",
     "another project's weights": "dqn_type activation squash vec_normalize",
     "the game": "env_args max_episode_steps vary_rules sides fixed_start restrict_actions",
@@ -38,6 +40,7 @@ _VALUE_NAMES = {
     "sc2_replay_dir": "DIR",
     "cluster": "HOST:PORT",
     "key_file": "FILE",
+    "attacker": "DIR",
     "vec_normalize": "FILE|raw",
     "by": "SETTING",
     "focus": "ALGORITHM",

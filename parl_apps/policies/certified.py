@@ -64,6 +64,10 @@ class CertifiedRecipe(PolicyRecipe):
     def smoothing(self) -> dict[str, Any]:
         return {"kind": self.certificate.smoothing, "sigma": self.result.sigma}
 
+    @property
+    def own_noise(self) -> float:
+        return self.result.sigma
+
     def build(self, env: BatchEnv | None = None) -> Policy:
         """A mean or a vote is taken over the very samples that the certificate was proved on."""
         sigma = self.result.sigma

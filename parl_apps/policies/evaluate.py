@@ -1,8 +1,10 @@
 """Scoring a policy on fresh episodes."""
 
+import logging
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -17,14 +19,16 @@ from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.opponents import facing_opponents, open_game
 from parl_apps.policies.own import PolicySource
-from parl_apps.rollout.episodes import Episode, Keep, NoisyPolicy, each_episode, reported_values
+from parl_apps.rollout.episodes import Episode, Keep, each_episode, reported_values
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.device import select_device
 from parl_apps.settings import Count, PositiveCount, refuse_idle
+from parl_apps.threats.attacker import Attacker, check_victim
 
 MAX_EPISODES = 1_000_000
 Progress = Callable[[float, float, str], None]
 """Told how much is done, of how much, with a few words on how it is going."""
+_log = logging.getLogger(__name__)
 
 
 class PlaySettings(FileSettings, GameSettings):
@@ -50,11 +54,28 @@ class PlaySettings(FileSettings, GameSettings):
         return recipe
 
 
-class EvalSettings(PlaySettings):
+class ScoreSettings(PlaySettings):
     episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = 100
     """Episodes to play."""
     obs_noise: NonNegativeFloat = 0.0
     """Standard deviation of Gaussian noise on the observations (pixels count from 0 to 1)."""
+
+
+class EvalSettings(ScoreSettings):
+    attacker: Annotated[str, Field(min_length=1)] | None = None
+    """Play under the attacker that `attack` saved in this folder."""
+
+    def open(self, policy: PolicySource, *, plays_its_game: bool = True) -> PolicyRecipe:
+        attacker = Attacker.read(self.attacker) if self.attacker else None
+        recipe = super().open(policy, plays_its_game=plays_its_game)
+        if attacker is None:
+            return recipe
+        attacker.powers.check(recipe.spec, "an attacker with --threat")
+        check_victim(attacker.powers, recipe.source, has_scores=recipe.scoring_network() is not None)
+        attacker.network(recipe.spec)
+        if attacker.about.policy_sha256 != recipe.sha256:
+            _log.info("That attacker learned against another policy, so a fresh one may do more harm")
+        return replace(recipe, attacker=attacker)
 
 
 def mean_scores(episodes: Sequence[Episode]) -> dict[str, float]:
@@ -126,7 +147,8 @@ def evaluation(
             progress(finished, n_episodes, "episodes")
 
     with closing(open_game(recipe.game, n_envs)) as env:
-        policy, chance = NoisyPolicy(wrap(recipe.build(env)), obs_noise), evaluation_chance(n_episodes, seed)
+        policy = recipe.as_played(wrap(recipe.build(env)), obs_noise)
+        chance = evaluation_chance(n_episodes, seed)
         yield from each_episode(env, policy, *chance, n_envs=n_envs, watch=count_endings, keep=keep)
 
 
@@ -143,6 +165,10 @@ def score(
     }
     if isinstance(recipe, CertifiedRecipe):
         result["smoothing"] = recipe.smoothing
+    if recipe.attacker:
+        threat = recipe.attacker.threat(recipe.spec)
+        spent = np.mean([threat.spent(episode.marks[threat.mark]) for episode in episodes])
+        result["attack"] = recipe.attacker.as_settings() | {"mean_spent": float(spent)}
     if recipe.spec.rules_version:
         result["rules_version"] = recipe.spec.rules_version
     if rewards := own_rewards(recipe.game):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -24,12 +25,14 @@ from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
 from parl_apps.policies.armies import armies_of
 from parl_apps.policies.one_army import OneArmy, Part
-from parl_apps.rollout.episodes import RandomPolicy, scoring_slots
+from parl_apps.rollout.episodes import NoisyPolicy, RandomPolicy, scoring_slots
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.opponent_files import offer_opponents
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.tasks.base.contract import Behaviour, Greedy
 from parl_apps.tasks.base.lookup import check_fit, find_task, stock_settings
+from parl_apps.threats.attacker import ATTACKER, ATTACKER_FILE, Attacker
+from parl_apps.threats.victim import Victim
 
 if TYPE_CHECKING:
     from parl_apps.runtime.backend import paddle
@@ -60,6 +63,8 @@ class PolicyRecipe:
     """The file that scales its observations, where the source does not hold that."""
     part: Part | None = None
     """Where its networks are for both armies of a battle, and it plays one."""
+    attacker: Attacker | None = None
+    """Whom it is scored, recorded and replayed under."""
 
     @property
     def has_network(self) -> bool:
@@ -77,6 +82,11 @@ class PolicyRecipe:
             return weights_sha256(self.weights)
         text = self.source + own.source_text(self.source) if self.is_own else self.source
         return hashlib.sha256(("".join(each.sha256 for each in self.members) or text).encode()).hexdigest()
+
+    @property
+    def own_noise(self) -> float:
+        """What the policy itself adds to its observations."""
+        return 0.0
 
     def count_weights(self) -> int:
         return sum(array.size for array in self.weights.values())
@@ -99,6 +109,18 @@ class PolicyRecipe:
         if not isinstance(env, Scripted):
             raise UserError(f"{self.spec.name} has no scripted heuristic; `random` plays any game")
         return env.heuristic()
+
+    def scoring_network(self) -> Behaviour | None:
+        behaviour = self.behaviour() if self.has_network else Behaviour()
+        return None if type(behaviour).scores is Behaviour.scores else behaviour
+
+    def victim(self, policy: NoisyPolicy) -> Victim:
+        return Victim(policy, self.scoring_network(), math.hypot(policy.sigma, self.own_noise))
+
+    def as_played(self, policy: Policy, obs_noise: float) -> Policy:
+        """What `build` gave, behind the noise, and that behind any attacker."""
+        noisy = NoisyPolicy(policy, obs_noise)
+        return self.attacker.against(self.victim(noisy), self.spec) if self.attacker else noisy
 
     def behaviour(self) -> Behaviour:
         from parl_apps.interop.weights.behaviours import ChainBehaviour, OneEach  # loads Paddle
@@ -158,6 +180,8 @@ def weights_path(source: str) -> Path:
     if zoo.is_zoo(source):
         return zoo.team_file(source)
     path = Path(source).expanduser()
+    if (path / ATTACKER_FILE).is_file():
+        return path / ATTACKER_FILE
     if path.is_dir():
         if not RunFolder(path).config.exists() and (agent := find_agent(path)):
             return agent
@@ -242,6 +266,8 @@ def open_policy(
         own.find_builder(source)
     path = None if is_own or source.lower() in BASELINES else weights_path(source)
     ours = PolicyFile.read(path) if path else None
+    if ours and ours.task == ATTACKER:
+        raise UserError(f"{source} holds an attacker; name a policy, and add --attacker {source}")
     if (ours or not path) and (said := file_settings.said.keys() - {"obs_last_action"}):
         flag = min(said).replace("_", "-")
         raise UserError(f"--{flag} is for another project's weights file, which {source} is not")

@@ -80,6 +80,8 @@ def _arrays_of(episode: Episode, row_type: np.dtype) -> dict[str, Array]:
     """A row holds what was seen, what was then done, and what came of it."""
     rows = np.frombuffer(b"".join(episode.kept), row_type)
     steps = {name: rows[name][:-1] if name in _SEEN else rows[name][1:] for name in row_type.names or ()}
+    if episode.marks:
+        steps["attacks"] = np.array(sum(episode.marks.values()), np.float32)
     whole = {f"final_{name}": rows[name][-1:] for name in _SEEN}
     whole |= {"lengths": np.array([episode.length], np.int64), "returns": episode.return_N[None]}
     return steps | whole | {name: np.array([value]) for name, value in episode.measures.items()}
@@ -118,7 +120,7 @@ def _description(recipe: PolicyRecipe, options: RecordSettings, exploration: flo
         "seed": options.seed,
         "obs_noise": options.obs_noise,
         "exploration": exploration,
-    }
+    } | ({"attack": recipe.attacker.as_settings()} if recipe.attacker else {})
 
 
 def _slots(recipe: PolicyRecipe, n_episodes: int, row_bytes: int) -> int:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from parl_apps.config import trust
+from parl_apps.config.threat import in_words
 from parl_apps.envs.lookup import is_battle, options_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
-from parl_apps.policies.evaluate import PlaySettings, Progress
+from parl_apps.policies.evaluate import EvalSettings, Progress
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
 from parl_apps.report.video import film_chosen
@@ -37,7 +38,9 @@ def _beside(source: PolicySource, first: PolicyRecipe, options: ViewerSettings) 
     names = {"env", "max_episode_steps", "facts", *options_of(first.game.env)}
     game = first.game.model_dump(include=names & set(GameSettings.model_fields))
     try:
-        return PlaySettings.parse(game | {"device": options.device}).open(source)
+        return EvalSettings.parse(game | {"device": options.device, "attacker": options.attacker}).open(
+            source
+        )
     except UserError as error:
         raise UserError(f"--beside: {error}") from None
 
@@ -51,6 +54,8 @@ def _page(recipe: PolicyRecipe, options: ViewerSettings, progress: Progress | No
         notes.append(f"Won and lost are said of {recipe.spec.side_N[0]}.")
     if options.obs_noise:
         notes.append(f"The agents see through noise of {options.obs_noise:g}.")
+    if recipe.attacker:
+        notes.append(f"Under attack: {in_words(recipe.attacker.as_settings())}.")
     return as_html(sides, notes)
 
 

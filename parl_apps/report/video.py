@@ -3,22 +3,23 @@
 import itertools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from pydantic import Field, model_validator
 
-from parl_apps.envs.contract import WIN_FLAGS, Array, BatchEnv, Drawable, EnvSpec, Policy, Step
+from parl_apps.envs.contract import WIN_FLAGS, Array, BatchEnv, Drawable, EnvSpec, Floats, Policy, Step
 from parl_apps.envs.lookup import is_battle, is_python_game
 from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import MAX_EPISODES, EvalSettings, Progress, evaluation, evaluation_chance
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.opponents import open_game
-from parl_apps.rollout.episodes import Episode, FixedActions, NoisyPolicy, each_episode, play_episodes
+from parl_apps.rollout.episodes import Episode, FixedActions, each_episode, play_episodes
 from parl_apps.runs.files import whole_file
 from parl_apps.settings import PositiveCount
 
@@ -27,6 +28,7 @@ MAX_FRAMES = 500
 MAX_SIDE = 1200
 _MAX_FRAMES_PER_SECOND = 30
 _LAST_FRAME_MS = 1200
+_MARK = "#ff7bf0"
 _log = logging.getLogger(__name__)
 
 
@@ -61,6 +63,15 @@ def _fitted(frame: Array, first: Array | None) -> Array:
     return frame if size == frame.shape[1::-1] else np.asarray(Image.fromarray(frame).resize(size))
 
 
+def _marked(frame: Array, words: Sequence[str]) -> Array:
+    image = Image.fromarray(frame)
+    pen, text, place = ImageDraw.Draw(image), "\n".join(words), (8, image.height - 8)
+    pen.rectangle((0, 0, image.width - 1, image.height - 1), outline=_MARK, width=4)
+    pen.rectangle(pen.textbbox(place, text, anchor="ld", font_size=14), fill="black")
+    pen.text(place, text, _MARK, anchor="ld", font_size=14)
+    return np.asarray(image)
+
+
 class _Film:
     """Draws an environment of one slot, which was opened for drawing."""
 
@@ -75,15 +86,25 @@ class _Film:
 
     def start_again(self, *, rolling: bool) -> None:
         self._frames: list[Array] = []
+        self._shown_at: list[int] = []
         self._rolling, self._stride, self._steps = rolling, self._least_stride, itertools.count()
 
     def watch(self, step: Step) -> None:
         frames = self._frames
-        if self._rolling and (next(self._steps) % self._stride == 0 or step.done_E[0]):
+        if self._rolling and ((n_steps := next(self._steps)) % self._stride == 0 or step.done_E[0]):
             frames.append(_fitted(self._draw(0), frames[0] if frames else None))
+            self._shown_at.append(n_steps)
         if len(frames) > MAX_FRAMES and not step.done_E[0]:
-            del frames[1::2]
+            del frames[1::2], self._shown_at[1::2]
             self._stride *= 2
+
+    def mark(self, marks: Mapping[str, Array]) -> "_Film":
+        """A frame tells of the attacks in the steps that led to it."""
+        for place, (first, stop) in enumerate(itertools.pairwise(self._shown_at), 1):
+            hit = {name: np.flatnonzero(mark_TN[first:stop].any(axis=0)) for name, mark_TN in marks.items()}
+            if words := [f"{name}: agent {', '.join(map(str, n))}" for name, n in hit.items() if len(n)]:
+                self._frames[place] = _marked(self._frames[place], words)
+        return self
 
     def write(self, path: Path) -> None:
         write = _write_mp4 if path.suffix.lower() == ".mp4" else _write_gif
@@ -178,6 +199,21 @@ class _Choice:
         return too_few_lost((self._options.episode or 1) - self._left, self._n_played)
 
 
+@dataclass(frozen=True)
+class _Announced:
+    """The battles' heuristic has no chance, and its orders outside the masks pass only if it gives them."""
+
+    heuristic: Policy
+    played: Policy
+
+    @property
+    def memory_size(self) -> int:
+        return self.heuristic.memory_size
+
+    def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
+        return self.played.act(step, self.heuristic.act(step, memory_ENM, rng)[1], rng)
+
+
 def film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progress | None) -> _Film:
     choice, n_episodes = _Choice(options, recipe.spec), options.evaluated_episodes
     seeds, rng = evaluation_chance(n_episodes, options.seed)
@@ -185,22 +221,22 @@ def film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progress
         film = _Film(env)
         if n_episodes == 1 or not recipe.spec.obeys_seeds:
             # Such a game may never give an episode twice, so whichever may be the one is drawn as it goes.
-            policy = NoisyPolicy(recipe.build(env), options.obs_noise)
+            policy = recipe.as_played(recipe.build(env), options.obs_noise)
             film.start_again(rolling=choice.may_be_next)
             for episode in each_episode(env, policy, seeds, rng, n_envs=1, watch=film.watch):
                 if choice.is_made(episode):
-                    return film
+                    return film.mark(episode.marks)
                 film.start_again(rolling=choice.may_be_next)
             raise choice.not_found()
         episodes = evaluation(recipe, n_episodes, options.seed, options.obs_noise, progress, keep=_action)
         with closing(episodes):
             for seed, episode in zip(seeds, episodes, strict=True):
                 if choice.is_made(episode):
-                    # The battles' heuristic has no chance, and gives orders that no other policy may.
-                    is_scripted = recipe.source == "heuristic" and is_battle(recipe.spec.name)
-                    again = recipe.build(env) if is_scripted else FixedActions(iter(episode.kept[1:]))
+                    again: Policy = FixedActions(iter(episode.kept[1:]))
+                    if recipe.source == "heuristic" and is_battle(recipe.spec.name):
+                        again = _Announced(recipe.build(env), again)
                     play_episodes(env, again, [seed], rng, n_envs=1, watch=film.watch)
-                    return film
+                    return film.mark(episode.marks)
     raise choice.not_found()
 
 

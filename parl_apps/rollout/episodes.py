@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, BatchEnv, EnvSpec, Floats, Policy, Step, network_input
+from parl_apps.envs.scene import Marking
 from parl_apps.errors import RunError
 from parl_apps.runtime.watchdog import tick
 
@@ -27,6 +28,8 @@ class Episode:
     """What `each_episode` was asked to keep of the reset and of every step."""
     opponent: str = ""
     """Where it was drawn from several."""
+    marks: Mapping[str, Array] = field(default_factory=dict)
+    """What an attacker did, `[T, N]`, by the names that `Marking` gives."""
 
     @classmethod
     def ending_at(cls, step: Step, slot: int, return_N: Array, length: int) -> "Episode":
@@ -90,6 +93,10 @@ Keep = Callable[[Step, int, Array | None], Any]
 """Given a slot just after a step, and the action that it took; None after a reset."""
 
 
+def _of_slot(marks: Sequence[Mapping[str, Array]], slot: int) -> dict[str, Array]:
+    return {name: np.array([made[name][slot] for made in marks]) for name in (marks[0] if marks else ())}
+
+
 def each_episode(
     env: BatchEnv,
     policy: Policy,
@@ -107,7 +114,8 @@ def each_episode(
     waiting = deque(range(len(seeds)))
     episodes: dict[int, Episode] = {}
     kept: list[list[Any]] = [[] for _ in range(n_envs)]
-    n_given = 0
+    marks: list[list[dict[str, Array]]] = [[] for _ in range(n_envs)]
+    marker, n_given = policy if isinstance(policy, Marking) else None, 0
     index_E = np.full(n_envs, -1)
     seed_E = np.zeros(n_envs, np.uint64)
     memory_ENM = np.zeros((n_envs, env.spec.n_agents, policy.memory_size), np.float32)
@@ -120,7 +128,7 @@ def each_episode(
             starting_E = np.zeros(n_envs, bool)
             for slot in np.flatnonzero(index_E < 0)[: len(waiting)]:
                 index_E[slot] = waiting.popleft()
-                starting_E[slot], seed_E[slot] = True, seeds[index_E[slot]]
+                starting_E[slot], seed_E[slot], marks[slot] = True, seeds[index_E[slot]], []
             step = env.reset(starting_E, seed_E)
             memory_ENM[starting_E] = return_EN[starting_E] = length_E[starting_E] = 0
             if keep:
@@ -131,6 +139,10 @@ def each_episode(
             step = env.step(action_EN)
             return_EN += step.reward_EN
             length_E += 1
+            if marker:
+                made = {name: np.array(mark_EN) for name, mark_EN in marker.marks().items()}
+                for slot in np.flatnonzero(index_E >= 0).tolist():
+                    marks[slot].append(made)
             if keep:
                 for slot in np.flatnonzero(index_E >= 0).tolist():
                     kept[slot].append(keep(step, slot, action_EN[slot]))
@@ -143,7 +155,9 @@ def each_episode(
             else:
                 guard.finished(slot)
                 episode = Episode.ending_at(step, slot, return_EN[slot], length_E[slot])
-                episodes[index_E[slot]] = replace(episode, kept=kept[slot]) if keep else episode
+                if keep or marker:
+                    episode = replace(episode, kept=kept[slot], marks=_of_slot(marks[slot], slot))
+                episodes[index_E[slot]] = episode
             index_E[slot] = -1
         while n_given in episodes:
             yield episodes.pop(n_given)

@@ -18,7 +18,7 @@ from parl_apps.policies.own import source_name
 from parl_apps.report.video import VideoSettings, check_lost_applies, has_no_losses, too_few_lost, was_won
 from parl_apps.report.viewer.reasons import Explainer
 from parl_apps.report.viewer.takes import play
-from parl_apps.rollout.episodes import Episode, NoisyPolicy
+from parl_apps.rollout.episodes import Episode
 from parl_apps.settings import PositiveCount
 
 MAX_SHOWN = 100
@@ -105,10 +105,10 @@ def film(
     first, picker, n_episodes = recipes[0], _Picker(options), _n_episodes(options, recipes[0])
     check_lost_applies(options, first.spec)
     sides = [Side(recipe, Explainer(recipe), []) for recipe in recipes]
-    noise = partial(NoisyPolicy, sigma=options.obs_noise)
 
     def played(side: Side, wanted: Container[int]) -> Generator[Episode, None, None]:
-        return play(side.recipe, side.explainer, noise, n_episodes, options.seed, wanted, progress)
+        attack = partial(side.recipe.as_played, obs_noise=options.obs_noise)
+        return play(side.recipe, side.explainer, attack, n_episodes, options.seed, wanted, progress)
 
     # Games that are played many at a time repeat themselves, so the results can be known beforehand.
     if looks_ahead := first.slots(n_episodes) > 1 and (n_episodes > options.show or bool(options.episode)):

@@ -45,6 +45,9 @@ def _arrays(take: Take) -> dict[str, Array]:
         "reward": np.stack(take.rewards),
         "action": np.array([moment.action_N for moment in acted]),
     }
+    played_TN = np.array([moment.played_N for moment in acted])
+    if played_TN.ndim == 2 and (played_TN != arrays["action"]).any():
+        arrays["played"] = played_TN
     if take.stage:
         arrays["pose"] = np.array([moment.view for moment in moments])
         if any(moment.marks for moment in moments):

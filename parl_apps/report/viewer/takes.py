@@ -40,6 +40,8 @@ class Moment:
     view: Floats | bytes
     """The pieces' poses, or a picture."""
     action_N: Array | None = None
+    played_N: Array | None = None
+    """What the game played, which an attacker may have forced."""
     reasons: Reasons = field(default_factory=Reasons)
     marks: dict[str, Array] = field(default_factory=dict)
 
@@ -141,6 +143,7 @@ class _Recorder:
         marks |= {name: mark_EN[slot] for each in self._markers for name, mark_EN in each.marks().items()}
         moment.marks = {name: np.array(mark_N) for name, mark_N in marks.items() if np.any(mark_N)}
         moment.obs_NO, moment.action_N, moment.reasons = self._shown(seen_NO), chosen_N.copy(), reasons
+        moment.played_N = action_N.copy()
 
     def _shown(self, obs_NO: Array) -> Array:
         if not self._env.spec.pixels:

@@ -41,8 +41,8 @@ async function unpack(text) {
 class Take {
   constructor({ header, arrays }) {
     this.stage = header.stage;
-    for (const name of ["obs", "mask", "reward", "action", "pose", "filled", "score", "team", "part"])
-      this[name] = arrays.get(name);
+    const names = ["obs", "mask", "reward", "action", "played", "pose", "filled", "score", "team", "part"];
+    for (const name of names) this[name] = arrays.get(name);
     this.steps = arrays.get("step").values;
     this.last = this.steps.length - 1;
     this.length = this.steps[this.last];
@@ -160,8 +160,10 @@ class Take {
       ? []
       : this.marks
           .filter(([, sizes]) => sizes.row(moment)[agent])
-          .map(([name, sizes]) =>
-            sizes.values instanceof Uint8Array ? name : `${name}: ${written(sizes.row(moment)[agent])}`,
-          );
+          .map(([name, sizes]) => {
+            if (name === "action replaced" && this.played)
+              return `${name} by: ${this.actionName(agent, this.played.row(moment)[agent])}`;
+            return sizes.values instanceof Uint8Array ? name : `${name}: ${written(sizes.row(moment)[agent])}`;
+          });
   }
 }

@@ -1,4 +1,5 @@
-# The 200-step game of Policy Smoothing's published certificates. Give --obs-noise the sigma to certify.
+# The 200-step game of Policy Smoothing's published certificates. Give --obs-noise the sigma to certify, or
+# half as much again: failures that are too rare to learn from at that sigma still lower its certificate.
 env: gym:CartPole-v1
 max_episode_steps: 200
 obs_noise: 0.2

@@ -1,4 +1,4 @@
-"""Policies trained for a certificate, against their targets: 10,000 episodes at 95%."""
+"""Policies trained for a certificate, against their targets, at 95% confidence."""
 
 import argparse
 import json
@@ -10,27 +10,28 @@ from typing import Any
 from parl_apps import api
 
 CASES = {
-    # The preset, sigma, the episode's budget, and the score to certify at it.
-    "cartpole-0.2": ("ppo-certifiable-cartpole", 0.2, 0.4, 170),
-    "cartpole-0.4": ("ppo-certifiable-cartpole", 0.4, 0.6, 140),
-    "3m": ("ppo-certifiable-3m", 0.4, 0.2, 0.7),
+    # The preset, the noise of training, sigma, the episodes, each one's budget, and the score to certify.
+    "cartpole-0.2": ("ppo-certifiable-cartpole", 0.3, 0.2, 30_000, 0.4, 185),
+    "cartpole-0.4": ("ppo-certifiable-cartpole", 0.4, 0.4, 10_000, 0.6, 140),
+    "3m": ("ppo-certifiable-3m", 0.4, 0.4, 10_000, 0.2, 0.7),
 }
 
 
 def measure(case: str, seed: int, attack: bool) -> dict[str, Any]:
     """Everything runs in this process, so that its CPU time is all the work."""
-    preset, sigma, budget, target = CASES[case]
+    preset, noise, sigma, episodes, budget, target = CASES[case]
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
-        summary = api.train("ppo", config=preset, obs_noise=sigma, seed=seed, actors=0, output=folder)
+        summary = api.train("ppo", config=preset, obs_noise=noise, seed=seed, actors=0, output=folder)
         cpu_seconds = time.process_time() - started
         certificate = api.certify(
-            folder, method="gre", sigma=sigma, seed=seed + 900, attack=attack, max_seconds=3600
+            folder, method="gre", sigma=sigma, m=episodes, seed=seed + 900, attack=attack, max_seconds=3600
         )
     (result,) = certificate.results
     return {
         "env_steps": summary["env_steps"],
         "training_cpu_seconds": cpu_seconds,
+        "episodes": result.samples,
         "unattacked": result.unattacked,
         "certified": result.certified_at(budget / math.sqrt(certificate.game.horizon)),
         "target": target,

@@ -151,16 +151,23 @@ class Gates(gymnasium.Env):
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         self.gate += 1
-        return self._seen(), float(action), self.gate == 3, False, {}
+        return self._seen(), float(action), self.gate == len(self.MARGINS), False, {}
 
     def _seen(self) -> np.ndarray:
-        return np.float32([0.5 + self.MARGINS[self.gate % 3]])
+        return np.float32([0.5 + self.MARGINS[self.gate % len(self.MARGINS)]])
 
     def snapshot(self) -> dict[str, int]:
         return {"gate": self.gate}
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         self.gate = int(snapshot["gate"])
+
+
+class NarrowGates(Gates):
+    """The narrower a margin, the more samples it takes to show. No number of them shows a margin of 0."""
+
+    MARGINS = (0.3, 0.1, 0.06, 0.0, 0.04, 0.15, 0.0, 0.08)
+    max_episode_steps = len(MARGINS)
 
 
 class Toll(Gates):
@@ -225,13 +232,14 @@ def adapting_over_claims(result: Result, steps: int, **rest: Any) -> bool:
     return dial_over_claims(result, steps=4 * steps, **rest)
 
 
-def gates_over_claim(result: Result, toll: int = 0, **_: Any) -> bool:
+def gates_over_claim(result: Result, toll: int = 0, margins: Any = Gates.MARGINS, **_: Any) -> bool:
     (episode,) = result.episodes
-    true_radii = [margin * action for margin, action in zip(Gates.MARGINS, episode.actions, strict=True)]
-    worst = result.curves.get("worst_return", [])
+    true_radii = [margin * action for margin, action in zip(margins, episode.actions, strict=True)]
+    spans = {"worst_return": margins, "opening_return": margins[: result.opening_steps]}
     return bool(np.any((np.array(episode.radii) > true_radii)[: episode.certified_steps])) or any(
-        point.value > sum(margin >= (point.epsilon or math.inf) for margin in Gates.MARGINS) - toll
-        for point in worst
+        point.value > sum(margin >= (point.epsilon or math.inf) for margin in span) - toll
+        for name, span in spans.items()
+        for point in result.curves.get(name, [])
     )
 
 
@@ -286,6 +294,12 @@ def _forced(game: str, budget: int, policy: Any = None, *, is_sound: bool = True
     return Case(f"python:{forced_games.__name__}:{game}", {}, settings, over_claims, is_sound, policy)
 
 
+def _narrow_gates(**settings: Any) -> Case:
+    over_claims = partial(gates_over_claim, margins=NarrowGates.MARGINS)
+    settings |= {"method": "lore", "smoothing": "vote", "m": 16_000}
+    return Case(_game("NarrowGates"), {}, settings, over_claims)
+
+
 CASES = {
     "gre, won or lost": _dial([0, 1], at=1.8),
     "gre, whole numbers": _dial([0, 1, 2, 3, 4], at=4.0, steps=2),
@@ -307,6 +321,9 @@ CASES = {
         dial_over_claims,
     ),
     **{f"{method}, {how}": _gates(method, how) for method in ("lore", "loact") for how in ("mean", "vote")},
+    "lore, samples as needed": _narrow_gates(),
+    "lore, as needed by Hoeffding": _narrow_gates(bound="hoeffding"),
+    "lore, stopped after its opening": _narrow_gates(max_nodes=6),
     "lore, a snapshot that forgets": replace(
         _gates("lore", "vote"),
         env=_game("Toll"),

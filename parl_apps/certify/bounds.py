@@ -17,6 +17,8 @@ Bound = Literal["betting", "hoeffding"]
 _BETS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 0.99)
 """Shares of wealth staked on each sample. They must be fixed before any sample is seen."""
 _BINS = 512
+_LUCK = 2.0
+"""Standard errors by which the samples still to come are hoped to help."""
 
 RADIUS_GRID = 5.0 * 1.01 ** np.arange(-1299, 1)
 """In units of sigma. Rounding radii down to it is what lets one bank of noise certify a whole LoRe curve."""
@@ -28,22 +30,38 @@ def hoeffding_margin(samples: int, delta: float) -> float:
 
 def mean_bounds(x_MA: Array, delta: float, bound: Bound) -> tuple[Array, Array]:
     """Lower and upper bounds on each column's true mean. Each one fails with chance at most `delta`."""
+    return score_bounds(x_MA, x_MA, delta, bound)
+
+
+def score_bounds(
+    least_MA: Array, most_MA: Array, delta: float, bound: Bound, planned: int | None = None
+) -> tuple[Array, Array]:
+    """The same where each sample is only known to lie between two values.
+
+    They may be the first of `planned` samples. `delta` then covers every count of them at once.
+    """
+    how = delta, bound, len(least_MA), planned or len(least_MA)
+    return _lower_bounds(least_MA, *how), 1 - _lower_bounds(1 - most_MA, *how)
+
+
+def foreseen_bounds(
+    least_MA: Array, most_MA: Array, delta: float, bound: Bound, planned: int
+) -> tuple[Array, Array]:
+    """What all `planned` samples would give, with some luck. It is a guess, and proves nothing."""
+    luck_A = _LUCK * least_MA.std(axis=0) * math.sqrt(1 / len(least_MA) - 1 / planned)
+    lower_A, rest_A = (_lower_bounds(x, delta, bound, planned, planned) for x in (least_MA, 1 - most_MA))
+    return np.minimum(lower_A + luck_A, 1), np.maximum(1 - rest_A - luck_A, 0)
+
+
+def _lower_bounds(x_MA: Array, delta: float, bound: Bound, samples: int, planned: int) -> Array:
+    """From `samples` that are spread as `x_MA` is."""
     if not (x_MA.min() >= 0 and x_MA.max() <= 1):
         raise ValueError("samples must lie in [0, 1]")
     if bound == "hoeffding":
-        mean_A, margin = x_MA.mean(0, dtype=np.float64), hoeffding_margin(len(x_MA), delta)
-        return np.maximum(mean_A - margin, 0), np.minimum(mean_A + margin, 1)
-    goal = math.log(len(_BETS) / delta)
-    tallies = _tally(np.ascontiguousarray(x_MA, np.float64))
-    lower_A = np.array([_betting_lower_bound(tally, goal) for tally in tallies])
-    upper_A = 1 - np.array([_betting_lower_bound(tally[::-1].copy(), goal) for tally in tallies])
-    return lower_A, upper_A
-
-
-def score_bounds(least_MA: Array, most_MA: Array, delta: float, bound: Bound) -> tuple[Array, Array]:
-    """The same where each sample is only known to lie between two values."""
-    lower_A, upper_A = mean_bounds(least_MA, delta, bound)
-    return lower_A, upper_A if most_MA is least_MA else mean_bounds(most_MA, delta, bound)[1]
+        margin = hoeffding_margin(planned, delta) * (1 + planned / samples) / 2
+        return np.maximum(x_MA.mean(0, dtype=np.float64) - margin, 0)
+    tallies = _tally(np.ascontiguousarray(x_MA, np.float64)) * (samples / len(x_MA))
+    return np.array([_betting_lower_bound(tally, math.log(len(_BETS) / delta)) for tally in tallies])
 
 
 @njit(cache=True, nogil=True)
@@ -63,15 +81,14 @@ def _tally(x_MA: Array) -> Array:
 @njit(cache=True, nogil=True)
 def _betting_lower_bound(tally: Array, goal: float) -> float:
     """The largest mean refuted by bettors whose summed wealth reaches `exp(goal)` against it."""
-    refuted, standing = 0.0, 1.0
+    refuted, standing, edges = 0.0, 1.0, np.flatnonzero(tally)
     for _ in range(24):
         mean = (refuted + standing) / 2
         wealth = 0.0
         for bet in _BETS:
             log_wealth = 0.0
-            for edge in range(_BINS + 1):
-                if tally[edge] > 0:
-                    log_wealth += tally[edge] * math.log(1 - bet + bet * edge / (_BINS * mean))
+            for edge in edges:
+                log_wealth += tally[edge] * math.log(1 - bet + bet * edge / (_BINS * mean))
             wealth += math.exp(min(log_wealth - goal, 0.0))
             if wealth >= 1:
                 break

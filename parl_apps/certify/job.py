@@ -88,14 +88,16 @@ class Job:
     def _bank(self, stream: Draws, samples: int) -> Bank:
         return Bank(self.seed(stream), self.sigma, samples, self.plan.spec.obs_shape)
 
-    def _spread(self, obs_O: Array, bank: Bank) -> tuple[list[Floats], float]:
-        n_chunks, size = len(bank.chunks), self.pool.size
-        shares = [range(n_chunks * actor // size, n_chunks * (actor + 1) // size) for actor in range(size)]
+    def _spread(self, obs_O: Array, bank: Bank, chunks: range) -> tuple[list[Floats], float]:
+        """A chunk always goes to the same actor, which keeps its noise."""
+        size = self.pool.size
+        shares = [chunks[(actor - chunks.start) % size :: size] for actor in range(size)]
         self.pool.submit(
             [partial(Sampler.q_values, obs_O=obs_O, bank=bank, chunks=share) for share in shares]
         )
         answers = self.pool.gather()
-        return [q_MA for chunks, _ in answers for q_MA in chunks], max(rounding for _, rounding in answers)
+        q_values = [answers[chunk % size][0][(chunk - chunks.start) // size] for chunk in chunks]
+        return q_values, max(rounding for _, rounding in answers)
 
     @cached_property
     def _behaviour(self) -> Behaviour:

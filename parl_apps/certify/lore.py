@@ -1,6 +1,7 @@
 """LoRe: the worst return from one start, for every size of perturbation."""
 
 import hashlib
+import logging
 import math
 import pickle
 import zlib
@@ -12,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from parl_apps.certify.attack import AttackedPolicy
-from parl_apps.certify.bounds import exclusion_radii, round_down, score_bounds
 from parl_apps.certify.job import Job, OutOfBudget, observation, start_of
+from parl_apps.certify.judge import Judge
 from parl_apps.certify.limits import false_reward_range
 from parl_apps.certify.search import Search
 from parl_apps.envs.contract import Array, Step
@@ -27,6 +28,8 @@ _ATTACKS = 5
 _ADVANCES_PER_REPORT = 200
 _CHECKED_STEPS = 500
 _ROUNDING = 1e-6
+_MANY_ABSTENTIONS = 0.2
+_log = logging.getLogger(__name__)
 
 
 class SnapshotGame:
@@ -36,16 +39,11 @@ class SnapshotGame:
     """
 
     def __init__(self, env: Any, job: Job) -> None:
-        self._env, self._job, self._agent = env, job, job.prover
-        self._judged: dict[bytes, tuple[int, list[float]]] = {}
+        self._env, self.judge = env, Judge(job)
         self._first_steps: list[tuple[bytes, int, bytes]] = []
         self.start = self._pack(env.reset(np.ones(1, bool), start_of(job.plan.settings.seed)))
         lowest = (env.spec.reward_range or (-math.inf,))[0]
         self.lowest_reward = min(lowest, float(np.float32(lowest)))
-
-    @property
-    def n_judged(self) -> int:
-        return len(self._judged)
 
     def step(self, state: bytes, action: int) -> tuple[bytes | None, float]:
         step = self._step_from(state, action)
@@ -67,23 +65,11 @@ class SnapshotGame:
                     "nothing; put all of its state and random streams in the snapshot, or use --method gre"
                 )
 
-    def radii(self, state: bytes) -> list[float]:
-        return self.judge(state)[1]
+    def radii(self, state: bytes, size: float) -> list[float]:
+        return self.judge.radii(self.seen_in(state), size)
 
-    def judge(self, state: bytes) -> tuple[int, list[float]]:
-        return self.judge_seen(self._unpack(state)[1])
-
-    def judge_seen(self, obs_O: Array) -> tuple[int, list[float]]:
-        """The action that the samples favour, and each action's exclusion radius."""
-        key = hashlib.sha256(obs_O.tobytes()).digest()
-        if key not in self._judged:
-            least_MA, most_MA = self._agent.sample(obs_O)
-            plan, sigma = self._job.plan, self._job.sigma
-            radius_A = exclusion_radii(
-                *score_bounds(least_MA, most_MA, plan.delta, plan.settings.bound), sigma
-            )
-            self._judged[key] = int(least_MA.mean(axis=0).argmax()), round_down(radius_A, sigma).tolist()
-        return self._judged[key]
+    def seen_in(self, state: bytes) -> Array:
+        return self._unpack(state)[1]
 
     def _step_from(self, state: bytes, action: int) -> Step:
         self._env.restore(self._unpack(state)[0])
@@ -103,52 +89,84 @@ def _fingerprint(step: Step) -> bytes:
 
 def prove(job: Job) -> Result:
     plan = job.plan
-    actions: list[int] = []
-    radii: list[float] = []
+    played: list[tuple[bytes, int]] = []
     unattacked = straight = None
     with closing(open_game(plan.game, 1)) as env:
         game = SnapshotGame(env, job)
         search = Search(game, game.start, plan.horizon, game.lowest_reward)
         with job.budget():
-            unattacked = _play_unattacked(job, game, actions, radii)
+            unattacked = _play_unattacked(job, game, played)
             straight = _play_straight(job, game)
+            _warn_of_branching(job, _radii(game, played))
             _search(job, game, search)
+            for done, (state, _) in enumerate(played):
+                job.report(done, len(played), "widening the unattacked radii")
+                game.judge.in_full(game.seen_in(state))
         game.check_restoring()
-    # A stopped search's tail may say no more than the rules do.
-    curve = [(end, total) for end, total in search.curve() if search.finished or total > plan.limits.low]
+    curves = {"worst_return": _points(job, search)}
     if unattacked is not None and straight is not None:
-        _check_against(straight, unattacked, [total for _, total in curve], plan.spec.name)
+        _check_against(
+            straight, unattacked, [point.value for point in curves["worst_return"]], plan.spec.name
+        )
+    opening = search.opening if search.exact_below == 0 else None
+    if opening:
+        curves["opening_return"] = _points(job, search, opening)
+    radii = _radii(game, played)
     # Beyond the first abstention, the path depends on the very noise that would certify it.
     certified = radii.index(0) if 0 in radii else len(radii)
     path = PlayedEpisode(
-        seed=plan.settings.seed, actions=actions[: len(radii)], radii=radii, certified_steps=certified
+        seed=plan.settings.seed, actions=[pair[1] for pair in played], radii=radii, certified_steps=certified
     )
     return Result(
         sigma=job.sigma,
         samples=plan.settings.m,
-        curves={"worst_return": [Point(epsilon=_finite(end), value=total) for end, total in curve]},
+        curves=curves,
         unattacked=unattacked,
-        stopped_by=job.stopped_by,
+        stopped_by=None if search.finished else job.stopped_by,
         q_range=job.prover.q_range,
         clipped_share=job.prover.clipped_share,
         steps=len(radii),
         abstentions=radii.count(0),
         nodes=search.n_nodes,
+        samples_scored=game.judge.n_samples,
         exact_below=_finite(search.exact_below),
+        opening_steps=opening,
         episodes=[path],
     )
 
 
-def _play_unattacked(job: Job, game: SnapshotGame, actions: list[int], radii: list[float]) -> float:
-    """Fills the lists as it goes. No radius on this path is wasted: the search needs them all."""
+def _points(job: Job, search: Search, opening: int | None = None) -> list[Point]:
+    """A stopped search's tail may say no more than the rules do."""
+    return [
+        Point(epsilon=_finite(end), value=total)
+        for end, total in search.curve(opening)
+        if search.finished or total > job.plan.limits.low
+    ]
+
+
+def _radii(game: SnapshotGame, played: list[tuple[bytes, int]]) -> list[float]:
+    return [game.judge.so_far(game.seen_in(state)).radius_of(action) for state, action in played]
+
+
+def _warn_of_branching(job: Job, radii: list[float]) -> None:
+    """On pixels, a hopeless search would otherwise go on for an hour."""
+    settings, abstentions = job.plan.settings, radii.count(0)
+    if job.plan.spec.pixels and settings.smoothing == "mean" and abstentions > _MANY_ABSTENTIONS * len(radii):
+        _log.warning(
+            "%d of %d unattacked steps abstain, and the search branches at each, so it may not get far; "
+            "--smoothing vote usually abstains far less",
+            *(abstentions, len(radii)),
+        )
+
+
+def _play_unattacked(job: Job, game: SnapshotGame, played: list[tuple[bytes, int]]) -> float:
+    """Notes each state and action as it goes."""
     state: bytes | None = game.start
     total = 0.0
     while state is not None:
-        job.report(len(radii), job.plan.horizon, "playing unattacked")
-        action, radius_A = game.judge(state)
-        actions.append(action)
-        radii.append(min(radius_A[:action] + radius_A[action + 1 :]))
-        state, reward = game.step(state, action)
+        job.report(len(played), job.plan.horizon, "playing unattacked")
+        played.append((state, game.judge.action(game.seen_in(state))))
+        state, reward = game.step(*played[-1])
         total += reward
     return total
 
@@ -160,7 +178,7 @@ def _play_straight(job: Job, game: SnapshotGame) -> float:
         step, steps = env.reset(np.ones(1, bool), start_of(job.plan.settings.seed)), count()
         while not step.done_E[0]:
             job.report(next(steps), job.plan.horizon, "playing with no snapshots")
-            step = env.step(np.array([[game.judge_seen(observation(step))[0]]]))
+            step = env.step(np.array([[game.judge.action(observation(step))]]))
             total += float(step.reward_EN[0, 0])
     return total
 
@@ -183,10 +201,10 @@ def _search(job: Job, game: SnapshotGame, search: Search) -> None:
             raise OutOfBudget("nodes")
         note = f"seconds of budget; {search.n_nodes:,} states searched, exact below {search.exact_below:.3g}"
         job.report(job.seconds_spent, job.plan.max_seconds, note)
-        judged = game.n_judged
+        scored = game.judge.n_samples
         for _ in range(_ADVANCES_PER_REPORT):
             search.advance()
-            if search.finished or game.n_judged > judged or search.n_nodes >= max_nodes:
+            if search.finished or game.judge.n_samples > scored or search.n_nodes >= max_nodes:
                 break
 
 

@@ -125,8 +125,9 @@ class ProofPlan:
     def delta(self) -> float:
         """Each single bound's failure chance, such that all of them together keep `conf_bound`."""
         bounds_per_sigma = {
-            # A path for each radius of the grid, and both bounds of each action along the unattacked path.
-            "lore": self.spec.n_actions * self.horizon * (len(RADIUS_GRID) + 2),
+            # For each radius of the grid, a path of the horizon and one of each opening, which together are
+            # no longer; and both bounds of each action along the unattacked path.
+            "lore": self.spec.n_actions * self.horizon * (2 * len(RADIUS_GRID) + 2),
             "loact": self.spec.n_actions * self.horizon * self.episodes,
             "gre": 1,
         }[self.settings.method]

@@ -120,15 +120,16 @@ def _folder(output: Path | None, label: str) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _strongest(results: list[Result]) -> Result:
+def _strongest(plan: ProofPlan, results: list[Result]) -> Result:
     """The largest area under the headline curve. The confidence covers every sigma, so choosing is safe."""
     points = [point for result in results for point in result.curve]
     floor = min([point.value for point in points] + [0.0])
     sizes = np.linspace(0, max([point.epsilon or 0.0 for point in points] + [0.0]), 200)
 
-    def area(result: Result) -> tuple[bool, float]:
+    def area(result: Result) -> tuple[bool, bool, float]:
         values = (result.certified_at(size) for size in sizes)
-        return bool(result.curve), sum(value - floor for value in values if value is not None)
+        is_useful = wording.stated_point(plan, result) is not None
+        return is_useful, bool(result.curve), sum(value - floor for value in values if value is not None)
 
     return max(results, key=area)
 
@@ -151,7 +152,7 @@ def _certificate(
     return Certificate.model_validate(
         {
             "method": settings.method,
-            "statement": _strongest(results).statement,
+            "statement": _strongest(plan, results).statement,
             "confidence": 1 - settings.conf_bound,
             "measure": plan.measure,
             "score_range": (plan.limits.low, plan.limits.high) if settings.method == "gre" else None,

@@ -80,7 +80,7 @@ class Sampler:
         return Scout(self._policy.behaviour, self._recipe.spec.discrete, sigma)
 
     def q_values(self, obs_O: Array, bank: Bank, chunks: range) -> tuple[list[Floats], float]:
-        return self._smoothing.sample(obs_O, bank, chunks), self._smoothing.rounding(obs_O, bank)
+        return self._smoothing.sample(obs_O, bank, chunks)
 
     def find_tactics(self, seed: tuple[int, ...], sigma: float) -> list[Tactic]:
         survey = Survey(NoisyPolicy(self._policy, sigma), self._scout(sigma), self._n_envs)

@@ -1,5 +1,6 @@
 """A certificate in words. Numbers are rounded down, so the words never claim more than the curves."""
 
+import math
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from parl_apps.certify.plan import ProofPlan
@@ -8,6 +9,8 @@ from parl_apps.runs.certificate import Point, Result, ThreatModel
 
 _STATED_POINT = 10
 """Of a gre curve: a whole budget of half a sigma."""
+_GREY_LEVEL, _SHARE_OF_SIGMA = 1 / 255, 0.01
+"""Sizes below these mean nothing: on pixels, and where sigma is the only measure of an observation."""
 STOPS = {"time": "--max-seconds ran out", "nodes": "--max-nodes ran out", "interrupt": "it was interrupted"}
 _POLICIES = {
     "mean": "takes the action whose Q value, clipped to q_range, has the best exact mean under the noise",
@@ -59,21 +62,80 @@ def threat_model(plan: ProofPlan) -> ThreatModel:
     )
 
 
+def _least_size(plan: ProofPlan, result: Result) -> float:
+    return _GREY_LEVEL if plan.spec.pixels else _SHARE_OF_SIGMA * result.sigma
+
+
+def _size(plan: ProofPlan, point: Point) -> float:
+    """The most that the attacker may spend on one observation."""
+    if point.epsilon is None:
+        return math.inf
+    return point.epsilon * (math.sqrt(plan.horizon) if plan.settings.method == "gre" else 1)
+
+
+def _floor(plan: ProofPlan) -> float:
+    """What the rules promise of any policy."""
+    return 0.0 if plan.settings.method == "loact" else plan.limits.low
+
+
+def stated_point(plan: ProofPlan, result: Result) -> Point | None:
+    """The usual point of the curve, or the first after it whose size means something."""
+    usual = {"lore": 0, "loact": len(result.curve) // 2, "gre": _STATED_POINT}[plan.settings.method]
+    large = (point for point in result.curve[usual:] if _size(plan, point) >= _least_size(plan, result))
+    return next((point for point in large if point.value > _floor(plan)), None)
+
+
 def statement(plan: ProofPlan, result: Result) -> str:
     stop = f"; work stopped early as {STOPS[result.stopped_by]}" if result.stopped_by else ""
-    if not result.curve:
-        abstained = f": all {result.steps} steps abstained" if result.steps and not stop else ""
-        return f"Nothing was proved at sigma {result.sigma:g}{abstained}{stop}."
+    if (point := stated_point(plan, result)) is None:
+        return f"{_too_little(plan, result)}{stop}. Try {_mends(plan, result)}."
     if result.exact_below is not None:
         stop += f", so the curve is exact only below {at_most(result.exact_below, 3)}"
     if plan.spec.name.startswith("atari:") and plan.settings.method != "loact":
         stop = f" (each reward counts as its sign){stop}"
     claim = {"lore": _lore_claim, "loact": _loact_claim, "gre": _gre_claim}[plan.settings.method](
-        plan, result
+        plan, result, point
     )
     confidence = f"{100 * (1 - plan.settings.conf_bound):.12g}%"
     smoothed = "smoothed by vote" if plan.settings.smoothing == "vote" else "smoothed"
     return f"With {confidence} confidence, the policy {smoothed} with sigma {result.sigma:g} {claim}{stop}."
+
+
+def _too_little(plan: ProofPlan, result: Result) -> str:
+    side = f"for the side {plan.settings.side} " if plan.settings.side else ""
+    proved = f"was proved {side}at sigma {result.sigma:g}"
+    if not any(result.curves.values()):
+        abstained = f": all {result.steps} steps abstained" if result.steps and not result.stopped_by else ""
+        return f"Nothing {proved}{abstained}"
+    above = [point for point in result.curve if point.value > _floor(plan)]
+    if result.opening_steps:
+        why = f"the search got through the first {result.opening_steps} of {plan.horizon} steps"
+    elif not above or _size(plan, above[-1]) >= _least_size(plan, result):
+        why = "the bound soon falls to the least that the rules allow"
+    else:
+        point = above[0 if plan.settings.method == "lore" else -1]
+        least = "one grey level in one pixel" if plan.spec.pixels else "a hundredth of sigma"
+        why = (
+            f"a {plan.measure.replace('_', ' ')} of {at_most(point.value)} holds only against changes below "
+            f"{at_most(_size(plan, point), 3)}, and {least} is {at_most(_least_size(plan, result), 2)}"
+        )
+    return f"Nothing useful {proved}: {why}"
+
+
+def _mends(plan: ProofPlan, result: Result) -> str:
+    """The most promising first."""
+    method, stopped_by = plan.settings.method, result.stopped_by
+    helps = {
+        "--smoothing vote": smoothing_of(plan) == "mean",
+        "a shorter --horizon": method == "lore",
+        "a larger --max-seconds": stopped_by == "time",
+        "a larger --max-nodes": stopped_by == "nodes",
+        "a larger --m": not stopped_by and not (method == "gre" and plan.settings.max_episodes),
+        "--method gre": method == "lore",
+    }
+    mends = [mend for mend, does in helps.items() if does]
+    last = "a policy that was trained with --obs-noise at a larger --sigma"
+    return f"{', '.join(mends)}, or {last}" if mends else last
 
 
 def _however(point: Point, what: str) -> str:
@@ -81,8 +143,7 @@ def _however(point: Point, what: str) -> str:
     return f"however {what} changed{limit}"
 
 
-def _lore_claim(plan: ProofPlan, result: Result) -> str:
-    point = result.curve[0]
+def _lore_claim(plan: ProofPlan, result: Result, point: Point) -> str:
     luck = " and with that seed's chance events only" if plan.spec.random_steps else ""
     proviso = ""
     if plan.spec.reward_range and not plan.spec.obeys_seeds:
@@ -93,16 +154,14 @@ def _lore_claim(plan: ProofPlan, result: Result) -> str:
     )
 
 
-def _loact_claim(plan: ProofPlan, result: Result) -> str:
-    point = result.curve[len(result.curve) // 2]
+def _loact_claim(plan: ProofPlan, result: Result, point: Point) -> str:
     return (
         f"keeps its action at {at_most(100 * point.value, 3)}% of {result.steps} steps of {plan.spec.title} "
         f"({result.abstentions} abstained), {_however(point, 'that observation is')}"
     )
 
 
-def _gre_claim(plan: ProofPlan, result: Result) -> str:
-    point = result.curve[_STATED_POINT]
+def _gre_claim(plan: ProofPlan, result: Result, point: Point) -> str:
     score = f"has a {plan.measure.replace('_', ' ')} of at least {at_most(point.value)} in"
     if side := plan.settings.side:
         score = f"earns the side {side} a mean return of at least {at_most(point.value)} in"
@@ -111,6 +170,11 @@ def _gre_claim(plan: ProofPlan, result: Result) -> str:
     whose = "all sides" if side else "the whole team"
     what = f"each step's observations of {whose} are" if plan.spec.n_agents > 1 else "each observation is"
     span = "whole episodes" if plan.limits.of_whole_episodes else f"{plan.horizon} steps"
+    if (point.epsilon or 0) < _least_size(plan, result):
+        point, what = (
+            Point(epsilon=_size(plan, point), value=point.value),
+            "an episode's observations, taken together, are",
+        )
     claim = f"{score} {span} of {plan.spec.title}, {_however(point, what)}"
     if plan.limits_are_anothers_word:
         low, high = plan.limits.low, plan.limits.high

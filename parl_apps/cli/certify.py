@@ -80,7 +80,8 @@ def run(args: argparse.Namespace) -> int:
                 "under attack."
             )
     say(certificate.statement)
-    if certificate.smoothing == "mean" and all(result.abstentions for result in certificate.results):
+    abstains = certificate.smoothing == "mean" and all(result.abstentions for result in certificate.results)
+    if abstains and "--smoothing" not in certificate.statement:
         say("For fewer abstentions, raise --m or try --smoothing vote.")
     starts = certificate.stated.starts
     if starts and certificate.stated.stopped_by == "time":

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step, network_input
 from parl_apps.errors import RunError
+from parl_apps.interop.weights.behaviours import ChainModel
+from parl_apps.interop.weights.contract import Chain, Convolution
 from parl_apps.nets import tensors
+from parl_apps.nets.many_copies import Layer, Rows
+from parl_apps.nets.threads import side_by_side
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.runtime.watchdog import tick
 from parl_apps.tasks.base.contract import Behaviour
@@ -34,7 +38,7 @@ class Bank:
 
     @property
     def _chunk_size(self) -> int:
-        return 1000 if len(self.obs_shape) == 1 else 50
+        return 1000 if len(self.obs_shape) == 1 else 64
 
     @property
     def chunks(self) -> range:
@@ -43,100 +47,119 @@ class Bank:
     def draw(self, chunk: int) -> Floats:
         rows = min(self._chunk_size, self.samples - chunk * self._chunk_size)
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(chunk,)))
-        return np.float32(self.sigma) * rng.standard_normal((rows, *self.obs_shape), np.float32)
+        if len(self.obs_shape) == 1:
+            noise_MO = rng.standard_normal((rows, *self.obs_shape), np.float32)
+        else:  # A pixel's copies lie side by side in memory, as `Rows` keeps them.
+            noise_MO = np.moveaxis(rng.standard_normal((*self.obs_shape, rows), np.float32), -1, 0)
+        noise_MO *= np.float32(self.sigma)
+        return noise_MO
 
 
-def _convolve(input_MHWC: Floats, conv: paddle.nn.Conv2D, stride: int) -> Floats:
-    """One matrix product for the whole chunk, where Paddle's CPU kernel makes one for each sample."""
-    weight_FCHW = conv.weight.numpy()
-    windows = sliding_window_view(input_MHWC, weight_FCHW.shape[2:], axis=(1, 2))[:, ::stride, ::stride]
-    rows = np.moveaxis(windows, 3, -1).reshape(-1, weight_FCHW[0].size)
-    output = rows @ np.moveaxis(weight_FCHW, 1, -1).reshape(len(weight_FCHW), -1).T
-    output += conv.bias.numpy()
-    return output.reshape(*windows.shape[:3], -1)
+def _plain_layers(network: parl.Model, obs_shape: tuple[int, ...]) -> list[Layer]:
+    """Of a stock or imported CNN that has nothing but ReLU between its layers; otherwise none."""
+    if type(network) is QNetwork:
+        steps, dense = [Convolution(stride) for _, _, stride in NATURE_CONVOLUTIONS], network.layers.stack
+    elif type(network) is ChainModel and network.chain == Chain("relu", network.chain.convolutions):
+        steps, dense = list(network.chain.convolutions), network.layers
+    else:
+        return []
+    if not network.convs or any(step.pooled for step in steps):
+        return []
+    layers, shape = [], obs_shape
+    for conv, step in zip(network.convs, steps, strict=True):
+        weights = conv.weight.numpy(), conv.bias.numpy()
+        layers.append(Layer.convolution(*weights, shape, step.stride, step.padding))
+        shape = layers[-1].out_shape
+    return layers + [Layer.dense(layer.weight.numpy(), layer.bias.numpy()) for layer in dense]
 
 
 class SmoothedModel(parl.Model):
-    """The CNN's first layer is affine, so noise goes through it once and then serves every observation.
+    """A CNN's first layer is affine, so noise goes through it once and then serves every observation.
 
-    `HWC` are a picture's rows, columns and channels, and `F` a convolution's filters.
+    Only `head` uses Paddle, so the rest may run on any thread.
     """
 
-    def __init__(self, network: parl.Model) -> None:
+    def __init__(self, network: parl.Model, layers: list[Layer]) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._layers = network, layers
 
-    def first_layer(self, obs_MO: Floats) -> Floats:
+    def push(self, noise_MO: Floats) -> Rows:
+        return self._layers[0].of_plain(Rows.of(noise_MO))
+
+    def first_layer(self, obs_O: Floats) -> Floats:
+        return self._layers[0].of_one(obs_O)
+
+    def forward(self, first_layer_I: Floats, pushed: Rows) -> Floats:
+        """The last layer's outputs, a row for each noisy copy."""
+        rows, shift_I = pushed, first_layer_I
+        for layer in self._layers[1:]:
+            rows, shift_I = layer.of_rectified(rows, shift_I), layer.bias_I
+        return rows.value_IM.T + shift_I
+
+    def head(self, output_MF: Floats) -> Floats:
+        if not getattr(self.network, "dueling", False):
+            return output_MF
         with paddle.no_grad():
-            return self.network.convs[0](paddle.to_tensor(obs_MO)).numpy().transpose(0, 2, 3, 1).copy()
-
-    def push(self, noise_MO: Floats) -> Floats:
-        return self.first_layer(noise_MO) - self.network.convs[0].bias.numpy()
-
-    def forward(self, first_layer_1HWC: Floats, pushed_MHWC: Floats) -> Floats:
-        """Q values of the noisy copies, `[M, A]`."""
-        hidden_MHWC = pushed_MHWC + first_layer_1HWC
-        for conv, (_, _, stride) in list(zip(self.network.convs, NATURE_CONVOLUTIONS, strict=True))[1:]:
-            hidden_MHWC = _convolve(np.maximum(hidden_MHWC, 0, out=hidden_MHWC), conv, stride)
-        features = np.maximum(hidden_MHWC, 0).transpose(0, 3, 1, 2).copy()
-        with paddle.no_grad():
-            return self.network.after_convolutions(paddle.to_tensor(features)).numpy()
+            return self.network.head(paddle.to_tensor(np.ascontiguousarray(output_MF))).numpy()
 
 
 class Smoothing(parl.Algorithm):
-    """On the CPU, the stock CNN goes through `SmoothedModel`. All else takes the Behaviour's own pass: a
+    """On the CPU, a plain CNN goes through `SmoothedModel`. All else takes the Behaviour's own pass: a
     vector's noise gains nothing by being pushed through, and another model may not start with such a layer.
     """
 
     def __init__(self, behaviour: Behaviour, spec: EnvSpec) -> None:
-        self.model = SmoothedModel(behaviour.model)
-        self._q_values = partial(behaviour.scores_alone, spec=spec)
-        is_stock_cnn = spec.pixels and type(behaviour.model) is QNetwork
         on_the_cpu = all(map(tensors.on_host, behaviour.model.parameters()))
-        self._pushes = is_stock_cnn and on_the_cpu and self._agrees(spec)
-        self._sigma = 0.0
-        self._kept: dict[tuple[Bank, int], Floats] = {}
+        layers = _plain_layers(behaviour.model, spec.obs_shape) if spec.pixels and on_the_cpu else []
+        self.model = SmoothedModel(behaviour.model, layers)
+        self._q_values = partial(behaviour.scores_alone, spec=spec)
+        self._pushes = bool(layers) and self._agrees(spec)
+        self._sigma, self._seen = 0.0, b""
+        self._kept: dict[tuple[Bank, int, bool], Any] = {}
         self._kept_bytes = 0
 
     def _agrees(self, spec: EnvSpec) -> bool:
-        """`SmoothedModel` repeats the start of `QNetwork.forward`, which a user may have edited."""
-        obs_MO = np.random.default_rng(0).random((3, *spec.obs_shape), np.float32)
-        pushed_MA = self.model.forward(self.model.first_layer(obs_MO[:1]), self.model.push(obs_MO))
+        """`SmoothedModel` repeats the network's `forward`, which a user may have edited."""
+        model, obs_MO = self.model, np.random.default_rng(0).random((3, *spec.obs_shape), np.float32)
+        pushed_MA = model.head(model.forward(model.first_layer(obs_MO[0]), model.push(obs_MO)))
         plain_MA = self._q_values(obs_MO[0] + obs_MO)
         return bool(np.linalg.norm(pushed_MA - plain_MA) <= 1e-3 * np.linalg.norm(plain_MA) + 1e-6)
 
-    def sample(self, obs_O: Array, bank: Bank, chunks: Sequence[int]) -> list[Floats]:
-        """Each chunk's Q values, `[M, A]`."""
+    def sample(self, obs_O: Array, bank: Bank, chunks: Sequence[int]) -> tuple[list[Floats], float]:
+        """Each chunk's Q values, `[M, A]`, and how far one may lie from the network's own."""
         if bank.sigma != self._sigma:
-            self._sigma, self._kept, self._kept_bytes = bank.sigma, {}, 0
-        obs_O = network_input(obs_O)
+            self._sigma, self._seen, self._kept, self._kept_bytes = bank.sigma, b"", {}, 0
         if not self._pushes:
-            return [self._q_values(obs_O + self._noise(bank, chunk)) for chunk in chunks]
-        first_layer_1HWC = self.model.first_layer(obs_O[None])
-        return [self.model.forward(first_layer_1HWC, self._noise(bank, chunk)) for chunk in chunks]
+            obs_O = network_input(obs_O)
+            return [self._q_values(obs_O + self._noise(bank, chunk)) for chunk in chunks], 0.0
+        if (seen := obs_O.tobytes()) != self._seen:
+            self._first_layer_I = self.model.first_layer(network_input(obs_O))
+            self._rounding, self._seen = self._audited(obs_O, bank), seen
+        outputs = side_by_side(
+            lambda chunk: self.model.forward(self._first_layer_I, self._noise(bank, chunk, pushed=True)),
+            chunks,
+        )
+        return [self.model.head(output_MF) for output_MF in outputs], self._rounding
 
-    def rounding(self, obs_O: Array, bank: Bank) -> float:
-        """How far a Q value of `sample` may lie from the network's own, which is the one that is certified.
+    def _audited(self, obs_O: Array, bank: Bank) -> float:
+        """The fast path rounds the observation and the noise apart, so it is no function of their sum alone.
 
-        The fast path rounds the observation and the noise apart, so it is no function of their sum alone.
+        The network's own pass is, and so is the one that is certified.
         """
-        if not self._pushes:
-            return 0.0
         audit = replace(bank, seed=_AUDIT_SEED, samples=_AUDITED_COPIES)
-        (fast_MA,) = self.sample(obs_O, audit, audit.chunks)
-        plain_MA = self._q_values(network_input(obs_O) + audit.draw(0))
+        fast_MA = self.model.head(self.model.forward(self._first_layer_I, self._noise(audit, 0, pushed=True)))
+        plain_MA = self._q_values(network_input(obs_O) + self._noise(audit, 0))
         last_place = np.spacing(np.abs(plain_MA).max())
         return ROUNDING_FACTOR * float(max(np.abs(fast_MA - plain_MA).max(), last_place))
 
-    def _noise(self, bank: Bank, chunk: int) -> Floats:
+    def _noise(self, bank: Bank, chunk: int, *, pushed: bool = False) -> Any:
         tick()
-        if (noise := self._kept.get((bank, chunk))) is None:
-            noise = bank.draw(chunk)
-            if self._pushes:
-                noise = self.model.push(noise)
+        noise: Any = self._kept.get((bank, chunk, pushed))
+        if noise is None:
+            noise = self.model.push(bank.draw(chunk)) if pushed else np.ascontiguousarray(bank.draw(chunk))
             if self._kept_bytes < MAX_KEPT_BYTES:
-                self._kept[bank, chunk] = noise
-                self._kept_bytes += noise.nbytes
+                self._kept[bank, chunk, pushed] = noise
+                self._kept_bytes += (noise.value_IM if pushed else noise).nbytes
         return noise
 
 
@@ -144,7 +167,7 @@ class SmoothedAgent(parl.Agent):
     """Takes the action with the best mean score over its bank. It is also a `Policy`.
 
     A score is a Q value clipped to `q_range` and scaled to [0, 1]; with no range, 1 for the best action and 0
-    for the others. `spread` gives `Smoothing`'s samples of a whole bank and their rounding, but from actors.
+    for the others. `spread` does the work of `Smoothing.sample` on actors.
     """
 
     memory_size = 0
@@ -154,24 +177,20 @@ class SmoothedAgent(parl.Agent):
         algorithm: Smoothing,
         bank: Bank,
         q_range: tuple[float, float] | None,
-        spread: Callable[[Array, Bank], tuple[list[Floats], float]] | None = None,
+        spread: Callable[[Array, Bank, range], tuple[list[Floats], float]] | None = None,
     ) -> None:
         super().__init__(algorithm)
-        self.bank, self.q_range, self._spread = bank, q_range, spread
+        self.bank, self.q_range, self._spread = bank, q_range, spread or algorithm.sample
         self._seen = self._clipped = 0
 
     @property
     def clipped_share(self) -> float | None:
         return self._clipped / self._seen if self._seen else None
 
-    def sample(self, obs_O: Array) -> tuple[Array, Array]:
+    def sample(self, obs_O: Array, chunks: range | None = None) -> tuple[Array, Array]:
         """The least and the most that each score can be, `[M, A]`: one array, unless rounding parts them."""
-        bank = self.bank
-        if self._spread:
-            chunks, rounding = self._spread(obs_O, bank)
-        else:
-            chunks, rounding = self.alg.sample(obs_O, bank, bank.chunks), self.alg.rounding(obs_O, bank)
-        q_MA = np.concatenate(chunks, dtype=np.float64)
+        q_values, rounding = self._spread(obs_O, self.bank, chunks or self.bank.chunks)
+        q_MA = np.concatenate(q_values, dtype=np.float64)
         if not (np.isfinite(q_MA).all() and np.isfinite(rounding)):
             raise RunError("the network's Q values are not finite, so nothing can be certified")
         if self.q_range:

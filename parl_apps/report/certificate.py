@@ -15,6 +15,7 @@ from parl_apps.runs.certificate import Certificate, Point, Result
 _METHODS = {"lore": "LoRe", "loact": "LoAct", "gre": "GRe"}
 _TITLES = {
     "worst_return": "Worst return from one start",
+    "opening_return": "Worst return in the first steps",
     "certified_share": "Steps whose action cannot change",
     "cdf_mean": "Mean, by a bound on each level",
     "expectation_mean": "Mean, by CROP's expectation bound",
@@ -96,7 +97,7 @@ def draw_certificate(certificate: Certificate) -> None:
         parse_math=False,
     )
     panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
-    sizes = [point.epsilon or 0 for result in results for point in result.curve]
+    sizes = [point.epsilon or 0 for result in results for curve in result.curves.values() for point in curve]
     sizes += [point.epsilon for result in results for point in result.attack]
     right_edge = 1.08 * (max(sizes, default=0) or results[0].sigma)
     for axes, name in zip(panels, names, strict=True):
@@ -105,7 +106,11 @@ def draw_certificate(certificate: Certificate) -> None:
             points = result.curves.get(name, [])
             label = f"certified, sigma {result.sigma:g}" + ("" if points else " (nothing proved)")
             _draw_steps(axes, points, right_edge, color=colour, linewidth=2, label=label)
-            if name != "percentile_median":
+            if name == "opening_return" and points:
+                corner = (0, points[0].value)
+                words = f"{result.opening_steps} steps"
+                axes.annotate(words, corner, (4, 4), textcoords="offset points", color=colour)
+            if name not in ("percentile_median", "opening_return"):
                 _draw_evidence(axes, result, colour, certificate.method, index == len(results) - 1)
         axes.set(title=_TITLES[name], xlabel="L2 size of each step's perturbation", xlim=(0, right_edge))
         if certificate.method == "gre":

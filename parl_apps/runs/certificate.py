@@ -77,8 +77,12 @@ class Result(_Record):
     """Those of the unattacked `steps` whose radius is 0."""
     mean_radius: float | None = None
     nodes: int | None = None
+    samples_scored: int | None = None
+    """Noisy copies that the search put through the network, over all of its `nodes`."""
     exact_below: float | None = None
     """How far a search that stopped after `nodes` states is exact; beyond, its curve is looser."""
+    opening_steps: int | None = None
+    """Where a search is exact at no size, the curve `opening_return` is about so many first steps."""
     attack: list[AttackPoint] = []
     episodes: list[PlayedEpisode] = []
     starts: list[Start] = []

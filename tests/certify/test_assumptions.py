@@ -250,8 +250,8 @@ def test_the_fast_path_s_rounding_is_paid_for(votes):
     bank, obs_O = Bank((1,), 0.1, 150, shape), rng.random(shape, np.float32)
     noisy_MO = obs_O + np.concatenate([bank.draw(chunk) for chunk in bank.chunks])
     plain_MA, smoothing = behaviour.scores_alone(noisy_MO, spec), Smoothing(behaviour, spec)
-    fast_MA = np.concatenate(smoothing.sample(obs_O, bank, bank.chunks))
-    assert 0 < np.abs(fast_MA - plain_MA).max() < smoothing.rounding(obs_O, bank) < 1e-4
+    fast, allowance = smoothing.sample(obs_O, bank, bank.chunks)
+    assert 0 < np.abs(np.concatenate(fast) - plain_MA).max() < allowance < 1e-4
 
     # Two actions that lie closer than the rounding must not be told apart.
     close_MA = np.tile(np.float32([1, 1 + 1e-6, 0]), (150, 1))

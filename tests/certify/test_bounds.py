@@ -6,7 +6,14 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, logsumexp, ndtr, ndtri, zeta
 
 from parl_apps.certify import bounds
-from parl_apps.certify.bounds import action_radius, exclusion_radii, largest_radius, mean_bounds, round_down
+from parl_apps.certify.bounds import (
+    action_radius,
+    exclusion_radii,
+    largest_radius,
+    mean_bounds,
+    round_down,
+    score_bounds,
+)
 from parl_apps.certify.return_bounds import (
     SHIFTS,
     cdf_bound,
@@ -55,6 +62,17 @@ def test_bounds_cover_a_known_mean_at_their_stated_rate(bound, draw, mean):
     assert (lower > mean).mean() <= 0.1
     assert (upper < mean).mean() <= 0.1
     assert np.median(upper - lower) < 0.3
+
+
+@pytest.mark.parametrize("bound", ["betting", "hoeffding"])
+def test_bounds_hold_for_one_who_stops_when_they_look_best(bound):
+    x_MA = np.random.default_rng(0).integers(2, size=(1000, 200)).astype(float)
+    counts = np.geomspace(2, 1000, 40).astype(int)
+    lower = np.max([score_bounds(x_MA[:n], x_MA[:n], 0.2, bound, 1000)[0] for n in counts], axis=0)
+    assert 0.02 < (lower > 0.5).mean() <= 0.2
+    # A bound that is made for one count fails this.
+    naive = np.max([x_MA[:n].mean(axis=0) - bounds.hoeffding_margin(n, 0.2) for n in counts], axis=0)
+    assert (naive > 0.5).mean() > 0.2
 
 
 def test_binning_only_lowers_the_betting_bound_and_by_little():

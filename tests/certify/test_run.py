@@ -26,6 +26,8 @@ from parl_apps.envs.contract import EnvSpec, network_input
 from parl_apps.envs.lookup import describe, make_env
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
+from parl_apps.interop.weights.behaviours import ChainBehaviour
+from parl_apps.interop.weights.contract import Chain, Convolution
 from parl_apps.policies import smoothing
 from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.smoothing import Bank, Smoothing
@@ -121,7 +123,7 @@ def test_the_confidence_is_split_over_all_that_is_claimed(linear_q):
         options = CertifySettings.parse({**LEANING, "horizon": 50, "sigma": "0.1 0.2", **settings})
         return ProofPlan.make(options, options.open(linear_q([-LEAN, LEAN]))).delta
 
-    assert delta() == pytest.approx(0.05 / (2 * 2 * 50 * (len(RADIUS_GRID) + 2)))
+    assert delta() == pytest.approx(0.05 / (2 * 2 * 50 * (2 * len(RADIUS_GRID) + 2)))
     assert delta(method="loact", max_episodes=7) == pytest.approx(0.05 / (2 * 2 * 50 * 7))
     assert delta(method="gre") == pytest.approx(0.05 / 2)
     assert sum(CURVE_SHARES.values()) == pytest.approx(1)
@@ -152,7 +154,36 @@ def test_batched_smoothing_equals_plain_forward_passes(obs_shape, kept_bytes, mo
     assert noise.std() == pytest.approx(0.5, rel=0.1)
     for obs in rng.integers(256, size=(2, *obs_shape)).astype(np.uint8 if obs_shape[1:] else np.float32):
         plain = network(paddle.to_tensor(network_input(obs) + noise)).numpy()
-        np.testing.assert_allclose(np.concatenate(algorithm.sample(obs, bank, bank.chunks)), plain, atol=2e-5)
+        sampled, _ = algorithm.sample(obs, bank, bank.chunks)
+        np.testing.assert_allclose(np.concatenate(sampled), plain, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("chain", "is_fast"),
+    [
+        (Chain("relu", (Convolution(2, 1), Convolution(1, 2))), True),
+        (Chain("relu6", (Convolution(2, 1), Convolution(1, 2))), False),
+        (Chain("relu", (Convolution(1, 1, pooled=True), Convolution(1, 2))), False),
+    ],
+)
+def test_an_imported_cnn_takes_the_fast_path_if_it_is_plain(chain, is_fast):
+    rng, spec = np.random.default_rng(0), EnvSpec("probe", "Probe", 1, (2, 8, 10), 3, 1, pixels=True)
+    shapes = {
+        "convs.0": (5, 2, 3, 3),
+        "convs.1": (7, 5, 3, 3),
+        "layers.0": (7 * 6 * 7, 20),
+        "layers.1": (20, 3),
+    }
+    weights = {f"{name}.weight": np.zeros(shape) for name, shape in shapes.items()}
+    behaviour = ChainBehaviour(chain, weights | {f"{name}.bias": None for name in shapes}, spec)
+    for parameter in behaviour.model.parameters():
+        parameter.set_value(0.3 * rng.standard_normal(parameter.shape, np.float32))
+    algorithm, bank = Smoothing(behaviour, spec), Bank((1,), 0.05, 70, spec.obs_shape)
+    assert algorithm._pushes == is_fast
+    for obs in rng.random((2, *spec.obs_shape), np.float32):
+        noisy = obs + np.concatenate([bank.draw(chunk) for chunk in bank.chunks])
+        sampled, _ = algorithm.sample(obs, bank, bank.chunks)
+        np.testing.assert_allclose(np.concatenate(sampled), behaviour.scores_alone(noisy, spec), atol=2e-5)
 
 
 def test_an_edited_cnn_is_smoothed_by_its_own_pass(monkeypatch):
@@ -162,7 +193,7 @@ def test_an_edited_cnn_is_smoothed_by_its_own_pass(monkeypatch):
     network = QNetwork(spec.obs_shape, 3, (16,), dueling=False, rng=np.random.default_rng(0))
     algorithm = Smoothing(DQNBehaviour(DQNSettings(), spec, network), spec)
     bank, obs = Bank((1,), 0.5, 5, spec.obs_shape), np.zeros(spec.obs_shape, np.uint8)
-    (sampled,) = algorithm.sample(obs, bank, bank.chunks)
+    (sampled,), _ = algorithm.sample(obs, bank, bank.chunks)
     np.testing.assert_allclose(sampled, network(paddle.to_tensor(bank.draw(0))).numpy(), atol=2e-5)
 
 
@@ -399,8 +430,9 @@ def test_a_cluster_s_actors_change_nothing(pole, tmp_path, monkeypatch):
         stop_cluster(address)
 
 
-def test_sharing_out_a_bank_changes_nothing(pole, monkeypatch):
-    settings = {"method": "loact", "m": 2500, "max_episodes": 1}
+@pytest.mark.parametrize("method", ["loact", "lore"])
+def test_sharing_out_a_bank_changes_nothing(pole, monkeypatch, method):
+    settings = {"method": method, "m": 4500, "max_episodes": 1, "horizon": 5}
     alone = pole(**settings).results
     monkeypatch.setattr("parl_apps.rollout.pool._InProcessPool.size", 2)
     assert pole(**settings).results == alone

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from parl_apps.certify import search as search_module
-from parl_apps.certify.search import Search
+from parl_apps.certify.search import Search, openings
 
 END = None
 SIZES = [0, 0.5, 1, 1.5, 2, 2.5, 3, 99]
@@ -22,7 +22,7 @@ class Table:
         _, reward, following = self.rows[state][action]
         return following, reward
 
-    def radii(self, state):
+    def radii(self, state, size):
         return [radius for radius, _, _ in self.rows[state]]
 
     def worst(self, state, steps, epsilon):
@@ -30,6 +30,13 @@ class Table:
             return 0
         allowed = [row for row in self.rows[state] if row[0] <= epsilon]
         return min(reward + self.worst(following, steps - 1, epsilon) for _, reward, following in allowed)
+
+
+class Grudging(Table):
+    """Says of each radius no more than it must."""
+
+    def radii(self, state, size):
+        return [min(radius, size + 0.5) for radius in super().radii(state, size)]
 
 
 def random_table(seed):
@@ -47,7 +54,11 @@ def random_table(seed):
             )
             for radius in radii
         ]
-    return Table(rows), int(rng.integers(1, 7)), lowest if rng.random() < 0.8 else -math.inf
+    return (
+        (Grudging if seed % 2 else Table)(rows),
+        int(rng.integers(1, 7)),
+        lowest if rng.random() < 0.8 else -math.inf,
+    )
 
 
 def finish(search):
@@ -83,6 +94,23 @@ def test_equals_brute_force_and_is_true_wherever_it_stops():
             assert_true_so_far(search, truth)
             search.advance()
         assert [claimed(search.curve(), epsilon) for epsilon in SIZES] == truth, seed
+
+
+def test_the_first_steps_are_bounded_wherever_it_stops():
+    n_exact = 0
+    for seed in range(150):
+        table, horizon, lowest = random_table(seed)
+        truths = {steps: [table.worst(0, steps, size) for size in SIZES] for steps in openings(horizon)}
+        assert sum(truths) < horizon
+        search = Search(table, 0, horizon, lowest)
+        while not search.finished:
+            for steps, truth in truths.items():
+                assert all(np.less_equal([claimed(search.curve(steps), size) for size in SIZES], truth))
+            if search.opening and search.exact_below == 0 and not search._drops:
+                assert claimed(search.curve(search.opening), 0) == truths[search.opening][0]
+                n_exact += 1
+            search.advance()
+    assert n_exact > 100
 
 
 @pytest.mark.parametrize("seed", range(12))

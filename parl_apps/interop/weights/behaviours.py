@@ -39,7 +39,7 @@ class PartModel(parl.Model):
 class ChainModel(parl.Model):
     def __init__(self, chain: Chain, weights: Snapshot) -> None:
         super().__init__()
-        self._chain, self._activation = chain, getattr(paddle.nn.functional, chain.activation)
+        self.chain, self._activation = chain, getattr(paddle.nn.functional, chain.activation)
         self.convs, self.layers = paddle.nn.LayerList(), paddle.nn.LayerList()
         for index, each in enumerate(chain.convolutions):
             filters, channels, kernel, _ = weights[f"convs.{index}.weight"].shape
@@ -51,17 +51,17 @@ class ChainModel(parl.Model):
             self.layers.append(paddle.nn.Linear(*weights[f"layers.{index}.weight"].shape))
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
-        if self._chain.parts:
+        if self.chain.parts:
             pieces = x.flatten(1).split([part.size for part in self.parts], axis=1)
             x = paddle.concat([part(piece) for part, piece in zip(self.parts, pieces, strict=True)], axis=1)
-        for conv, each in zip(self.convs, self._chain.convolutions, strict=True):
+        for conv, each in zip(self.convs, self.chain.convolutions, strict=True):
             x = self._activation(conv(x))
             x = paddle.nn.functional.max_pool2d(x, 2) if each.pooled else x
         *hidden, last = self.layers
         x = x.flatten(1)
         for layer in hidden:
             x = self._activation(layer(x))
-        limit = self._chain.output_limit
+        limit = self.chain.output_limit
         return last(x) if limit is None else last(x).clip(-limit, limit)
 
 

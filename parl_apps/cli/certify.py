@@ -87,4 +87,6 @@ def run(args: argparse.Namespace) -> int:
     if starts and certificate.stated.stopped_by == "time":
         say("For a higher bound, raise --max-seconds, or lower --m so that every start is finished.")
     say(f"Saved in {certificate.folder}")
+    if any(start.outcome == "lost" for start in starts):
+        say(f"To see the losing lines: replay {certificate.folder} --output lost.html")
     return 128 + signal.SIGINT if certificate.interrupted else 0

@@ -15,6 +15,8 @@ def _title(result: dict[str, Any]) -> str:
     rewards = "".join(f", {name} {value}" for name, value in result.get("reward_options", {}).items())
     attack = f"Under attack: {in_words(result['attack'])}\n" if "attack" in result else ""
     episodes = f"{result['episodes']:,} fresh episodes{noise}"
+    if "losing_lines" in result:
+        episodes = f"{result['episodes']:,} losing lines of {result['losing_lines']} (no fair sample){noise}"
     return f"{result['game']}{rewards}\n{attack}{episodes}, with 95% intervals:"
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -14,6 +14,7 @@ from parl_apps.config import trust
 from parl_apps.envs.contract import Array, Policy, Seeds, Step, is_rate
 from parl_apps.envs.lookup import options_of
 from parl_apps.envs.settings import GameSettings, idle_rewards, own_rewards
+from parl_apps.errors import UserError
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
 from parl_apps.policies.load import PolicyRecipe
@@ -24,10 +25,12 @@ from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.device import select_device
 from parl_apps.settings import Count, PositiveCount, refuse_idle
 from parl_apps.threats.attacker import Attacker, check_victim
+from parl_apps.threats.lines import LosingLines
 
 MAX_EPISODES = 1_000_000
 Progress = Callable[[float, float, str], None]
 """Told how much is done, of how much, with a few words on how it is going."""
+Options = TypeVar("Options", bound="EvalSettings")
 _log = logging.getLogger(__name__)
 
 
@@ -64,10 +67,30 @@ class ScoreSettings(PlaySettings):
 class EvalSettings(ScoreSettings):
     attacker: Annotated[str, Field(min_length=1)] | None = None
     """Play under the attacker that `attack` saved in this folder."""
+    losing_lines: Annotated[str, Field(min_length=1)] | None = None
+    """Play the lost starts of this certificate against forced actions, and force what it found."""
+
+    def fitted_to(self: Options, recipe: PolicyRecipe) -> Options:
+        """All the losing lines are played, unless fewer episodes are asked for."""
+        if recipe.lines is None:
+            return self
+        count = len(recipe.lines.seeds)
+        asked = self.episodes if "episodes" in self.model_fields_set else count
+        if max(asked, getattr(self, "episode", None) or 0) > count:
+            raise UserError(f"{self.losing_lines} has only {count:,} losing lines; ask for no episode beyond")
+        return self.model_copy(update={"episodes": asked})
 
     def open(self, policy: PolicySource, *, plays_its_game: bool = True) -> PolicyRecipe:
         attacker = Attacker.read(self.attacker) if self.attacker else None
         recipe = super().open(policy, plays_its_game=plays_its_game)
+        if self.losing_lines:
+            refuse_idle(
+                {"attacker": "with --losing-lines, which are an attack already"}, self.model_fields_set
+            )
+            lines = LosingLines.read(self.losing_lines, recipe.spec)
+            if lines.policy_sha256 != recipe.sha256:
+                _log.info("Those lines were found against another policy, so a new search may find others")
+            return replace(recipe, lines=lines)
         if attacker is None:
             return recipe
         attacker.powers.check(recipe.spec, "an attacker with --threat")
@@ -118,9 +141,13 @@ def scores_by_opponent(episodes: Sequence[Episode]) -> dict[str, dict[str, Any]]
     return {name: {"episodes": len(own), **_with_intervals(own)} for name, own in sorted(against.items())}
 
 
-def evaluation_chance(n_episodes: int, seed: int) -> tuple[Seeds, np.random.Generator]:
+def evaluation_chance(
+    n_episodes: int, seed: int, lines: LosingLines | None = None
+) -> tuple[Seeds, np.random.Generator]:
     """The episodes' seeds, and the generator that the policy then draws from."""
     rng = np.random.default_rng(seed)
+    if lines:
+        return np.array(lines.seeds[:n_episodes], np.uint64), rng
     return draw_seeds(Purpose.SCORING, n_episodes, rng), rng
 
 
@@ -148,7 +175,7 @@ def evaluation(
 
     with closing(open_game(recipe.game, n_envs)) as env:
         policy = recipe.as_played(wrap(recipe.build(env)), obs_noise)
-        chance = evaluation_chance(n_episodes, seed)
+        chance = evaluation_chance(n_episodes, seed, recipe.lines)
         yield from each_episode(env, policy, *chance, n_envs=n_envs, watch=count_endings, keep=keep)
 
 
@@ -169,6 +196,8 @@ def score(
         threat = recipe.attacker.threat(recipe.spec)
         spent = np.mean([threat.spent(episode.marks[threat.mark]) for episode in episodes])
         result["attack"] = recipe.attacker.as_settings() | {"mean_spent": float(spent)}
+    if recipe.lines:
+        result["losing_lines"] = recipe.lines.source
     if recipe.spec.rules_version:
         result["rules_version"] = recipe.spec.rules_version
     if rewards := own_rewards(recipe.game):
@@ -192,4 +221,4 @@ def evaluate(policy: PolicySource, *, progress: Progress | None = None, **settin
     options = EvalSettings.parse(settings)
     recipe = options.open(policy)
     refuse_idle(idle_rewards(recipe.game), options.model_fields_set)
-    return score(recipe, options.episodes, options.seed, options.obs_noise, progress)
+    return score(recipe, options.fitted_to(recipe).episodes, options.seed, options.obs_noise, progress)

@@ -32,6 +32,7 @@ from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.tasks.base.contract import Behaviour, Greedy
 from parl_apps.tasks.base.lookup import check_fit, find_task, stock_settings
 from parl_apps.threats.attacker import ATTACKER, ATTACKER_FILE, Attacker
+from parl_apps.threats.lines import Following, LosingLines
 from parl_apps.threats.victim import Victim
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ class PolicyRecipe:
     """Where its networks are for both armies of a battle, and it plays one."""
     attacker: Attacker | None = None
     """Whom it is scored, recorded and replayed under."""
+    lines: LosingLines | None = None
+    """Or the episodes in which it is, with their forced actions."""
 
     @property
     def has_network(self) -> bool:
@@ -120,6 +123,8 @@ class PolicyRecipe:
     def as_played(self, policy: Policy, obs_noise: float) -> Policy:
         """What `build` gave, behind the noise, and that behind any attacker."""
         noisy = NoisyPolicy(policy, obs_noise)
+        if self.lines:
+            return Following(noisy, self.lines.forced)
         return self.attacker.against(self.victim(noisy), self.spec) if self.attacker else noisy
 
     def behaviour(self) -> Behaviour:

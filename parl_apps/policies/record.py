@@ -109,6 +109,8 @@ def _description(recipe: PolicyRecipe, options: RecordSettings, exploration: flo
     spec, game = recipe.spec, recipe.game.model_dump(mode="json", exclude_defaults=True, exclude={"env"})
     if (file := map_file(spec.name)) and not recipe.game.facts.map_content:
         game["facts"] = game.get("facts", {}) | {"map_content": read_yaml(file)}
+    attack: dict[str, Any] = {"attack": recipe.attacker.as_settings()} if recipe.attacker else {}
+    attack |= {"losing_lines": recipe.lines.source} if recipe.lines else {}
     return {
         "env": spec.name,
         "game": spec.title,
@@ -120,7 +122,7 @@ def _description(recipe: PolicyRecipe, options: RecordSettings, exploration: flo
         "seed": options.seed,
         "obs_noise": options.obs_noise,
         "exploration": exploration,
-    } | ({"attack": recipe.attacker.as_settings()} if recipe.attacker else {})
+    } | attack
 
 
 def _slots(recipe: PolicyRecipe, n_episodes: int, row_bytes: int) -> int:
@@ -168,6 +170,7 @@ def record(
     """Write episodes to a new `.npz` file, and return its path. Unexplored, they are `evaluate`'s."""
     options = RecordSettings.parse(settings)
     recipe = options.open(policy)
+    options = options.fitted_to(recipe)
     path, row_type = new_file(output, recipe.spec.name, (".npz",)), _row_type(recipe.spec, options.scores)
     n_envs = _slots(recipe, options.episodes, row_type.itemsize)
     recipe, exploration = _at_the_level_asked(recipe, options, progress)
@@ -201,7 +204,7 @@ def record(
         small = {
             "format_version": RECORDING_VERSION,
             "info": json.dumps(_description(recipe, options, exploration)),
-            "seeds": evaluation_chance(options.episodes, options.seed)[0],
+            "seeds": evaluation_chance(options.episodes, options.seed, recipe.lines)[0],
         }
         small |= {"opponents": opponents} if opponents else {}
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

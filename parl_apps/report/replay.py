@@ -9,13 +9,14 @@ from parl_apps.config.threat import in_words
 from parl_apps.envs.lookup import is_battle, options_of
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
-from parl_apps.policies.certified import CertifiedRecipe
+from parl_apps.policies.certified import CertifiedRecipe, is_certificate
 from parl_apps.policies.evaluate import EvalSettings, Progress
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.own import PolicySource
 from parl_apps.report.video import film_chosen
 from parl_apps.report.viewer.choice import ViewerSettings, film
 from parl_apps.report.viewer.page import as_html
+from parl_apps.runs.certificate import read_certificate
 from parl_apps.runs.files import new_file, whole_file
 from parl_apps.settings import refuse_idle
 
@@ -37,10 +38,9 @@ def _beside(source: PolicySource, first: PolicyRecipe, options: ViewerSettings) 
     """On the first policy's game, whatever it was trained on."""
     names = {"env", "max_episode_steps", "facts", *options_of(first.game.env)}
     game = first.game.model_dump(include=names & set(GameSettings.model_fields))
+    how = options.model_dump(include={"device", "attacker", "losing_lines"}, exclude_none=True)
     try:
-        return EvalSettings.parse(game | {"device": options.device, "attacker": options.attacker}).open(
-            source
-        )
+        return EvalSettings.parse(game | how).open(source)
     except UserError as error:
         raise UserError(f"--beside: {error}") from None
 
@@ -59,6 +59,14 @@ def _page(recipe: PolicyRecipe, options: ViewerSettings, progress: Progress | No
     return as_html(sides, notes)
 
 
+def _stands_for_its_lines(policy: PolicySource, options: ViewerSettings) -> bool:
+    """A certificate that has losing lines shows them, unless other episodes are asked for."""
+    others = {"seed", "obs_noise", "attacker", "losing_lines", *GameSettings.model_fields}
+    if others & options.model_fields_set or not is_certificate(policy):
+        return False
+    return any(start.outcome == "lost" for start in read_certificate(Path(policy).expanduser()).stated.starts)
+
+
 @trust.takes_trust_code
 def replay(
     policy: PolicySource,
@@ -71,7 +79,10 @@ def replay(
     options = ViewerSettings.parse(settings)
     is_page = Path(output or "").suffix.lower() == ".html"
     refuse_idle(_idle(options, is_page=is_page), options.model_fields_set)
+    if _stands_for_its_lines(policy, options):
+        options = options.model_copy(update={"losing_lines": str(policy)})
     recipe = options.open(policy)
+    options = options.fitted_to(recipe)
     if isinstance(recipe, CertifiedRecipe) and not {"seed", "episode", "lost"} & options.model_fields_set:
         options = options.model_copy(update={"seed": recipe.certificate.seed})
     path = new_file(output, recipe.spec.name, (".gif", ".mp4", ".html"))

@@ -187,8 +187,9 @@ class _Choice:
         self._left -= not self._options.lost or won is False
         if self._left == 0 and (self._options.lost or self._options.episode):
             outcome = "" if won is None else "won, " if won else "lost, "
+            among = "the losing lines" if self._options.losing_lines else "the evaluation"
             _log.info(
-                f"Episode {self._n_played:,} of the evaluation: {outcome}a return of"
+                f"Episode {self._n_played:,} of {among}: {outcome}a return of"
                 f" {episode.return_N.mean():.2f} in {episode.length:,} steps"
             )
         return self._left == 0
@@ -216,7 +217,7 @@ class _Announced:
 
 def film_chosen(recipe: PolicyRecipe, options: VideoSettings, progress: Progress | None) -> _Film:
     choice, n_episodes = _Choice(options, recipe.spec), options.evaluated_episodes
-    seeds, rng = evaluation_chance(n_episodes, options.seed)
+    seeds, rng = evaluation_chance(n_episodes, options.seed, recipe.lines)
     with closing(open_game(recipe.game, 1, drawing=True)) as env:
         film = _Film(env)
         if n_episodes == 1 or not recipe.spec.obeys_seeds:

@@ -1,19 +1,47 @@
 """Lines: episodes whose forced actions are fixed beforehand. `K` counts those of one line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, Floats, Policy, Step
+from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Policy, Step
 from parl_apps.errors import UserError
-from parl_apps.threats.forcing import UNFORCED, force, forcible
+from parl_apps.runs.certificate import read_certificate
+from parl_apps.threats.actions import ForcedActions
+from parl_apps.threats.forcing import UNFORCED, force
 
 Forced = Sequence[tuple[int, int, int]]
 """Each forced action's step, agent and action, all counted from 0."""
 
 
-class LineError(UserError):
-    """A line forces an action that is not available, or that the policy chose itself."""
+@dataclass(frozen=True)
+class LosingLines:
+    """Those that a certificate keeps, each with its start."""
+
+    source: str
+    policy_sha256: str
+    seeds: tuple[int, ...]
+    forced: tuple[Forced, ...]
+
+    @classmethod
+    def read(cls, source: str, spec: EnvSpec) -> "LosingLines":
+        certificate = read_certificate(Path(source).expanduser())
+        if certificate.method != "actions":
+            raise UserError(
+                f"--losing-lines takes a certificate of --method actions, and {source} is of another"
+            )
+        if not (lost := [start for start in certificate.stated.starts if start.outcome == "lost"]):
+            raise UserError(f"{source} found no losing line; leave --losing-lines out")
+        fits = all(n < spec.n_agents and a < spec.n_actions for start in lost for _, n, a in start.forced)
+        if certificate.game.env != spec.name or not fits:
+            raise UserError(
+                f"the losing lines of {source} are for {certificate.game.env} as it was certified, and do "
+                f"not fit {spec.name} as it is played here; certify a policy on this game"
+            )
+        seeds, forced = zip(*((start.seed, tuple(start.forced)) for start in lost), strict=True)
+        return cls(source, certificate.policy.sha256, seeds, forced)
 
 
 def as_table(lines: Sequence[Forced], width: int) -> Array:
@@ -22,11 +50,12 @@ def as_table(lines: Sequence[Forced], width: int) -> Array:
     return np.array(rows, np.int64).reshape(len(lines), width, 3)
 
 
-def due(table_EK3: Array, steps_E: Array, n_agents: int) -> Array:
-    """`[E, N]`: what each line forces after so many steps."""
-    forced_EN = np.full((len(steps_E), n_agents), UNFORCED)
+def due(table_EK3: Array, steps_E: Array, mask_ENA: Flags) -> Array:
+    """`[E, N]`: what each line forces after so many steps. Another policy may not have that action then."""
+    forced_EN = np.full(mask_ENA.shape[:2], UNFORCED)
     slot_X, k_X = np.nonzero(table_EK3[..., 0] == steps_E[:, None])
-    forced_EN[slot_X, table_EK3[slot_X, k_X, 1]] = table_EK3[slot_X, k_X, 2]
+    agent_X, action_X = table_EK3[slot_X, k_X, 1:].T
+    forced_EN[slot_X, agent_X] = np.where(mask_ENA[slot_X, agent_X, action_X], action_X, UNFORCED)
     return forced_EN
 
 
@@ -35,6 +64,8 @@ class Following:
 
     Its memory ends with the line's number, from 1, and the steps so far.
     """
+
+    _replaced_EN: Flags
 
     def __init__(self, policy: Policy, lines: Sequence[Forced]) -> None:
         self._policy, self.memory_size = policy, policy.memory_size + 2
@@ -45,10 +76,11 @@ class Following:
         for slot in np.flatnonzero((line_E == 0) & ~step.done_E):
             line_E[slot] = self._begun = self._begun + 1
         chosen_EN, own_ENM = self._policy.act(step, memory_ENM[..., :-2].copy(), rng)
-        forced_EN = due(self._table_LK3[line_E * ~step.done_E], steps_E, chosen_EN.shape[1])
-        slot_X, agent_X = np.nonzero(forced_EN != UNFORCED)
-        if not forcible(step.mask_ENA, chosen_EN)[slot_X, agent_X, forced_EN[slot_X, agent_X]].all():
-            raise LineError("the game or the policy no longer plays as it was certified; certify it again")
+        forced_EN = due(self._table_LK3[line_E * ~step.done_E], steps_E, step.mask_ENA)
         action_EN, next_ENM[..., :-2] = force(self._policy, chosen_EN, own_ENM, forced_EN)
         next_ENM[..., -2], next_ENM[..., -1] = line_E[:, None], steps_E[:, None] + 1
+        self._replaced_EN = action_EN != chosen_EN
         return action_EN, next_ENM
+
+    def marks(self) -> Mapping[str, Array]:
+        return {ForcedActions.mark: self._replaced_EN}

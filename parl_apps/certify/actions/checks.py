@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from parl_apps.certify.actions.plan import SearchPlan
-from parl_apps.certify.actions.search import Ending, Line, Way, splits_by_slot
+from parl_apps.certify.actions.search import Ending, Line, Strayed, Way, splits_by_slot
 from parl_apps.envs.contract import WIN_FLAGS, Array, BatchEnv, Floats, Restorable, Step
 from parl_apps.envs.lookup import is_built_in
 from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
 from parl_apps.policies.witness import Witness, copy_of
 from parl_apps.rollout.episodes import Episode, RandomPolicy, each_episode, scoring_slots
-from parl_apps.threats.lines import Following, LineError
+from parl_apps.threats.lines import Following
 
 MOST_FORKS_BYTES = 2**29
 """Of the forks that wait, were every line to last until the horizon."""
@@ -177,4 +177,4 @@ def check_lines_repeat(plan: SearchPlan, env: BatchEnv, n_slots: int, lines: Seq
     seeds, rng = [line.seed for line in lines], np.random.default_rng(0)
     episodes = each_episode(env, policy, seeds, rng, n_envs=n_slots, keep=ending)
     if any(episode.kept[-1] != line.ending for episode, line in zip(episodes, lines, strict=True)):
-        raise LineError("a line ended otherwise when it was played again")
+        raise Strayed

@@ -12,14 +12,13 @@ import numpy as np
 
 from parl_apps.certify.actions import checks
 from parl_apps.certify.actions.plan import SearchPlan
-from parl_apps.certify.actions.search import Found, Search, Way
+from parl_apps.certify.actions.search import Found, Search, Strayed, Way
 from parl_apps.certify.return_bounds import clopper_pearson
 from parl_apps.nets.threads import n_threads
 from parl_apps.policies.evaluate import Progress
 from parl_apps.policies.opponents import open_game
 from parl_apps.rollout.pool import Pool, open_pool
 from parl_apps.runs.certificate import Point, Result, Start, Stop
-from parl_apps.threats.lines import LineError
 from parl_apps.wrappers.crew import Crew
 
 _STARTS_AT_ONCE = {0: 128, 1: 16}
@@ -48,7 +47,7 @@ class Searcher:
             found = search.run(deadline, _AUDITED_OF_OURS if plan.is_vouched_for else _AUDITED_OF_OTHERS)
             if lines := [*found.losses.values(), *found.sample]:
                 checks.check_lines_repeat(plan, self._never_restored, self._audited_slots, lines)
-        except LineError:
+        except Strayed:
             raise checks.strayed(plan, self._way) from None
         found.sample.clear()
         return found

@@ -17,13 +17,17 @@ from parl_apps.certify.actions.plan import SearchPlan
 from parl_apps.envs.contract import Array, Flags, Floats, Policy, Snapshot, Step
 from parl_apps.runtime.watchdog import tick
 from parl_apps.threats.forcing import force, forcible
-from parl_apps.threats.lines import Forced, LineError, as_table, due
+from parl_apps.threats.lines import Forced, as_table, due
 
 MOST_MERGING_BYTES = 2**27
 """Of the states that are remembered for merging. Forgetting them only costs time."""
 _ENTRY_BYTES = 512
 _IDLE_SHARE = 1 / 8
 """Restoring copies every slot, so it waits until so many are idle."""
+
+
+class Strayed(Exception):
+    """The same seed and forced actions were played in two ways."""
 
 
 @dataclass(frozen=True)
@@ -209,11 +213,11 @@ class Search:
             np.array_equal(chosen_EN[at_fork_R], self._forks_chosen_EN[at_fork_R])
             and np.array_equal(step.obs_ENO[at_fork_R], self._forks_obs_ENO[at_fork_R])
         ):
-            raise LineError("a line came to its fork otherwise than the line before it")
+            raise Strayed
         if len(forking_R):
             self._leave_forks(forking_R, left_E, memory_FNM, chosen_EN)
 
-        forced_EN = due(self._table_EK3, np.where(busy_E, steps_E, -2), chosen_EN.shape[1])
+        forced_EN = due(self._table_EK3, np.where(busy_E, steps_E, -2), step.mask_ENA)
         action_EN, self._memory_ENM = force(self._policy, chosen_EN, next_ENM, forced_EN)
         self._step = step = self._env.step(action_EN)
         self._return_EN += step.reward_EN
@@ -260,7 +264,7 @@ class Search:
 
     def _end(self, slot_R: Array) -> None:
         if (self._steps_E[slot_R] <= self._forked_at_E[slot_R]).any():
-            raise LineError("a line ended before its fork")
+            raise Strayed
         self._busy_E[slot_R] = False
         won_R = self._plan.won(self._step, slot_R, self._return_EN[slot_R])
         kept_R = ~won_R | (self._rng.random(len(slot_R)) < self._sampled_share)

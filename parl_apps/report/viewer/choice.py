@@ -74,6 +74,8 @@ class _Picker:
 
     def words(self) -> str:
         options, n_played, n_shown = self._options, len(self.results), len(self.held)
+        if options.losing_lines:
+            return f"Shown: {n_shown} of the {options.episodes:,} losing lines of {options.losing_lines}."
         words = f"Shown: {n_shown} of {n_played:,} episodes of the evaluation with seed {options.seed}."
         if any(result is not None for result in self.results):
             words += f" Lost or out of time: {self.results.count(False):,} of the {n_played:,}."
@@ -83,6 +85,8 @@ class _Picker:
 
 def _n_episodes(options: ViewerSettings, recipe: PolicyRecipe) -> int:
     """Someone else's game may be slow, and is drawn at every step, so it plays no more than is shown."""
+    if options.losing_lines and not options.lost:
+        return options.episode or min(options.show, options.episodes)
     is_asked = options.lost or options.episode or "episodes" in options.model_fields_set
     if is_asked or is_built_in(recipe.spec.name):
         return max(options.episodes, options.episode or 1)

@@ -166,7 +166,7 @@ def play(
         policy, witness = Witness.inside(recipe.build(env))
         policy = attack(policy)
         recorder = _Recorder(env, policy, witness, explainer, wanted, n_episodes)
-        chance = evaluation_chance(n_episodes, seed)
+        chance = evaluation_chance(n_episodes, seed, recipe.lines)
         for done, episode in enumerate(
             each_episode(env, policy, *chance, n_envs=n_envs, keep=recorder.keep), 1
         ):

@@ -1,0 +1,66 @@
+"""What becomes of the lines that beat a policy: they are scored, shown, recorded and learned from."""
+
+import numpy as np
+import pytest
+
+from parl_apps import api
+from parl_apps.certify.run import prove
+from parl_apps.certify.settings import CertifySettings
+from parl_apps.errors import UserError
+from parl_apps.policies.evaluate import EvalSettings
+from parl_apps.report import replay
+
+
+@pytest.fixture(scope="module")
+def proof(tmp_path_factory):
+    """Its folder, and its lost starts."""
+    settings = CertifySettings.parse({"method": "actions", "m": 6, "budget": 2, "max_nodes": 20_000})
+    certificate = prove("zoo:3m", settings, tmp_path_factory.mktemp("lines") / "proof", None)
+    lost = [start for start in certificate.stated.starts if start.outcome == "lost"]
+    assert len(lost) > 1 and any(start.forced for start in lost)
+    return str(certificate.folder), lost
+
+
+def test_a_certificate_plays_the_plain_policy_and_loses_its_lines(proof):
+    folder, lost = proof
+    assert api.evaluate(folder, episodes=8) == api.evaluate("zoo:3m", episodes=8)
+    under_lines = api.evaluate("zoo:3m", losing_lines=folder)
+    assert (under_lines["episodes"], under_lines["win_rate"]) == (len(lost), 0)
+    assert api.evaluate("random", env="battle:3m", losing_lines=folder, episodes=2)["episodes"] == 2
+
+
+def test_a_recording_holds_the_forced_actions(proof, tmp_path):
+    folder, lost = proof
+    with np.load(api.record(folder, losing_lines=folder, output=tmp_path / "lost.npz")) as arrays:
+        assert arrays["seeds"].tolist() == [start.seed for start in lost]
+        ends = arrays["lengths"].cumsum()[:-1]
+        parts = (np.split(arrays[name], ends) for name in ("attacks", "actions"))
+        for start, attack_TN, action_TN in zip(lost, *parts, strict=True):
+            assert [(t, n, action_TN[t, n]) for t, n in np.argwhere(attack_TN).tolist()] == start.forced
+
+
+def test_replay_shows_a_certificate_s_lines_unless_a_seed_is_given(proof, tmp_path, monkeypatch):
+    (folder, lost), pages = proof, []
+    monkeypatch.setattr(replay, "as_html", lambda sides, notes: pages.append((sides, notes)) or b"")
+    number = next(number for number, start in enumerate(lost, 1) if start.forced)
+    api.replay(folder, episode=number, output=tmp_path / "lost.html")
+    api.replay(folder, episode=1, episodes=1, seed=0, output=tmp_path / "plain.html")
+    marked = [
+        [moment.step for moment in side.episodes[0].kept[0].moments if moment.marks] for (side,), _ in pages
+    ]
+    assert marked == [sorted({at for at, _, _ in lost[number - 1].forced}), []]
+    assert "losing lines" in pages[0][1][0]
+
+
+@pytest.mark.parametrize(
+    ("policy", "chosen", "words"),
+    [
+        ("zoo:8m", {}, "are for battle:3m"),
+        ("zoo:3m", {"episodes": 7}, "has only"),
+        ("zoo:3m", {"losing_lines": "tests/certify/format-3"}, "of --method actions"),
+    ],
+)
+def test_lines_that_do_not_fit_are_refused(proof, policy, chosen, words):
+    options = EvalSettings.parse({"losing_lines": proof[0], **chosen})
+    with pytest.raises(UserError, match=words):
+        options.fitted_to(options.open(policy))

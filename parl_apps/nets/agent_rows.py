@@ -31,6 +31,8 @@ def fill_rows(obs_RNO: Floats, tail_NX: Floats, choice_B: Array, n_choices: int,
         raise ValueError(f"observations of shape {obs_RNO.shape} do not make inputs of shape {out_BI.shape}")
     if obs_RNO.dtype != np.float32 or obs_RNO.strides[2] != 4:
         obs_RNO = np.array(obs_RNO, np.float32, order="C")
+    if n_rows == 1:
+        return _fill(obs_RNO, tail_NX, choice_B, n_choices, out_BI)
 
     def fill(rows: slice) -> None:
         own = slice(rows.start * n_agents, rows.stop * n_agents)

@@ -25,7 +25,7 @@ Weights = tuple[Floats, Floats, Floats, bool]
 
 
 @kernel
-def _arrange(weight: Floats, bias: Floats, blocks: Floats, last_plane: int, plane_biases: Floats) -> None:
+def arrange(weight: Floats, bias: Floats, blocks: Floats, last_plane: int, plane_biases: Floats) -> None:
     size = blocks.shape[2]
     for gate in range(3):
         transpose(weight[gate * size : (gate + 1) * size], blocks[gate])
@@ -40,8 +40,8 @@ def forward_weights(
     size, n_inputs = weight_hh.shape[1], weight_ih.shape[1]
     input_blocks, hidden_blocks = empty(3, n_inputs, size), empty(3, size, size)
     plane_biases = np.zeros((4, 1, size), np.float32)
-    _arrange(weight_ih, bias_ih, input_blocks, 2, plane_biases)
-    _arrange(weight_hh, bias_hh, hidden_blocks, 3, plane_biases)
+    arrange(weight_ih, bias_ih, input_blocks, 2, plane_biases)
+    arrange(weight_hh, bias_hh, hidden_blocks, 3, plane_biases)
     return input_blocks, hidden_blocks, plane_biases, rough
 
 

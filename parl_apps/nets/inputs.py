@@ -19,15 +19,15 @@ class Inputs:
         """A lone agent needs no id, and agents that do not share weights always do."""
         return cls(spec, last_action, spec.n_agents > 1 and (agent_id or len(spec.groups) > 1))
 
-    @property
+    @cached_property
     def n_obs(self) -> int:
         return self.spec.obs_shape[0]
 
-    @property
+    @cached_property
     def n_last(self) -> int:
         return self.spec.n_actions * self.last_action
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.n_obs + self.n_last + self.spec.n_agents * self.agent_id
 

@@ -10,6 +10,7 @@ from parl_apps.nets import recurrent_kernels
 from parl_apps.nets.autograd import call, is_bare, suits_kernels
 from parl_apps.nets.dense import Linear, bare_parameters
 from parl_apps.nets.gru import GRU, checked_packing
+from parl_apps.nets.matmul import BLOCK
 from parl_apps.nets.tensors import array_view
 from parl_apps.runtime.backend import paddle, parl
 
@@ -53,9 +54,12 @@ class RecurrentAgent(parl.Model):
         """
         if not (input_BI.dtype == hidden_BH.dtype == np.float32 and (parameters := self._block())):
             return None
-        arrays, first_row_T = [array_view(x) for x in parameters], np.array([0, len(input_BI)])
+        arrays = [array_view(x) for x in parameters]
         if input_BI.shape[1:] != arrays[0].shape[:1] or hidden_BH.shape != (len(input_BI), len(arrays[1])):
             return None
+        if len(input_BI) <= BLOCK:
+            return recurrent_kernels.one_step(input_BI, hidden_BH, *arrays)
+        first_row_T = np.array([0, len(input_BI)])
         return recurrent_kernels.unroll(first_row_T, None, None, [input_BI, hidden_BH, *arrays], False)[0]
 
     def of_one_block(self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor) -> list[paddle.Tensor] | None:

@@ -12,12 +12,22 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.nets import gru_kernels
 from parl_apps.nets.elementwise import ZERO, add, add_rows, kernel, relu, relu_backward
-from parl_apps.nets.gru_kernels import Blocks, Weights, coming, rows_of, state_before, step, step_backward
+from parl_apps.nets.gru_kernels import (
+    Blocks,
+    Weights,
+    arrange,
+    coming,
+    rows_of,
+    state_before,
+    step,
+    step_backward,
+)
 from parl_apps.nets.matmul import BLOCK, matmul
 from parl_apps.nets.message_kernels import exchange, exchange_backward, scratch_for
 from parl_apps.nets.rough import is_rough, product
 from parl_apps.nets.threads import side_by_side, stream_spans, summed
-from parl_apps.nets.workspace import copied, empty, zeros
+from parl_apps.nets.workspace import bytes_to_a_line, copied, empty, zeros
+from parl_apps.runtime.compiled import cached
 from parl_apps.runtime.lanes import WIDTH, load, nonzero_bits, store
 
 _INPUT = 4
@@ -61,6 +71,33 @@ def _forward(
             talk_tape = said_BP[own], weight_WB[:, rows], added_BH[own]
             exchange(hidden_BH[rows], hears_BN[rows], (weight_HP, bias_1P), talk_tape, 0, features)
         matmul(features, fc2, fc2_bias, q_BA[rows])
+
+
+@cached(error_model="numpy")
+def one_step(
+    input_BI: Floats,
+    start_BH: Floats,
+    fc1: Floats,
+    fc1_bias: Floats,
+    fc2: Floats,
+    fc2_bias: Floats,
+    weight_ih: Floats,
+    weight_hh: Floats,
+    bias_ih: Floats,
+    bias_hh: Floats,
+) -> tuple[Floats, Floats]:
+    """`unroll` for an actor's few rows, since in Python making the room takes longer than the step."""
+    n_rows, size = start_BH.shape
+    memory, biases = np.empty(6 * size * size + WIDTH, np.float32), np.zeros((4, 1, size), np.float32)
+    blocks = memory[bytes_to_a_line(memory) // 4 :][: 6 * size * size].reshape(2, 3, size, size)
+    arrange(weight_ih, bias_ih, blocks[0], 2, biases)
+    arrange(weight_hh, bias_hh, blocks[1], 3, biases)
+    dense = fc1, fc1_bias.reshape(1, -1), fc2, fc2_bias.reshape(1, -1)
+    gru, first_row_T = (blocks[0], blocks[1], biases, np.bool_(False)), np.arange(2) * n_rows
+    tape, hidden_BH = np.empty((5, n_rows, size), np.float32), np.empty((n_rows, size), np.float32)
+    q_BA = np.empty((n_rows, len(fc2_bias)), np.float32)
+    _forward(input_BI, start_BH, first_row_T, (np.intp(0), n_rows), dense, gru, tape, hidden_BH, q_BA, None)
+    return q_BA, hidden_BH
 
 
 @kernel

@@ -155,22 +155,28 @@ class EpisodeReplay:
             trajectory.action_TEN,
             trajectory.reward_TEN.mean(axis=2),
         )
-        for t, opening_E in enumerate(trajectory.opening_TE):
+        opening_TE, closing_TE = trajectory.opening_TE, trajectory.closing_TE
+        # Rows go in together where no episode opens or closes between them.
+        cuts = np.flatnonzero((opening_TE[1:] | closing_TE[:-1]).any(axis=1)) + 1
+        for start, stop in pairwise([0, *cuts.tolist(), len(opening_TE)]):
             # Whatever a slot holds when an episode opens was lost to a crash.
-            self._open_words_E[opening_E] = self._open_rows_E[opening_E] = 0
-            rows_EW = np.concatenate(
-                [field[t].reshape(self._n_slots, -1) for field in fields], axis=1, dtype=np.float32
+            self._open_words_E[opening_TE[start]] = self._open_rows_E[opening_TE[start]] = 0
+            wanted_TE = ~trajectory.terminated_TE[start:stop]
+            rows_TEW = np.concatenate(
+                [field[start:stop].reshape(*wanted_TE.shape, -1) for field in fields],
+                axis=2,
+                dtype=np.float32,
             )
-            wanted_E = ~trajectory.terminated_TE[t]
-            if (self._open_rows_E + wanted_E).max() > self._max_rows:
+            if (rows_E := self._open_rows_E + wanted_TE.sum(axis=0)).max() > self._max_rows:
                 raise UserError(
                     f"an episode ran past {self._max_rows - 1:,} steps, the most that the replay buffer has"
                     " room for; give the game's longest, or where to cut episodes, as --max-episode-steps"
                 )
-            append_rows(rows_EW.view(np.uint32), wanted_E, self._open_EX, self._open_words_E)
-            self._open_rows_E += wanted_E
-            for slot in np.flatnonzero(trajectory.closing_TE[t] & ~opening_E):
-                self._store(int(slot), truncated=wanted_E[slot])
+            for bits_EW, wanted_E in zip(rows_TEW.view(np.uint32), wanted_TE, strict=True):
+                append_rows(bits_EW, wanted_E, self._open_EX, self._open_words_E)
+            self._open_rows_E = rows_E
+            for slot in np.flatnonzero(closing_TE[stop - 1] & ~opening_TE[stop - 1]):
+                self._store(int(slot), truncated=wanted_TE[-1, slot])
 
     def _store(self, slot: int, truncated: bool) -> None:
         words = self._open_EX[slot, : self._open_words_E[slot]]

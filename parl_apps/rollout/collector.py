@@ -17,7 +17,7 @@ Explore = Callable[[Step, Floats], tuple[Array, Floats, dict[str, Array]]]
 
 
 def _stacked(rows: list[dict[str, Array]]) -> dict[str, Any]:
-    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 class Collector:
@@ -70,8 +70,10 @@ class Collector:
             extras.append({name: array.copy() for name, array in extra.items()})
             self._return_EN += step.reward_EN
             self._length_E += ~closing_E
+            if not np.count_nonzero(ended_E := step.done_E | closing_E):  # quicker than any()
+                continue
 
-            for slot in np.flatnonzero(step.done_E & ~closing_E & ~step.crashed_E).tolist():
+            for slot in np.flatnonzero(ended_E & ~closing_E & ~step.crashed_E).tolist():
                 self._guard.finished(slot)
                 episodes.append(Episode.ending_at(step, slot, self._return_EN[slot], self._length_E[slot]))
             restarting_E = closing_E | self._note_crashes(step)

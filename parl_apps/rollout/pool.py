@@ -1,5 +1,6 @@
 """A pool of actors that serve requests, in this process or on xparl. See `open_pool`."""
 
+import io
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,9 @@ from traceback import format_exc
 from typing import Any, Protocol
 
 import cloudpickle
+import numpy as np
 
+from parl_apps.envs.contract import Array
 from parl_apps.envs.faults import GameError
 from parl_apps.errors import UserError
 from parl_apps.rollout.pool_faults import Faults
@@ -80,6 +83,34 @@ def open_pool(
         yield pool
 
 
+class _Parcel(cloudpickle.Pickler):
+    """A value as it would be sent. Arrays of numbers are only copied, since pickling small ones is slow."""
+
+    def __init__(self, value: Any) -> None:
+        self._file, self._arrays = io.BytesIO(), list[Array]()
+        super().__init__(self._file)
+        self.dump(value)
+
+    def persistent_id(self, value: Any) -> int | None:
+        if type(value) is not np.ndarray or value.dtype.hasobject:
+            return None
+        self._arrays.append(value.copy("A"))
+        return len(self._arrays) - 1
+
+    def opened(self) -> Any:
+        """A copy of its own each time."""
+        return _Opener(self._file.getvalue(), self._arrays).load()
+
+
+class _Opener(pickle.Unpickler):
+    def __init__(self, pickled: bytes, arrays: list[Array]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._arrays = arrays
+
+    def persistent_load(self, place: int) -> Array:
+        return self._arrays[place].copy("A")
+
+
 class _InProcessPool:
     """Copies requests and results as the network would, so that both kinds of pool give the same run."""
 
@@ -88,23 +119,23 @@ class _InProcessPool:
     def __init__(self, factory: Factory) -> None:
         self._factory = factory
         self._worker: Any = None
-        self._rounds: deque[list[bytes]] = deque()
+        self._rounds: deque[list[_Parcel]] = deque()
 
     def submit(self, requests: Sequence[Any]) -> None:
-        self._rounds.append([cloudpickle.dumps(request) for request in requests])
+        self._rounds.append([_Parcel(request) for request in requests])
 
     def gather(self) -> list[Any]:
         results = [self._serve(request) for request in self._rounds[0]]
         self._rounds.popleft()
         return results
 
-    def _serve(self, request: bytes) -> Any:
+    def _serve(self, request: _Parcel) -> Any:
         faults = Faults()
         while True:
             try:
                 if self._worker is None:
                     self._worker = self._factory()
-                return pickle.loads(cloudpickle.dumps(self._worker(pickle.loads(request))))
+                return _Parcel(self._worker(request.opened())).opened()
             except (UserError, GameError):
                 raise
             except (Exception, SystemExit):

@@ -71,9 +71,13 @@ def test_an_agent_network(name, used, running, monkeypatch, kernel_calls):
             np.testing.assert_allclose(found - plain, 0, atol=3e-4 * np.abs(plain).max())
 
 
-def test_a_step_of_arrays_is_the_forward_pass_or_none():
+@pytest.mark.parametrize("n_rows", [4, 100])
+def test_a_step_of_arrays_is_the_forward_pass_or_none(n_rows):
     rng = np.random.default_rng(0)
-    agent, arrays = nets.RecurrentAgent(5, 20, 3, rng), (rng.random((4, 5), "f"), rng.random((4, 20), "f"))
+    agent, arrays = (
+        nets.RecurrentAgent(5, 20, 3, rng),
+        (rng.random((n_rows, 5), "f"), rng.random((n_rows, 20), "f")),
+    )
     expected = [x.numpy() for x in agent(*map(paddle.to_tensor, arrays))]
     np.testing.assert_equal(agent.step_arrays(*arrays), expected)
     assert agent.step_arrays(arrays[0], arrays[1][:3]) is None

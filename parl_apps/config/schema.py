@@ -13,6 +13,7 @@ from parl_apps.envs.goals import goal_of
 from parl_apps.envs.opponents import LEAGUE
 from parl_apps.envs.settings import GameSettings, idle_rewards
 from parl_apps.errors import UserError
+from parl_apps.nets.unit_columns import with_units_of
 from parl_apps.settings import Count, Fraction, PositiveCount, Settings, Shorthand, flag_for, spell_out
 
 MAX_LAYERS = 16
@@ -21,6 +22,7 @@ Widths = Annotated[
     tuple[Annotated[PositiveCount, Field(le=MAX_WIDTH)], ...], Field(min_length=1, max_length=MAX_LAYERS)
 ]
 OWN_MODEL = "with a --model that does not read it"
+ANY_MAP = "with --agent any-map"
 _SCHEDULES = ("exploration_steps", "exploration_decay", "exploration_decay_per_update")
 
 
@@ -183,27 +185,33 @@ class BattleSettings(Settings):
 
     scenario: Shorthand[str] = None
     """A built-in battle map: the same as --env battle:MAP."""
-    agent: Literal["flat", "entity"] = "flat"
-    """The acting network: entity treats a battle's units alike, whatever their order."""
+    agent: Literal["flat", "entity", "any-map"] = "flat"
+    """The acting network: entity treats a battle's units alike, and any-map also fits any number of them."""
 
     @classmethod
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         return spell_out(super().by_field_name(values), "scenario", "env", "battle:{}".format)
 
+    def unit_types(self, spec: EnvSpec) -> tuple[str, ...]:
+        """Those that its networks have weights for, if they fit any battle."""
+        known: tuple[str, ...] = self.facts.unit_types  # type: ignore[attr-defined]
+        return known or (with_units_of([spec]) if self.agent == "any-map" else ())
+
     def left_to(self, spec: EnvSpec) -> dict[str, Any]:
-        if self.agent != "entity":
+        if self.agent == "flat":
             return {}
+        flag = f"--agent {self.agent}"
         if getattr(self, "model", None):
-            raise UserError("--agent entity and --model each name the acting network; drop one")
+            raise UserError(f"{flag} and --model each name the acting network; drop one")
         if spec.rules_version and spec.side_N:
             raise UserError(
-                "--agent entity reads one army's list of units; with --opponent rival, give --agent flat"
+                f"{flag} reads one army's list of units; with --opponent rival, give --agent flat"
             )
         if spec.entities is None:
             raise UserError(
-                f"--agent entity needs a battle's list of units, which {spec.name} lacks; drop it"
+                f"{flag} needs a battle's list of units, which {spec.name} lacks; drop it"
             )
-        if spec.entities.healer_columns and not getattr(self, "obs_agent_id", True):
+        if self.agent == "entity" and spec.entities.healer_columns and not getattr(self, "obs_agent_id", True):
             raise UserError(
                 f"--agent entity needs --obs-agent-id in {spec.name}, where healers aim by id; "
                 "add --agent flat"

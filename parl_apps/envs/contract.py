@@ -39,6 +39,14 @@ class Entities:
     """This action and those after it are aimed at one enemy each, in the rows' order."""
     healer_columns: tuple[int, ...] = ()
     """Where one of these is 1, the agent aims at the agents instead, by their ids."""
+    ally_types: tuple[str, ...] = ()
+    """The unit that each type bit stands for, named alike on every map; with no bits, the side's one unit.
+    Empty where the game does not say."""
+    enemy_types: tuple[str, ...] = ()
+
+    @property
+    def unit_types(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.ally_types, *self.enemy_types)))
 
 
 @dataclass(frozen=True)

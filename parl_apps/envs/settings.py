@@ -95,6 +95,8 @@ class Facts(Settings):
     """By the setting that names it, the checksums of the user's code that it was trained with, in order."""
     opponents: dict[str, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]] = Field(default_factory=dict)
     """By its name in `opponent`, the checksum of each network as it was when named. It plays as that."""
+    unit_types: tuple[str, ...] = ()
+    """Where its networks fit any battle, the units that they have met, in the order of their weights."""
 
 
 def facts_in(stored: Mapping[str, Any]) -> Facts:

@@ -40,7 +40,7 @@ def _layout(spec: EnvSpec) -> Layout:
     return Layout(enemies, allies, own, healer, units.first_target, spec.n_actions)
 
 
-def _units(input_BI: paddle.Tensor, side: Side) -> paddle.Tensor:
+def units_of(input_BI: paddle.Tensor, side: Side) -> paddle.Tensor:
     x_BJF = input_BI[:, side.first : side.stop].reshape([-1, side.n_units, side.size])
     if side.first_mark < 0:
         return x_BJF
@@ -51,27 +51,15 @@ def _placed(x_BJ: paddle.Tensor, first: int, width: int) -> paddle.Tensor:
     return paddle.nn.functional.pad(x_BJ, [0, 0, first, width - first - x_BJ.shape[1]])
 
 
-class EntityAgent(parl.Model):
-    """On a CPU, the layers before the GRU run as one block, and so do those after it."""
+class UnitsAgent(parl.Model):
+    """What the networks that are built from units share: the GRU, and the actions' values after it.
 
-    def __init__(
-        self, spec: EnvSpec, width: int, rng: np.random.Generator | None = None, *, recurrent: bool = True
-    ) -> None:
+    On a CPU, the layers before the GRU run as one block, and so do those after it.
+    """
+
+    def __init__(self, spec: EnvSpec, width: int, recurrent: bool) -> None:
         super().__init__()
-        self.layout = layout = _layout(spec)
-        self.hidden_size, self._recurrent = width, recurrent
-        enemies, allies = layout.enemies, layout.allies
-
-        def encoder(side: Side, n_summed: int) -> UnitEncoder:
-            return UnitEncoder(side.n_features, width, scale=n_summed**-0.5, rng=rng)
-
-        self.enemies, self.foes = encoder(enemies, enemies.n_units), encoder(enemies, width)
-        self.allies = encoder(allies, allies.n_units) if allies.n_units else None
-        self.patients = encoder(allies, width) if layout.healer else None
-        self.fc1 = Linear(layout.n_own + width * (2 if allies.n_units else 1), width, relu=True, rng=rng)
-        self.rnn = GRU(width, width, rng=rng) if recurrent else Linear(width, width, relu=True, rng=rng)
-        self.moves = Linear(width, layout.first_target + 1, rng=rng)
-        self.query = Linear(width, width, rng=rng)
+        self.layout, self.hidden_size, self._recurrent = _layout(spec), width, recurrent
 
     def forward(
         self, input_BI: paddle.Tensor, hidden_BH: paddle.Tensor, first_row_T: Array | None = None
@@ -88,23 +76,15 @@ class EntityAgent(parl.Model):
     def recur(self, x_BH: paddle.Tensor, hidden_BH: Any, first_row_T: Array | None) -> paddle.Tensor:
         return self.rnn(x_BH, hidden_BH, first_row_T) if self._recurrent else self.rnn(x_BH)
 
-    def _features(self, input_BI: paddle.Tensor) -> paddle.Tensor:
-        layout = self.layout
-        known = [input_BI[:, first:stop] for first, stop in layout.own if first < stop]
-        known.append(self.enemies(_units(input_BI, layout.enemies)))
-        if self.allies is not None:
-            known.append(self.allies(_units(input_BI, layout.allies)))
-        return self.fc1(paddle.concat(known, axis=1))
-
     def _values(self, input_BI: paddle.Tensor, features: paddle.Tensor) -> paddle.Tensor:
         layout, query_BK, move_BM = self.layout, self.query(features), self.moves(features)
         n_targets = layout.n_actions - layout.first_target
-        target_BJ = _placed(self.foes(_units(input_BI, layout.enemies), query_BK), 0, n_targets)
-        if self.patients is not None:
+        target_BJ = _placed(self.foes(units_of(input_BI, layout.enemies), query_BK), 0, n_targets)
+        if layout.healer:
             healing_B1 = paddle.add_n([input_BI[:, column : column + 1] for column in layout.healer]).clip(
                 0, 1
             )
-            ally_BJ = self.patients(_units(input_BI, layout.allies), query_BK)
+            ally_BJ = self.patients(units_of(input_BI, layout.allies), query_BK)
             target_BJ += healing_B1 * (self._by_id(input_BI, ally_BJ, n_targets) - target_BJ)
         # All targets share the last of the moves' values.
         return paddle.concat([move_BM[:, :-1], move_BM[:, -1:] + target_BJ], axis=1)
@@ -115,6 +95,34 @@ class EntityAgent(parl.Model):
         past_BJ = _placed(input_BI[:, -n_agents:].detach().cumsum(axis=1), 0, n_targets)
         before_BJ, after_BJ = _placed(ally_BJ, 0, n_targets), _placed(ally_BJ, 1, n_targets)
         return before_BJ + past_BJ * (after_BJ - before_BJ)
+
+
+class EntityAgent(UnitsAgent):
+    def __init__(
+        self, spec: EnvSpec, width: int, rng: np.random.Generator | None = None, *, recurrent: bool = True
+    ) -> None:
+        super().__init__(spec, width, recurrent)
+        layout = self.layout
+        enemies, allies = layout.enemies, layout.allies
+
+        def encoder(side: Side, n_summed: int) -> UnitEncoder:
+            return UnitEncoder(side.n_features, width, scale=n_summed**-0.5, rng=rng)
+
+        self.enemies, self.foes = encoder(enemies, enemies.n_units), encoder(enemies, width)
+        self.allies = encoder(allies, allies.n_units) if allies.n_units else None
+        self.patients = encoder(allies, width) if layout.healer else None
+        self.fc1 = Linear(layout.n_own + width * (2 if allies.n_units else 1), width, relu=True, rng=rng)
+        self.rnn = GRU(width, width, rng=rng) if recurrent else Linear(width, width, relu=True, rng=rng)
+        self.moves = Linear(width, layout.first_target + 1, rng=rng)
+        self.query = Linear(width, width, rng=rng)
+
+    def _features(self, input_BI: paddle.Tensor) -> paddle.Tensor:
+        layout = self.layout
+        known = [input_BI[:, first:stop] for first, stop in layout.own if first < stop]
+        known.append(self.enemies(units_of(input_BI, layout.enemies)))
+        if self.allies is not None:
+            known.append(self.allies(units_of(input_BI, layout.allies)))
+        return self.fc1(paddle.concat(known, axis=1))
 
     def _blocks(self, input_BI: paddle.Tensor) -> Any:
         """The kernels' `_features` and `_values`, or None where they cannot serve: they need allies, check no
@@ -132,14 +140,14 @@ class EntityAgent(parl.Model):
             layout.weight_shapes(early[0].shape[1])
         ):
             return None
-        pieces, scales = _seen(input_BI, layout), [encoder.scale for encoder in encoders]
+        pieces, scales = pieces_of(input_BI, layout), [encoder.scale for encoder in encoders]
         return (
             lambda _: call(partial(entity_kernels.features, layout, pieces, scales[:2]), *early, kept=[0])[0],
             lambda x: call(partial(entity_kernels.values, layout, pieces, scales[2:]), x, *late)[0],
         )
 
 
-def _seen(input_BI: paddle.Tensor, layout: Layout) -> entity_kernels.Pieces:
+def pieces_of(input_BI: paddle.Tensor, layout: Layout) -> entity_kernels.Pieces:
     """Kept on the tensor, since a target network reads the same one next."""
     key = layout, input_BI.inplace_version
     if getattr(input_BI, "_units_seen", (None,))[0] != key:

@@ -1,5 +1,7 @@
 """What `api.nets` offers."""
 
+from parl_apps.nets.any_map_agent import AnyMapAgent
+from parl_apps.nets.any_map_values import AnyMapCritic, AnyMapMixer
 from parl_apps.nets.autograd import plain_forms
 from parl_apps.nets.categorical import categorical
 from parl_apps.nets.dense import MLP, Linear
@@ -13,11 +15,15 @@ from parl_apps.nets.moments import Moments
 from parl_apps.nets.recurrent_agent import RecurrentAgent
 from parl_apps.nets.returns import advantages, best_actions, lambda_returns
 from parl_apps.nets.trainable import Trainable, training_mode
+from parl_apps.nets.unit_attention import UnitAttention
 from parl_apps.nets.units import UnitEncoder
 
 __all__ = [
     "GRU",
     "MLP",
+    "AnyMapAgent",
+    "AnyMapCritic",
+    "AnyMapMixer",
     "EntityAgent",
     "HyperMixer",
     "Linear",
@@ -25,6 +31,7 @@ __all__ = [
     "Moments",
     "RecurrentAgent",
     "Trainable",
+    "UnitAttention",
     "UnitEncoder",
     "advantages",
     "attention",

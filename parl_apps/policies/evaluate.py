@@ -50,6 +50,7 @@ class PlaySettings(FileSettings, GameSettings):
 
     def open(self, policy: PolicySource, *, plays_its_game: bool = True) -> PolicyRecipe:
         recipe = open_smoothed(policy, self.game_options, self, self.sigma)
+        recipe.check_knows_the_units()
         if plays_its_game or "opponent" in self.model_fields_set:
             recipe = facing_opponents(recipe)
         if recipe.has_network or self.device == "gpu":

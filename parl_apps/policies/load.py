@@ -21,6 +21,7 @@ from parl_apps.errors import UserError
 from parl_apps.interop.lookup import import_file
 from parl_apps.interop.pymarl.checkpoint import find_agent
 from parl_apps.interop.weights.contract import Chain, FileSettings, ImportedWeights
+from parl_apps.nets.unit_columns import check_knows
 from parl_apps.nets.weights import load_weights, shape_differences
 from parl_apps.policies import own, zoo
 from parl_apps.policies.armies import armies_of
@@ -137,11 +138,16 @@ class PolicyRecipe:
             chained = ChainBehaviour(self.chain, self.weights, self.spec)
             self._load(chained.model, self.weights)
             return chained
+        self.check_knows_the_units()
         behaviour = make_behaviour(
             find_task(str(self.task)), self.settings, self.part.whole if self.part else self.spec
         )
         self._load(behaviour.model, self.acting_weights())
         return OneArmy(behaviour, self.part) if self.part else behaviour
+
+    def check_knows_the_units(self) -> None:
+        if self.task and (known := self.settings.facts.unit_types):
+            check_knows(self.source, known, self.spec)
 
     def acting_weights(self) -> Snapshot:
         part = "" if self.acting_only else find_task(str(self.task)).acting_part

@@ -82,6 +82,8 @@ def _packed(recipe: PolicyRecipe, trained_on: GameSettings | None) -> bytes:
     weights: Snapshot = {}
     for number, member in enumerate(recipe.members or [recipe]):
         settings = member.settings.model_dump(mode="json", exclude=_OF_ITS_OWN_RUN) if member.task else {}
+        if member.task and (known := member.settings.facts.unit_types):
+            settings["facts"] = {"unit_types": known}
         description.members.append(_Member(task=member.task, settings=settings, chain=member.chain))
         acting = member.acting_weights() if member.task else member.weights
         weights |= {f"{number}.{key}": array.copy() for key, array in acting.items()}
@@ -148,7 +150,8 @@ def recipe_of(
 ) -> tuple[PolicyRecipe, Description]:
     """Of a network that is at hand. Refuses one that was trained for other armies."""
     description, weights = _unpacked(networks[checksum].content)
-    trained = description.armies
+    fits_any_map = all("facts" in member.settings for member in description.members)
+    trained = None if fits_any_map else description.armies
     part = Part.playing(trained, game, army) if trained and description.plays_both else None
     if trained and not part and (difference := trained[0].difference(armies_of(game)[army], spec.name)):
         raise UserError(f"it was trained on {description.trained_on}, {difference}")

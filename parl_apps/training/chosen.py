@@ -74,7 +74,7 @@ def chosen_values(task: Task, config: str | Path | None, flags: Mapping[str, Any
                 chosen.add(settings, values, {} if "provenance" in values else values)
     if "facts" in chosen.values:
         # Another run's history is not this one's.
-        dropped = {"battle_rules", "stretches", "code", "data", *named_anew(named_flags)}
+        dropped = {"battle_rules", "stretches", "code", "data", "unit_types", *named_anew(named_flags)}
         chosen.values["facts"] = facts_in(chosen.values).model_dump(exclude=dropped, exclude_unset=True)
     chosen.add(settings, flags, flags)
     return chosen
@@ -133,7 +133,7 @@ def bring_along(task: Task, start: PolicyRecipe, chosen: Chosen) -> None:
     if is_said and not start.acting_only:
         raise UserError(f"--init-plain has no effect on {start.source}, which is not another project's file")
     values, game = chosen.values, {}
-    facts = {**values.get("facts", {}), "input_layout": start.game.facts.input_layout}
+    facts = values.get("facts", {}) | start.game.facts.model_dump(include={"input_layout", "unit_types"})
     if "env" not in values:
         game = start.game.model_dump(exclude={"facts"})
         facts |= start.game.facts.model_dump(include={"map_content", "opponents"})

@@ -17,6 +17,7 @@ from parl_apps.envs.lookup import canonical_name, describe, idle_options, map_fi
 from parl_apps.envs.settings import facts_in
 from parl_apps.errors import UserError
 from parl_apps.nets.threads import n_threads
+from parl_apps.nets.unit_columns import with_units_of
 from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.opponents import is_unchanged, with_opponents
 from parl_apps.runs.folder import RunFolder, config_bytes, read_config
@@ -65,6 +66,8 @@ def _left_to_the_game(task: Task, asked: TrainSettings, spec: EnvSpec, resuming:
     facts = dict(asked.facts) | {"battle_rules": rules, "map_content": _map_content(asked)}
     facts["code"] = with_todays_code(task.name, asked)
     facts["data"] = data_facts(asked, spec, resuming=resuming) if asked.dataset_in(vars(asked)) else None
+    if asked.facts.unit_types or getattr(asked, "agent", None) == "any-map":
+        facts["unit_types"] = with_units_of([spec], asked.facts.unit_types)
     values = dict(spec.settled) | asked.left_to(spec) | {"facts": facts, "opponent": asked.opponent}
     if asked.success_threshold is None and "success_threshold" not in asked.model_fields_set:
         values["success_threshold"] = own_threshold(spec, cut_short=bool(asked.max_episode_steps))

@@ -154,8 +154,10 @@ def _learn(
         _log.info(
             "Learner:  %s on the %s, with %s", method_name(task.name, vars(settings)), device.upper(), actors
         )
-        if getattr(settings, "agent", None) == "entity":
+        if (agent := getattr(settings, "agent", None)) == "entity":
             _log.info("          with the entity network; --agent flat is the literature's")
+        elif agent == "any-map":
+            _log.info("          with the any-map network, for %s", ", ".join(settings.facts.unit_types))
         learner = make_learner(task, settings, spec)
         if plan.start:
             _start_from(plan.start, settings, learner)

@@ -85,6 +85,7 @@ def method_name(task_name: str, settings: Mapping[str, Any]) -> str:
     algorithm, *networks = (str(settings.get(field)) for field in ("algorithm", "mixer", "model"))
     whole = task_name if ":" in task_name else algorithm if ":" in algorithm else name
     classes = [whole, *(network for network in networks if ":" in network)]
-    classes += ["entity"] * (task_name in TASK_NAMES and settings.get("agent") == "entity")
+    agent = settings.get("agent", "flat")
+    classes += [agent] * (task_name in TASK_NAMES and agent != "flat")
     classes += ["messages"] * (task_name in TASK_NAMES and settings.get("messages", "none") != "none")
     return "+".join(code.partition("#")[0].rpartition(":")[2].rpartition(".")[2] for code in classes)

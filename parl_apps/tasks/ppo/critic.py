@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats
+from parl_apps.nets.any_map_values import AnyMapCritic
 from parl_apps.nets.batch import Batch
 from parl_apps.nets.inputs import Inputs
 from parl_apps.nets.losses import value_loss
@@ -74,7 +75,7 @@ def assessed(
         rows.reward_TEN[:-1], value_TEN, known_TE, ended_TE, gamma=gamma, gae_lambda=gae_lambda
     )
     return_TEN = value_TEN[:-1] + advantage_TEN
-    returns.observe(return_TEN[known_TE])
+    returns.observe(return_TEN[known_TE][:, : len(mean_N)])  # One scale may serve a whole team.
     mean_N, std_N = returns.mean_and_std()
     return Assessed(advantage_TEN, return_TEN, (return_TEN - mean_N) / std_N, known_TE)
 
@@ -93,7 +94,10 @@ class Judged(Assessed):
 
 class Critic(parl.Model):
     """Either one network that gives all agents' values from the state, or one for each group, which gives
-    one agent's from what that agent is shown. The keywords are `ppo`'s settings of those names."""
+    one agent's from what that agent is shown. The keywords are `ppo`'s settings of those names.
+
+    With `unit_types`, the first kind fits any battle of those units.
+    """
 
     def __init__(
         self,
@@ -109,10 +113,11 @@ class Critic(parl.Model):
         obs_agent_id: bool = True,
         obs_last_action: bool = False,
         clean_critic: bool = True,
+        unit_types: Sequence[str] = (),
         rng: np.random.Generator | None = None,
     ) -> None:
         super().__init__()
-        central = central and spec.n_agents > 1
+        central = central and (spec.n_agents > 1 or bool(unit_types))
         self._inputs, self._is_clean = Inputs.of_groups(spec, obs_last_action, obs_agent_id), clean_critic
         self.n_shared = (spec.state_size or spec.n_agents * spec.obs_shape[0]) * central
         self.per_agent = not central or agent_specific_state or not spec.state_size
@@ -121,11 +126,14 @@ class Critic(parl.Model):
         sizes = (n_inputs, *hidden_sizes, 1) if self.per_agent else _team_sizes(hidden_sizes, spec)
         options: dict[str, Any] = {"recurrent": recurrent and self.per_agent, "layer_norm": layer_norm}
         rng = rng or np.random.default_rng(paddle.randint(2**30).item())
+        fits_any_map = bool(unit_types) and not self.per_agent
         self.networks = paddle.nn.LayerList(
-            [Network(sizes, **options, gain=1.0, rng=rng) for _ in self._groups]
+            [AnyMapCritic(spec, unit_types, sizes[-2], rng)]
+            if fits_any_map
+            else [Network(sizes, **options, gain=1.0, rng=rng) for _ in self._groups]
         )
-        self.scaled = Moments(n_inputs, active=normalize_obs)
-        self.returns = Moments(spec.n_agents, active=normalize_values)
+        self.scaled = Moments(n_inputs, active=normalize_obs and not fits_any_map)
+        self.returns = Moments(1 if fits_any_map else spec.n_agents, active=normalize_values)
         self.memory_SH: Floats | None = None
         """Its hidden state at the next round's first row, for each view of each game."""
 

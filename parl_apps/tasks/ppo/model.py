@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Floats
+from parl_apps.nets.any_map_agent import AnyMapAgent
 from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.grouped import Membership
 from parl_apps.nets.inputs import Inputs
@@ -109,6 +110,7 @@ class PPOModel(parl.Model):
         super().__init__()
         rng, options = np.random.default_rng(settings.seed), settings.model_dump(include=_OF_THE_CRITIC)
         self.actor = Actor(settings, spec, rng)
+        options["unit_types"] = settings.unit_types(spec)
         self.critic = Critic(spec, central=settings.critic != "local", rng=rng, **options)
 
 
@@ -116,8 +118,12 @@ def _acting_network(settings: PPOSettings, inputs: Inputs, rng: np.random.Genera
     if (own := own_layer("model", settings, inputs.for_network, needs=("hidden_size",))) is not None:
         return own
     width = settings.hidden_sizes[-1]
-    if settings.agent == "entity":
-        network = EntityAgent(inputs.for_network, width, rng, recurrent=settings.recurrent)
+    if settings.agent != "flat":
+        spec, recurrent = inputs.for_network, settings.recurrent
+        if settings.agent == "entity":
+            network = EntityAgent(spec, width, rng, recurrent=recurrent)
+        else:
+            network = AnyMapAgent(spec, settings.unit_types(spec), width, rng, recurrent=recurrent)
         network.hidden_size *= settings.recurrent
         for head in (network.moves, network.query):
             make_orthogonal(head, POLICY_GAIN, rng)

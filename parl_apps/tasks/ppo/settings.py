@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from parl_apps.config.schema import (
+    ANY_MAP,
     MESSAGE_FIELDS,
     BattleSettings,
     LeagueSettings,
@@ -110,8 +111,13 @@ class PPOSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Tra
 
     @model_validator(mode="after")
     def _check_the_networks(self) -> "PPOSettings":
-        if self.agent == "entity" and (self.normalize_obs or self.layer_norm):
-            raise ValueError("--agent entity goes with neither --normalize-obs nor --layer-norm")
+        if self.agent != "flat" and (self.normalize_obs or self.layer_norm):
+            raise ValueError(f"--agent {self.agent} goes with neither --normalize-obs nor --layer-norm")
+        if self.agent == "any-map" and (self.team_method == "mat" or not self.share_weights):
+            raise ValueError(
+                "--agent any-map gives a team of any size one policy, so it goes with neither --team-method "
+                "mat nor --no-share-weights, which is happo's default"
+            )
         if self.team_method == "mat" and (self.model or self.messages != "none"):
             raise ValueError("--team-method mat has its own network; drop --model and --messages")
         if self.team_method == "mat" and self.hidden_sizes[-1] % self.mat_heads:
@@ -127,7 +133,7 @@ class PPOSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Tra
         """The groups of its spec are the agents that share the actor's weights."""
         if not (self.share_weights or self.team_method == "mat"):
             spec = replace(spec, kind_N=tuple(range(spec.n_agents)))
-        return Inputs.of_groups(spec, self.obs_last_action, self.obs_agent_id)
+        return Inputs.of_groups(spec, self.obs_last_action, self.obs_agent_id or self.agent == "any-map")
 
     def left_to(self, spec: EnvSpec) -> dict[str, Any]:
         """One agent is plain PPO, whichever critic is named."""
@@ -184,8 +190,10 @@ class PPOSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Tra
         critic_reads_obs = self.agent_specific_state or "agent_specific_state" in idle
         if not critic_reads_obs:
             idle["clean_critic"] = "on a critic that reads only the state"
-        if self.agent == "entity" and len(self.hidden_sizes) > 1:
-            idle["hidden_sizes"] = "on the entity network but for its last width (give only one)"
+        if self.agent == "any-map" and not critic_reads_obs:
+            idle["obs_agent_id"] = f"{ANY_MAP}, which reads no id"
+        if self.agent != "flat" and len(self.hidden_sizes) > 1:
+            idle["hidden_sizes"] = f"on the {self.agent} network but for its last width (give only one)"
         has_memory = self.recurrent if own_model is None else bool(own_model.hidden_size)
         if has_memory != self.recurrent and not critic_reads_obs:
             idle["recurrent"] = "with this --model, whose hidden_size says whether it has a memory"

@@ -10,6 +10,8 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec
 from parl_apps.errors import UserError, near_miss
+from parl_apps.nets.any_map_agent import AnyMapAgent
+from parl_apps.nets.any_map_values import AnyMapMixer
 from parl_apps.nets.batch import Batch
 from parl_apps.nets.dense import Linear
 from parl_apps.nets.entity_agent import EntityAgent
@@ -145,6 +147,9 @@ def build_agent_network(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Ge
     width, talks = settings.rnn_hidden_dim, settings.messages != "none"
     if settings.agent == "entity":
         network = EntityAgent(inputs.for_network, width, rng, recurrent=settings.use_rnn)
+    elif settings.agent == "any-map":
+        known = settings.unit_types(spec)
+        network = AnyMapAgent(inputs.for_network, known, width, rng, recurrent=settings.use_rnn)
     elif settings.use_layer_norm or not settings.use_rnn or settings.messages in ("before", "inside"):
         network = VariedAgent(inputs.size, spec.n_actions, settings, rng)
     else:
@@ -157,6 +162,8 @@ def build_mixer(settings: QMIXSettings, spec: EnvSpec, rng: np.random.Generator)
         return NoMixer()
     if (own := own_layer("mixer", settings, spec)) is not None:
         return own
+    if settings.mixer == "qmix" and (known := settings.unit_types(spec)):
+        return AnyMapMixer(spec, known, settings.mixing_embed_dim, settings.hypernet_embed_dim, rng)
     if settings.mixer == "qmix":
         hyper_sizes = (settings.hypernet_embed_dim,) * (settings.hypernet_layers - 1)
         return HyperMixer(spec.n_agents, spec.state_size, settings.mixing_embed_dim, hyper_sizes, rng)

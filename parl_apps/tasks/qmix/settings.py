@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from parl_apps.config.schema import (
+    ANY_MAP,
     MESSAGE_FIELDS,
     OWN_MODEL,
     BattleSettings,
@@ -177,7 +178,7 @@ class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Re
         return cls.some_of(chosen, "dataset").dataset  # type: ignore[no-any-return]
 
     def inputs(self, spec: EnvSpec) -> Inputs:
-        return Inputs(spec, self.obs_last_action, self.obs_agent_id)
+        return Inputs(spec, self.obs_last_action, self.obs_agent_id or self.agent == "any-map")
 
     def as_the_mixer_sees(self, spec: EnvSpec) -> EnvSpec:
         """A battle's state ends with the last actions, which may be left out."""
@@ -220,6 +221,11 @@ class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Re
             idle["env_steps_per_update"] = "beside --episodes-per-update"
         if self.model:
             idle |= dict.fromkeys(("rnn_hidden_dim", "use_rnn", "use_layer_norm"), OWN_MODEL)
+        if self.agent == "any-map":
+            idle["obs_agent_id"] = f"{ANY_MAP}, which reads no id"
+        if self.unit_types(spec) and self.mixer == "qmix":
+            idle |= dict.fromkeys(("state_last_action", "hypernet_layers"), "on the mixer that fits any map")
+            idle.pop("hypernet_embed_dim", None)
         if spec.n_agents == 1:
             idle["reward_scalarisation"] = f"on {spec.name}, which has one agent"
         if not is_battle(self.env):
@@ -262,6 +268,6 @@ class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Re
     def _check_state(self) -> "QMIXSettings":
         if not (self.state_last_action or is_battle(self.env)):
             raise ValueError(f"--no-state-last-action has no effect on {self.env}; it is for battles")
-        if self.agent == "entity" and self.use_layer_norm:
-            raise ValueError("--agent entity has no layer norm; add --agent flat, or drop --use-layer-norm")
+        if self.agent != "flat" and self.use_layer_norm:
+            raise ValueError(f"--agent {self.agent} has no layer norm; add --agent flat, or drop --use-layer-norm")
         return self

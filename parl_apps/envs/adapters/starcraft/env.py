@@ -1,6 +1,7 @@
 """What `smac:` and `smacv2:` games share: checking the installation and opening a game per slot."""
 
 import importlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,18 @@ def _entities(env: Any, obs_size: int) -> Entities:
     return Entities(first_enemy, n_enemies, enemy_size, ally_size, first_target, healer_columns)
 
 
+def _naming_units(spec: EnvSpec, game: GameSettings) -> EnvSpec:
+    """The packages name no unit, so the simulator's map of that name does, if it is laid out alike."""
+    from parl_apps.envs.battle.env import BattleEnv  # loads Numba
+
+    with suppress(UserError):
+        twin = BattleEnv(game.env.partition(":")[2].strip(), 1).spec
+        unnamed = twin.entities and replace(twin.entities, ally_types=(), enemy_types=())
+        if (unnamed, twin.obs_shape, twin.state_size) == (spec.entities, spec.obs_shape, spec.state_size):
+            return replace(spec, entities=twin.entities)
+    return spec
+
+
 def open_battles(
     name: str, scenario: Scenario, map_file: str, n_envs: int, game: GameSettings, training: bool
 ) -> Slots:
@@ -78,4 +91,4 @@ def open_battles(
     )
     replay_folder = None if training else _replay_folder(game.sc2_replay_dir)
     games = [StarCraftGame(scenario, spec.max_steps, replay_folder) for _ in range(n_envs)]
-    return Slots(spec, games, ["win_rate", "dead_allies", "dead_enemies"])
+    return Slots(_naming_units(spec, game), games, ["win_rate", "dead_allies", "dead_enemies"])

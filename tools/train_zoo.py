@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from parl_apps import api
+from parl_apps.cli.scores import score_table
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies import zoo
 from parl_apps.runs.folder import RunFolder
@@ -20,6 +21,7 @@ from parl_apps.settings import flag_for
 THRESHOLD = 0.94
 """Above 90%, so that a team also wins that share of a user's few battles."""
 SEED = 0
+GENERALIST = "qmix-all-maps"
 _SLOWEST = ("27m_vs_30m", "5m_vs_6m", "3s5z_vs_3s6z", "25m")
 LEAGUE = ["league", "without:hard", "without:hold-line"]
 """Those two are kept for measuring the teams."""
@@ -71,15 +73,29 @@ def train(teams: dict[str, Team], folder: Path) -> None:
         print(f"{name}: {summary['final']['win_rate']:.1%} of fresh battles in the simulator")
 
 
+def train_generalist(folder: Path) -> None:
+    """`zoo:all` is one long run, so it takes all the cores, where a sweep would give it one."""
+    has_begun = RunFolder(folder).config.exists()
+    summary = (
+        api.resume(folder) if has_begun else api.train("qmix", config=GENERALIST, output=folder, seed=SEED)
+    )
+    pack(RunFolder(folder), "all", f"parl-apps qmix --config {GENERALIST} --seed {SEED}")
+    print(score_table(summary["final"]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--kind", nargs="+", choices=list(KINDS), default=list(KINDS), help="by default, all")
+    kinds = [*KINDS, "generalist"]
+    parser.add_argument("--kind", nargs="+", choices=kinds, default=kinds, help="by default, all")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     zoo.FOLDER.mkdir(exist_ok=True)
     for kind in args.kind:
-        train(KINDS[kind], args.folder / kind)
+        if kind in KINDS:
+            train(KINDS[kind], args.folder / kind)
+        else:
+            train_generalist(args.folder / kind)
 
 
 if __name__ == "__main__":

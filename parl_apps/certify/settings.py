@@ -96,9 +96,11 @@ class CertifySettings(PlaySettings):
     def by_field_name(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         return spell_out(super().by_field_name(values), "gym_id", "env", _env_of_gym_id)
 
-    def open(self, policy: PolicySource, *, plays_its_game: bool = True) -> PolicyRecipe:
+    def open(
+        self, policy: PolicySource, *, plays_its_game: bool = True, on_several: bool = False
+    ) -> PolicyRecipe:
         """Of a certificate, the plain policy: these settings say how to smooth it."""
-        return facing_opponents(open_plain(policy, self.game_options, self))
+        return facing_opponents(open_plain(policy, self.game_options, self).on_one_map())
 
     @field_validator("sigma", mode="before")
     @classmethod

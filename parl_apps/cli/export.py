@@ -19,10 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="A new folder, or a .th or .npz file for PyMARL's agent alone; by default in RUN.",
     )
+    parser.add_argument("--env", metavar="GAME", help="The game whose shapes it takes; by default the run's.")
     parser.add_argument(
         "--device", default="auto", metavar="auto|cpu|gpu", help="Where Paddle computes. [auto]"
     )
 
 
 def run(args: argparse.Namespace) -> None:
-    say(f"Wrote {export(args.run, format=args.format, output=args.output, device=args.device)}")
+    written = export(args.run, format=args.format, output=args.output, device=args.device, env=args.env)
+    say(f"Wrote {written}")

@@ -31,7 +31,9 @@ def _mean_and_span(result: dict[str, Any], measure: str) -> list[str]:
 
 def score_table(result: dict[str, Any]) -> str:
     rows = [[measure.replace("_", " "), *_mean_and_span(result, measure)] for measure in measures_in(result)]
-    return f"{_title(result)}\n{aligned(rows, right=[1])}{_against_each(result.get('by_opponent', {}))}"
+    parts = _win_rates("on each map", result.get("by_map", {}))
+    parts += _win_rates("against each opponent", result.get("by_opponent", {}))
+    return f"{_title(result)}\n{aligned(rows, right=[1])}{parts}"
 
 
 def attack_table(result: dict[str, Any]) -> str:
@@ -48,7 +50,7 @@ def attack_table(result: dict[str, Any]) -> str:
     return f"{_title(result)}\n{aligned(rows, right=[1, 3])}"
 
 
-def _against_each(by_opponent: dict[str, dict[str, Any]]) -> str:
+def _win_rates(heading: str, by_name: dict[str, dict[str, Any]]) -> str:
     rows = [
         [
             name,
@@ -56,9 +58,9 @@ def _against_each(by_opponent: dict[str, dict[str, Any]]) -> str:
             "({:.1%} to {:.1%})".format(*scores["win_rate_ci95"]),
             f"in {scores['episodes']:,} episode{'s' * (scores['episodes'] > 1)}",
         ]
-        for name, scores in by_opponent.items()
+        for name, scores in by_name.items()
     ]
-    return f"\nThe win rate against each opponent:\n{aligned(rows, right=[1])}" if rows else ""
+    return f"\nThe win rate {heading}:\n{aligned(rows, right=[1])}" if rows else ""
 
 
 def last_score(summary: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from parl_apps.config import trust
 from parl_apps.config.schema import ReplaySettings
-from parl_apps.envs.lookup import canonical_name, describe, is_python_game
+from parl_apps.envs.lookup import canonical_name, describe, is_python_game, maps_in
 from parl_apps.envs.opponents import LEAGUE
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
@@ -127,12 +127,13 @@ def chosen_game(task: Configurable, chosen: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _presets_of(task: Configurable, game: Mapping[str, Any], is_offline: bool) -> list[Path]:
-    """The family's, then the game's own, then that for datasets or for a league.
+    """The family's, then the game's own or that for several maps, then that for datasets or for a league.
 
     However a Python game is named, a team takes the `pettingzoo` preset and one agent the `gym` one.
     """
     env, presets = game["env"], shipped_presets()
     family, own = env.partition(":")[0], f"{task.name}-{env.replace(':', '-').lower()}"
+    own = f"{task.name}-maps" if len(maps_in(env)) > 1 else own
     offered = [each for each in ("gym", "pettingzoo") if f"{task.name}-{each}" in presets]
     if offered and is_python_game(env) and own not in presets:
         is_certain = len(offered) == 1 or family == "pettingzoo"

@@ -195,9 +195,18 @@ class BattleSettings(Settings):
     def unit_types(self, spec: EnvSpec) -> tuple[str, ...]:
         """Those that its networks have weights for, if they fit any battle."""
         known: tuple[str, ...] = self.facts.unit_types  # type: ignore[attr-defined]
-        return known or (with_units_of([spec]) if self.agent == "any-map" else ())
+        is_any_map = self.agent == "any-map" or spec.maps
+        return known or (with_units_of(spec.maps or [spec]) if is_any_map else ())
+
+    def bound_to_one_map(self) -> list[str]:
+        """The chosen flags whose weights, or whose data, have a map's sizes."""
+        is_free = self.agent == "any-map" or getattr(self, "model", None)
+        return [] if is_free else [f"--agent {self.agent}"]
 
     def left_to(self, spec: EnvSpec) -> dict[str, Any]:
+        if spec.maps and (bound := self.bound_to_one_map()):
+            mend = "give --agent any-map" if bound[0].startswith("--agent ") else "drop it"
+            raise UserError(f"{bound[0]} fits one map's sizes, and --env names several; {mend}, or name one")
         if self.agent == "flat":
             return {}
         flag = f"--agent {self.agent}"
@@ -208,10 +217,12 @@ class BattleSettings(Settings):
                 f"{flag} reads one army's list of units; with --opponent rival, give --agent flat"
             )
         if spec.entities is None:
-            raise UserError(
-                f"{flag} needs a battle's list of units, which {spec.name} lacks; drop it"
-            )
-        if self.agent == "entity" and spec.entities.healer_columns and not getattr(self, "obs_agent_id", True):
+            raise UserError(f"{flag} needs a battle's list of units, which {spec.name} lacks; drop it")
+        if (
+            self.agent == "entity"
+            and spec.entities.healer_columns
+            and not getattr(self, "obs_agent_id", True)
+        ):
             raise UserError(
                 f"--agent entity needs --obs-agent-id in {spec.name}, where healers aim by id; "
                 "add --agent flat"

@@ -108,6 +108,8 @@ class EnvSpec:
     """In the spec that an agent's network is built from: its observation, last action and id together."""
     last_action_size: int = 0
     """How many of those are the last action, which follows the observation."""
+    maps: tuple["EnvSpec", ...] = ()
+    """Each map's own, where the game has several. Networks are built from those, and never from this one."""
 
     @property
     def groups(self) -> tuple[tuple[int, ...], ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
 from parl_apps.envs.settings import REWARD_OPTIONS, SMACV2_OPTIONS, GameSettings
+from parl_apps.envs.several_maps import joined, listed_maps
 from parl_apps.envs.smacv2_names import parse_scenario
 from parl_apps.errors import UserError, near_miss, unknown_name
 from parl_apps.settings import refuse_idle
@@ -56,7 +57,14 @@ def _split(name: str) -> tuple[str, str]:
         raise unknown_name("game", name, [family.example for family in _FAMILIES.values()])
     if bool(argument) != (":" in family.example):
         raise UserError(f"--env {name!r} is not a game's name; write it like {family.example}")
-    return prefix.lower(), argument
+    return prefix.lower(), ",".join(listed_maps(argument)) if prefix.lower() == "battle" else argument
+
+
+def maps_in(name: str) -> list[str]:
+    """The name of each map where a battle has several, and otherwise just its own."""
+    prefix, argument = _split(name)
+    maps = listed_maps(argument) if prefix == "battle" else []
+    return [f"{prefix}:{each}" for each in maps] if len(maps) > 1 else [name]
 
 
 def map_file(name: str) -> Path | None:
@@ -96,7 +104,9 @@ def is_battle(name: str) -> bool:
 def options_of(name: str) -> tuple[str, ...]:
     """The fields of `GameSettings` that only this game's family reads."""
     prefix, argument = _split(name)
-    lacked = SMACV2_OPTIONS if prefix == "battle" and not parse_scenario(argument) else ()
+    lacked = (
+        SMACV2_OPTIONS if prefix == "battle" and not all(map(parse_scenario, listed_maps(argument))) else ()
+    )
     return tuple(option for option in _FAMILIES[prefix].options if option not in lacked)
 
 
@@ -127,5 +137,7 @@ def make_env(game: GameSettings, n_envs: int, *, training: bool = False, drawing
 
 
 def describe(game: GameSettings) -> EnvSpec:
+    if len(maps := maps_in(game.env)) > 1:
+        return joined([describe(game.on(each)) for each in maps])
     with closing(make_env(game, 1)) as env:
         return env.spec

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -113,7 +113,7 @@ def named_anew(given: Mapping[str, Any]) -> set[str]:
 class GameSettings(Settings):
     env: str
     """The game: battle:MAP, battle:FILE.yaml, smac:MAP, smacv2:NAME, tennis, unity:PATH, paddle, gym:ID,
-    atari:ID, pettingzoo:ID, pettingzoo:MODULE or python:MODULE:CLASS."""
+    atari:ID, pettingzoo:ID, pettingzoo:MODULE or python:MODULE:CLASS. battle:MAP,MAP names several."""
     env_args: Annotated[dict[str, Any], BeforeValidator(_keyword_arguments)] = Field(default_factory=dict)
     """NAME=VALUE arguments for the game's constructor (gym:, pettingzoo: and python: games)."""
     max_episode_steps: PositiveCount | None = None
@@ -176,6 +176,10 @@ class GameSettings(Settings):
             named["opponent"] = opponents.names_in(named["opponent"])
         return named
 
+    def on(self: "Game", env: str) -> "Game":
+        """The same settings, for one of their maps."""
+        return self.model_copy(update={"env": env})
+
     @property
     def plays_both_armies(self) -> bool:
         return self.opponent == (opponents.RIVAL,)
@@ -203,6 +207,7 @@ class GameSettings(Settings):
         super().__setstate__(state)
 
 
+Game = TypeVar("Game", bound=GameSettings)
 Luggage = tuple[dict[str, user_code.Parcel], dict[str, opponents.Network]]
 
 

@@ -14,6 +14,7 @@ from parl_apps.config import trust
 from parl_apps.envs.contract import Array, Policy, Seeds, Step, is_rate
 from parl_apps.envs.lookup import options_of
 from parl_apps.envs.settings import GameSettings, idle_rewards, own_rewards
+from parl_apps.envs.several_maps import short_name
 from parl_apps.errors import UserError
 from parl_apps.interop.weights.contract import FileSettings
 from parl_apps.policies.certified import CertifiedRecipe, open_smoothed
@@ -48,9 +49,11 @@ class PlaySettings(FileSettings, GameSettings):
     def game_options(self) -> dict[str, Any]:
         return self.model_dump(include=set(GameSettings.model_fields), exclude_unset=True)
 
-    def open(self, policy: PolicySource, *, plays_its_game: bool = True) -> PolicyRecipe:
+    def open(
+        self, policy: PolicySource, *, plays_its_game: bool = True, on_several: bool = False
+    ) -> PolicyRecipe:
         recipe = open_smoothed(policy, self.game_options, self, self.sigma)
-        recipe.check_knows_the_units()
+        (recipe if on_several else recipe.on_one_map()).check_knows_the_units()
         if plays_its_game or "opponent" in self.model_fields_set:
             recipe = facing_opponents(recipe)
         if recipe.has_network or self.device == "gpu":
@@ -60,7 +63,7 @@ class PlaySettings(FileSettings, GameSettings):
 
 class ScoreSettings(PlaySettings):
     episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = 100
-    """Episodes to play."""
+    """Episodes to play, on each map if there are several."""
     obs_noise: NonNegativeFloat = 0.0
     """Standard deviation of Gaussian noise on the observations (pixels count from 0 to 1)."""
 
@@ -81,9 +84,12 @@ class EvalSettings(ScoreSettings):
             raise UserError(f"{self.losing_lines} has only {count:,} losing lines; ask for no episode beyond")
         return self.model_copy(update={"episodes": asked})
 
-    def open(self, policy: PolicySource, *, plays_its_game: bool = True) -> PolicyRecipe:
+    def open(
+        self, policy: PolicySource, *, plays_its_game: bool = True, on_several: bool = False
+    ) -> PolicyRecipe:
         attacker = Attacker.read(self.attacker) if self.attacker else None
-        recipe = super().open(policy, plays_its_game=plays_its_game)
+        on_several &= not (attacker or self.losing_lines)
+        recipe = super().open(policy, plays_its_game=plays_its_game, on_several=on_several)
         if self.losing_lines:
             refuse_idle(
                 {"attacker": "with --losing-lines, which are an attack already"}, self.model_fields_set
@@ -133,13 +139,14 @@ def _with_intervals(episodes: Sequence[Episode]) -> dict[str, Any]:
     return found
 
 
-def scores_by_opponent(episodes: Sequence[Episode]) -> dict[str, dict[str, Any]]:
-    """Against each opponent that was drawn from a mix. Empty where there is no mix."""
-    against: dict[str, list[Episode]] = {}
+def scores_by(what: Literal["opponent", "map"], episodes: Sequence[Episode]) -> dict[str, dict[str, Any]]:
+    """For each of several, and empty where there is only one. Maps keep their order."""
+    groups: dict[str, list[Episode]] = {}
     for episode in episodes:
-        if episode.opponent:
-            against.setdefault(episode.opponent, []).append(episode)
-    return {name: {"episodes": len(own), **_with_intervals(own)} for name, own in sorted(against.items())}
+        if name := getattr(episode, what):
+            groups.setdefault(name, []).append(episode)
+    names = sorted(groups) if what == "opponent" else list(groups)
+    return {name: {"episodes": len(groups[name]), **_with_intervals(groups[name])} for name in names}
 
 
 def evaluation_chance(
@@ -183,11 +190,16 @@ def evaluation(
 def score(
     recipe: PolicyRecipe, n_episodes: int, seed: int, obs_noise: float = 0.0, progress: Progress | None = None
 ) -> dict[str, Any]:
-    episodes = list(evaluation(recipe, n_episodes, seed, obs_noise, progress))
+    """On several maps, each plays the `n_episodes` that it would alone."""
+    episodes = [
+        replace(episode, map=short_name(each.spec)) if recipe.spec.maps else episode
+        for each in recipe.on_each_map()
+        for episode in evaluation(each, n_episodes, seed, obs_noise, progress)
+    ]
     result: dict[str, Any] = {
         "env": recipe.spec.name,
         "game": recipe.spec.title,
-        "episodes": n_episodes,
+        "episodes": len(episodes),
         "seed": seed,
         "obs_noise": obs_noise,
     }
@@ -206,12 +218,11 @@ def score(
     if "opponent" in options_of(recipe.spec.name):
         result["opponent"] = recipe.game.opponent_labels
     result |= _with_intervals(episodes)
-    if by_opponent := scores_by_opponent(episodes):
-        result["by_opponent"] = by_opponent
+    result |= {f"by_{what}": each for what in ("opponent", "map") if (each := scores_by(what, episodes))}
     for name, values in reported_values(episodes).items():
         interval = interval_95(values, is_rate=bool(np.isin(values, (0, 1)).all()))
         result[name], result[f"{name}_ci95"] = float(values.mean()), interval
-        if len(values) < n_episodes:
+        if len(values) < len(episodes):
             result[f"{name}_episodes"] = len(values)
     return result
 
@@ -220,6 +231,6 @@ def score(
 def evaluate(policy: PolicySource, *, progress: Progress | None = None, **settings: Any) -> dict[str, Any]:
     """Score a run folder, a weights file, your own class or a baseline. Settings are the flags of `eval`."""
     options = EvalSettings.parse(settings)
-    recipe = options.open(policy)
+    recipe = options.open(policy, on_several=True)
     refuse_idle(idle_rewards(recipe.game), options.model_fields_set)
     return score(recipe, options.fitted_to(recipe).episodes, options.seed, options.obs_noise, progress)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from parl_apps.config import trust
+from parl_apps.envs.several_maps import short_name
 from parl_apps.errors import RunError, UserError, unknown_name
 from parl_apps.interop.pymarl.checkpoint import AGENT_FILE, TARGETS, exported_files, how_to_load, target_for
 from parl_apps.policies.load import PolicyRecipe, open_policy, weights_path
@@ -40,7 +41,8 @@ def _pymarl_files(
     recipe: PolicyRecipe, format: str, output: Path | None, run: Path
 ) -> tuple[dict[Path, bytes], str | None]:
     """Also the command that loads them."""
-    if recipe.task != "qmix" or recipe.settings.model or recipe.settings.messages != "none":
+    is_stock = recipe.task == "qmix" and not recipe.settings.model and recipe.settings.agent != "any-map"
+    if not is_stock or recipe.settings.messages != "none":
         raise UserError(
             f"PyMARL reads only the stock qmix agent, which {recipe.source} is not; use --format paddle"
         )
@@ -52,19 +54,35 @@ def _pymarl_files(
 
 @trust.takes_trust_code
 def export(
-    run: str | Path, *, format: str = "paddle", output: str | Path | None = None, device: str = "auto"
+    run: str | Path,
+    *,
+    format: str = "paddle",
+    output: str | Path | None = None,
+    device: str = "auto",
+    env: str | None = None,
 ) -> Path:
-    """Write a run's best policy to new files. Returns Paddle's folder, or the file of PyMARL's agent."""
+    """Write a run's best policy to new files. Returns Paddle's folder, or the file of PyMARL's agent.
+
+    A model has one game's shapes: those of `env`, or else the run's. Several maps get a subfolder each.
+    """
     if format.lower() not in FORMATS:
         raise unknown_name("format", format, FORMATS)
-    recipe, source, for_paddle = open_policy(run, {}), Path(run).expanduser(), format.lower() == "paddle"
+    recipe, source, for_paddle = (
+        open_policy(run, {"env": env} if env else {}),
+        Path(run).expanduser(),
+        format.lower() == "paddle",
+    )
     if recipe.task == "qmix" and (recipe.acting_only or recipe.settings.gives_logits):
         recipe = replace(recipe, settings=recipe.settings.model_copy(update={"mixer": "none"}))
     folder = source if source.is_dir() else source.parent
     path = Path(output).expanduser() if output else folder / ("inference" if for_paddle else AGENT_FILE)
     check_file_is_new(path)
     if for_paddle:
-        files = {path / name: content for name, content in _inference_files(recipe, device.lower()).items()}
+        files = {
+            path / (short_name(each.spec) if recipe.spec.maps else "") / name: content
+            for each in recipe.on_each_map()
+            for name, content in _inference_files(each, device.lower()).items()
+        }
     else:
         files, command = _pymarl_files(recipe, format.lower(), path if output else None, folder)
     for taken in filter(Path.exists, files):

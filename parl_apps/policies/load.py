@@ -17,6 +17,7 @@ from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapsho
 from parl_apps.envs.lookup import canonical_name, describe, is_battle, make_env, options_of
 from parl_apps.envs.opponents import OWN_PREFIX, STOCK
 from parl_apps.envs.settings import Facts, GameSettings, facts_in, named_anew
+from parl_apps.envs.several_maps import one_map_only, short_name
 from parl_apps.errors import UserError
 from parl_apps.interop.lookup import import_file
 from parl_apps.interop.pymarl.checkpoint import find_agent
@@ -147,7 +148,22 @@ class PolicyRecipe:
 
     def check_knows_the_units(self) -> None:
         if self.task and (known := self.settings.facts.unit_types):
-            check_knows(self.source, known, self.spec)
+            for spec in self.spec.maps or [self.spec]:
+                check_knows(self.source, known, spec)
+
+    def on_one_map(self) -> PolicyRecipe:
+        """Itself, or a refusal."""
+        if self.spec.maps:
+            raise one_map_only([short_name(spec) for spec in self.spec.maps])
+        return self
+
+    def on_each_map(self) -> list[PolicyRecipe]:
+        """Itself, unless its game has several."""
+        settings, game = self.settings, self.game
+        return [
+            replace(self, game=game.on(spec.name), spec=spec, settings=settings and settings.on(spec.name))
+            for spec in self.spec.maps
+        ] or [self]
 
     def acting_weights(self) -> Snapshot:
         part = "" if self.acting_only else find_task(str(self.task)).acting_part

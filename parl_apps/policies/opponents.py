@@ -6,15 +6,15 @@ The battles' modules are imported where they are used, since they load Numba.
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from parl_apps.envs.contract import BatchEnv
-from parl_apps.envs.lookup import describe, make_env, options_of
+from parl_apps.envs.lookup import describe, make_env, maps_in, options_of
 from parl_apps.envs.opponents import LEAGUE, OWN_PREFIX, RIVAL, STOCK, WITHOUT, label_of, networks
-from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.settings import Game, GameSettings
 from parl_apps.errors import UserError, near_miss
 from parl_apps.policies import own, zoo
 from parl_apps.policies.load import BASELINES, PolicyRecipe
@@ -26,8 +26,6 @@ from parl_apps.tasks.base.lookup import find_task
 if TYPE_CHECKING:
     from parl_apps.envs.battle.battles import Battles
     from parl_apps.envs.battle.opponents.contract import Commander
-
-Game = TypeVar("Game", bound=GameSettings)
 
 
 class Misfit(UserError):
@@ -71,7 +69,7 @@ def _read(name: str, game: GameSettings, army: int) -> str:
             + " opponent is "
             f"{', '.join(words)}, a run folder, a weights file, zoo:MAP or python:MODULE:CLASS"
         )
-    return hold_named(canonical_opponent(name), game, Battles(game, 1).specs[army])
+    return hold_named(canonical_opponent(name), game, Battles(game.on(maps_in(game.env)[0]), 1).specs[army])
 
 
 def is_unchanged(name: str, game: GameSettings, army: int) -> bool:
@@ -221,8 +219,8 @@ def with_opponents(game: Game) -> Game:
     """The same game for good: each network is read and noted by its checksum. Any misfit is refused now."""
     game = _settled(game, 1 - game.own_army)
     if game.opponent != (STOCK,):
-        with closing(open_game(game, 1)):
-            pass
+        for each in maps_in(game.env):
+            open_game(game.on(each), 1).close()
     return game
 
 

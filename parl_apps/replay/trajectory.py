@@ -42,6 +42,8 @@ class Trajectory:
     """The game's own observations, where `obs_TENO` holds them under noise."""
     following: "Trajectory | None" = None
     """The next round's first row, to bootstrap from. Its action and reward are not known yet."""
+    map: int | None = None
+    """Its place among the run's maps, which is 0 unless there are several."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A large battle's observations travel packed: encrypting them whole took longer than playing it."""

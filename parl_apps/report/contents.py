@@ -102,7 +102,8 @@ class Contents:
         for policy in _POLICIES:
             if not (part := tables.of_policy(scores, policy)).empty:
                 text += [f"The {policy} policy:", aligned(self._show_table(f"The {policy} policy", part))]
-        self._table("opponents", tables.opponents(game), "Against each opponent")
+        self._table("maps", tables.scores_by("map", game), "On each map")
+        self._table("opponents", tables.scores_by("opponent", game), "Against each opponent")
         self._table("curves", tables.curves(game))
         pictures = self._curves(stem, game.title, [game])
         if any("wall_seconds" in run.columns for run in game.all_runs):

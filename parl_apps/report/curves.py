@@ -22,6 +22,7 @@ from parl_apps.training.plan import stored_settings
 from parl_apps.training.scoreboard import WINDOW, metric_name
 
 _BLUE, _ORANGE, _GREY, _RED = "#1f6fb4", "#e08214", "#9aa5b1", "#c0392b"
+_OF_MAPS = (_ORANGE, "#2a9d5c", "#8e5bb5", "#8c564b", _GREY)
 
 
 def _mark_goal(axes: Axes, threshold: float | None, solved_x: float | None, unit: str) -> None:
@@ -38,6 +39,14 @@ def _draw_evaluations(axes: Axes, rows: list[dict[str, float]], axis: str, measu
     if measure == f"{SIDES[0]}_win_rate":
         (label, rival), measure = SIDES, "win_rate"
         axes.plot(steps, [row[f"eval_{rival}_win_rate"] for row in rows], ".-", color=_RED, label=rival)
+    maps = [name for name in rows[0] if name.startswith("map/") and name.endswith(f"/{measure}")]
+    for number, name in enumerate(maps):
+        is_named = len(maps) <= len(_OF_MAPS)
+        color, its_label = (
+            (_OF_MAPS[number], name.split("/")[1]) if is_named else (_GREY, "each map" * (not number))
+        )
+        axes.plot(steps, [row[name] for row in rows], color=color, linewidth=0.8, label=its_label)
+        label = "mean of the maps"
     axes.plot(steps, values, ".-", color=_BLUE, label=label)
     axes.set(title="Evaluation", xlabel=COUNTS[axis], ylabel=measure_label(measure))
     if is_rate(measure):

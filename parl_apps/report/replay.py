@@ -81,7 +81,11 @@ def replay(
     refuse_idle(_idle(options, is_page=is_page), options.model_fields_set)
     if _stands_for_its_lines(policy, options):
         options = options.model_copy(update={"losing_lines": str(policy)})
-    recipe = options.open(policy)
+    recipe, *others = options.open(policy, on_several=options.env is None).on_each_map()
+    if others:
+        _log.info(
+            "Replaying %s, the first of the run's maps; `replay --env` chooses another", recipe.spec.name
+        )
     options = options.fitted_to(recipe)
     if isinstance(recipe, CertifiedRecipe) and not {"seed", "episode", "lost"} & options.model_fields_set:
         options = options.model_copy(update={"seed": recipe.certificate.seed})

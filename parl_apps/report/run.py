@@ -76,10 +76,10 @@ class Run:
             return Estimate(float(self.curve(self.axis, measure)[1][-1]), None, is_rate(measure))
         return None
 
-    def against_each(self, policy: Policy, measure: str) -> dict[str, float]:
-        """Its scores against the members of a mix that its fresh episodes drew, by their labels."""
-        by_opponent = (self.summary.get("final" if policy == "best" else "last") or {}).get("by_opponent", {})
-        return {label: scores[measure] for label, scores in by_opponent.items() if measure in scores}
+    def scores_by(self, what: str, policy: Policy, measure: str) -> dict[str, float]:
+        """On fresh episodes, for each `map`, or each `opponent` that was drawn from a mix, by its label."""
+        by_label = (self.summary.get("final" if policy == "best" else "last") or {}).get(f"by_{what}", {})
+        return {label: scores[measure] for label, scores in by_label.items() if measure in scores}
 
     def up_to(self, steps: int) -> "Run":
         """As if it had ended there, with the score that its curve has at that step."""

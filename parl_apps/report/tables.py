@@ -95,8 +95,8 @@ def scores(game: Game) -> pd.DataFrame:
     return _table(game, rows)
 
 
-def opponents(game: Game) -> pd.DataFrame:
-    """Means over the runs against each member of a mix. A network is one opponent, wherever its file lay."""
+def scores_by(what: str, game: Game) -> pd.DataFrame:
+    """Means over the runs, for each `map` or `opponent`. A network is one opponent, wherever its file lay."""
     labels: dict[str, str] = {}
     found: dict[tuple[str, str], dict[Policy, list[float]]] = {}
     for name, group in game.counted.items():
@@ -104,16 +104,17 @@ def opponents(game: Game) -> pd.DataFrame:
             checksums = run.settings["facts"]["opponents"]
             contents = {label_of(path, checksums): checksum for path, checksum in checksums.items()}
             for policy in _SCORE_COLUMNS:
-                for label, score in run.against_each(policy, game.measure).items():
+                for label, score in run.scores_by(what, policy, game.measure).items():
                     shared = labels.setdefault(contents.get(label, label), label)
                     found.setdefault((name, shared), {}).setdefault(policy, []).append(score)
+    order = sorted(labels.values()) if what == "opponent" else list(labels.values())
     rows = [
-        {"algorithm": name, "opponent": label, "runs": max(map(len, by_policy.values()))}
+        {"algorithm": name, what: label, "runs": max(map(len, by_policy.values()))}
         | {
             column: mean(np.array(by_policy[policy]), is_rate=game.is_rate) if policy in by_policy else None
             for policy, column in _SCORE_COLUMNS.items()
         }
-        for (name, label), by_policy in sorted(found.items(), key=lambda each: each[0][1])
+        for (name, label), by_policy in sorted(found.items(), key=lambda each: order.index(each[0][1]))
     ]
     return _table(game, rows)
 

@@ -30,6 +30,8 @@ class Episode:
     """Where it was drawn from several."""
     marks: Mapping[str, Array] = field(default_factory=dict)
     """What an attacker did, `[T, N]`, by the names that `Marking` gives."""
+    map: str = ""
+    """Where several are played."""
 
     @classmethod
     def ending_at(cls, step: Step, slot: int, return_N: Array, length: int) -> "Episode":

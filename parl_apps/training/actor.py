@@ -34,6 +34,7 @@ class RoundRequest:
     records_noise: bool = False
     briefings: dict[str, Plain] = field(default_factory=dict)
     """By the kind of adversary, as are the result's `reports`."""
+    map: int = 0
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from parl_apps.tasks.base.contract import Behaviour, Extras, Task, opening_step
 from parl_apps.tasks.base.learner import Learner, OnPolicyLearner, ReplayLearner
 from parl_apps.tasks.base.plugins import make_behaviour, make_learner, seed_paddle
 from parl_apps.training import faults
+from parl_apps.training.maps import each_map
+from parl_apps.training.maps_learner import MapsLearner
 
 _LENGTH = 3
 _log = logging.getLogger(__name__)
@@ -166,7 +168,9 @@ def dry_run(task: Task, settings: Any, spec: EnvSpec, *, resuming: bool = False)
     few = {"replay_buffer_size": 64, "memory_warmup_size": 4, "policy_delay": 1}
     small = settings.model_copy(update={name: n for name, n in few.items() if hasattr(settings, name)})
     small = small.model_copy(update={"facts": small.facts.model_copy(update={"data": None})})
-    for fault in _faults(owner, task, small, spec):
+    if spec.maps:
+        MapsLearner(task, small, spec)  # refuses weights that depend on a map's sizes
+    for fault in _faults(owner, task, *each_map(small, spec)[0]):
         if not resuming:
             raise UserError(f"{owner}: {fault}")
         _log.warning("%s: %s", owner, fault)

@@ -40,6 +40,7 @@ from parl_apps.tasks.base.metrics import Metrics
 from parl_apps.training.actor import RoundRequest, RoundResult
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
+from parl_apps.training.maps import next_map
 from parl_apps.training.scoreboard import Scoreboard
 from parl_apps.training.solving import confirming_scores
 from parl_apps.training.state import RunState
@@ -82,6 +83,7 @@ class Loop:
     ) -> None:
         """`reopen` is called before the first of the run's files changes."""
         self._run, self._task, self._settings, self._learner = run, task, settings, learner
+        self._spec, self._n_actors = spec, max(1, settings.actors)
         self._has_updated, self._length = False, settings.run_length
         self._dataset = settings.dataset_in(vars(settings))
         for trajectory in Dataset(self._dataset).rounds(spec, settings.n_slots) if self._dataset else ():
@@ -89,7 +91,7 @@ class Loop:
         self._rng = stream(settings.seed, Stream.LEARNER)
         self._adversaries = [kind(find_task(task), settings, spec) for kind in adversaries_of(settings)]
         if checkpoint is None:
-            self.state = RunState(games=[None] * max(1, settings.actors))
+            self.state = RunState(games=[None] * (self._n_actors * len(spec.maps or [spec])))
             self._begin_round()
         else:
             self.state = RunState(**checkpoint.pop("run"))
@@ -185,7 +187,16 @@ class Loop:
         is_tested = force_test or self._reached >= self.state.next_test_at
         if is_tested:
             self.state.next_test_at = (self._reached // interval + 1) * interval
+        if self._spec.maps:
+            self.state.map, self.state.rounds_owed = next_map(
+                self._spec, self.state.rows, self.state.rounds_owed
+            )
         self._take_weights(is_tested)
+
+    @property
+    def _in_play(self) -> slice:
+        """This round's part of the state's games."""
+        return slice(self.state.map * self._n_actors, (self.state.map + 1) * self._n_actors)
 
     def _take_weights(self, is_tested: bool) -> None:
         state = self.state
@@ -227,8 +238,9 @@ class Loop:
                 shares[i],
                 records_noise,
                 state.briefings,
+                state.map,
             )
-            for i, games in enumerate(state.games)
+            for i, games in enumerate(state.games[self._in_play])
         ]
         with self._interrupts.allowed():
             pool.submit(requests)
@@ -291,9 +303,9 @@ class Loop:
         state, results = self.state, played.results
         self._record_test(played)
         if parts := [result.trajectory for result in results if result.trajectory]:
-            self._learner.absorb(trajectory := Trajectory.side_by_side(parts))
+            self._learner.absorb(trajectory := replace(Trajectory.side_by_side(parts), map=state.map))
             state.env_steps += int((~trajectory.closing_TE).sum())
-        state.games = [result.games for result in results]
+        state.games[self._in_play] = [result.games for result in results]
         state.round += 1
         episodes = [episode for result in results for episode in result.episodes]
         for each in self._adversaries:

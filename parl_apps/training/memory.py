@@ -10,6 +10,7 @@ from parl_apps.errors import UserError
 from parl_apps.runtime.memory import addressable_bytes, available_bytes, describe_bytes
 from parl_apps.settings import flag_for
 from parl_apps.tasks.base.contract import Task
+from parl_apps.training.maps import each_map
 
 # Copies that are alive at one time, rounded up from what `benchmarks.reliability.sizes` measures.
 _ROUND_COPIES = 6
@@ -69,7 +70,9 @@ def _flags_behind(part: str, settings: Any) -> list[str]:
 
 
 def checked_memory_bytes(task: Task, settings: Any, spec: EnvSpec) -> int:
-    parts = _estimate(task, settings, spec)
+    by_map = [_estimate(task, *each) for each in each_map(settings, spec)]
+    parts = {part: max(each[part] for each in by_map) for part in by_map[0]}
+    parts[_BUFFER] = sum(each[_BUFFER] for each in by_map)
     needed, room = sum(parts.values()), min(available_bytes(), addressable_bytes())
     if needed <= room:
         return int(needed)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from parl_apps.adversaries.lookup import adversaries_of
 from parl_apps.config import trust
 from parl_apps.config.presets import blaming_file, with_presets
 from parl_apps.config.schema import TrainSettings
@@ -65,10 +66,11 @@ def _left_to_the_game(task: Task, asked: TrainSettings, spec: EnvSpec, resuming:
         rules += (spec.rules_version,)
     facts = dict(asked.facts) | {"battle_rules": rules, "map_content": _map_content(asked)}
     facts["code"] = with_todays_code(task.name, asked)
+    values = dict(spec.settled) | asked.left_to(spec)
     facts["data"] = data_facts(asked, spec, resuming=resuming) if asked.dataset_in(vars(asked)) else None
-    if asked.facts.unit_types or getattr(asked, "agent", None) == "any-map":
-        facts["unit_types"] = with_units_of([spec], asked.facts.unit_types)
-    values = dict(spec.settled) | asked.left_to(spec) | {"facts": facts, "opponent": asked.opponent}
+    if asked.facts.unit_types or spec.maps or getattr(asked, "agent", None) == "any-map":
+        facts["unit_types"] = with_units_of(spec.maps or [spec], asked.facts.unit_types)
+    values |= {"facts": facts, "opponent": asked.opponent}
     if asked.success_threshold is None and "success_threshold" not in asked.model_fields_set:
         values["success_threshold"] = own_threshold(spec, cut_short=bool(asked.max_episode_steps))
     return values
@@ -166,7 +168,12 @@ class Plan:
         n_threads()
         asked = with_opponents(asked)
         spec = describe(asked)
-        check_fit(task, spec)
+        for each in spec.maps or [spec]:
+            check_fit(task, each)
+        if spec.maps and adversaries_of(asked):
+            raise UserError(
+                "a league or an --adversary learns on one map; drop it, or name only one in --env"
+            )
         check_copies(asked, spec)
         settings = task.settings.parse(
             {**values, **_left_to_the_game(task, asked, spec, resuming), **_spanning_the_run(asked)}

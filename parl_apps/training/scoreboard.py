@@ -7,13 +7,14 @@ from parl_apps.adversaries.lookup import adversaries_of
 from parl_apps.config.schema import TrainSettings
 from parl_apps.envs.contract import EnvSpec, is_rate
 from parl_apps.envs.goals import goal_of
-from parl_apps.policies.evaluate import mean_scores, scores_by_opponent
+from parl_apps.policies.evaluate import mean_scores, scores_by
 from parl_apps.rollout.episodes import Episode
 from parl_apps.runs.episode_log import EpisodeLog
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.metrics import MetricsLog
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.runtime.progress import STARTING
+from parl_apps.training.maps import map_metric
 from parl_apps.training.solving import reaches
 from parl_apps.training.state import RunState
 
@@ -38,12 +39,20 @@ def describe_score(measure: str, value: float) -> str:
 def _against_each(episodes: Sequence[Episode], headline: str) -> dict[str, float]:
     """The board gathers the metrics that agree up to their first slash."""
     row: dict[str, float] = {}
-    for opponent, scores in scores_by_opponent(episodes).items():
+    for opponent, scores in scores_by("opponent", episodes).items():
         low, high = scores[f"{headline}_ci95"]
         own = {headline: scores[headline], f"{headline}_low": low, f"{headline}_high": high}
         own |= {"reward": scores["mean_return"], "episodes": scores["episodes"]}
         row |= {f"against/{opponent}/{name}": value for name, value in own.items()}
     return row
+
+
+def _on_each_map(episodes: Sequence[Episode]) -> dict[str, float]:
+    return {
+        map_metric(name, _PARL_NAMES.get(measure, measure)): scores[measure]
+        for name, scores in scores_by("map", episodes).items()
+        for measure in ("win_rate", "mean_return")
+    }
 
 
 class Scoreboard:
@@ -90,7 +99,8 @@ class Scoreboard:
             state.episodes += 1
             scores = episode.scores
             state.recent_scores = [*state.recent_scores[1 - WINDOW :], scores]
-            rows.append({"episode": state.episodes, "env_steps": state.env_steps, **scores})
+            place = {"map": state.map} if self._spec.maps else {}
+            rows.append({"episode": state.episodes, "env_steps": state.env_steps, **place, **scores})
             if self.goal.in_training and state.solved_at is None and len(state.recent_scores) == WINDOW:
                 mean = sum(recent[measure] for recent in state.recent_scores) / WINDOW
                 if reaches(mean, self._settings.success_threshold):
@@ -117,6 +127,7 @@ class Scoreboard:
             "updates": state.updates,
             **{metric_name("eval", measure): mean for measure, mean in means.items()},
             **_against_each(episodes, self._spec.headline),
+            **_on_each_map(episodes),
             **{metric_name("train", m): sum(s[m] for s in recent) / len(recent) for m in means if recent},
             **{name: total / count for name, (total, count) in state.update_sums.items()},
             "exploration": state.exploration,

@@ -12,7 +12,7 @@ class RunState:
     """Field names are part of the checkpoint format."""
 
     games: list[Games | None]
-    """Each actor's games at the start of this round."""
+    """Each actor's games at the start of this round; with several maps, those of one map after another."""
     round: int = 0
     env_steps: int = 0
     episodes: int = 0
@@ -29,6 +29,9 @@ class RunState:
     tested_weights: Snapshot | None = None
     """The whole model as it was when this round began, if the round includes an evaluation."""
     next_test_at: int = 0
+    map: int = 0
+    rounds_owed: list[float] = field(default_factory=list)
+    """To each map, where there are several."""
 
     best_weights: Snapshot | None = None
     best_rank: list[float] = field(default_factory=list)

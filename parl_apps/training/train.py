@@ -31,6 +31,7 @@ from parl_apps.training.actor import Actor
 from parl_apps.training.interrupts import Interrupts, StopRequested
 from parl_apps.training.launch import Launch
 from parl_apps.training.loop import DivergedError, Loop
+from parl_apps.training.maps import MapsActor, each_map
 from parl_apps.training.plan import Plan
 
 _log = logging.getLogger(__name__)
@@ -141,12 +142,14 @@ def _learn(
         set_aside(damaged)
 
     # The pool comes first, so that its actors start while Paddle loads here.
+    actor = MapsActor if spec.maps else Actor
     with open_pool(
-        partial(Actor, task.name, settings, spec), settings.actors, launch.cluster, launch.key_file
+        partial(actor, task.name, settings, spec), settings.actors, launch.cluster, launch.key_file
     ) as pool:
         from parl_apps.tasks.base.plugins import count_weights, make_learner  # loads Paddle
+        from parl_apps.training.maps_learner import MapsLearner
 
-        counting = partial(count_weights, task, settings, spec)
+        counting = partial(count_weights, task, *each_map(settings, spec)[0])
         device = select_device(settings.device, pixels=spec.pixels, count_weights=counting)
         actors = (
             f"{settings.actors} xparl actor{'s' * (settings.actors > 1)}" if settings.actors else "no xparl"
@@ -158,7 +161,7 @@ def _learn(
             _log.info("          with the entity network; --agent flat is the literature's")
         elif agent == "any-map":
             _log.info("          with the any-map network, for %s", ", ".join(settings.facts.unit_types))
-        learner = make_learner(task, settings, spec)
+        learner: Any = (MapsLearner if spec.maps else make_learner)(task, settings, spec)
         if plan.start:
             _start_from(plan.start, settings, learner)
         loop = Loop(run, task.name, settings, spec, learner, checkpoint, launch, reopen)

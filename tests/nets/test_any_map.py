@@ -78,13 +78,16 @@ def test_a_query_moves_attention_between_the_mean_and_the_largest():
 
 
 @pytest.mark.parametrize(
-    ("name", "last_action"), [("5m_vs_6m", True), ("MMM2", True), ("2m_vs_1z", False), ("protoss_5_vs_5", True)]
+    ("name", "last_action"),
+    [("5m_vs_6m", True), ("MMM2", True), ("2m_vs_1z", False), ("protoss_5_vs_5", True)],
 )
 def test_the_agent_equals_its_plain_form(name, last_action, monkeypatch):
     monkeypatch.setattr(threads, "LEAST_WORK", 2**16)
     (env, step), rng = in_sight(name), np.random.default_rng(0)
     inputs, obs_RNO = Inputs(env.spec, last_action, True), step.obs_ENO.repeat(8, axis=0)
-    input_BI = paddle.to_tensor(inputs.rows(obs_RNO, rng.integers(env.spec.n_actions, size=obs_RNO.shape[:2])))
+    input_BI = paddle.to_tensor(
+        inputs.rows(obs_RNO, rng.integers(env.spec.n_actions, size=obs_RNO.shape[:2]))
+    )
     agent, hidden_BH = agent_for(inputs, 19), paddle.to_tensor(rng.standard_normal((len(input_BI), 19), "f"))
     assert_as_the_plain_form(lambda: agent(input_BI, hidden_BH)[0], agent.parameters())
 
@@ -106,7 +109,10 @@ def test_the_same_sight_has_the_same_values_on_another_map():
     obs_NO, same_NO = step.obs_ENO[0], np.zeros((8, 128), "f")
     assert obs_NO[:, 4:22].any()
     enemies, allies = same_NO[:3, 4:68].reshape(3, 8, 8), same_NO[:3, 68:124].reshape(3, 7, 8)
-    enemies[:, [5, 1, 2], :6], allies[:, :2, :6] = obs_NO[:, 4:22].reshape(3, 3, 6), obs_NO[:, 22:34].reshape(3, 2, 6)
+    enemies[:, [5, 1, 2], :6], allies[:, :2, :6] = (
+        obs_NO[:, 4:22].reshape(3, 3, 6),
+        obs_NO[:, 22:34].reshape(3, 2, 6),
+    )
     enemies[..., 6], allies[..., 6] = enemies.any(2), allies.any(2)  # SMAC's order differs between the sides.
     same_NO[:3, :4], same_NO[:3, 124:126], same_NO[:3, 126] = obs_NO[:, :4], obs_NO[:, 34:], 1
     there, here = values(mixed.spec, same_NO[None])[:3], values(plain.spec, obs_NO[None])
@@ -122,7 +128,9 @@ def test_the_mixer_reads_each_agents_own_unit_and_rises_with_its_value(name):
     mixer, state_RS = trained_at_random(nets.AnyMapMixer(env.spec, KNOWN)), paddle.to_tensor(step.state_ES)
     ally_RNF, units_RN = mixer.armies(state_RS)[1].numpy(), env.units_EU[:, : env.spec.n_agents]
     is_alive, names = units_RN["health"] > 0, np.array(env.battles.unit_names)[units_RN["kind"]]
-    np.testing.assert_allclose(ally_RNF[..., 0], units_RN["health"].clip(0) / units_RN["max_health"], atol=1e-6)
+    np.testing.assert_allclose(
+        ally_RNF[..., 0], units_RN["health"].clip(0) / units_RN["max_health"], atol=1e-6
+    )
     assert (np.array(KNOWN)[ally_RNF[..., 10:].argmax(2)] == names)[is_alive].all()
     q_RN = paddle.to_tensor(np.zeros(is_alive.shape, "f"), stop_gradient=False)
     assert paddle.grad(mixer(q_RN, state_RS).sum(), q_RN)[0].min() > 0

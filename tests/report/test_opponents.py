@@ -69,7 +69,7 @@ def test_a_mix_is_tabled_for_each_member_wherever_its_file_lay(tmp_path, monkeyp
         summary["final"]["by_opponent"] = {label: {"win_rate": rate} for label, rate in rates.items()}
         run.summary.write_text(json.dumps(summary))
     (game,), _ = grouped(tmp_path)
-    table = tables.for_computing(tables.opponents(game))
+    table = tables.for_computing(tables.scores_by("opponent", game))
     assert table[["opponent", "runs", "score"]].to_numpy().tolist() == [
         ["kite", 1, 1.0],
         ["team@11111111", 2, pytest.approx(0.4)],

@@ -12,6 +12,7 @@ from parl_apps.envs.battle.map_families import FORMS, generated_map
 from parl_apps.envs.battle.own_units import roster, spelled
 from parl_apps.envs.battle.terrain import BORDER, SIZE, load_terrain, terrain_rows
 from parl_apps.envs.battle.units import DATA, Mover, Roster, unit_types
+from parl_apps.envs.several_maps import listed_maps, one_map_only
 from parl_apps.envs.smacv2_names import MAX_UNITS_PER_SIDE, PUBLISHED, RACES, parse_scenario
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.settings import PositiveCount, Settings, read_yaml
@@ -152,6 +153,8 @@ def load_map(argument: str, content: dict[str, Any] | None = None) -> tuple[str,
             return argument, BattleMap.parse(values)
         except UserError as error:
             raise UserError(f"{argument}: {error}") from None
+    if "," in argument:
+        raise one_map_only(listed_maps(argument))
     if scenario := parse_scenario(argument):
         race, n_allies, n_enemies = scenario
         return f"{race}_{n_allies}_vs_{n_enemies}", RandomTeams(RACES[race], n_allies, n_enemies)

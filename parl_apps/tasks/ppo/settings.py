@@ -126,14 +126,26 @@ class PPOSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Tra
 
     @classmethod
     def making_way(cls, preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-        method = cls.some_of({**preset, **chosen}, "team_method").team_method
-        return super().making_way(preset, chosen) | _OF_A_METHOD.get(method, {})
+        values, given = super().making_way(preset, chosen), {**preset, **chosen}
+        if cls.some_of(given, "model").model:  # It names the acting network too.
+            values.pop("agent", None)
+        return values | _OF_A_METHOD.get(cls.some_of(given, "team_method").team_method, {})
 
     def inputs(self, spec: EnvSpec) -> Inputs:
         """The groups of its spec are the agents that share the actor's weights."""
         if not (self.share_weights or self.team_method == "mat"):
             spec = replace(spec, kind_N=tuple(range(spec.n_agents)))
         return Inputs.of_groups(spec, self.obs_last_action, self.obs_agent_id or self.agent == "any-map")
+
+    def bound_to_one_map(self) -> list[str]:
+        is_chosen = {
+            f"--team-method {self.team_method}": self.team_method != "ppo",
+            "--no-share-weights": not self.share_weights,
+            "--critic local": self.critic == "local",
+            "--agent-specific-state": self.agent_specific_state,
+            "--normalize-obs": self.normalize_obs,
+        }
+        return [flag for flag, chosen in is_chosen.items() if chosen] + super().bound_to_one_map()
 
     def left_to(self, spec: EnvSpec) -> dict[str, Any]:
         """One agent is plain PPO, whichever critic is named."""

@@ -205,6 +205,12 @@ class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Re
             values |= {"replay_buffer_size": max(sizes.values()), "memory_warmup_size": min(sizes.values())}
         return values
 
+    def bound_to_one_map(self) -> list[str]:
+        bound = [f"--mixer {self.mixer}"] * self.mixer.startswith("qplex") + ["--dataset"] * bool(
+            self.dataset
+        )
+        return bound + super().bound_to_one_map()
+
     def left_to(self, spec: EnvSpec) -> dict[str, Any]:
         self.check_messages(spec, self.rnn_hidden_dim, self.use_rnn)
         return super().left_to(spec)
@@ -269,5 +275,7 @@ class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Re
         if not (self.state_last_action or is_battle(self.env)):
             raise ValueError(f"--no-state-last-action has no effect on {self.env}; it is for battles")
         if self.agent != "flat" and self.use_layer_norm:
-            raise ValueError(f"--agent {self.agent} has no layer norm; add --agent flat, or drop --use-layer-norm")
+            raise ValueError(
+                f"--agent {self.agent} has no layer norm; add --agent flat, or drop --use-layer-norm"
+            )
         return self

@@ -39,7 +39,7 @@ def test_what_a_file_leaves_out_is_their_default_and_not_our_preset(read):
 def test_no_preset_tunes_what_a_file_of_theirs_leaves_out(tmp_path):
     (tmp_path / "theirs.yaml").write_text("t_max: 1000")
     decided = chosen_values(QMIX, tmp_path / "theirs.yaml", {}).values.keys()
-    beside_learning = {"success_threshold", "final_episodes", "env_steps_per_update"}
+    beside_learning = {"env", "success_threshold", "final_episodes", "env_steps_per_update"}
     for name in shipped_presets():
         if name.startswith("qmix") and name != "qmix-offline":  # PyMARL learns from no dataset
             assert chosen_values(QMIX, name, {}).values.keys() - decided <= beside_learning, name

@@ -1,0 +1,1 @@
+extends: qmix-random-crowds

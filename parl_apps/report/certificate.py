@@ -104,7 +104,9 @@ def draw_certificate(certificate: Certificate) -> None:
         for index, result in enumerate(results):
             colour = colormaps["tab10"](index % 10)
             points = result.curves.get(name, [])
-            label = f"certified, sigma {result.sigma:g}" + ("" if points else " (nothing proved)")
+            label = f"certified, sigma {result.sigma:g}" + (
+                "" if any(result.curves.values()) else " (nothing proved)"
+            )
             _draw_steps(axes, points, right_edge, color=colour, linewidth=2, label=label)
             if name == "opening_return" and points:
                 corner = (0, points[0].value)

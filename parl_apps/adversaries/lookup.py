@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from parl_apps.adversaries.attackers import Attackers
 from parl_apps.adversaries.contract import Population
 from parl_apps.adversaries.league import League
 
-KINDS: list[type[Population]] = [League]
+KINDS: list[type[Population]] = [League, Attackers]
 """A later one wraps the game, and the team's acting, as the earlier ones left them."""
 
 

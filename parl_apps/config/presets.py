@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from parl_apps.config import trust
 from parl_apps.config.schema import ReplaySettings
-from parl_apps.envs.lookup import canonical_name, describe, is_python_game, maps_in
+from parl_apps.config.threat import AdversarySettings
+from parl_apps.envs.lookup import canonical_name, describe, is_battle, is_python_game, maps_in
 from parl_apps.envs.opponents import LEAGUE
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError, unknown_name
@@ -126,8 +127,10 @@ def chosen_game(task: Configurable, chosen: Mapping[str, Any]) -> dict[str, Any]
     return game | {"env": canonical_name(str(game["env"]))}
 
 
-def _presets_of(task: Configurable, game: Mapping[str, Any], is_offline: bool) -> list[Path]:
-    """The family's, then the game's own or that for several maps, then that for datasets or for a league.
+def _presets_of(
+    task: Configurable, game: Mapping[str, Any], is_offline: bool, is_attacked: bool
+) -> list[Path]:
+    """The family's, then the game's own or that for several maps, then those for the way of training.
 
     However a Python game is named, a team takes the `pettingzoo` preset and one agent the `gym` one.
     """
@@ -139,6 +142,7 @@ def _presets_of(task: Configurable, game: Mapping[str, Any], is_offline: bool) -
         is_certain = len(offered) == 1 or family == "pettingzoo"
         family = offered[-1] if is_certain or describe(GameSettings.parse(game)).n_agents > 1 else "gym"
     ways = ["offline"] if is_offline else [LEAGUE] * (LEAGUE in game["opponent"])
+    ways += ["adversary"] * (is_attacked and is_battle(env) and not is_offline)
     names = f"{task.name}-{family}", own, *(f"{task.name}-{way}" for way in ways)
     return [presets[name] for name in names if name in presets]
 
@@ -151,7 +155,8 @@ def with_presets(
     chosen = settings.by_field_name(chosen)
     game = chosen_game(task, chosen)
     preset: dict[str, Any] = {}
-    for path in _presets_of(task, game, bool(settings.dataset_in(chosen))):
+    is_attacked = issubclass(settings, AdversarySettings) and settings.some_of(chosen, "adversary").adversary
+    for path in _presets_of(task, game, bool(settings.dataset_in(chosen)), bool(is_attacked)):
         for values in read_layers(task, path).values():
             preset |= task.settings.by_field_name(values)
     preset |= {name: value for name, value in (pinned or {}).items() if name in settings.model_fields}

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
-from parl_apps.settings import Count, Settings
+from parl_apps.settings import Count, PositiveCount, Settings
 
 ThreatName = Literal["actions", "traitor", "observations"]
 _BUDGETS = {"actions": "the actions to force in an episode", "observations": "the size of the changes"}
@@ -74,6 +74,26 @@ class ThreatSettings(Settings):
         return Powers(threat, self.budget, self.budget_norm, self.forced_action, self.traitor)
 
     @staticmethod
-    def idle_under(threat: str | None, flag: str) -> dict[str, str]:
-        reason = f"with {flag} {threat}" if threat else f"without {flag}"
+    def idle_under(threat: str, flag: str) -> dict[str, str]:
+        reason = f"with {flag} {threat}"
         return {name: reason for name, threats in _FOR_THREATS.items() if threat not in threats}
+
+
+class AdversarySettings(ThreatSettings):
+    """For a task that can train against attackers."""
+
+    adversary: ThreatName | None = None
+    """Train against attackers that learn: they force actions, play a traitor or change observations."""
+    adversary_share: Annotated[float, Field(gt=0, le=16)] = 1.0
+    """Steps that attackers practise for each of the team's. They do not count towards --steps."""
+    adversary_steps: PositiveCount = 600_000
+    """Its own steps after which the learning attacker gives way to a fresh one."""
+    adversary_population: Annotated[PositiveCount, Field(le=256)] = 32
+    """Earlier attackers that the team still meets. Each leaves four copies, and the oldest make way."""
+
+    def idle_adversary(self) -> dict[str, str]:
+        if getattr(self, "dataset", None):
+            return dict.fromkeys(AdversarySettings.model_fields, "with --dataset, where nothing is attacked")
+        if self.adversary is None:
+            return dict.fromkeys(AdversarySettings.model_fields.keys() - {"adversary"}, "without --adversary")
+        return self.idle_under(self.adversary, "--adversary")

@@ -46,6 +46,8 @@ class EpisodeBatch:
     """Which episode each row is of. They are numbered from 0, as they were stored."""
     weight_R: Floats
     """All 1 until priorities are handed back; from then on, what undoes the episodes' uneven chances."""
+    forced_RN: Flags
+    """Where an attacker forced the action on an agent that had chosen another."""
 
     @property
     def n_transitions(self) -> int:
@@ -148,11 +150,13 @@ class EpisodeReplay:
         return self._added
 
     def add(self, trajectory: Trajectory) -> None:
+        action_TEN = trajectory.action_TEN
         fields = (
             trajectory.obs_TENO,
             trajectory.state_TES,
             trajectory.mask_TENA,
-            trajectory.action_TEN,
+            # A forced action is kept as -1 less itself.
+            np.where(action_TEN == trajectory.chosen_TEN, action_TEN, -1 - action_TEN),
             trajectory.reward_TEN.mean(axis=2),
         )
         opening_TE, closing_TE = trajectory.opening_TE, trajectory.closing_TE
@@ -236,18 +240,20 @@ class EpisodeReplay:
         first_row_T, previous_R, acted_R, place_R = _unpack(self._ring, episodes, rows_RW.view(np.uint32))
         drawn_R = order_B[place_R]
         obs, state_RS, mask, action_RN, reward = (rows_RW[:, span] for span in self._fields)
+        # The action in a row that did not act means nothing, and may not even be an index.
+        action_RN = np.where(acted_R[:, None], action_RN, 0).astype(np.int64)
         return EpisodeBatch(
             first_row_T,
             previous_R,
             obs.reshape(n_rows, self._n_agents, -1),
             state_RS,
             mask.reshape(n_rows, self._n_agents, -1),
-            # The action in a row that did not act means nothing, and may not even be an index.
-            np.where(acted_R[:, None], action_RN, 0).astype(np.int64),
+            np.maximum(action_RN, -1 - action_RN),
             reward[:, 0].copy(),
             acted_R,
             chosen_B[drawn_R],
             weight_B[drawn_R],
+            action_RN < 0,
         )
 
     def snapshot(self) -> Snapshot:

@@ -8,6 +8,8 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, Flags, Floats
 
+CHOSEN, SHOWN = "chosen_under_attack", "shown_under_attack"
+"""Extras that an attacker adds: the agents' own choices, or the observations that stand for the game's."""
 _WORTH_PACKING = 2**15
 """Values in an array."""
 
@@ -61,6 +63,11 @@ class Trajectory:
         """False for an agent that is dead or absent: it has one discrete action, or no continuous one."""
         is_discrete = self.action_TEN.ndim == 3
         return self.mask_TENA.sum(axis=3) > is_discrete
+
+    @property
+    def chosen_TEN(self) -> Array:
+        """The agents' own choices, which differ from `action_TEN` where an attacker forced another."""
+        return self.extras.get(CHOSEN, self.action_TEN)
 
     def with_following(self) -> "Trajectory":
         """`T + 1` rows, without the extras."""

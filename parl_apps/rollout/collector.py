@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Floats, Restorable, Step
-from parl_apps.replay.trajectory import Trajectory
+from parl_apps.replay.trajectory import SHOWN, Trajectory
 from parl_apps.rollout.episodes import CrashGuard, Episode, with_noise
 from parl_apps.rollout.seeds import Purpose, draw_seeds
 from parl_apps.runtime.watchdog import tick
@@ -65,6 +65,8 @@ class Collector:
             row = self._row(seen, step)
             closing_E = row["closing_TE"]
             action_EN, self._memory_ENM, extra = explore(seen, self._memory_ENM)
+            if SHOWN in extra:
+                row["obs_TENO"] = extra.pop(SHOWN)
             step = self._env.step(action_EN)
             rows.append({**row, "action_TEN": action_EN.copy(), "reward_TEN": step.reward_EN.copy()})
             extras.append({name: array.copy() for name, array in extra.items()})

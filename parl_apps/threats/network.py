@@ -28,10 +28,11 @@ class AttackerNetwork(parl.Model):
         self.layers = Network(sizes, recurrent=False, layer_norm=False, gain=POLICY_GAIN, rng=rng)
         self.trust = self.create_parameter([1], default_initializer=paddle.nn.initializer.Constant(0.0))
         self._first_hint, self._last_hint = spec.obs_shape[0] - spec.n_actions, spec.obs_shape[0]
-        self._is_waiting_M = np.eye(1, spec.n_actions, dtype=np.float32)
+        is_waiting_1M = np.eye(1, spec.n_actions, dtype=np.float32)
+        self._fixed = paddle.to_tensor(is_waiting_1M), paddle.to_tensor(_TRUST_SCALE * (1 - is_waiting_1M))
 
     def forward(self, input_BI: paddle.Tensor, hidden_BH: Any) -> tuple[paddle.Tensor, Any]:
-        is_waiting_M = paddle.to_tensor(self._is_waiting_M)
-        weight_M = is_waiting_M + _TRUST_SCALE * self.trust * (1 - is_waiting_M)
+        of_waiting_1M, of_regrets_1M = self._fixed
+        weight_1M = of_waiting_1M + self.trust * of_regrets_1M
         hint_BM = input_BI[:, self._first_hint : self._last_hint]
-        return self.layers(input_BI, None)[0] + weight_M * hint_BM, hidden_BH
+        return self.layers(input_BI, None)[0] + weight_1M * hint_BM, hidden_BH

@@ -119,4 +119,5 @@ def episodes(spec, running, rng):
         np.arange(n_rows) != 2,
         np.concatenate([np.arange(count) for count in running]),
         np.ones(n_rows, "f"),
+        np.zeros(teams, bool),
     )

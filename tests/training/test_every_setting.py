@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from parl_apps.config.threat import AdversarySettings
 from parl_apps.envs.lookup import idle_options
 from parl_apps.errors import UserError
 from parl_apps.nets.weights import weights_of
@@ -56,6 +57,7 @@ TESTED_ELSEWHERE = {
     *("dataset", "keep_policies"),  # tests/training/test_offline.py
     "bfloat16",  # tests/nets/test_rough.py
     *("league_size", "league_steps", "challenger_share", "challenger_steps"),  # tests/adversaries
+    *AdversarySettings.model_fields,  # tests/adversaries, tests/threats
     *("model", "algorithm"),  # tests/tasks/test_own_methods.py
     *("replay_memory_mb", "env_path"),  # tests/replay/test_episodes.py, tests/envs/adapters/test_unity.py
     *("score", *idle_options("tennis")),  # tests/envs, and below for the games that they are not for

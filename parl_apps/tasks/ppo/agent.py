@@ -149,7 +149,7 @@ def policy_arrays(
         standard_TEN[wanted_TEN] = (own - own.mean()) / (own.std() + np.float32(1e-8))
     arrays = {
         "mask_BA": trajectory.mask_TENA,
-        "action_BA": extras.get("unit", trajectory.action_TEN),
+        "action_BA": extras.get("unit", trajectory.chosen_TEN),
         "log_prob_B": extras["log_prob"],
         "advantage_B": standard_TEN,
         "share_B": wanted_TEN,

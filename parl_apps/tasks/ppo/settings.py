@@ -17,6 +17,7 @@ from parl_apps.config.schema import (
     Widths,
     idle_agent_id,
 )
+from parl_apps.config.threat import AdversarySettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.nets.inputs import Inputs
@@ -28,7 +29,9 @@ _NOT_IN_MAT = ["agent", "recurrent", "layer_norm", "chunk_length", "share_weight
 _NOT_IN_MAT += ["critic", "agent_specific_state", "clean_critic", "critic_lr_scale"]
 
 
-class PPOSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, TrainSettings):
+class PPOSettings(
+    OwnParts, AdversarySettings, LeagueSettings, MessageSettings, BattleSettings, TrainSettings
+):
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
         "agent",
@@ -169,7 +172,7 @@ class PPOSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Tra
         inputs = self.inputs(spec)
         own_model = self._own_model(inputs)
         idle = super().idle(spec) | idle_agent_id(inputs.spec, self.obs_agent_id)
-        idle |= self.idle_messages(own_model) | self.idle_league()
+        idle |= self.idle_messages(own_model) | self.idle_league() | self.idle_adversary()
         if self.team_method == "mat":
             idle |= dict.fromkeys(_NOT_IN_MAT, "with --team-method mat")
             if len(self.hidden_sizes) > 1:

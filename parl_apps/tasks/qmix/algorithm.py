@@ -3,6 +3,8 @@
 from copy import deepcopy
 from dataclasses import dataclass
 
+import numpy as np
+
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.nets.batch import Batch
 from parl_apps.nets.losses import masked_td_loss
@@ -49,7 +51,9 @@ class QMIX(Algorithm):
             online_RNA = q_RNA if acting_RNA is None else acting_RNA
             choosing_RNA = online_RNA if settings.double_q else target_q_RNA
             greedy_RN = best_actions(choosing_RNA, batch.array("mask_RNA"))
-            value_RV = target.mix(target_q_RNA, target_hidden_RNH, greedy_RN, batch)
+            # An agent that was forced would have been so whatever it chose: the team must expect attacks.
+            played_RN = np.where(batch.array("forced_RN"), batch.array("action_RN"), greedy_RN)
+            value_RV = target.mix(target_q_RNA, target_hidden_RNH, played_RN, batch)
         reward_R, previous_R, acted_R = map(batch.array, ("reward_R", "previous_R", "acted_R"))
         return_RV = lambda_returns(
             reward_R, value_RV, previous_R, acted_R, gamma=settings.gamma, td_lambda=settings.td_lambda

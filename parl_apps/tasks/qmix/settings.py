@@ -17,6 +17,7 @@ from parl_apps.config.schema import (
     ReplaySettings,
     RunLength,
 )
+from parl_apps.config.threat import AdversarySettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.lookup import is_battle
 from parl_apps.nets.inputs import Inputs
@@ -44,7 +45,9 @@ def _known_mixer(name: str) -> str:
     return name if ":" in name else name.lower()
 
 
-class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, ReplaySettings):
+class QMIXSettings(
+    OwnParts, AdversarySettings, LeagueSettings, MessageSettings, BattleSettings, ReplaySettings
+):
     code_fields: ClassVar[tuple[str, ...]] = (*OwnParts.code_fields, "mixer")
     architecture: ClassVar[tuple[str, ...]] = (
         "model",
@@ -216,7 +219,7 @@ class QMIXSettings(OwnParts, LeagueSettings, MessageSettings, BattleSettings, Re
         return super().left_to(spec)
 
     def idle(self, spec: EnvSpec) -> dict[str, str]:
-        idle = super().idle(spec) | self._idle_in_the_mixer() | self.idle_league()
+        idle = super().idle(spec) | self._idle_in_the_mixer() | self.idle_league() | self.idle_adversary()
         idle |= self.idle_messages(self._own_model(spec))
         if not self.prioritised_replay:
             of_priorities = ("priority_alpha", "priority_beta", "priority_anneal_steps")

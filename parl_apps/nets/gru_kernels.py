@@ -12,7 +12,7 @@ from numba import njit
 
 from parl_apps.envs.contract import Array, Floats
 from parl_apps.nets.elementwise import HALF, ONE, add, add_rows, inner, kernel, tanh
-from parl_apps.nets.rough import is_rough, product
+from parl_apps.nets.rough import by_prepared, is_rough, prepared, product
 from parl_apps.nets.threads import side_by_side, stream_spans, summed
 from parl_apps.nets.transpose import transpose
 from parl_apps.nets.workspace import copied, empty, zeros
@@ -21,7 +21,7 @@ from parl_apps.runtime.lanes import WIDTH, load, store
 _PLANE_OF_HIDDEN_BLOCK = (0, 1, 3)
 Blocks = tuple[Floats, ...]
 Weights = tuple[Floats, Floats, Floats, bool]
-"""The input's, the hidden state's and the biases; and whether products with them are rough."""
+"""The input's and the hidden state's, both `prepared`; the biases; and whether products are rough."""
 
 
 @kernel
@@ -42,17 +42,20 @@ def forward_weights(
     plane_biases = np.zeros((4, 1, size), np.float32)
     arrange(weight_ih, bias_ih, input_blocks, 2, plane_biases)
     arrange(weight_hh, bias_hh, hidden_blocks, 3, plane_biases)
-    return input_blocks, hidden_blocks, plane_biases, rough
+    return prepared(rough, input_blocks), prepared(rough, hidden_blocks), plane_biases, rough
 
 
 def backward_weights(weight_ih: Floats, weight_hh: Floats, *, rough: bool = False) -> Weights:
-    input_blocks, hidden_blocks = (copied(x.reshape(3, -1, x.shape[1])) for x in (weight_ih, weight_hh))
+    input_blocks, hidden_blocks = (
+        prepared(rough, copied(x.reshape(3, -1, x.shape[1]))) for x in (weight_ih, weight_hh)
+    )
     return input_blocks, hidden_blocks, np.zeros((1, 1, weight_ih.shape[1]), np.float32), rough
 
 
 def zero_grads(weights: Weights) -> Blocks:
     """For `step_backward` to add to."""
-    return zeros(*weights[0].shape), zeros(*weights[1].shape), zeros(4, 1, weights[1].shape[2])
+    n_inputs, size = weights[0].shape[2], weights[1].shape[2]
+    return zeros(3, size, n_inputs), zeros(3, size, size), zeros(4, 1, size)
 
 
 def by_parameter(grads: Sequence[Floats]) -> list[Floats]:
@@ -84,22 +87,13 @@ def coming(tape: Floats, x_BI: Floats, hidden_BH: Floats, at: int, hidden_at: in
 
 
 @kernel
-def step(
-    x_BI: Floats, last_BH: Floats, weights: Weights, tape: Floats, at: int, out_BH: Floats, ahead: Blocks
-) -> None:
-    """Fills the tape from row `at`."""
-    (input_blocks, hidden_blocks, plane_biases, rough), end = weights, at + len(x_BI)
+def recur(last_BH: Floats, weights: Weights, tape: Floats, at: int, out_BH: Floats, ahead: Blocks) -> None:
+    """The rest of a `step`, once the input's share of each gate is on the tape."""
+    (_, hidden_blocks, plane_biases, rough), end = weights, at + len(last_BH)
     for gate in range(3):
-        product(rough, x_BI, input_blocks[gate], plane_biases[gate], tape[gate][at:end], ahead[gate])
         total = tape[_PLANE_OF_HIDDEN_BLOCK[gate]][at:end]
-        product(
-            rough,
-            last_BH,
-            hidden_blocks[gate],
-            total if gate < 2 else plane_biases[3],
-            total,
-            ahead[3 + gate],
-        )
+        start = total if gate < 2 else plane_biases[3]
+        by_prepared(rough, last_BH, hidden_blocks[gate], start, total, ahead[gate])
     reset, update, new, recurrent = tape[0][at:end], tape[1][at:end], tape[2][at:end], tape[3][at:end]
     # Two passes, since one long chain of dependent operations leaves the processor waiting.
     for b in range(len(out_BH)):
@@ -111,6 +105,49 @@ def step(
             n = tanh(load(new, b, h) + load(reset, b, h) * load(recurrent, b, h))
             store(new, b, h, n)
             store(out_BH, b, h, n + load(update, b, h) * (load(last_BH, b, h) - n))
+
+
+@kernel
+def step(
+    x_BI: Floats, last_BH: Floats, weights: Weights, tape: Floats, at: int, out_BH: Floats, ahead: Blocks
+) -> None:
+    """Fills the tape from row `at`."""
+    input_blocks, _, plane_biases, rough = weights
+    for gate in range(3):
+        share = tape[gate][at : at + len(x_BI)]
+        by_prepared(rough, x_BI, input_blocks[gate], plane_biases[gate], share, ahead[gate])
+    recur(last_BH, weights, tape, at, out_BH, ahead[3:])
+
+
+@kernel
+def recur_backward(
+    last_BH: Floats,
+    weights: Weights,
+    tape: Floats,
+    at: int,
+    planes: Floats,
+    grad_BH: Floats,
+    grads: Blocks,
+    ahead: Blocks,
+) -> None:
+    """Leaves in the first three `planes` the gradient by the input's share of each gate."""
+    (_, hidden_blocks, _, rough), (_, hidden_grads, bias_grads), count = weights, grads, len(last_BH)
+    for b in range(count):
+        for h in range(0, tape.shape[2], WIDTH):
+            r, z, n = load(tape[0], at + b, h), load(tape[1], at + b, h), load(tape[2], at + b, h)
+            grad = load(grad_BH, b, h)
+            by_new = grad * (ONE - z) * (ONE - n * n)
+            store(planes[0], b, h, by_new * load(tape[3], at + b, h) * r * (ONE - r))
+            store(planes[1], b, h, grad * (load(last_BH, b, h) - n) * z * (ONE - z))
+            store(planes[2], b, h, by_new)
+            store(planes[3], b, h, by_new * r)
+            store(grad_BH, b, h, grad * z)
+    for gate in range(3):
+        by_hidden = planes[_PLANE_OF_HIDDEN_BLOCK[gate]][:count]
+        by_prepared(rough, by_hidden, hidden_blocks[gate], grad_BH, grad_BH, ahead[3 + gate])
+        product(rough, by_hidden.T, last_BH, hidden_grads[gate], hidden_grads[gate], ahead[gate])
+    for plane in range(4):
+        add_rows(planes[plane][:count], bias_grads[plane])
 
 
 @kernel
@@ -128,29 +165,14 @@ def step_backward(
 ) -> None:
     """`grad_BH` becomes the gradient by the last state. Fills `x_grad_BI` unless it is empty, and adds to
     `grads`. `planes` is scratch space like one step of the tape, which stays whole."""
-    (input_blocks, hidden_blocks, zero_11I, rough), (input_grads, hidden_grads, bias_grads) = weights, grads
-    count = len(x_BI)
-    for b in range(count):
-        for h in range(0, tape.shape[2], WIDTH):
-            r, z, n = load(tape[0], at + b, h), load(tape[1], at + b, h), load(tape[2], at + b, h)
-            grad = load(grad_BH, b, h)
-            by_new = grad * (ONE - z) * (ONE - n * n)
-            store(planes[0], b, h, by_new * load(tape[3], at + b, h) * r * (ONE - r))
-            store(planes[1], b, h, grad * (load(last_BH, b, h) - n) * z * (ONE - z))
-            store(planes[2], b, h, by_new)
-            store(planes[3], b, h, by_new * r)
-            store(grad_BH, b, h, grad * z)
+    recur_backward(last_BH, weights, tape, at, planes, grad_BH, grads, ahead)
+    (input_blocks, _, zero_11I, rough), input_grads = weights, grads[0]
     for gate in range(3):
-        by_input, by_hidden = planes[gate][:count], planes[_PLANE_OF_HIDDEN_BLOCK[gate]][:count]
+        by_input = planes[gate][: len(x_BI)]
         if len(x_grad_BI):
-            product(
-                rough, by_input, input_blocks[gate], x_grad_BI if gate else zero_11I[0], x_grad_BI, x_BI[:0]
-            )
-        product(rough, by_input.T, x_BI, input_grads[gate], input_grads[gate], ahead[gate])
-        product(rough, by_hidden, hidden_blocks[gate], grad_BH, grad_BH, ahead[3 + gate])
-        product(rough, by_hidden.T, last_BH, hidden_grads[gate], hidden_grads[gate], x_BI[:0])
-    for plane in range(4):
-        add_rows(planes[plane][:count], bias_grads[plane])
+            start = x_grad_BI if gate else zero_11I[0]
+            by_prepared(rough, by_input, input_blocks[gate], start, x_grad_BI, x_BI[:0])
+        product(rough, by_input.T, x_BI, input_grads[gate], input_grads[gate], x_BI[:0])
 
 
 @njit(inline="always")
@@ -219,7 +241,7 @@ def unroll(first_row_T: Array, arrays: list[Floats], taped: bool) -> Any:
     rough, size, given = is_rough(len(x_BI)), start_BH.shape[1], (x_BI, start_BH, first_row_T)
     weights = forward_weights(*parameters, rough=rough)
     tape, hidden_BH = empty(4, len(x_BI if taped else start_BH), size), empty(len(x_BI), size)
-    spans = stream_spans(first_row_T, weights[0].size + weights[1].size)
+    spans = stream_spans(first_row_T, parameters[0].size + parameters[1].size)
     side_by_side(lambda streams: _forward(*given, streams, weights, tape, hidden_BH), spans)
 
     def backward(by_outputs: list[Floats], wanted: list[bool]) -> list[Floats]:

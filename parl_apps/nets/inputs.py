@@ -43,9 +43,10 @@ class Inputs:
     def rows(self, obs_RNO: Floats, last_action_RN: Array | None = None) -> Floats:
         """`[R * N, size]`. Ids and choices are one-hot, and a last choice of -1 is none."""
         from parl_apps.nets.agent_rows import fill_rows  # loads Numba
+        from parl_apps.nets.workspace import empty
 
         n_rows, n_agents, n_obs = obs_RNO.shape
-        input_BI = np.empty((n_rows * n_agents, self.size), np.float32)
+        input_BI = empty(n_rows * n_agents, self.size)
         is_choice = self.last_action and self.spec.discrete
         choice_B = np.asarray(last_action_RN if is_choice else (), np.int64).ravel()
         fill_rows(obs_RNO, self._blank_NX, choice_B, self.n_last, input_BI)

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numba.np.arrayobj import np_cfarray
 
 from parl_apps.envs.contract import Floats
-from parl_apps.nets.elementwise import ZERO, inner
+from parl_apps.nets.elementwise import ZERO, inner, kernel
 from parl_apps.nets.matmul import MATRIX, TILE_ROWS, matmul_fetching, tile_of
+from parl_apps.nets.workspace import empty
 from parl_apps.runtime.compiled import cached
 from parl_apps.runtime.lanes import INT32, WIDTH, emit_splat, load, splat, store
 
@@ -132,9 +133,9 @@ def _pair_rows(x_KN: Floats, pairs_PN: Floats) -> None:
                 store(pairs_PN, p, n, pairs, WIDTH)
     for n in range(width - width % _COLUMNS, width, WIDTH):
         for p in range(n_whole):
-            store(pairs_PN, p, n, _interleaved(load(x_KN, 2 * p, n), load(x_KN, 2 * p + 1, n)), WIDTH)
+            store(pairs_PN, p, n, _interleaved(load(x_KN, 2 * p, n), load(x_KN, 2 * p + 1, n)))
     for n in range(0, width * (len(x_KN) % 2), WIDTH):
-        store(pairs_PN, n_whole, n, _interleaved(load(x_KN, 2 * n_whole, n), splat(ZERO)), WIDTH)
+        store(pairs_PN, n_whole, n, _interleaved(load(x_KN, 2 * n_whole, n), splat(ZERO)))
 
 
 @inner
@@ -145,19 +146,19 @@ def _in_whole_lanes(count: int) -> int:
 _A_SIZE, _B_SIZE = ROWS * _TERMS // 2, _TERMS // 2 * _COLUMNS
 
 
-@cached(types.void(types.boolean, *[MATRIX] * 5), _nrt=False, error_model="numpy")
-def product(rough: bool, a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats, ahead: Floats) -> None:
-    """`matmul_fetching`, and if `rough`, of rounded factors. Then `a` needs contiguous rows or columns.
-
-    A result of few columns, such as a network's last, is never rough: rounding takes longer than it saves.
-    """
+@cached(types.void(*[types.boolean] * 2, *[MATRIX] * 5), _nrt=False, error_model="numpy")
+def _product(
+    rough: bool, is_paired: bool, a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats, ahead: Floats
+) -> None:
+    # A result of few columns, such as a network's last, is never rough: rounding takes longer than it saves.
     if not HAS_BFLOAT16 or not rough or out_MN.shape[1] <= WIDTH:
         matmul_fetching(a_MK, b_KN, start_MN, out_MN, ahead)
         return
-    (n_rows, n_columns), depth = out_MN.shape, len(b_KN)
-    if a_MK.shape != (n_rows, depth) or b_KN.shape[1] != n_columns or start_MN.shape[1] != n_columns:
+    (n_rows, n_columns), depth = out_MN.shape, a_MK.shape[1]
+    b_shape = -(-depth // 2) if is_paired else depth, n_columns
+    if len(a_MK) != n_rows or b_KN.shape != b_shape or start_MN.shape[1] != n_columns:
         raise ValueError("the matrices' shapes do not match")
-    a_memory, b_PN = _on_stack(_A_SIZE), _matrix_at(_on_stack(_B_SIZE), (_TERMS // 2, _COLUMNS))
+    a_memory, panel_PN = _on_stack(_A_SIZE), _matrix_at(_on_stack(_B_SIZE), (_TERMS // 2, _COLUMNS))
     n_terms = -(-depth // 2) * -(-n_rows // TILE_ROWS) * -(-n_columns // _COLUMNS)
     address, pace = np.intp(ahead.ctypes.data), min(len(ahead) * ahead.strides[0] // max(n_terms, 1) + 1, 64)
     for top in range(0, n_rows, ROWS):
@@ -173,7 +174,11 @@ def product(rough: bool, a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: F
                 _pair_rows(a.T, a_PM)
                 a_MP = a_PM.T
             for left in range(0, n_columns, _COLUMNS):
-                _pair_rows(b_KN[first : first + _TERMS, left : left + _COLUMNS], b_PN)
+                if is_paired:
+                    b_PN = b_KN[first // 2 :, left:]
+                else:
+                    _pair_rows(b_KN[first : first + _TERMS, left : left + _COLUMNS], panel_PN)
+                    b_PN = panel_PN
                 start, panel, column = so_far[:, left:], out[:, left : left + _COLUMNS], 0
                 while column < panel.shape[1]:
                     rest = panel.shape[1] - column
@@ -188,3 +193,33 @@ def product(rough: bool, a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: F
                             _last_tile(a_MP, b_PN, start, panel, row, column, (0, n_pairs), (address, pace))
                         address += pace * n_pairs
                     column += 64 if rest >= 64 else 32 if rest >= 32 else 16
+
+
+@njit(inline="always")
+def product(rough: bool, a_MK: Floats, b_KN: Floats, start_MN: Floats, out_MN: Floats, ahead: Floats) -> None:
+    """`matmul_fetching`, and if `rough`, of rounded factors. Then `a` needs contiguous rows or columns."""
+    _product(rough, False, a_MK, b_KN, start_MN, out_MN, ahead)
+
+
+@njit(inline="always")
+def by_prepared(
+    rough: bool, a_MK: Floats, b: Floats, start_MN: Floats, out_MN: Floats, ahead: Floats
+) -> None:
+    """`product`, with a `b` that is from `prepared`."""
+    _product(rough, True, a_MK, b, start_MN, out_MN, ahead)
+
+
+@kernel
+def _pair_each(b_XKN: Floats, pairs_XPN: Floats) -> None:
+    for x in range(len(b_XKN)):
+        _pair_rows(b_XKN[x], pairs_XPN[x])
+
+
+def prepared(rough: bool, b_KN: Floats) -> Floats:
+    """A matrix, or a stack of them, rounded once for many products."""
+    *stack, depth, width = b_KN.shape
+    if not rough or width <= WIDTH:
+        return b_KN
+    pairs_PN = empty(*stack, -(-depth // 2), width)
+    _pair_each(b_KN.reshape(-1, depth, width), pairs_PN.reshape(-1, *pairs_PN.shape[-2:]))
+    return pairs_PN

@@ -42,7 +42,12 @@ def test_an_agent_network(name, used, running, monkeypatch, kernel_calls):
     for parameter in agent.parameters():
         parameter.set_value(3 * parameter)
     # Shuffled, since a layer must not count on whole teams.
-    input_BI = paddle.to_tensor(rng.permutation(inputs.rows(batch.obs_RNO, batch.action_RN)))
+    rows_BI = rng.permutation(inputs.rows(batch.obs_RNO, batch.action_RN))
+    for before, first, end in zip(first_row_T, first_row_T[1:], first_row_T[2:], strict=False):
+        still = np.flatnonzero(rng.random(end - first) < 0.5)  # as a dead agent's, or all but the last value
+        rows_BI[first + still] = rows_BI[before + still]
+        rows_BI[first + still[::4], -1] += 1
+    input_BI = paddle.to_tensor(rows_BI)
     start = paddle.to_tensor(
         rng.standard_normal((first_row_T[1], agent.hidden_size), "f"), stop_gradient=False
     )

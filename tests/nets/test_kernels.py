@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
+from parl_apps.nets import workspace
 from parl_apps.nets.elementwise import tanh
 from parl_apps.nets.matmul import matmul
 from parl_apps.nets.transpose import transpose
@@ -40,3 +41,16 @@ def test_transpose_writes_only_its_result(shape):
     x, framed = np.random.default_rng(0).random(shape, "f"), np.zeros((shape[1] + 2, shape[0] + 2), "f")
     transpose(x, framed[1:-1, 1:-1])
     assert np.array_equal(framed, np.pad(x.T, 1))
+
+
+def test_large_memory_is_used_again_only_when_nothing_looks_at_it(monkeypatch):
+    monkeypatch.setattr(workspace, "_LARGE", 100)
+    monkeypatch.setattr(workspace, "_spare", [])
+    corner = workspace.empty(20, 20)[:1].T
+    address, held = corner.ctypes.data, workspace.empty(20, 20)
+    assert not np.shares_memory(corner, held)
+    del corner
+    assert len(workspace._spare) == 1
+    assert workspace.empty(21, 20).ctypes.data == address
+    larger = workspace.empty(100, 100)
+    assert larger.shape == (100, 100) and not workspace._spare

@@ -27,7 +27,7 @@ def test_a_product_is_that_of_its_rounded_factors_and_writes_only_its_result(ord
         bias, framed = rng.standard_normal((1, n), "f"), np.zeros((m + 8, n + 20), "f")
         out = framed[1 : m + 1, 1 : n + 1]
         rough.product(True, a, b, bias, out, out[:0])
-        rough.product(True, a, b, out, out, b)
+        rough.by_prepared(True, a, rough.prepared(True, b), out, out, b)
         np.testing.assert_allclose(out, bias + 2 * rounded(a) @ rounded(b), atol=5e-4)
         assert np.count_nonzero(framed) == m * n
 

@@ -5,8 +5,9 @@ from typing import Any
 from parl_apps.adversaries.attackers import Attackers
 from parl_apps.adversaries.contract import Population
 from parl_apps.adversaries.league import League
+from parl_apps.adversaries.losing_lines import KnownLosses
 
-KINDS: list[type[Population]] = [League, Attackers]
+KINDS: list[type[Population]] = [League, Attackers, KnownLosses]
 """A later one wraps the game, and the team's acting, as the earlier ones left them."""
 
 

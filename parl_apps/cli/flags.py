@@ -23,7 +23,7 @@ _GROUPS = {
     "agent_specific_state team_method share_weights mat_* messages message_*",
     _OTHERS: "",
     "exploration": "*exploration* noise_* initial_std entropy_weight",
-    "attacks": "adversary budget budget_norm forced_action traitor adversary_*",
+    "attacks": "adversary budget budget_norm forced_action traitor adversary_* losing_lines",
     "evaluation": "test_* final_episodes success_threshold score obs_noise",
     "another project's weights": "dqn_type activation squash vec_normalize",
     "the game": "env_args max_episode_steps vary_rules sides fixed_start restrict_actions",

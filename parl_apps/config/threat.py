@@ -1,8 +1,9 @@
 """What an attacker is allowed, in `attack` and in training."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, PositiveFloat
+from pydantic import AfterValidator, Field, PositiveFloat
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
@@ -79,6 +80,11 @@ class ThreatSettings(Settings):
         return {name: reason for name, threats in _FOR_THREATS.items() if threat not in threats}
 
 
+def _from_anywhere(path: str) -> str:
+    """A run may be resumed in another working directory."""
+    return str(Path(path).expanduser().absolute())
+
+
 class AdversarySettings(ThreatSettings):
     """For a task that can train against attackers."""
 
@@ -90,10 +96,13 @@ class AdversarySettings(ThreatSettings):
     """Its own steps after which the learning attacker gives way to a fresh one."""
     adversary_population: Annotated[PositiveCount, Field(le=256)] = 32
     """Earlier attackers that the team still meets. Each leaves four copies, and the oldest make way."""
+    losing_lines: Annotated[str, Field(min_length=1), AfterValidator(_from_anywhere)] | None = None
+    """A certificate against forced actions. Half of the episodes begin as one of the lines that it lost."""
 
     def idle_adversary(self) -> dict[str, str]:
         if getattr(self, "dataset", None):
             return dict.fromkeys(AdversarySettings.model_fields, "with --dataset, where nothing is attacked")
         if self.adversary is None:
-            return dict.fromkeys(AdversarySettings.model_fields.keys() - {"adversary"}, "without --adversary")
+            of_attackers = AdversarySettings.model_fields.keys() - {"adversary", "losing_lines"}
+            return dict.fromkeys(of_attackers, "without --adversary")
         return self.idle_under(self.adversary, "--adversary")

@@ -172,7 +172,7 @@ class Plan:
             check_fit(task, each)
         if spec.maps and adversaries_of(asked):
             raise UserError(
-                "a league or an --adversary learns on one map; drop it, or name only one in --env"
+                "a league, an --adversary or --losing-lines needs one map; drop it, or name one in --env"
             )
         check_copies(asked, spec)
         settings = task.settings.parse(

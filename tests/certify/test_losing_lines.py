@@ -1,14 +1,22 @@
 """What becomes of the lines that beat a policy: they are scored, shown, recorded and learned from."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from parl_apps import api
+from parl_apps.adversaries.losing_lines import KnownLosses
 from parl_apps.certify.run import prove
 from parl_apps.certify.settings import CertifySettings
 from parl_apps.errors import UserError
-from parl_apps.policies.evaluate import EvalSettings
+from parl_apps.policies.evaluate import EvalSettings, evaluation
 from parl_apps.report import replay
+from parl_apps.training.actor import Actor, RoundRequest
+from parl_apps.training.plan import Plan
+from parl_apps.training.resume import resume
+from parl_apps.training.train import train
+from tests.short_runs import SHORT, what_was_learned
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +58,47 @@ def test_replay_shows_a_certificate_s_lines_unless_a_seed_is_given(proof, tmp_pa
     ]
     assert marked == [sorted({at for at, _, _ in lost[number - 1].forced}), []]
     assert "losing lines" in pages[0][1][0]
+
+
+def test_training_plays_the_lines_in_half_of_its_episodes(proof):
+    """The certified team, with no exploration, loses them just as the search found."""
+    folder, lost = proof
+    plan = Plan.new(
+        "qmix", None, {"init_from": "zoo:3m", "losing_lines": folder, "actors": 0, "envs_per_actor": 48}
+    )
+    told = {"losing_lines": KnownLosses(plan.task, plan.settings, plan.spec).briefing()}
+    weights = EvalSettings().open("zoo:3m").acting_weights()
+    with closing(Actor("qmix", plan.settings, plan.spec)) as actor:
+        played = actor(
+            RoundRequest(weights, 0, 0, plan.spec.max_steps + 1, 0, None, [], False, told)
+        ).trajectory
+    options = EvalSettings.parse({"losing_lines": folder})
+    lines = [episode.kept[1:] for episode in evaluation(options.open("zoo:3m"), len(lost), 0, keep=_actions)]
+    n_lines = 0
+    for slot, length in enumerate(played.closing_TE.argmax(axis=0)):
+        action_TN = played.action_TEN[:length, slot]
+        n_forced = (played.chosen_TEN[:length, slot] != action_TN).sum()
+        n_lines += (is_a_line := action_TN.tolist() in lines)
+        assert n_forced == (len(lost[lines.index(action_TN.tolist())].forced) if is_a_line else 0)
+    assert 12 < n_lines < 36
+
+
+def _actions(step, slot, action_N):
+    return None if action_N is None else action_N.tolist()
+
+
+def test_a_run_on_losing_lines_resumes_bit_for_bit(proof, tmp_path):
+    flags = SHORT["ppo"] | {
+        "env": "battle:3m",
+        "losing_lines": proof[0],
+        "envs_per_actor": 8,
+        "round_steps": 3,
+    }
+    flags |= {"test_steps": 1000, "test_episodes": 1, "final_episodes": 1, "max_episode_steps": 10}
+    train("ppo", output=tmp_path / "whole", **flags | {"steps": 150})
+    train("ppo", output=tmp_path / "half", **flags | {"steps": 20})
+    resume(tmp_path / "half", steps=150)
+    assert what_was_learned(tmp_path / "half") == what_was_learned(tmp_path / "whole")
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def statement(plan: SearchPlan, result: Result) -> str:
         stop = f"; {counts['unfinished']:,} unfinished count as lost, as {STOPS[result.stopped_by]}"
     starts = f"{counts['safe']:,} of {result.samples:,} starts proved safe{stop}"
     if not counts["safe"]:
-        return f"Nothing was proved of {plan.spec.title}, against an {attacker} ({starts})."
+        return f"Nothing was proved of {plan.spec.title}, under an {attacker} ({starts})."
     who = f"the side {plan.side}" if plan.side else "the policy"
     goal = "wins" if settings.win_return is None else f"earns a return of {settings.win_return:.12g} or more"
     return (

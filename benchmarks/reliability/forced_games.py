@@ -69,9 +69,9 @@ class Drifting(Ledge):
 
 
 class ThinIce(Ledge):
-    """Each step draws whether a slip in it would lose, with a chance of 1 in 6.
+    """Each step draws whether a slip in it would lose, with a chance of 16%.
 
-    An attacker who foresees no chance wins a sixth of the episodes, and one who does wins half.
+    An attacker who foresees no chance wins 16% of the episodes, and one who does wins half.
     """
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
@@ -82,7 +82,7 @@ class ThinIce(Ledge):
         return super().step(action or not self._is_thin(self.stream, self.steps))
 
     def _is_thin(self, seed: Any, steps: int) -> bool:
-        return np.random.default_rng((int(seed), steps)).random() < 1 / 6
+        return np.random.default_rng((int(seed), steps)).random() < 0.16
 
     def snapshot(self) -> dict[str, Any]:
         return super().snapshot() | {"stream": self.stream}
@@ -95,7 +95,7 @@ class ThinIce(Ledge):
         return not (budget and any(self._is_thin(seed, at) for at in range(self.max_episode_steps)))
 
     def safe_share(self, budget: int) -> float:
-        return (5 / 6) ** self.max_episode_steps if budget else 1.0
+        return 0.84**self.max_episode_steps if budget else 1.0
 
 
 class Bearers(ParallelEnv):

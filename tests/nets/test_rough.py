@@ -1,4 +1,4 @@
-"""Products in bfloat16: exactly those of rounded factors, and only in updates."""
+"""Products in bfloat16: exactly those of rounded factors, and only where they are allowed."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from parl_apps.api import nets, paddle
 from parl_apps.nets import rough
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
 from parl_apps.training.train import train
-from tests.nets.test_layers import both_forms
+from tests.nets.test_layers import assert_forms_agree, both_forms
 
 pytestmark = pytest.mark.skipif(not rough.HAS_BFLOAT16, reason="this processor never rounds")
 
@@ -62,11 +62,16 @@ def test_a_layer_stays_near_its_plain_form(name):
     assert max(errors) < 0.08
 
 
-def test_only_updates_round_and_a_run_repeats(tmp_path):
+def test_a_run_rounds_unless_told_not_to_and_repeats(tmp_path):
     def weights(name, steps, **settings):
         short = {"actors": 0, "test_episodes": 1, "final_episodes": 1, "envs_per_actor": 128}
         train("qmix", output=tmp_path / name, steps=steps, **short, **settings)
         return weights_sha256(PolicyFile.read(tmp_path / name / "checkpoints" / "latest.safetensors").weights)
 
     assert weights("a", 3000) == weights("b", 3000) != weights("c", 3000, bfloat16=False)
-    assert not rough.is_rough(10**6)
+
+
+def test_a_layer_is_exact_outside_an_update():
+    with rough.rough_products():
+        pass
+    assert_forms_agree(*cases(np.random.default_rng(0))["agent"])

@@ -191,11 +191,16 @@ def score(
     recipe: PolicyRecipe, n_episodes: int, seed: int, obs_noise: float = 0.0, progress: Progress | None = None
 ) -> dict[str, Any]:
     """On several maps, each plays the `n_episodes` that it would alone."""
-    episodes = [
-        replace(episode, map=short_name(each.spec)) if recipe.spec.maps else episode
-        for each in recipe.on_each_map()
-        for episode in evaluation(each, n_episodes, seed, obs_noise, progress)
-    ]
+    episodes: list[Episode] = []
+    maps = recipe.on_each_map()
+
+    def of_all_maps(done: float, total: float, note: str) -> None:
+        if progress:
+            progress(len(episodes) + done, len(maps) * total, note)
+
+    for each in maps:
+        played, name = evaluation(each, n_episodes, seed, obs_noise, of_all_maps), short_name(each.spec)
+        episodes += [replace(episode, map=name) if recipe.spec.maps else episode for episode in played]
     result: dict[str, Any] = {
         "env": recipe.spec.name,
         "game": recipe.spec.title,
@@ -218,7 +223,7 @@ def score(
     if "opponent" in options_of(recipe.spec.name):
         result["opponent"] = recipe.game.opponent_labels
     result |= _with_intervals(episodes)
-    result |= {f"by_{what}": each for what in ("opponent", "map") if (each := scores_by(what, episodes))}
+    result |= {f"by_{what}": found for what in ("opponent", "map") if (found := scores_by(what, episodes))}
     for name, values in reported_values(episodes).items():
         interval = interval_95(values, is_rate=bool(np.isin(values, (0, 1)).all()))
         result[name], result[f"{name}_ci95"] = float(values.mean()), interval

@@ -35,10 +35,11 @@ def next_map(
 
 
 def each_map(settings: Any, spec: EnvSpec) -> list[tuple[Any, EnvSpec]]:
-    """The buffers' memory is shared out so that each holds about equally many steps."""
+    """Half the buffers' memory is shared evenly, and half by the size of a map's steps."""
     if not spec.maps:
         return [(settings, spec)]
     sizes = [each.n_agents * each.obs_shape[0] + each.state_size for each in spec.maps]
+    sizes = [size + sum(sizes) // len(sizes) for size in sizes]
     parts = [settings.on(each.name) for each in spec.maps]
     if total := getattr(settings, "replay_memory_mb", None):
         shares = ({"replay_memory_mb": max(1, total * size // sum(sizes))} for size in sizes)

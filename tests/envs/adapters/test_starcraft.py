@@ -21,8 +21,12 @@ def battle(env, action, n_envs=1):
 def test_describing_launches_nothing_and_matches_the_simulator(starcraft):
     real, simulated = describe(GameSettings(env="smac:3M")), describe(GameSettings(env="battle:3m"))
     assert not starcraft.events("launch") and real.external and real.name == "smac:3m"
-    for field in ("n_agents", "obs_shape", "n_actions", "state_size", "max_steps", "headline"):
+    for field in ("n_agents", "obs_shape", "n_actions", "state_size", "max_steps", "headline", "entities"):
         assert getattr(real, field) == getattr(simulated, field)
+    # The stand-in has none of the real layout of this one, so the simulator cannot name its units.
+    assert (
+        describe(GameSettings(env="smacv2:zerg_2_vs_4")).entities.unit_types == () != real.entities.unit_types
+    )
 
 
 @pytest.mark.parametrize("name", ["smac:3m", "smacv2:zerg_10_vs_11"])

@@ -107,7 +107,8 @@ def _note(record: list[float], won: float) -> None:
 
 
 def _no_record() -> list[float]:
-    return [0.5, 1]
+    """A newcomer counts as one battle lost, so that it is soon met, and not dropped before that."""
+    return [0.0, 1]
 
 
 class League(Population):

@@ -56,13 +56,14 @@ class Rounds:
 
 
 def test_the_actors_meet_each_member_as_often_as_its_trouble_says():
-    names = ("heuristic", "focus-fire", "weakest", "hold-line", "hard")
+    names = ("heuristic", "focus-fire", "weakest", "hold-line", "lurk", "hard")
     flags = {"opponent": ["league", *(f"without:{name}" for name in names)], "envs_per_actor": 256}
     with closing(Rounds(**flags, max_episode_steps=1, challenger_share=0.1)) as rounds:
-        # With the first half win, 9.5 of 10 and 0.5 of 10: troubles of 0.15 and 1.05.
-        rounds.play(0, [("stock", 1), ("kite", 0)] * 9)
+        # With the loss that each begins on, 19 of 20 and 1 of 20: troubles of 0.15 and 1.05.
+        rounds.play(0, [*[("stock", 1)] * 19, *[("kite", 0)] * 18, ("kite", 1)])
         met = [episode.opponent for episode in rounds.play(0)[256:]]
     assert rounds.league.gauges()["kite/win_rate"] == pytest.approx(0.05)
+    assert rounds.league.challenger.env_steps <= 2 * 256  # a tenth of eight rows is one a round
     assert set(met) == {"stock", "kite"} and met.count("kite") / len(met) == pytest.approx(7 / 8, abs=0.04)
 
 

@@ -203,7 +203,11 @@ def _map(folder, allies, enemies, allies_x=9):
         ),
         ("hydralisks", "zoo:3m", "3 marines against 3 marines, .* play 3 hydralisks against 3 hydralisks"),
         ("battle:3m", "heuristc", "did you mean heuristic"),
-        ("battle:3m", "league without:kyte", "without:kyte leaves nobody out; .* hold-line, kite, stock"),
+        (
+            "battle:3m",
+            "league without:kyte",
+            "without:kyte leaves nobody out; .* hold-line, kite, lurk, stock",
+        ),
         ("battle:3m", "kite without:kite", "leaves out the last opponent"),
         ("battle:3m", [], "at least 1"),
         ("battle:3m", type("Typo", (), {"comand": print}), r"neither a script's command\(battle\) nor"),

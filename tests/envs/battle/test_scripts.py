@@ -8,7 +8,7 @@ from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.envs.battle.opponents.contract import Stock
 from parl_apps.envs.battle.opponents.scripts import POOLS, SCRIPT_NAMES, scripts_named
-from parl_apps.envs.battle.orders import ATTACK, ATTACK_MOVE, CARRY_ON, HOLD, MOVE
+from parl_apps.envs.battle.orders import ATTACK, ATTACK_MOVE, CARRY_ON, HALT, HOLD, MOVE
 from parl_apps.envs.battle.units import HEAL
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
@@ -138,8 +138,21 @@ def test_scripts_give_only_possible_orders_to_either_army(map_name):
         battles.reset(np.ones(2, bool), np.arange(2), (False, False))
         play(battles, pair, 60)
         assert (
-            pair[0].name == "hold-line" or (battles.units_EU["health"] < battles.units_EU["max_health"]).any()
+            pair[0].name in ("hold-line", "lurk")
+            or (battles.units_EU["health"] < battles.units_EU["max_health"]).any()
         )
+
+
+def test_a_lurker_steps_aside_waits_and_then_attacks_as_its_battle_draws():
+    at, plans = Position("3m", "lurk"), set()
+    for seed in range(0, 12 * 64, 64):
+        at.battles.battles_E["seed"] = seed
+        first, waiting, late = (at.orders(step)[0] for step in (0, 11, 12))
+        assert (first["kind"], waiting["kind"]) == (MOVE, HALT)
+        plans.add((round(float(first["y"] - at.own["y"][0])), int(late["kind"])))
+    assert plans == {(aside, late) for aside in (-2, 0, 2) for late in (HALT, ATTACK)}
+    at.foes["x"] = at.own["x"].min() - 6
+    assert (at.orders(11)["kind"] == ATTACK).all()
 
 
 def test_the_pools_have_smac_hards_sizes():

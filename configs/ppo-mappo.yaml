@@ -26,5 +26,6 @@ optimizer: adam
 lr: 5e-4
 lr_decay: 0
 grad_clip: 10
+lr_anneal_steps: null
 test_steps: 8e4
 test_episodes: 32

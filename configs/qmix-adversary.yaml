@@ -3,7 +3,8 @@ agent: entity
 steps: 5e6
 envs_per_actor: 256
 round_steps: 8
-lr: 4e-3
+min_exploration: 0.02
+lr: 3e-3
 lr_decay: 1e-4
 lr_anneal_steps: 1e6
 test_steps: 200000

@@ -55,7 +55,13 @@ KINDS: dict[str, dict[str, Team]] = {
     },
     "robust": {
         f"{name}-robust": Team(
-            f"battle:{name}", {"adversary": "actions", "budget": budget, "steps": int(ROBUST_STEPS[name])}
+            f"battle:{name}",
+            {
+                "adversary": "actions",
+                "budget": budget,
+                "forced_action": "lowest",
+                "steps": int(ROBUST_STEPS[name]),
+            },
         )
         for name, budget in ROBUST.items()
     },

@@ -30,6 +30,7 @@ TEAMS = {
     ("3s_vs_3z", "plain"): "ego_models/3s_vs_3z/agent.th",
     ("3s_vs_3z", "defended"): "ego_models/eval/3s_vs_3z/magag/magag_1/agent.th",
 }
+MAPS = sorted({name for name, _ in TEAMS})
 # Its defaults `spare_lambda`, `load_sparse_ref_delta` and `smoothing_factor`.
 TEMPERATURE, REFERENCE_RATE, LEAST_CHANCE = 0.04, 0.05, 0.02
 
@@ -90,11 +91,14 @@ def compared(folder: Path, name: str, team: Path, args: argparse.Namespace) -> d
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--maps", nargs="+", choices=MAPS, default=MAPS)
     parser.add_argument("--steps", type=int, default=1_000_000, help="of our attacker's training")
     parser.add_argument("--episodes", type=int, default=500)
     parser.add_argument("--seed", type=int, default=101)
     args = parser.parse_args()
     for (name, kind), file in TEAMS.items():
+        if name not in args.maps:
+            continue
         if not (team := args.folder / file).is_file():
             raise SystemExit(f"{team} is missing; name a copy of github.com/zzq-bot/ROMANCE")
         print(json.dumps({"map": name, "team": kind, **compared(args.folder, name, team, args)}), flush=True)

@@ -90,9 +90,9 @@ class AdversarySettings(ThreatSettings):
 
     adversary: ThreatName | None = None
     """Train against attackers that learn: they force actions, play a traitor or change observations."""
-    adversary_share: Annotated[float, Field(gt=0, le=16)] = 1.0
+    adversary_share: Annotated[float, Field(gt=0, le=16)] = 0.5
     """Steps that attackers practise for each of the team's. They do not count towards --steps."""
-    adversary_steps: PositiveCount = 600_000
+    adversary_steps: PositiveCount = 750_000
     """Its own steps after which the learning attacker gives way to a fresh one."""
     adversary_population: Annotated[PositiveCount, Field(le=256)] = 32
     """Earlier attackers that the team still meets. Each leaves four copies, and the oldest make way."""

@@ -6,6 +6,10 @@ from parl_apps.envs.contract import Array, BatchEnv, Flags, Restorable, Seeds, S
 from parl_apps.threats.contract import LEDGER_SIZE, Situation, Threat
 from parl_apps.threats.victim import Victim, of_slots
 
+_DEARLY_WON = 0.5
+"""What a battle pays if it is won with the whole team dead, where a loss pays 1. Against a strong team,
+losses alone are too rare to learn from."""
+
 
 class AttackersGame:
     """The attacker is paid for each episode that is not won; in a game with no wins, for a low return."""
@@ -51,7 +55,9 @@ class AttackersGame:
         self._memory_ENM, self._ledger_EL = outcome.memory_ENM, outcome.ledger_EL
         self._look(step := self._env.step(outcome.action_EN))
         if is_rate(headline):
-            return self._seen(np.where(live_E & step.done_E, 1 - step.measures[headline], 0))
+            fallen_E = step.measures.get("dead_allies", 0) / self._env.spec.n_agents
+            harm_E = 1 - step.measures[headline] * (1 - _DEARLY_WON * fallen_E)
+            return self._seen(np.where(live_E & step.done_E, harm_E, 0))
         return self._seen(-step.reward_EN.mean(axis=1))
 
     def close(self) -> None:

@@ -10,9 +10,10 @@ from parl_apps.cli.main import main
 from parl_apps.config.threat import Powers
 from parl_apps.policies.load import open_policy
 from parl_apps.policies.opponents import open_game
-from parl_apps.rollout.episodes import NoisyPolicy
+from parl_apps.rollout.episodes import NoisyPolicy, RandomPolicy, play_episodes
 from parl_apps.threats.attacker import threat_of
 from parl_apps.threats.contract import LEDGER_SIZE, Situation
+from parl_apps.threats.game import attackers_game
 from parl_apps.threats.victim import Victim
 from tests.threats.paper_games import LEAD, HoldsOn, Ledge, Rope, write_walker
 
@@ -85,6 +86,16 @@ def test_the_most_eager_attacker_stays_within_its_budget(norm, budget, sigma):
             memory_ENM, ledger_EL, step = outcome.memory_ENM, outcome.ledger_EL, env.step(outcome.action_EN)
     change_EX = np.stack(changes, axis=1).reshape(8, -1)
     assert 0.8 * budget < np.linalg.norm(change_EX, 2 if norm == "l2" else np.inf, axis=1).max() <= budget
+
+
+def test_a_loss_pays_the_attacker_most_and_a_win_pays_by_its_dead():
+    recipe, rng = open_policy("zoo:3m", {}), np.random.default_rng(0)
+    threat = threat_of(Powers("actions", 6, "l2", "any", None), recipe.spec, 20)
+    victim = recipe.victim(NoisyPolicy(recipe.build(), 0))
+    with closing(attackers_game(open_game(recipe.game, 32), 32, threat, victim)) as game:
+        episodes = play_episodes(game, RandomPolicy(game.spec), range(32), rng, n_envs=32)
+    paid = [each.measures["dead_allies"] / 6 if each.measures["win_rate"] else 1 for each in episodes]
+    assert [each.return_N[0] for each in episodes] == pytest.approx(paid) and len(set(paid)) > 2
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,14 @@
 """Score a set of the battle simulator's constants on the real game's evidence, or look for better ones.
 
-The evidence is the networks that are not left out, random play, the heuristic, and the recorded 3m battles.
-Each miss is counted in units of its own uncertainty, and the loss is their mean square.
+The evidence is the networks, random play, the heuristic, and the recorded 3m battles. Each miss is counted in
+units of its own uncertainty, and the loss is their mean square. A search also fits the constants once without
+each repository's networks, and the fidelity benchmark plays those networks under them.
 """
 
 import argparse
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.fidelity.compare import MIN_REAL_EPISODES, add_evidence_flag, table
-from benchmarks.fidelity.left_out import left_out
+from benchmarks.fidelity.networks import LEFT_OUT, described
 from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
 from benchmarks.fidelity.recorded_wounds import surprise
 from parl_apps.envs.battle.env import BattleEnv
@@ -35,49 +37,58 @@ RANGES = {
     "look_ahead_moving": (0.2, 1.2),
     "head_on": (-0.5, 0.8),
     "berth": (0.0, 0.8),
-    "brush": (0.0, 0.6),
+    "crossing": (0.2, 0.9),
+    "friend_sight": (0.1, 0.7),
+    "lead_loops": (1.0, 5.0),
+    "brush": (0.2, 0.7),
+    "keep_right": (0.0, 0.8),
     "widest_detour": (-0.95, 0.3),
     "detour_drag": (0.0, 0.7),
     "stuck_loops": (0.0, 28.0),
-    "foresight": (0.0, 1.0),
+    "friend_foresight": (0.2, 1.0),
+    "foe_foresight": (0.0, 0.8),
     "firmness": (0.3, 0.9),
     "shove": (0.0, 0.4),
-    "idle_yield": (0.0, 1.0),
+    "idle_yield": (0.45, 1.0),
+    "sidestep": (0.0, 0.6),
     "scan_loops": (3.0, 6.0),
     "scan_spread": (4.0, 9.0),
     "vigilance": (0.0, 0.5),
     "grudge_loops": (8.0, 32.0),
     "impatience": (0.0, 1.5),
     "call_radius": (4.0, 5.5),
-    "idle_look": (0.04, 0.2),
+    "idle_look": (0.04, 0.6),
 }
 """Of the constants that the search varies. The other was read off the medivac's tracks."""
 TRUSTED_LEEWAY = 0.5
 """A straight line cannot see a miss grow on both sides of the best value. Draws from the whole leeway raise
 the loss by 70%, and from this share by 30%."""
 
+_PLACE_DOUBT = {"allies": 0.004, "enemies": 0.008}
+"""In cells. The enemies' moves depend on targets that the recordings do not show."""
+
 Row = dict[str, Any]
 
 
 def _row(evidence: str, measure: str, real: float, simulated: float, uncertainty: float) -> Row:
-    miss = (simulated - real) / uncertainty
-    return {"evidence": evidence, "measure": measure, "real": real, "simulated": simulated, "miss": miss}
+    figures = {"real": real, "simulated": simulated, "miss": (simulated - real) / uncertainty}
+    return {"evidence": evidence, "repository": "", "measure": measure, **figures}
 
 
-def _network_rows(
-    evidence: Path, fitted: Fitted, episodes: int, seed: int, unseen: bool = False
-) -> list[Row]:
-    policies = json.loads((evidence / "policies.json").read_bytes())["policies"]
-    by_name, rows = {Path(policy["file"]).stem: policy for policy in policies}, []
-    for name in sorted(left_out(by_name) if unseen else by_name.keys() - left_out(by_name)):
-        policy, real = by_name[name], by_name[name].get("real", {})
+def _network_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
+    rows = []
+    for policy in described(evidence):
+        name, real = Path(policy["file"]).stem, policy.get("real", {})
         env = BattleEnv(policy["map"], episodes, fitted=fitted)
         player = real_networks.network(evidence / policy["file"], episodes, env.spec.n_agents)
         played = real_networks.play(env, player, seed)
-        rows.append(_row(name, "win %", 100 * policy["real_win_rate"], 100 * played["win_rate"], 6))
-        if real:
-            rows.append(_row(name, "return", real["mean_return"], played["mean_return"], 0.8))
-            rows.append(_row(name, "length", real["length"], played["length"], 0.15 * real["length"]))
+        # A figure from an author's table, or from other runs, is no measurement of this network.
+        doubt = 6 if policy["evidence"] == "own_log" else 9
+        own = [_row(name, "win %", 100 * policy["real_win_rate"], 100 * played["win_rate"], doubt)]
+        if real.get("length"):
+            own.append(_row(name, "return", real["mean_return"], played["mean_return"], 0.8))
+            own.append(_row(name, "length", real["length"], played["length"], 0.15 * real["length"]))
+        rows += [row | {"repository": policy["repo"]} for row in own]
     return rows
 
 
@@ -107,7 +118,7 @@ def _heuristic_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) ->
 
 def misses(evidence: Path, recording: Recording, fitted: Fitted, episodes: int, seed: int) -> list[Row]:
     recorded = [
-        _row(f"recorded {side}", "error of position", 0.0, errors["position"], 0.01)
+        _row(f"recorded {side}", "error of position", 0.0, errors["position"], _PLACE_DOUBT[side])
         for side, errors in one_step_errors(recording, fitted).items()
     ]
     return [
@@ -148,23 +159,33 @@ def _changed(start: Fitted, value_C: Array) -> Fitted:
     return start._replace(**dict(zip(RANGES, value_C.round(2).tolist(), strict=True)))
 
 
-def search(
-    evidence: Path, recording: Recording, start: Fitted, episodes: int, n_tries: int
-) -> tuple[Fitted, dict[str, tuple[float, float]]]:
-    """Better constants, and the range that the evidence allows round each of those that it began with."""
-    low_C, high_C = np.array(list(RANGES.values())).T
-    start_C, spread_C = np.array([getattr(start, name) for name in RANGES]), (high_C - low_C) / 5
-    noise_TC = np.random.default_rng(SEED).standard_normal((n_tries, len(RANGES)))
-    value_TC = np.clip(start_C + spread_C * noise_TC, low_C, high_C)
-    miss_TM = [
-        [row["miss"] for row in misses(evidence, recording, _changed(start, value_C), episodes, seed)]
-        for seed, value_C in enumerate(value_TC, SEED + 1)
-    ]
-    tries = (value_TC - start_C) / spread_C, np.array(miss_TM)
-    best_C = np.clip(start_C + spread_C * best_step(*tries), low_C, high_C)
-    bound_2C = np.clip(start_C + np.outer((-1, 1), spread_C * leeway(*tries)), low_C, high_C)
-    bound_2C = start_C + TRUSTED_LEEWAY * (bound_2C - start_C)
-    return _changed(start, best_C), dict(zip(RANGES, map(tuple, bound_2C.T.round(2).tolist()), strict=True))
+class Search:
+    """Tries `T` of constants round those that it begins with, and what each missed."""
+
+    def __init__(self, score: Callable[[Fitted, int], list[Row]], start: Fitted, n_tries: int) -> None:
+        self._start, self._start_C = start, np.array([getattr(start, name) for name in RANGES])
+        self._bound_2C = np.array(list(RANGES.values())).T
+        self._spread_C = np.ptp(self._bound_2C, axis=0) / 5
+        value_TC = self._moved(np.random.default_rng(SEED).standard_normal((n_tries, len(RANGES))))
+        tries = [score(_changed(start, value_C), seed) for seed, value_C in enumerate(value_TC, SEED + 1)]
+        self._change_TC = (value_TC - self._start_C) / self._spread_C
+        self._miss_TM = np.array([[row["miss"] for row in rows] for rows in tries])
+        self.repository_M = np.array([row["repository"] for row in tries[0]])
+
+    def _moved(self, change_C: Array) -> Array:
+        return np.clip(self._start_C + self._spread_C * change_C, *self._bound_2C)
+
+    def best(self, without: str | None = None) -> Fitted:
+        """`without` is a repository whose networks have no say."""
+        step_C = best_step(self._change_TC, self._miss_TM[:, self.repository_M != without])
+        return _changed(self._start, self._moved(step_C))
+
+    def allowed(self) -> dict[str, tuple[float, float]]:
+        """The range that the evidence allows round each of the best constants."""
+        step_C, leeway_C = best_step(self._change_TC, self._miss_TM), leeway(self._change_TC, self._miss_TM)
+        best_C, far_2C = self._moved(step_C), self._moved(step_C + np.outer((-1, 1), leeway_C))
+        bound_2C = best_C + TRUSTED_LEEWAY * (far_2C - best_C)
+        return dict(zip(RANGES, map(tuple, bound_2C.T.round(2).tolist()), strict=True))
 
 
 def _constant(text: str) -> tuple[str, float]:
@@ -183,23 +204,28 @@ def _mean_gap(rows: list[Row]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("constants", nargs="*", type=_constant, metavar="NAME=VALUE", help="see fitted.py")
-    parser.add_argument("--episodes", type=int, default=32, help="battles for each figure")
+    parser.add_argument("--episodes", type=int, default=24, help="battles for each figure")
     parser.add_argument("--search", type=int, default=0, metavar="TRIES", help="first fit, over 100 or more")
     add_evidence_flag(parser)
     args = parser.parse_args()
     if 0 < args.search <= 2 * len(RANGES):
         parser.error(f"--search needs over {2 * len(RANGES)} tries to fit {len(RANGES)} constants")
-    fitted, recording = Fitted(**dict(args.constants)), Recording(args.evidence, slice(400))
+    fitted, recording = Fitted(**dict(args.constants)), Recording(args.evidence, slice(150))
+
+    def score(constants: Fitted, seed: int) -> list[Row]:
+        return misses(args.evidence, recording, constants, args.episodes, seed)
+
     with threadpool_limits(1):
         if args.search:
-            fitted, allowed = search(args.evidence, recording, fitted, args.episodes, args.search)
-            print(f"ALLOWED, round the constants that the search began with: {allowed}", end="\n\n")
-        rows = misses(args.evidence, recording, fitted, args.episodes, SEED)
-        unseen = _network_rows(args.evidence, fitted, args.episodes, SEED, unseen=True)
+            search = Search(score, fitted, args.search)
+            fitted = search.best()
+            folds = {name: search.best(name)._asdict() for name in sorted(set(search.repository_M) - {""})}
+            LEFT_OUT.write_text(json.dumps(folds, indent=1) + "\n")
+            print(f"ALLOWED: {search.allowed()}\nThe fits that leave out a repository are in {LEFT_OUT}.\n")
+        rows = score(fitted, SEED)
     print(table(rows), end="\n\n")
     print(*(f"{name}={value:g}" for name, value in fitted._asdict().items()))
     print(f"loss {np.mean([row['miss'] ** 2 for row in rows]):.2f}, mean gap {_mean_gap(rows):.1f} points")
-    print(f"mean gap of the networks left out, which is no part of the loss: {_mean_gap(unseen):.1f} points")
 
 
 if __name__ == "__main__":

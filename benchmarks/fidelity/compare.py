@@ -16,7 +16,6 @@ from benchmarks.fidelity.networks import (
     gaps_by_kind,
     map_rows,
     networks,
-    of_unseen_repositories,
 )
 from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
 from benchmarks.fidelity.recorded_wounds import surprise
@@ -58,14 +57,10 @@ def baselines(evidence: Path, episodes: int) -> list[Row]:
 
 def targets(network_rows: list[Row], baseline_rows: list[Row]) -> list[Row]:
     gaps = [row["gap"] for row in network_rows]
-    left_out_gaps = [row["gap"] for row in of_unseen_repositories(network_rows)]
+    left_out_gaps = [abs(row["win % if left out"] - row["real win %"]) for row in network_rows]
     failures = [row["simulated win %"] for row in network_rows if row["real win %"] < FAILURE_BELOW]
     measured = [
-        (
-            f"mean gap over the {len(left_out_gaps)} networks of repositories left out",
-            np.mean(left_out_gaps).item(),
-            MAX_LEFT_OUT_GAP,
-        ),
+        ("mean gap, each repository left out of the fit", np.mean(left_out_gaps).item(), MAX_LEFT_OUT_GAP),
         (f"mean gap over all {len(gaps)}", np.mean(gaps).item(), MAX_MEAN_GAP),
         ("maps that miss", sum(each.misses for each in by_map(network_rows).values()), 0),
         ("highest win % of a real failure", max(failures, default=0.0), FAILURE_BELOW),

@@ -6,11 +6,15 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from benchmarks.fidelity.left_out import left_out
+from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.evidence import Evidence
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.policies.evaluate import evaluate
+from tools import real_networks
 
+LEFT_OUT = Path(__file__).with_name("left_out.json")
+"""For each repository, the constants that `tools.fit_rules --search` fits without its networks."""
 FAILURE_BELOW = 10
 """A network that wins less often than this, in percent, fails."""
 
@@ -27,21 +31,29 @@ def described(evidence: Path) -> Iterator[Row]:
             }
 
 
+def _wins_under(fitted: Fitted, file: Path, map_name: str, episodes: int) -> float:
+    env = BattleEnv(map_name, episodes, fitted=fitted)
+    player = real_networks.network(file, episodes, env.spec.n_agents)
+    return real_networks.play(env, player, seed=0)["win_rate"]
+
+
 def networks(evidence: Path, episodes: int) -> list[Row]:
     policies = sorted(described(evidence), key=lambda policy: map_names().index(policy["map"]))
-    unseen, rows = left_out(Path(policy["file"]).stem for policy in policies), []
+    fits, rows = json.loads(LEFT_OUT.read_bytes()), []
     for policy in policies:
         score = evaluate(evidence / policy["file"], env=f"battle:{policy['map']}", episodes=episodes)
         name, real = Path(policy["file"]).stem, policy.get("real", {})
+        unfitted = Fitted(**fits.get(policy["repo"], {}))  # A repository that is not there was in no fit.
+        wins_left_out = _wins_under(unfitted, evidence / policy["file"], policy["map"], episodes)
         rows.append(
             {
                 "map": policy["map"],
                 "network": name.split("__", 1)[1].replace("__", " "),
                 "repository": policy["repo"],
-                "left out": "yes" if name in unseen else "",
                 "real win %": 100 * policy["real_win_rate"],
                 "simulated win %": 100 * score["win_rate"],
                 "gap": 100 * abs(score["win_rate"] - policy["real_win_rate"]),
+                "win % if left out": 100 * wins_left_out,
                 "real return": real.get("mean_return"),
                 "simulated return": score["mean_return"],
                 "real length": real.get("length"),
@@ -55,28 +67,24 @@ def _winning(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["real win %"] >= FAILURE_BELOW]
 
 
-def of_unseen_repositories(rows: list[Row]) -> list[Row]:
-    """An author's networks share habits, so one that was left out says little if its siblings were fitted."""
-    seen = {row["repository"] for row in rows if not row["left out"]}
-    return [row for row in rows if row["repository"] not in seen]
-
-
 def gaps_by_kind(rows: list[Row]) -> list[Row]:
-    """A network that fails in both games has a small gap for free, so those that win are shown apart."""
+    """A network that fails in both games has a small gap for free, so those that win are shown apart.
+
+    An author's networks share habits, so a fit leaves out a whole repository at a time.
+    """
     kinds = {
-        "all": rows,
-        "winning": _winning(rows),
-        "in the fit": [row for row in rows if not row["left out"]],
-        "of repositories left out of the fit": of_unseen_repositories(rows),
+        "all": (rows, "simulated win %"),
+        "winning": (_winning(rows), "simulated win %"),
+        "each repository left out of the fit": (rows, "win % if left out"),
     }
     return [
         {
             "networks": kind,
             "number": len(some),
-            "mean gap": mean(row["gap"] for row in some),
-            "simulated less real": mean(row["simulated win %"] - row["real win %"] for row in some),
+            "mean gap": mean(abs(row[column] - row["real win %"]) for row in some),
+            "simulated less real": mean(row[column] - row["real win %"] for row in some),
         }
-        for kind, some in kinds.items()
+        for kind, (some, column) in kinds.items()
         if some
     ]
 

@@ -123,10 +123,6 @@ def current_checkpoint(state: Mapping[str, Any], version: object, path: Path) ->
     current = dict(state)
     for step in _steps_due((_checkpoint_1_to_2, _checkpoint_2_to_3), version, path):
         current = step(current, path)
-    if current.get("settings", {}).get("facts", {}).get("battle_rules", [])[-1:] == [4]:
-        for games in filter(None, current["run"]["games"]):
-            if "units" in games["env"]:
-                games["env"] = _battles_of_two_armies(games["env"])
     return current
 
 
@@ -180,68 +176,6 @@ def _checkpoint_2_to_3(state: Stored, path: Path) -> Stored:
     # Where no step limit was stated, an episode was cut at the length that is now only set aside for it.
     state["cuts_open_episodes"] = not state["settings"].get("max_episode_steps")
     return state | {"settings": _settings_2_to_3(_task_of(state["settings"]), state["settings"])}
-
-
-def _record(*groups: tuple[Any, str]) -> np.dtype:
-    return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
-
-
-_ONE_SIDED_UNIT = _record(
-    ("f4", "x y radius health facing_x facing_y velocity_x velocity_y stride_x stride_y goal_x goal_y"),
-    ("i4", "has_goal moves is_yet_to_move detour stuck wary n_near"),
-    ("32u1", "near"),
-    ("i4", "turn_of"),
-    ("i8", "left_marks right_marks grudges old_grudges"),
-    ("f4", "shield energy cooldown beam_x beam_y beam_dx beam_dy"),
-    ("i4", "target winding recovering impact_in impact_target shot_at is_sweeping is_locked is_unbidden"),
-    ("i4", "is_engaged since_hit since_call since_forgetting scan_in"),
-    ("f4", "seen_x seen_y"),
-    ("i4", "spotter look_of"),
-    (
-        "f4",
-        "wall_radius speed turn_cos turn_sin max_health max_shield health_regen armour damage light_bonus",
-    ),
-    ("f4", "armoured_bonus range range_slop period missile_speed scan cooldown_scale sight mask_range"),
-    ("i4", "kind stock army hunts type_bit mover plane hits_planes weapon wind_up backswing light armoured"),
-    ("i4", "biological fires_when_idle"),
-)
-_ONE_SIDED_BATTLE = _record(
-    ("u8", "seed"),
-    ("2f8", "worth"),
-    ("i4", "draws steps"),
-    ("f4", "has_won"),
-    ("2f4", "dead"),
-    ("?", "terminated truncated"),
-)
-
-
-def _battles_of_two_armies(saved: Stored) -> Stored:
-    """Battles in mid-play, from when the second army was always the stock AI. The rules are the same."""
-    from parl_apps.envs.battle.units import BATTLE, UNIT  # loads Numba
-
-    def converted(old: Any, kind: np.dtype) -> Any:
-        new = np.zeros(old.shape, kind)
-        for name in set(old.dtype.names).intersection(kind.names or ()):
-            new[name] = old[name]
-        return new
-
-    old_E = saved["battles"].view(_ONE_SIDED_BATTLE)
-    units_EU, battles_E = converted(saved["units"].view(_ONE_SIDED_UNIT), UNIT), converted(old_E, BATTLE)
-    battles_E["won"][:, 0] = old_E["has_won"]
-    n_agents, n_units, is_agent_EU = saved["obs"].shape[1], units_EU.shape[1], units_EU["army"] == 0
-    units_EU["is_agent"] = units_EU["obeys"] = is_agent_EU
-    units_EU["first_foe"], units_EU["after_foes"] = (
-        n_agents * is_agent_EU,
-        np.where(is_agent_EU, n_units, n_agents),
-    )
-    units_EU["listed"], units_EU["foe_bit"], units_EU["hand"] = np.arange(n_units), units_EU["type_bit"], 1
-    units_EU["index"], units_EU["bit"] = (
-        range(n_units),
-        [1 << n for n in (*range(n_agents), *range(n_units - n_agents))],
-    )
-    axes = {"obs": "ENO", "state": "ES", "mask": "ENA", "reward": "EN"}
-    view = {f"{name}_{letters}_0": saved[name] for name, letters in axes.items()}
-    return {"units_EU": units_EU.view(np.uint8), "battles_E": battles_E.view(np.uint8), **view}
 
 
 # Sweeps

@@ -5,17 +5,14 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 
 from parl_apps import api
 from parl_apps.envs.battle.battles import RULES_VERSION
-from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.runs.checkpoints import find_checkpoint
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.folder import read_config
 from parl_apps.runs.metrics import read_metrics
-from parl_apps.runs.migrations import _battles_of_two_armies
 
 STORED = Path(__file__).with_name("format-1")
 every_run = pytest.mark.parametrize(
@@ -65,15 +62,6 @@ def test_a_map_solved_under_older_rules_is_not_solved_under_todays(tmp_path):
     checkpoint["run"]["solved_at"] = {"env_steps": 1, "episode": 1, "wall_seconds": 1.0}
     with mock.patch("parl_apps.training.resume.find_checkpoint", return_value=(checkpoint, [])):
         assert api.resume(run, steps=checkpoint["run"]["env_steps"] + 300)["solved_at"] is None
-
-
-def test_battles_stored_in_mid_play_go_on_as_they_did():
-    """The file holds MMM2 as version 2 of the checkpoint stores it, and the steps that followed then."""
-    stored = dict(np.load(Path(__file__).with_name("battles-of-checkpoint-2.npz")))
-    env = BattleEnv("MMM2", 2)
-    env.restore(_battles_of_two_armies(stored))
-    for action_EN, state_ES in zip(stored["action_TEN"], stored["state_TES"], strict=True):
-        np.testing.assert_allclose(env.step(action_EN).state_ES, state_ES, atol=1e-4)
 
 
 def test_stored_runs_can_be_reported(tmp_path):

@@ -34,7 +34,7 @@ from parl_apps.envs.settings import GameSettings
 from parl_apps.envs.simulator import first_refused
 from parl_apps.errors import UserError
 
-RULES_VERSION = 4
+RULES_VERSION = 5
 """Raised by any release in which a battle plays out differently. Runs store it."""
 _OPENING_LOOPS = 1
 """The game's own units are already on their way when the agents first look."""

@@ -20,7 +20,9 @@ GROUND = np.dtype(
         ("n_first", np.int64),
         # The units that act in this step, and those that move in this loop, in the order of play.
         ("acting_U", np.uint8, _MOST),
-        ("moving_U", np.uint8, _MOST + 8),
+        ("moving_U", np.uint8, _MOST),
+        # For each walker, the `n_near` units that it may meet. Every step begins by listing them anew.
+        ("near_UU", np.uint8, (_MOST, _MOST)),
         # What a walker heeds: each one's direction, and the cosine and sine of the angle that it covers.
         ("blockers_U4", np.float64, (_MOST, 4)),
     ],

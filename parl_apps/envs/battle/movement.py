@@ -111,16 +111,19 @@ def _jostle(
     """Where a stride to a point ends, once it has pushed others and been pushed, and whether it met any."""
     touched = False
     for near in range(unit.n_near):
-        other = units[unit.near[near]]
-        ahead = np.float32(fitted.foresight * other.is_yet_to_move)
+        other = units[ground.near_UU[unit.index, near]]
+        foresight = fitted.friend_foresight if other.army == unit.army else fitted.foe_foresight
+        ahead = np.float32(foresight * other.is_yet_to_move)
         dx, dy = x - other.x - ahead * other.stride_x, y - other.y - ahead * other.stride_y
         contact = unit.radius + other.radius - np.float32(SQUEEZE)
         if dx * dx + dy * dy >= contact * contact or other.health <= 0:
             continue
         touched, overlap = True, _overlap(dx, dy, contact)
-        own_share, others_share, alarm = 1.0, 0.0, 0.0
+        own_share, others_share, aside, alarm = 1.0, 0.0, 0.0, 0.0
         if gives_way(other, unit):
             own_share, others_share = 1 - fitted.idle_yield, fitted.idle_yield
+            is_on_left = unit.stride_y * dx - unit.stride_x * dy > -1e-4 * unit.hand
+            aside = fitted.sidestep if is_on_left else -fitted.sidestep
         elif other.moves:
             if other.army == unit.army:
                 own_share, others_share = fitted.firmness, fitted.shove
@@ -134,19 +137,20 @@ def _jostle(
         if alarm and not unit.wary and dx * unit.stride_x + dy * unit.stride_y < 0 and roll(battle) < alarm:
             unit.wary = int(fitted.wary_loops)
         if others_share:
-            _shift(other, -dx * overlap * others_share, -dy * overlap * others_share, terrain, ground)
+            push_x, push_y = dy * aside - dx * others_share, -dx * aside - dy * others_share
+            _shift(other, push_x * overlap, push_y * overlap, terrain, ground)
         back = np.float32(overlap * own_share)
         x, y = x + dx * back, y + dy * back
     return x, y, touched
 
 
 @inner
-def _keep_out(units: Array, unit: Unit, x: float, y: float) -> tuple[float, float]:
+def _keep_out(units: Array, unit: Unit, x: float, y: float, ground: Ground) -> tuple[float, float]:
     """A unit that stands and fights is a wall. Whoever one push cannot free from them stays where it was."""
     for is_last in (False, True):
         pushed = False
         for near in range(unit.n_near):
-            other = units[unit.near[near]]
+            other = units[ground.near_UU[unit.index, near]]
             dx, dy, contact = x - other.x, y - other.y, unit.radius + other.radius - np.float32(SQUEEZE)
             clear = dx * dx + dy * dy >= (contact - (_WEDGE if is_last else 1e-3)) ** 2
             if other.moves or clear or other.health <= 0 or gives_way(other, unit):
@@ -176,5 +180,5 @@ def move_all(
             if length > unit.speed:
                 x = unit.x + (x - unit.x) * unit.speed / length
                 y = unit.y + (y - unit.y) * unit.speed / length
-            x, y = _keep_out(units, unit, x, y)
+            x, y = _keep_out(units, unit, x, y, ground)
         _shift(unit, np.float64(x - unit.x), np.float64(y - unit.y), terrain, ground)

@@ -12,7 +12,6 @@ from parl_apps.envs.battle.terrain import BORDER, SIZE, STRAIGHT, Terrain
 from parl_apps.envs.battle.units import (
     COMPASS_X,
     COMPASS_Y,
-    MAX_NEAR,
     NOBODY,
     SQUEEZE,
     WALKER,
@@ -27,8 +26,8 @@ PLAN_LOOPS = 2
 _STUCK_MEMORY = 9
 _SNAP_CELLS = 3
 _NO_WAY = -9.0
-_ONCOMING, _FRIEND_SIGHT = -0.5, 0.3
-"""Friends that walk at each other, within this cosine, sidestep from this far without waiting for a bump."""
+_OBSTACLE, _FRIEND = 1, 2
+"""What can lie on a walker's heading, as bits: something to get round, or a friend who crosses its way."""
 
 
 @inner
@@ -83,7 +82,7 @@ def snap_goal(unit: Unit, terrain: Terrain) -> None:
 @inner
 def _gather_near(unit: Unit, n_units: int, ground: Ground, fitted: Fitted) -> None:
     """List the units that a walker may touch, or steer round, before it next looks."""
-    sight = max(fitted.look_ahead, fitted.look_ahead_moving) if unit.wary else _FRIEND_SIGHT
+    sight = max(fitted.look_ahead, fitted.look_ahead_moving) if unit.wary else fitted.friend_sight
     horizon = np.float32(unit.radius - SQUEEZE + max(sight, (PLAN_LOOPS + 1) * unit.speed))
     walks, n_near = np.uint8(unit.mover == WALKER), 0
     for turn in range(2):
@@ -93,42 +92,43 @@ def _gather_near(unit: Unit, n_units: int, ground: Ground, fitted: Fitted) -> No
         bits = within(unit, horizon, first, end, ground) & ground.living_22[army, walks]
         bits &= ~(unit.bit * np.uint64(army == unit.army))
         while bits:
-            unit.near[n_near & (MAX_NEAR - 1)] = first + lowest_bit(bits)
+            ground.near_UU[unit.index, n_near] = first + lowest_bit(bits)
             n_near += 1
             bits &= bits - np.uint64(1)
-    unit.n_near = min(n_near, MAX_NEAR)
+    unit.n_near = n_near
 
 
 @inner
 def _find_blockers(
-    units: Array, unit: Unit, x: float, y: float, distance: float, blockers_U4: Array, fitted: Fitted
-) -> tuple[int, bool]:
-    """Gives how many units the walker heeds, and whether one of them is on its heading.
+    units: Array, unit: Unit, x: float, y: float, distance: float, ground: Ground, fitted: Fitted
+) -> tuple[int, int]:
+    """Gives how many units the walker heeds, and which kinds of them lie on its heading.
 
     Each has a row of `blockers_U4`: its direction, and the cosine and sine of the angle that it covers.
     """
-    n_blockers, blocked = 0, False
+    n_blockers, blocked, blockers_U4 = 0, 0, ground.blockers_U4
     for near in range(unit.n_near):
-        other = units[unit.near[near]]
+        other = units[ground.near_UU[unit.index, near]]
         dx, dy, contact = other.x - unit.x, other.y - unit.y, unit.radius + other.radius - SQUEEZE
-        sight, berth = fitted.look_ahead if unit.wary else fitted.glance, 0.0
+        sight, berth, kind = fitted.look_ahead if unit.wary else fitted.glance, 0.0, _OBSTACLE
         if other.velocity_x != 0 or other.velocity_y != 0:
             along = other.velocity_x * x + other.velocity_y * y
-            if other.army == unit.army and along < _ONCOMING * unit.speed:
-                sight, berth = _FRIEND_SIGHT, -fitted.brush * contact
+            if other.army == unit.army and along < fitted.crossing * unit.speed:
+                sight, berth, kind = fitted.friend_sight, -fitted.brush * contact, _FRIEND
+                dx, dy = dx + fitted.lead_loops * other.velocity_x, dy + fitted.lead_loops * other.velocity_y
             elif unit.wary and along <= fitted.head_on * unit.speed:
                 sight, berth = fitted.look_ahead_moving, fitted.berth
             else:
                 continue
         apart = math.sqrt(dx * dx + dy * dy) + 1e-6
-        if apart - contact > min(distance, sight) or unit.near[near] == unit.target or gives_way(other, unit):
+        if apart - contact > min(distance, sight) or other.index == unit.target or gives_way(other, unit):
             continue
         sin = min((contact + berth) / apart, 1.0)
         cos = math.sqrt(1 - sin * sin)
         blockers_U4[n_blockers, 0], blockers_U4[n_blockers, 1] = dx / apart, dy / apart
         blockers_U4[n_blockers, 2], blockers_U4[n_blockers, 3] = cos, sin
         n_blockers += 1
-        blocked |= dx * x + dy * y > (cos + 1e-4) * apart
+        blocked |= kind * (dx * x + dy * y > (cos + 1e-4) * apart)
     return n_blockers, blocked
 
 
@@ -155,14 +155,15 @@ def walk(
     x, y, stride = x / distance, y / distance, min(unit.speed, distance / PLAN_LOOPS)
 
     _gather_near(unit, len(units), ground, fitted)
-    n_blockers, blocked = _find_blockers(units, unit, x, y, distance, blockers_U4, fitted)
+    n_blockers, blocked = _find_blockers(units, unit, x, y, distance, ground, fitted)
     if blocked:
         left_x, left_y, left = _way_round(blockers_U4, n_blockers, x, y, 1)
         right_x, right_y, right = _way_round(blockers_U4, n_blockers, x, y, -1)
         is_stuck = unit.stuck > fitted.stuck_loops
         unit.stuck = min(unit.stuck + PLAN_LOOPS, int(fitted.stuck_loops) + _STUCK_MEMORY)
         if max(left, right) > (fitted.widest_detour if unit.wary or is_stuck else fitted.widest_slide):
-            unit.detour = 1 if left + unit.detour * is_stuck > right + 1e-3 * unit.hand else -1
+            bias = fitted.keep_right if blocked == _FRIEND else 1e-3
+            unit.detour = 1 if left + unit.detour * is_stuck > right + bias * unit.hand else -1
             x, y, cos = (left_x, left_y, left) if unit.detour == 1 else (right_x, right_y, right)
             stride *= 1 - fitted.detour_drag * (1 - max(cos, 0.0))
             if not unit.wary and roll(battle) < fitted.wary_of_standing:

@@ -8,6 +8,7 @@ from parl_apps.envs.battle.ground import Ground, within
 from parl_apps.envs.battle.movement import gap_between
 from parl_apps.envs.battle.units import (
     BEAMS,
+    BURST,
     DRAWS_LOTS,
     HEAL,
     LOCKS_ON,
@@ -56,8 +57,9 @@ def _remoteness(units: Array, unit: Unit, other: Unit) -> float:
 def _choose_target(units: Array, index: int, ground: Ground, fitted: Fitted) -> None:
     """Among the foes that it sees or remembers. A hunter that has none takes the nearest, however far.
 
-    Between equal claims it takes the nearest. But it keeps to a target that it has fired on, unless that is a
-    healer, and a melee unit keeps to the one that it chases until its way is blocked.
+    A foe is a threat while it attacks this unit, and always if it heals or its weapon splashes. Between equal
+    claims the unit takes the nearest. But it keeps to a target that it has fired on, unless that is a healer,
+    and a melee unit keeps to the one that it chases until its way is blocked.
     """
     unit = units[index]
     current, best, remembered = unit.target, 1e9, unit.grudges | unit.old_grudges
@@ -78,7 +80,8 @@ def _choose_target(units: Array, index: int, ground: Ground, fitted: Fitted) -> 
         rank = _remoteness(units, unit, other)
         if noticed:
             heals, in_range = other.weapon == HEAL, gap_between(unit, other) <= unit.range
-            rank -= _IS_THREAT * (other.target == index or heals) + _IN_RANGE * in_range
+            is_threat = other.target == index or other.weapon in (BEAMS, BURST, HEAL)
+            rank -= _IS_THREAT * is_threat + _IN_RANGE * in_range
             if other_index == current and unit.range < _MELEE_RANGE and not in_range:
                 rank += fitted.impatience if unit.stuck else -_IS_ENGAGED
             elif other_index == current and unit.is_engaged and not heals:
@@ -87,7 +90,7 @@ def _choose_target(units: Array, index: int, ground: Ground, fitted: Fitted) -> 
             best, unit.target = rank, other_index
             unit.is_locked = unit.hunts == LOCKS_ON and current == NOBODY and not noticed
     if unit.target != current:
-        unit.is_engaged = False
+        unit.is_engaged, unit.winding = False, 0
 
 
 @inner
@@ -123,7 +126,8 @@ def _choose_patient(units: Array, index: int) -> None:
 
 @inner
 def think(units: Array, index: int, battle: Battle, ground: Ground, fitted: Fitted) -> None:
-    """One loop of a unit's own mind. It looks round now and then, and when its target gets away."""
+    """One loop of a unit's own mind. It looks round now and then, even as it winds up, and when its target
+    gets away."""
     unit = units[index]
     unit.scan_in -= 1
     unit.since_forgetting += 1
@@ -132,7 +136,7 @@ def think(units: Array, index: int, battle: Battle, ground: Ground, fitted: Fitt
     if unit.is_engaged and gap_between(unit, units[unit.target]) > unit.range:
         unit.is_engaged, unit.scan_in = False, 0
     was_idle = unit.target == NOBODY
-    if unit.scan_in > 0 or unit.winding or (unit.is_locked and not was_idle):
+    if unit.scan_in > 0 or (unit.is_locked and not was_idle):
         return
     unit.scan_in = int(fitted.scan_loops + fitted.scan_spread * roll(battle))
     if unit.weapon == HEAL:

@@ -29,7 +29,6 @@ GROUND, AIR = 1, 2
 SEEKS, LOCKS_ON, DRAWS_LOTS = 1, 2, 3
 """Ways to hunt. The first goes for the nearest foe, but turns to any that it meets. The second keeps to a
 distant one until it dies, and the third to one drawn at random."""
-MAX_NEAR = 32
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 COMPASS_X = (0.0, 0.0, 1.0, -1.0)
 COMPASS_Y = (1.0, -1.0, 0.0, 0.0)
@@ -104,7 +103,6 @@ UNIT = np.dtype(
     + fields(np.uint8, "fires_when_idle light armoured biological")
     # `hand` is -1 in a mirrored army, which prefers the other way round an obstacle.
     + fields(np.int16, "hand")
-    + fields((np.uint8, MAX_NEAR), "near")
     # Its own bit within its army, and then sets of foes, with a bit for each.
     + fields(np.uint64, "bit grudges old_grudges")
     + fields(np.int64, "left_marks right_marks")

@@ -11,19 +11,15 @@ from parl_apps.envs.battle.evidence import Evidence, caveat, evidence_by_map
 
 DOCS = Path(__file__).parents[3] / "docs"
 ROWS = [
-    {"map": name, "repository": repository, "left out": left_out, "real win %": real, "simulated win %": ours}
-    | {"gap": abs(real - ours)}
-    for name, repository, left_out, real, ours in (
-        ("3m", "a", "", 90, 96),
-        ("3m", "a", "yes", 80, 68),
-        ("3m", "b", "yes", 0, 3),
-    )
+    {"map": "3m", "repository": repository, "real win %": real, "simulated win %": ours}
+    | {"gap": abs(real - ours), "win % if left out": left_out}
+    for repository, real, ours, left_out in (("a", 90, 96, 99), ("a", 80, 68, 62), ("b", 0, 3, 3))
 ]
 
 
-def test_gaps_are_shown_apart_for_winners_and_for_repositories_that_the_fit_never_saw():
+def test_gaps_are_shown_apart_for_winners_and_for_repositories_left_out_of_the_fit():
     figures = [(row["number"], row["mean gap"], row["simulated less real"]) for row in gaps_by_kind(ROWS)]
-    assert figures == [(3, 7, -1), (2, 9, -3), (1, 6, 6), (1, 3, 3)]
+    assert figures == [(3, 7, -1), (2, 9, -3), (3, 10, -2)]
 
 
 def test_a_network_that_fails_vouches_for_nothing():
@@ -33,7 +29,7 @@ def test_a_network_that_fails_vouches_for_nothing():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("1c3s5z", "known to differ"),
+        ("6h_vs_8z", "known to differ"),
         ("3s5z", "Too few"),
         ("corridor", "No network"),
         ("my/3m.yaml", "No network"),

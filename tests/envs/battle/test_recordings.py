@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.fidelity.left_out import WATCHED, left_out
 from benchmarks.fidelity.recorded_battles import Recording, one_step_errors
 from benchmarks.fidelity.recorded_wounds import surprise, survivors
 from parl_apps.envs.battle.env import BattleEnv
@@ -12,7 +11,7 @@ from parl_apps.policies.evaluate import evaluate
 from parl_apps.policies.load import open_policy
 from tests.envs.play import reset
 from tools import real_networks
-from tools.fit_rules import best_step
+from tools.fit_rules import Search, best_step
 
 
 @pytest.fixture(scope="module")
@@ -100,24 +99,28 @@ def test_a_zealot_of_2s3z_starts_in_either_of_its_recorded_places():
 @pytest.mark.parametrize(
     ("file", "low", "high"),
     [
-        ("2s3z__qmix__miruyoun_1", 0.8, 1),
-        ("2s_vs_1sc__sac_qmix__flickerniko_1", 0.85, 1),
-        ("3s5z_vs_3s6z__sac_qmix__flickerniko_1", 0.5, 1),
-        ("2c_vs_64zg__qmix__rainandwind1_1", 0.7, 1),
-        ("corridor__qmix__miruyoun_1", 0, 0.1),
+        ("policies/2s3z__qmix__miruyoun_1", 0.8, 1),
+        ("policies/3s5z_vs_3s6z__sac_qmix__flickerniko_1", 0.5, 1),
+        ("policies/2c_vs_64zg__qmix__rainandwind1_1", 0.7, 1),
+        ("policies/corridor__qmix__miruyoun_1", 0, 0.1),
+        ("more-policies/1c3s5z__sunwoolee0504_1", 0.8, 1),
+        ("more-policies/2s_vs_1sc__starry-sky6688_1", 0.9, 1),
     ],
 )
 def test_real_networks_fare_as_they_did(shared, file, low, high):
-    score = evaluate(
-        shared / f"real-sc2/policies/{file}.npz", env=f"battle:{file.split('__')[0]}", episodes=32
-    )
+    map_name = file.split("/")[1].split("__")[0]
+    score = evaluate(shared / f"real-sc2/{file}.npz", env=f"battle:{map_name}", episodes=32)
     assert low <= score["win_rate"] <= high
 
 
-def test_a_third_of_the_networks_is_left_out_of_the_fit(shared):
-    unseen = left_out(file.stem for file in (shared / "real-sc2/policies").iterdir())
-    assert len(unseen) == 10 and unseen.isdisjoint(WATCHED)
-    assert left_out([*unseen, *WATCHED, "1_added_since"]) == {*unseen, "1_added_since"}
+def test_a_repository_that_is_left_out_has_no_say_in_the_fit():
+    def misses(fitted, seed):
+        wishes = (("a", 0.4), ("b", 0.6))
+        return [{"repository": name, "miss": 500 * (fitted.firmness - wish)} for name, wish in wishes]
+
+    search = Search(misses, Fitted(), 80)
+    fits = [search.best(without).firmness for without in (None, "a", "b")]
+    assert fits == pytest.approx([0.5, 0.6, 0.4], abs=0.011)
 
 
 def test_the_fit_plays_a_network_as_eval_does(shared):

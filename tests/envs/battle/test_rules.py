@@ -188,6 +188,38 @@ def test_an_enemy_prefers_a_medivac_to_a_nearer_bystander(duel):
     assert units["health"][0] == 45 and units["health"][1] < 150
 
 
+@pytest.mark.parametrize(
+    ("far", "is_preferred"), [("colossus", True), ("baneling", True), ("stalker", False)]
+)
+def test_an_enemy_prefers_a_unit_that_splashes_to_a_nearer_bystander(duel, far, is_preferred):
+    env, units = duel([("zergling", 14, 16), (far, 21, 16)], [("marine", 16, 16)])
+    units["fires_when_idle"] = False
+    play(env, STOP, STOP, steps=2)
+    assert (units["x"][units["target"][2]] == 21) == is_preferred
+
+
+def test_an_enemy_that_turns_to_an_attacker_breaks_off_its_wind_up(duel):
+    env, units = duel([("stalker", 13, 16), ("stalker", 20, 16)], [("spine_crawler", 16, 16)])
+    units["target"][2], units["winding"][2], units["scan_in"][2] = 0, 6, 2
+    play(env, STOP, ATTACK)
+    assert units["target"][2] == 1 and units["shot_at"][2] != 0
+
+
+def test_a_walker_dodges_behind_a_friend_who_crosses_its_way(duel):
+    env, units = duel([("marine", 15.31, 16), ("marine", 16, 15.6)], [("marine", 28, 28)])
+    play(env, EAST, NORTH)
+    assert units["y"][0] < 15.9 and units["x"][0] > 15.6 and units["y"][1] > 16.4
+
+
+def test_a_walker_feels_every_neighbour_however_many_there_are(duel):
+    """The friend comes first in the marine's list, and the 40 foes that it can see would wrap a short one."""
+    env, units = duel([("marine", 15, 16), ("marine", 16, 16)], [("zergling", 24, 24)] * 40)
+    units["x"][2:], units["y"][2:] = 15, 16.9
+    units["wary"][0] = 100
+    play(env, EAST, STOP)
+    assert units["n_near"][0] > 32 and np.hypot(units["x"][1] - 16, units["y"][1] - 16) > 0.2
+
+
 def test_a_turret_loses_time_by_turning(duel):
     def steps_to_first_wound(y):
         env, units = duel([("marine", 16, y)], [("spine_crawler", 16, 16)], passive=False)
@@ -352,13 +384,13 @@ def test_the_heuristics_orders_beyond_the_masks_hold_only_where_it_gave_them():
 
 @pytest.mark.parametrize(
     ("name", "mean_return"),
-    [("MMM2", 0.77), ("1c3s5z", 3.18), ("2c_vs_64zg", 6.27), ("6h_vs_8z", 5.35), ("zerg_5_vs_5", 2.89)],
+    [("MMM2", 0.82), ("1c3s5z", 3.52), ("2c_vs_64zg", 6.77), ("6h_vs_8z", 5.31), ("zerg_5_vs_5", 3.01)],
 )
 def test_seeded_battles_play_as_their_version_of_the_rules_did(name, mean_return):
     """A change that moves these raises `RULES_VERSION`. The tolerance is for other processors' rounding."""
     env = BattleEnv(name, 16, max_steps=20)
     _, return_EN, _ = finish(env, reset(env, *range(16)), at_random(env))
-    assert (RULES_VERSION, return_EN.mean()) == (4, pytest.approx(mean_return, rel=0.03))
+    assert (RULES_VERSION, return_EN.mean()) == (5, pytest.approx(mean_return, rel=0.03))
 
 
 @pytest.mark.parametrize("name", map_names())

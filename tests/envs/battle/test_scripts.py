@@ -174,6 +174,14 @@ def test_every_member_of_a_pool_fights_the_stock_ai_to_an_end(map_name):
         assert battles.battles_E["terminated"].all(), script.name
 
 
+def test_a_ring_beyond_the_maps_edge_is_not_waited_for():
+    for seed in range(6):
+        battles = opened("3s_vs_5z")
+        battles.reset(np.ones(1, bool), np.array([seed]), (False, False))
+        play(battles, (Stock(), *scripts_named("hard:encircle", "3s_vs_5z")))
+        assert battles.battles_E["steps"][0] < 50
+
+
 def test_marines_line_up_advance_and_then_never_stop_fighting():
     at = Position("3m", "hard:line-nearest")
     assert at.orders(4)[["kind", "x", "y"]].tolist() == [(MOVE, 25, y) for y in (14.5, 15.5, 16.5)]

@@ -17,6 +17,7 @@ from parl_apps.envs.battle.opponents.scripts.rules import (
     nearest,
     rank,
 )
+from parl_apps.envs.battle.terrain import BORDER, SIZE
 from parl_apps.envs.contract import Array
 
 _NEARLY_DEAD = 0.2
@@ -138,6 +139,9 @@ def _ring_posts(own: Array, foes: Array, stage: int) -> bool:
         angle = side * (_OUTER_ANGLES[stage] if is_outer else _INNER_ANGLE)
         piece.post_x = x + (_RING * (math.cos(angle) - 1) if stage else 0)
         piece.post_y = y + (_RING * math.sin(angle) if stage else side * (4 if is_outer else 2))
+        # A post beyond the map's edge would be waited for until the battle's end.
+        piece.post_x = min(max(piece.post_x, BORDER), SIZE - BORDER)
+        piece.post_y = min(max(piece.post_y, BORDER), SIZE - BORDER)
         have_arrived &= distance(piece, piece.post_x, piece.post_y) <= 1
     return have_arrived
 

@@ -21,6 +21,8 @@ from parl_apps.settings import flag_for
 THRESHOLD = 0.94
 """Above 90%, so that a team also wins that share of a user's few battles."""
 SEED = 0
+VARIED = {"vary_rules": True}
+"""So that no team leans on a constant that we fitted."""
 GENERALIST = "qmix-all-maps"
 _SLOWEST = ("27m_vs_30m", "5m_vs_6m", "3s5z_vs_3s6z", "25m")
 LEAGUE = ["league", "without:hard", "without:hold-line"]
@@ -39,7 +41,7 @@ class Team(NamedTuple):
     @property
     def command(self) -> str:
         words = ["parl-apps", "qmix"]
-        for name, value in {"env": self.env, **self.settings, "seed": SEED}.items():
+        for name, value in {"env": self.env, **self.settings, **VARIED, "seed": SEED}.items():
             words += [flag_for(name), *([] if value is True else value if type(value) is list else [value])]
         return shlex.join(map(str, words))
 
@@ -75,12 +77,14 @@ def pack(run: RunFolder, name: str, command: str) -> None:
     acting = {
         key.removeprefix("agent."): array for key, array in whole.weights.items() if key.startswith("agent.")
     }
-    team = replace(whole, weights=acting, acting_only=True, made_by=command)
+    # A team is played under the fitted constants, as every other policy is, unless its user varies them.
+    settings = whole.settings | dict.fromkeys(VARIED, False)
+    team = replace(whole, weights=acting, settings=settings, acting_only=True, made_by=command)
     team.write(zoo.FOLDER / f"{name}.safetensors")
 
 
 def train(teams: dict[str, Team], folder: Path) -> None:
-    games = [{"env": team.env, **team.settings} for team in teams.values()]
+    games = [{"env": team.env, **team.settings, **VARIED} for team in teams.values()]
     plan = folder.with_suffix(".yaml")
     plan.write_text(json.dumps({"algorithms": ["qmix"], "games": games, "seeds": [SEED]}))
     for (name, team), summary in zip(teams.items(), api.sweep(plan, output=folder)["runs"], strict=True):
@@ -92,9 +96,11 @@ def train_generalist(folder: Path) -> None:
     """`zoo:all` is one long run, so it takes all the cores, where a sweep would give it one."""
     has_begun = RunFolder(folder).config.exists()
     summary = (
-        api.resume(folder) if has_begun else api.train("qmix", config=GENERALIST, output=folder, seed=SEED)
+        api.resume(folder)
+        if has_begun
+        else api.train("qmix", config=GENERALIST, output=folder, seed=SEED, **VARIED)
     )
-    pack(RunFolder(folder), "all", f"parl-apps qmix --config {GENERALIST} --seed {SEED}")
+    pack(RunFolder(folder), "all", f"parl-apps qmix --config {GENERALIST} --vary-rules --seed {SEED}")
     print(score_table(summary["final"]))
 
 

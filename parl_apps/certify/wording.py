@@ -88,7 +88,8 @@ def stated_point(plan: ProofPlan, result: Result) -> Point | None:
 def statement(plan: ProofPlan, result: Result) -> str:
     stop = f"; work stopped early as {STOPS[result.stopped_by]}" if result.stopped_by else ""
     if (point := stated_point(plan, result)) is None:
-        return f"{_too_little(plan, result)}{stop}. Try {_mends(plan, result)}."
+        finding = f"{_too_little(plan, result)}{stop}. The game is {plan.spec.title}."
+        return f"{finding} Try {_mends(plan, result)}."
     if result.exact_below is not None:
         stop += f", so the curve is exact only below {at_most(result.exact_below, 3)}"
     if plan.spec.name.startswith("atari:") and plan.settings.method != "loact":

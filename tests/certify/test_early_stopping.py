@@ -81,7 +81,8 @@ def test_a_statement_passes_over_sizes_that_mean_nothing(policy):
     assert "earns at least 5 in" in said(plan, [(1e-6, 6), (0.02, 5), (None, 0)])
     assert said(plan, [(1e-6, 6), (0.005, 5), (None, 0)]).startswith(
         "Nothing useful was proved at sigma 1: a return of 6 holds only against changes below 1e-06, and a "
-        "hundredth of sigma is 0.01. Try --smoothing vote, a shorter --horizon, a larger --m,"
+        f"hundredth of sigma is 0.01. The game is {plan.spec.title}. "
+        "Try --smoothing vote, a shorter --horizon, a larger --m,"
     )
     assert "earns at least 5 in" in said(on_pixels(plan), [(1e-6, 6), (0.005, 5)])
     stopped = said(on_pixels(plan), [(0.003, 6)], stopped_by="time")

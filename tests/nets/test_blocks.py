@@ -44,9 +44,9 @@ def test_an_agent_network(name, used, running, monkeypatch, kernel_calls):
     # Shuffled, since a layer must not count on whole teams.
     rows_BI = rng.permutation(inputs.rows(batch.obs_RNO, batch.action_RN))
     for before, first, end in zip(first_row_T, first_row_T[1:], first_row_T[2:], strict=False):
-        still = np.flatnonzero(rng.random(end - first) < 0.5)  # as a dead agent's, or all but the last value
+        still = np.flatnonzero(rng.random(end - first) < 0.5)  # as a dead agent's, or all but the id
         rows_BI[first + still] = rows_BI[before + still]
-        rows_BI[first + still[::4], -1] += 1
+        rows_BI[first + still[::4], -2:] = rows_BI[first + still[::4], :-3:-1]
     input_BI = paddle.to_tensor(rows_BI)
     start = paddle.to_tensor(
         rng.standard_normal((first_row_T[1], agent.hidden_size), "f"), stop_gradient=False

@@ -113,7 +113,11 @@ def test_an_opponent_leaves_the_global_generators_as_they_were():
 
 def _against_itself(name):
     """The wins of the first army, and of the second."""
-    policy = f"zoo:{name}" if name in zoo.teams() else "heuristic"
+    is_decisive = name not in (
+        "1c3s5z",
+        "bane_vs_bane",
+    )  # Those two teams nearly always draw with themselves.
+    policy = f"zoo:{name}" if name in zoo.teams() and is_decisive else "heuristic"
     recipe = open_policy(policy, {"env": f"battle:{name}", "opponent": policy})
     n_envs = max(60, 500 // recipe.spec.n_agents)
     with closing(open_game(recipe.game, n_envs)) as env:

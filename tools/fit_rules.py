@@ -79,9 +79,7 @@ def _network_rows(evidence: Path, fitted: Fitted, episodes: int, seed: int) -> l
     rows = []
     for policy in described(evidence):
         name, real = Path(policy["file"]).stem, policy.get("real", {})
-        env = BattleEnv(policy["map"], episodes, fitted=fitted)
-        player = real_networks.network(evidence / policy["file"], episodes, env.spec.n_agents)
-        played = real_networks.play(env, player, seed)
+        played = real_networks.play_network(evidence / policy["file"], policy["map"], fitted, episodes, seed)
         # A figure from an author's table, or from other runs, is no measurement of this network.
         doubt = 6 if policy["evidence"] == "own_log" else 9
         own = [_row(name, "win %", 100 * policy["real_win_rate"], 100 * played["win_rate"], doubt)]

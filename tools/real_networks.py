@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from parl_apps.envs.battle.env import BattleEnv
+from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.units import NO_OP
 from parl_apps.envs.contract import Array, Step
 
@@ -67,3 +68,8 @@ def play(env: BattleEnv, player: Player, seed: int) -> dict[str, float]:
         total += step.reward_EN[:, 0].sum(dtype=float)
     means = {name: float(value_E.mean()) for name, value_E in step.measures.items()}
     return means | {"mean_return": total / n_envs, "length": length / n_envs}
+
+
+def play_network(file: Path, map_name: str, fitted: Fitted, episodes: int, seed: int) -> dict[str, float]:
+    env = BattleEnv(map_name, episodes, fitted=fitted)
+    return play(env, network(file, episodes, env.spec.n_agents), seed)

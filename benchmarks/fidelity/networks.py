@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from parl_apps.envs.battle.env import BattleEnv
 from parl_apps.envs.battle.evidence import Evidence
 from parl_apps.envs.battle.fitted import Fitted
 from parl_apps.envs.battle.maps import map_names
@@ -31,12 +30,6 @@ def described(evidence: Path) -> Iterator[Row]:
             }
 
 
-def _wins_under(fitted: Fitted, file: Path, map_name: str, episodes: int) -> float:
-    env = BattleEnv(map_name, episodes, fitted=fitted)
-    player = real_networks.network(file, episodes, env.spec.n_agents)
-    return real_networks.play(env, player, seed=0)["win_rate"]
-
-
 def networks(evidence: Path, episodes: int) -> list[Row]:
     policies = sorted(described(evidence), key=lambda policy: map_names().index(policy["map"]))
     fits, rows = json.loads(LEFT_OUT.read_bytes()), []
@@ -44,7 +37,7 @@ def networks(evidence: Path, episodes: int) -> list[Row]:
         score = evaluate(evidence / policy["file"], env=f"battle:{policy['map']}", episodes=episodes)
         name, real = Path(policy["file"]).stem, policy.get("real", {})
         unfitted = Fitted(**fits.get(policy["repo"], {}))  # A repository that is not there was in no fit.
-        wins_left_out = _wins_under(unfitted, evidence / policy["file"], policy["map"], episodes)
+        left_out = real_networks.play_network(evidence / policy["file"], policy["map"], unfitted, episodes, 0)
         rows.append(
             {
                 "map": policy["map"],
@@ -53,7 +46,7 @@ def networks(evidence: Path, episodes: int) -> list[Row]:
                 "real win %": 100 * policy["real_win_rate"],
                 "simulated win %": 100 * score["win_rate"],
                 "gap": 100 * abs(score["win_rate"] - policy["real_win_rate"]),
-                "win % if left out": 100 * wins_left_out,
+                "win % if left out": 100 * left_out["win_rate"],
                 "real return": real.get("mean_return"),
                 "simulated return": score["mean_return"],
                 "real length": real.get("length"),

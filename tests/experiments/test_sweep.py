@@ -143,12 +143,20 @@ def test_only_what_is_unfinished_is_trained_and_a_failure_is_named(write, tmp_pa
         api.sweep(plan, tmp_path)
 
 
+def ship_only(name, path, monkeypatch):
+    """The published presets stay, since a run's label is found from them."""
+    published = {
+        each: presets.shipped_presets()[each] for each in ("qmix-pymarl", "qmix-pymarl2", "qmix-qplex")
+    }
+    monkeypatch.setattr(presets, "shipped_presets", lambda: published | {name: path})
+
+
 def test_a_sweep_keeps_the_presets_that_it_began_with_but_follows_its_file(write, tmp_path, monkeypatch):
     monkeypatch.setattr(schedule, "RunProcess", InThisProcess)
     monkeypatch.setattr(InThisProcess, "began", began := [], raising=False)
     monkeypatch.setattr(sweeping, "report_files", lambda runs, _: {})
     preset = tmp_path / "dqn-paddle.yaml"
-    monkeypatch.setattr(presets, "shipped_presets", lambda: {preset.stem: preset})
+    ship_only(preset.stem, preset, monkeypatch)
     preset.write_text("gamma: 0.5")
     plan = write(SHARED + "algorithms: {dqn: {lr: 0.01}}")
     api.sweep(plan)
@@ -226,7 +234,7 @@ def test_a_sweep_grows_and_finds_its_runs_after_its_map_has_moved(tmp_path, here
         "limit: 9\nallies: [{unit: marine, count: 2, at: [9, 9]}]\nenemies: [{unit: marine, at: [12, 9]}]"
     )
     Path("span.yaml").write_text("lr_anneal_steps: 100")
-    monkeypatch.setattr(presets, "shipped_presets", lambda: {"qmix-battle": tmp_path / "span.yaml"})
+    ship_only("qmix-battle", tmp_path / "span.yaml", monkeypatch)
     settings = "{steps: 100, envs_per_actor: 2, test_episodes: 1, final_episodes: 1}"
     Path("old/plan.yaml").write_text(f"algorithms: [vdn]\ngames: [battle:duel.yaml]\nsettings: {settings}")
     api.sweep("old/plan.yaml", "out")

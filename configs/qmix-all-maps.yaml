@@ -3,8 +3,8 @@ extends: qmix-maps
 env: >-
   battle:3m, 8m, 25m, 5m_vs_6m, 8m_vs_9m, 10m_vs_11m, 27m_vs_30m, MMM, MMM2, 2s3z, 3s5z, 3s5z_vs_3s6z,
   3s_vs_3z, 3s_vs_4z, 3s_vs_5z, 1c3s5z, 2m_vs_1z, corridor, 6h_vs_8z, 2s_vs_1sc, so_many_baneling, bane_vs_bane, 2c_vs_64zg
-steps: 6e7
-lr_anneal_steps: 6e7
+steps: 2.4e7
+lr_anneal_steps: 2.4e7
 lr: 2e-3
 lr_decay: 2e-5
 weight_decay: 0.03

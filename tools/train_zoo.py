@@ -20,7 +20,8 @@ from parl_apps.settings import flag_for
 
 THRESHOLD = 0.94
 """Above 90%, so that a team also wins that share of a user's few battles."""
-SEED = 0
+SEED, UNTUNED_SEED = 0, 101
+"""The league teams and the generalist are also measurements, so no tuning may use their seed."""
 VARIED = {"vary_rules": True}
 """So that no team leans on a constant that we fitted."""
 GENERALIST = "qmix-all-maps"
@@ -37,11 +38,12 @@ class Team(NamedTuple):
     env: str
     settings: dict[str, Any]
     """Beside the presets'."""
+    seed: int = SEED
 
     @property
     def command(self) -> str:
         words = ["parl-apps", "qmix"]
-        for name, value in {"env": self.env, **self.settings, **VARIED, "seed": SEED}.items():
+        for name, value in {"env": self.env, **self.settings, **VARIED, "seed": self.seed}.items():
             words += [flag_for(name), *([] if value is True else value if type(value) is list else [value])]
         return shlex.join(map(str, words))
 
@@ -52,7 +54,7 @@ KINDS: dict[str, dict[str, Team]] = {
         for name in sorted(map_names()[:23], key=lambda name: name not in _SLOWEST)
     },
     "league": {
-        f"{name}-league": Team(f"battle:{name}", {"opponent": LEAGUE, "steps": steps})
+        f"{name}-league": Team(f"battle:{name}", {"opponent": LEAGUE, "steps": steps}, UNTUNED_SEED)
         for name, steps in LEAGUE_STEPS.items()
     },
     "robust": {
@@ -85,8 +87,8 @@ def pack(run: RunFolder, name: str, command: str) -> None:
 
 def train(teams: dict[str, Team], folder: Path) -> None:
     games = [{"env": team.env, **team.settings, **VARIED} for team in teams.values()]
-    plan = folder.with_suffix(".yaml")
-    plan.write_text(json.dumps({"algorithms": ["qmix"], "games": games, "seeds": [SEED]}))
+    plan, seeds = folder.with_suffix(".yaml"), {team.seed for team in teams.values()}
+    plan.write_text(json.dumps({"algorithms": ["qmix"], "games": games, "seeds": [*seeds]}))
     for (name, team), summary in zip(teams.items(), api.sweep(plan, output=folder)["runs"], strict=True):
         pack(RunFolder(Path(summary["run"])), name, team.command)
         print(f"{name}: {summary['final']['win_rate']:.1%} of fresh battles in the simulator")
@@ -98,9 +100,9 @@ def train_generalist(folder: Path) -> None:
     summary = (
         api.resume(folder)
         if has_begun
-        else api.train("qmix", config=GENERALIST, output=folder, seed=SEED, **VARIED)
+        else api.train("qmix", config=GENERALIST, output=folder, seed=UNTUNED_SEED, **VARIED)
     )
-    pack(RunFolder(folder), "all", f"parl-apps qmix --config {GENERALIST} --vary-rules --seed {SEED}")
+    pack(RunFolder(folder), "all", f"parl-apps qmix --config {GENERALIST} --vary-rules --seed {UNTUNED_SEED}")
     print(score_table(summary["final"]))
 
 

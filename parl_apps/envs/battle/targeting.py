@@ -106,7 +106,7 @@ def _draw_target(units: Array, unit: Unit, battle: Battle) -> None:
 
 @inner
 def _choose_patient(units: Array, index: int) -> None:
-    """Take the worst hurt, and stay until it is well. With nobody hurt, keep up with a friend who fights."""
+    """Take the worst hurt, and stay until it is well. With nobody hurt, follow the nearest friend."""
     unit = units[index]
     if unit.target != NOBODY and can_target(unit, units[unit.target]):
         return
@@ -118,9 +118,8 @@ def _choose_patient(units: Array, index: int) -> None:
         gap = gap_between(unit, other)
         if other.health <= 0 or other.weapon == HEAL or (gap > _HEAL_SCAN and not unit.hunts):
             continue
-        hurt = can_target(unit, other)
-        rank = gap + 50 * other.health / other.max_health - _IN_RANGE * hurt
-        if (hurt or other.target != NOBODY) and rank < best:
+        rank = gap + 50 * other.health / other.max_health - _IN_RANGE * can_target(unit, other)
+        if rank < best:
             best, unit.target = rank, other_index
 
 

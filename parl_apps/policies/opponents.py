@@ -115,10 +115,9 @@ def _settled(game: Game, army: int) -> Game:
 
 
 def _by_network(name: str, game: GameSettings, battles: Battles, army: int) -> Commander:
-    from parl_apps.envs.battle.unit_names import naming_units
     from parl_apps.policies.commanders import ByPolicy, global_chance_kept
 
-    checksum, spec, trained = game.facts.opponents[name], naming_units(battles.specs[army], game, army), ""
+    checksum, spec, trained = game.facts.opponents[name], battles.specs[army], ""
     try:
         recipe, description = recipe_of(name, checksum, game, spec, army)
         trained = f"it was trained on {description.trained_on}, and " * bool(description.trained_on)

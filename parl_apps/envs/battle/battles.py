@@ -13,7 +13,7 @@ from parl_apps.envs.battle.engine import play
 from parl_apps.envs.battle.evidence import caveat
 from parl_apps.envs.battle.fitted import Fitted, bounds
 from parl_apps.envs.battle.lineup import FixedLineup, Lineup, RandomLineup, deal
-from parl_apps.envs.battle.maps import BattleMap, load_map, map_names
+from parl_apps.envs.battle.maps import BattleMap, RandomTeams, load_map, map_names, type_names
 from parl_apps.envs.battle.observation import look
 from parl_apps.envs.battle.orders import ORDER
 from parl_apps.envs.battle.reward import check_scale, return_range, reward_of
@@ -69,7 +69,7 @@ class Battles:
         )
         self.armies = tuple(slice(each.first_ally, each.first_ally + each.n_allies) for each in self.layouts)
         check_scale(self.frailest(1), self.reward)
-        self.specs = self._describe(0), self._describe(1)
+        self.specs = self._describe(scenario, 0), self._describe(scenario, 1)
 
         n_units = sum(self.lineup.sizes)
         self.units_EU = np.zeros((n_envs, n_units), UNIT)
@@ -137,7 +137,7 @@ class Battles:
         lows, highs = zip(*(return_range(allies, each, limit, self.reward) for each in foes), strict=True)
         return min(lows), max(highs)
 
-    def _describe(self, army: int) -> EnvSpec:
+    def _describe(self, scenario: BattleMap | RandomTeams, army: int) -> EnvSpec:
         name, layout = self.map_name, self.layouts[army]
         real = f"smacv2:{name}" if layout.smacv2 else f"smac:{name if name in map_names() else 'MAP'}"
         hint = f"For the real StarCraft II, use --env {real}."
@@ -159,17 +159,18 @@ class Battles:
             return_range=self._return_range(army),
             steps_per_second=6.0,
             hint=f"{caveat(name)}\n{hint}".strip(),
-            entities=self._entities(army),
+            entities=self._entities(scenario, army),
             rules_version=RULES_VERSION,
         )
 
-    def _entities(self, army: int) -> Entities | None:
+    def _entities(self, scenario: BattleMap | RandomTeams, army: int) -> Entities | None:
         layout, types = self.layouts[army], self.lineup.types_22K[army, 1].take(self.lineup.kinds[army])
         if layout.healers and not layout.type_bits:
             return None
         healer_bits = np.unique(types["type_bit"][types["weapon"] == HEAL]).tolist()
         columns = tuple(layout.obs_size - layout.type_bits + bit for bit in healer_bits)
-        return Entities(4, layout.n_enemies, layout.enemy_row, layout.ally_row, FIRST_TARGET, columns)
+        rows = layout.n_enemies, layout.enemy_row, layout.ally_row
+        return Entities(4, *rows, FIRST_TARGET, columns, *type_names(scenario, army))
 
     @property
     def live_E(self) -> Flags:

@@ -15,7 +15,6 @@ from parl_apps.envs.battle.opponents.contract import Commander, Stock
 from parl_apps.envs.battle.reward import check_scale
 from parl_apps.envs.battle.rivals import RivalEnv
 from parl_apps.envs.battle.scene import battle_poses, battle_stage
-from parl_apps.envs.battle.unit_names import naming_units
 from parl_apps.envs.contract import Array, Flags, Floats, Seeds, Snapshot, Step
 from parl_apps.envs.opponents import OWN_PREFIX, RIVAL, STOCK, in_words
 from parl_apps.envs.scene import Stage
@@ -60,7 +59,7 @@ class BattleEnv:
         self.layout, self.units_EU = battles.layouts[army], battles.units_EU
         labels = [opponent.name for opponent in opponents] or game.opponent_labels
         self.spec = replace(
-            naming_units(battles.specs[army], game, army),
+            battles.specs[army],
             title=f"{battles.specs[army].title}{', as its enemies' * army}, against {in_words(labels)}",
             obeys_seeds=not any(label.startswith(OWN_PREFIX) for label in labels),
         )

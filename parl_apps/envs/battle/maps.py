@@ -130,6 +130,14 @@ class RandomTeams:
         return self.type_bits
 
 
+def type_names(scenario: BattleMap | RandomTeams, army: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """An army's own and its foes': the unit behind each type bit, or with no bits the side's one unit."""
+    if isinstance(scenario, BattleMap) and not scenario.type_bits:
+        sides = scenario.allies, scenario.enemies
+        return (sides[army][0].unit,), (sides[1 - army][0].unit,)
+    return tuple(scenario.type_bits), tuple(scenario.foe_bits)
+
+
 @cache
 def _smac_maps() -> dict[str, Any]:
     return read_yaml(DATA / "maps.yaml")

@@ -48,24 +48,23 @@ def _replay_folder(path: str | None) -> Path | None:
     return folder
 
 
-def _entities(env: Any, obs_size: int) -> Entities:
+def _type_names(name: str, n_bits: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The packages name no unit, so the simulator's map of that name does, if it has as many type bits."""
+    from parl_apps.envs.battle.maps import load_map, type_names  # loads Numba
+
+    with suppress(UserError):
+        if len((twin := load_map(name)[1]).type_bits) == n_bits:
+            return type_names(twin, 0)
+    return (), ()
+
+
+def _entities(name: str, env: Any, obs_size: int) -> Entities:
     """In both packages the medivac's is the last type bit, which ends an observation."""
     (n_enemies, enemy_size), (_, ally_size) = env.get_obs_enemy_feats_size(), env.get_obs_ally_feats_size()
     healer_columns = (obs_size - 1,) * (env.map_type in ("MMM", "terran_gen"))
     first_enemy, first_target = env.get_obs_move_feats_size(), env.n_actions_no_attack
-    return Entities(first_enemy, n_enemies, enemy_size, ally_size, first_target, healer_columns)
-
-
-def _naming_units(spec: EnvSpec, game: GameSettings) -> EnvSpec:
-    """The packages name no unit, so the simulator's map of that name does, if it is laid out alike."""
-    from parl_apps.envs.battle.env import BattleEnv  # loads Numba
-
-    with suppress(UserError):
-        twin = BattleEnv(game.env.partition(":")[2].strip(), 1).spec
-        unnamed = twin.entities and replace(twin.entities, ally_types=(), enemy_types=())
-        if (unnamed, twin.obs_shape, twin.state_size) == (spec.entities, spec.obs_shape, spec.state_size):
-            return replace(spec, entities=twin.entities)
-    return spec
+    names = _type_names(name, env.unit_type_bits)
+    return Entities(first_enemy, n_enemies, enemy_size, ally_size, first_target, healer_columns, *names)
 
 
 def open_battles(
@@ -87,8 +86,8 @@ def open_battles(
         state_size=int(sizes["state_shape"]),
         headline="win_rate",
         external=True,
-        entities=_entities(sample, int(sizes["obs_shape"])),
+        entities=_entities(name, sample, int(sizes["obs_shape"])),
     )
     replay_folder = None if training else _replay_folder(game.sc2_replay_dir)
     games = [StarCraftGame(scenario, spec.max_steps, replay_folder) for _ in range(n_envs)]
-    return Slots(_naming_units(spec, game), games, ["win_rate", "dead_allies", "dead_enemies"])
+    return Slots(spec, games, ["win_rate", "dead_allies", "dead_enemies"])

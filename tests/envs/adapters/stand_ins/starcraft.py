@@ -59,7 +59,7 @@ class StarCraft2Env:
         sizes = {"state_shape": self.state_size, "obs_shape": self.obs_size, "n_actions": self.n_actions}
         return sizes | {"n_agents": self.n_agents, "episode_limit": self.episode_limit}
 
-    map_type, n_actions_no_attack = "marines", 6
+    map_type, n_actions_no_attack, unit_type_bits = "marines", 6, 0
 
     def get_obs_move_feats_size(self):
         return 4

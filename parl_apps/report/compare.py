@@ -59,7 +59,8 @@ def _check_trust(game: Game) -> None:
 def _baselines_of(game: Game) -> dict[str, str]:
     """Against another opponent, the zoo shows what training on the stock AI is worth there."""
     name = game.options["env"].removeprefix("battle:")
-    has_team = game.against and not game.side and "army" not in game.options and name in zoo.teams()
+    is_shipped = name.lower() in map(str.lower, zoo.teams())
+    has_team = game.against and not game.side and "army" not in game.options and is_shipped
     return {"random": "random", "heuristic": "heuristic"} | ({ZOO: zoo.PREFIX + name} if has_team else {})
 
 

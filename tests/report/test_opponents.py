@@ -77,7 +77,7 @@ def test_a_mix_is_tabled_for_each_member_wherever_its_file_lay(tmp_path, monkeyp
 
 
 def test_the_zoo_stands_beside_runs_against_any_opponent_but_its_own_and_in_their_mean(tmp_path):
-    for name, rate in (("3m", 0.5), ("8m", 0.75)):
+    for name, rate in (("3m", 0.5), ("mmm", 0.75)):
         write_run(tmp_path / name, rate, env=f"battle:{name}", opponent="kite")
     games, _ = grouped(tmp_path)
     for game, rate in zip(games, (0.1, 0.2), strict=True):

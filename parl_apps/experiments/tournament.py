@@ -14,7 +14,7 @@ from parl_apps.config import trust
 from parl_apps.envs.battle.battles import Battles
 from parl_apps.envs.battle.opponents.contract import Commander
 from parl_apps.envs.contract import Array, Seeds
-from parl_apps.envs.opponents import names_in
+from parl_apps.envs.opponents import ARMIES, names_in
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.experiments.tournament_settings import TournamentSettings
@@ -27,7 +27,6 @@ from parl_apps.runs.folder import check_output_is_free, new_folder
 
 MAX_ENTRANTS = 32
 _SLOTS = 128
-_ARMIES = ("allies", "enemies")
 _OUTCOMES = {"wins": "win_rate", "draws": "draw_rate", "losses": "loss_rate"}
 _log = logging.getLogger(__name__)
 
@@ -60,7 +59,7 @@ def _enter(name: str, game: GameSettings, battles: Battles) -> dict[int, _Player
         players[army] = _Player(pool[0].name if len(pool) == 1 else name.lower(), pool)
     if len(players) == 1:
         ((army, player),) = players.items()
-        _log.info("%s fits only the %s of this map, and plays those: %s", player.name, _ARMIES[army], reason)
+        _log.info("%s fits only the %s of this map, and plays those: %s", player.name, ARMIES[army], reason)
     return players
 
 
@@ -113,7 +112,7 @@ def _row(pair: tuple[str, str], count_3: Array) -> dict[str, Any]:
 
 def _ratings(table: Sequence[dict[str, Any]], is_even: bool) -> list[dict[str, Any]]:
     """On an uneven map an army is a part of the strength, so an entrant has a rating for each."""
-    armies = ("both", "both") if is_even else _ARMIES
+    armies = ("both", "both") if is_even else ARMIES
     pairs = [((row["entrant"], armies[0]), (row["opponent"], armies[1])) for row in table]
     players = sorted({player for pair in pairs for player in pair})
     points_PP = np.zeros((len(players), len(players)))
@@ -137,7 +136,7 @@ def _pairs(names: Sequence[str], game: GameSettings, battles: Battles) -> list[t
     if count > 1:
         raise UserError(f"{name} is entered {count} times; name each entrant once")
     sides = [[each[army] for each in entrants if army in each] for army in range(2)]
-    for army, side in zip(_ARMIES, sides, strict=True):
+    for army, side in zip(ARMIES, sides, strict=True):
         if not side:
             raise UserError(f"no entrant fits the {army} of {game.env}; add one that does, such as stock")
     # Against itself, an entrant tells something only if the armies differ.

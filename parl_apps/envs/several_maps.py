@@ -1,5 +1,6 @@
 """A game of several maps, such as `battle:3m,5m_vs_6m`. Each is opened and played by itself."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from os.path import exists, expanduser
@@ -35,6 +36,14 @@ def one_map_only(maps: Sequence[str]) -> UserError:
 
 def short_name(spec: EnvSpec) -> str:
     return spec.name.removeprefix(PREFIX)
+
+
+def in_short(env: str) -> str:
+    """For a table or a folder, which a long list of maps would not fit. A checksum tells two lists apart."""
+    names = listed_maps(env.removeprefix(PREFIX)) if env.startswith(PREFIX) else []
+    if len(names) <= _MOST_NAMED:
+        return env
+    return f"{PREFIX}{_in_words(names)}@{zlib.crc32(','.join(names).encode()):08x}"
 
 
 def _in_words(names: Sequence[str]) -> str:

@@ -22,6 +22,7 @@ from parl_apps.config.presets import (
 )
 from parl_apps.envs.opponents import names_in
 from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.several_maps import in_short
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.interop.pymarl.reading import flat
 from parl_apps.interop.pymarl.translate import task_for
@@ -258,7 +259,7 @@ def _cells(
             name for name in flags if name in (*GameSettings.model_fields, "dataset") and name != "env"
         ]
         of_game = [name for name in of_game if name in game or name in chosen]
-        where = " ".join([flags["env"], *(_named(name, flags[name]) for name in of_game)])
+        where = " ".join([in_short(flags["env"]), *(_named(name, flags[name]) for name in of_game)])
         full = " ".join([label, *(f"{name}={_text(x)}" for name, x in chosen.items() if name not in of_game)])
         folder = Path(_file_name(where), _file_name(full))
         yield Cell(folder, full, task, config, _with_paths(flags, file), reasons, tuple(axes))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from parl_apps.config import trust
 from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import BatchEnv, EnvSpec, Policy, Scripted, Snapshot
-from parl_apps.envs.lookup import canonical_name, describe, is_battle, make_env, options_of
+from parl_apps.envs.lookup import canonical_name, describe, is_battle, make_env, maps_in, options_of
 from parl_apps.envs.opponents import OWN_PREFIX, STOCK
 from parl_apps.envs.settings import Facts, GameSettings, facts_in, named_anew
 from parl_apps.envs.several_maps import one_map_only, short_name
@@ -188,7 +188,7 @@ def _open_game(options: Mapping[str, Any], trained_with: Mapping[str, Any]) -> t
     """The game as it was in training, but for what `options` change, under today's rules."""
     options = GameSettings.by_field_name(options)
     env = canonical_name(options.get("env") or trained_with["env"])
-    same_game = env == trained_with.get("env")
+    same_game = bool(trained_with) and env in (trained_with["env"], *maps_in(trained_with["env"]))
     inherited = GameSettings.model_fields if same_game else set(options_of(env)) - {"env_args", "court"}
     kept = {name: trained_with[name] for name in inherited if name in trained_with}
     if not same_game and len(set(kept.get("sides", ()))) == 1:

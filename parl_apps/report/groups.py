@@ -13,6 +13,7 @@ import numpy as np
 from parl_apps.envs.contract import Array, is_rate
 from parl_apps.envs.opponents import RIVAL, STOCK, identity_of, in_words, label_of
 from parl_apps.envs.settings import GameSettings
+from parl_apps.envs.several_maps import in_short
 from parl_apps.errors import UserError, unknown_name
 from parl_apps.report import rules, variants
 from parl_apps.report.records import some_of
@@ -111,9 +112,10 @@ class Game:
 
     @property
     def title(self) -> str:
-        known = next((run.game_title for run in self.all_runs if run.game_title), self.options["env"])
+        env = in_short(self.options["env"])
+        known = next((run.game_title for run in self.all_runs if run.game_title), env)
         known = known.partition(", against ")[0] if self.opponent else known
-        rest = self.name.removeprefix(self.options["env"]) + f", against {_STOCK}" * (self.opponent == _STOCK)
+        rest = self.name.removeprefix(env) + f", against {_STOCK}" * (self.opponent == _STOCK)
         return self.label or rules.titled(known, self.rules_versions) + rest
 
     @property
@@ -243,7 +245,7 @@ def _game_of(run: Run, maps: dict[str, dict[str, str]], opponents: dict[str, str
         for name, default in GameSettings(env="").model_dump(mode="json").items()
         if name not in COSMETIC and run.settings[name] != default
     }
-    name = options["env"]
+    name = in_short(options["env"])
     if content := run.settings["facts"]["map_content"]:
         known = maps.setdefault(PurePath(name).name, {})
         n_earlier = sum(each.startswith(name) for each in known.values())

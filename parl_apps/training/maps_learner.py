@@ -61,8 +61,8 @@ class MapsLearner:
 
     def absorb(self, trajectory: Trajectory) -> None:
         """A round's steps earn their updates bit by bit, so that successive updates are on different maps."""
-        self._learners[trajectory.map or 0].absorb(trajectory)
-        self._played_M[trajectory.map] += (~trajectory.closing_TE).sum()
+        self._learners[number := trajectory.map or 0].absorb(trajectory)
+        self._played_M[number] += (~trajectory.closing_TE).sum()
         self._released_M += (self._played_M - self._released_M) / len(self._learners)
 
     def update(self, env_steps: int, rng: np.random.Generator) -> Metrics | None:

@@ -11,7 +11,7 @@ from typing import Any
 from parl_apps.adversaries.lookup import adversaries_of
 from parl_apps.config import trust
 from parl_apps.config.presets import blaming_file, with_presets
-from parl_apps.config.schema import TrainSettings
+from parl_apps.config.schema import BattleSettings, TrainSettings
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.envs.goals import own_threshold
 from parl_apps.envs.lookup import canonical_name, describe, idle_options, map_file
@@ -191,6 +191,10 @@ class Plan:
 
             try_them = partial(dry_run, task, settings, spec, resuming=resuming)
             read = read_by_own_code(settings, classes, try_them)
+        elif spec.maps and not isinstance(settings, BattleSettings):
+            raise UserError(
+                f"{task.name}'s network fits one map's sizes; name one in --env, or use qmix or ppo"
+            )
         idle = {name: reason for name, reason in settings.idle(spec).items() if name not in read}
         trust.remember(trust.in_run(task.name, settings.model_dump(mode="json"), stock_settings(task.name)))
         return cls(task, settings, spec, memory_bytes, start, resuming, idle=idle)

@@ -1,5 +1,9 @@
 """One run on several maps, and all that is done with it afterwards."""
 
+import json
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +11,7 @@ from parl_apps import api
 from parl_apps.api import UserError, nets, paddle, parl
 from parl_apps.envs.lookup import describe
 from parl_apps.envs.settings import GameSettings
+from parl_apps.experiments.sweep_file import read_sweep
 from parl_apps.runs.episode_log import read_episodes
 from parl_apps.runs.metrics import read_metrics
 from parl_apps.runs.policy_file import PolicyFile
@@ -15,6 +20,7 @@ from parl_apps.training.plan import Plan
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.nets.test_any_map import in_sight
+from tests.report.made_up_runs import grouped, write_run
 from tests.short_runs import SHORT, what_was_learned
 from tests.training.test_resume import Killed, at_update, save_once_more
 
@@ -67,6 +73,27 @@ def test_each_map_is_scored_as_it_would_be_alone(runs):
     )
     row = read_metrics(runs / "qmix")[-1]
     assert row["eval_reward"] == pytest.approx(np.mean([row[f"map/{name}/reward"] for name in by_map]))
+
+
+def test_a_runs_own_map_keeps_the_runs_limit_on_episodes(runs, tmp_path):
+    policy = PolicyFile.read(runs / "qmix" / "checkpoints" / "best.safetensors")
+    replace(policy, settings=policy.settings | {"max_episode_steps": 2}).write(
+        cut := tmp_path / "cut.safetensors"
+    )
+    own, other = (api.evaluate(cut, env=f"battle:{name}", episodes=1)["mean_length"] for name in ("3m", "4m"))
+    assert own == 2 < other
+
+
+def test_long_lists_of_maps_get_short_names_of_their_own(tmp_path):
+    """The two differ only past the length of a folder's name."""
+    games = ["battle:" + ",".join(f"{n}m_vs_{n + 1}m" for n in (*range(1, 20), last)) for last in (20, 21)]
+    (file := tmp_path / "plan.yaml").write_text(json.dumps({"algorithms": ["qmix"], "games": games}))
+    assert len({cell.folder for cell in read_sweep(file)[0]}) == 2
+    for number, game in enumerate(games):
+        write_run(tmp_path / str(number), 0.5, env=game, opponent="kite")
+    one, other = grouped(tmp_path)[0]
+    assert re.fullmatch("battle:20 maps@.{8}, against kite", one.name) and one.name != other.name
+    assert one.title in [f"Title of {game}, against kite" for game in games]
 
 
 def test_a_team_plays_any_map_of_its_units_and_learns_others(runs, tmp_path):
@@ -132,6 +159,8 @@ def test_a_users_network_serves_if_its_weights_fit_every_map(task):
         ("qmix", {"agent": "entity"}, "--agent entity fits one map's sizes.* give --agent any-map"),
         ("qmix", {"mixer": "qplex"}, "--mixer qplex fits one map's sizes"),
         ("ppo", {"critic": "local"}, "--critic local fits one map's sizes"),
+        ("dqn", {"env": "battle:1m,1m_vs_2m"}, "dqn's network fits one map's sizes"),
+        ("qmix", {"opponent": "league"}, "needs one map"),
         ("ppo", {"opponent": "rival"}, "rival plays one map"),
         ("qmix", {"opponent": "zoo:3m"}, "does not fit the other army of battle:1m"),
         ("qmix", {"env": "battle:3m, battle:3M_vs_3m"}, "names the map 3m twice"),

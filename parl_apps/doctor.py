@@ -37,6 +37,7 @@ class Finding:
 
 
 def doctor(device: str = "auto") -> Iterator[Finding]:
+    """Check the installation. Yields the findings one by one, each with `name`, `state` and `detail`."""
     yield Finding("parl-apps", "ok", __version__)
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     yield Finding("Python", "ok", f"{platform.python_version()} at {sys.executable} ({machine})")

@@ -23,10 +23,13 @@ _GROUPS = {
     "agent_specific_state team_method share_weights mat_* messages message_*",
     _OTHERS: "",
     "exploration": "*exploration* noise_* initial_std entropy_weight",
+    "a league": "league_* challenger_*",
+    "a dataset": "dataset offline updates conservatism advantage_temperature",
     "attacks": "adversary budget budget_norm forced_action traitor adversary_* losing_lines",
     "evaluation": "test_* final_episodes success_threshold score obs_noise",
     "another project's weights": "dqn_type activation squash vec_normalize",
-    "the game": "env_args max_episode_steps vary_rules sides fixed_start restrict_actions",
+    "the game": "env_args max_episode_steps army vary_rules prob_obs_enemy action_mask sides fixed_start "
+    "restrict_actions",
     "a battle's rewards": " ".join(REWARD_OPTIONS),
     "StarCraft II and Unity": "difficulty sc2_replay_dir env_path no_graphics court",
 }
@@ -41,6 +44,8 @@ _VALUE_NAMES = {
     "cluster": "HOST:PORT",
     "key_file": "FILE",
     "attacker": "DIR",
+    "losing_lines": "DIR",
+    "dataset": "FILE",
     "vec_normalize": "FILE|raw",
     "by": "SETTING",
     "focus": "ALGORITHM",

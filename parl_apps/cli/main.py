@@ -70,7 +70,7 @@ def _usage() -> str:
     return "\n".join(lines)
 
 
-def read_command(arguments: Sequence[str]) -> argparse.Namespace:
+def make_parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
     """Only the chosen command's module is imported, which keeps `--help` quick."""
     from parl_apps.cli.flags import Parser, add_trust_code  # these load pydantic
     from parl_apps.config.trust import trusting
@@ -83,7 +83,11 @@ def read_command(arguments: Sequence[str]) -> argparse.Namespace:
     parser.set_defaults(command=command, module=module, arguments=arguments[1:])
     with trusting(command not in _OPEN_NO_RUN and add_trust_code(parser)):
         module.add_arguments(parser)
-    return parser.parse_args(arguments[1:])
+    return parser
+
+
+def read_command(arguments: Sequence[str]) -> argparse.Namespace:
+    return make_parser(arguments).parse_args(arguments[1:])
 
 
 def _dispatch(arguments: Sequence[str], whole_process: bool) -> int:

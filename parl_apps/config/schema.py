@@ -286,6 +286,8 @@ class MessageSettings(Settings):
 
 
 class ReplaySettings(TrainSettings):
+    """The settings of a task that learns from a replay buffer, with its schedule of exploration."""
+
     aliases: ClassVar[dict[str, str]] = {
         **TrainSettings.aliases,
         "b": "batch_size",

@@ -122,11 +122,11 @@ class GameSettings(Settings):
         tuple[Annotated[str, Field(min_length=1)], ...],
         Field(min_length=1, max_length=opponents.MAX_OPPONENTS),
     ] = (opponents.STOCK,)
-    """Who plays the other army of a battle: game: stock, a script, hard, or any policy that `eval` takes.
+    """Who plays the other army in a simulated battle: stock, a script, hard, or any policy that `eval` takes.
     Several are drawn from, an episode at a time, and without:NAME leaves a script out. In training, league
     is a pool that grows (qmix, ppo), and with rival both armies learn (ppo)."""
     army: Literal["allies", "enemies"] = "allies"
-    """Which of a battle: map's two armies the agents play."""
+    """Which of a simulated battle's two armies the agents play."""
     vary_rules: bool = False
     """Draw the simulator's fitted constants afresh for each battle, as far as the evidence allows."""
     difficulty: Literal["1", "2", "3", "4", "5", "6", "7", "8", "9", "A"] = "7"

@@ -109,7 +109,10 @@ def _baseline(recipe: PolicyRecipe, env: BatchEnv | None) -> Policy:
 
 @trust.takes_trust_code
 def load_policy(policy: PolicySource, **settings: Any) -> Player:
-    """Whatever `evaluate` takes, ready to `act`. `env` may also be a built-in game that is open."""
+    """Open any policy that `evaluate` takes, as an object with `reset`, `act` and `scores`.
+
+    `env` may also be a built-in game that is open.
+    """
     game = getattr(settings.get("env"), "unwrapped", settings.get("env"))
     env = game.batch_env if isinstance(game, OpenGame) and not isinstance(game, type) else None
     if env and env.spec.side_N:

@@ -167,7 +167,7 @@ def record(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Path:
-    """Write episodes to a new `.npz` file, and return its path. Unexplored, they are `evaluate`'s."""
+    """Write episodes to a new `.npz` file, and return its path. By default they are `evaluate`'s."""
     options = RecordSettings.parse(settings)
     recipe = options.open(policy)
     options = options.fitted_to(recipe)

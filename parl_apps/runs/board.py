@@ -32,7 +32,10 @@ def with_its_neighbours(run: Path) -> Path:
 
 @contextmanager
 def serve_board(folder: str | Path, port: int | None = None) -> Iterator[str]:
-    """Yields the address at once: the socket is opened here, and early visitors wait on it."""
+    """Serve VisualDL on a folder of runs, for the length of a `with` block.
+
+    Yields the address at once: the socket is opened here, and early visitors wait on it.
+    """
     token = secrets.token_hex(16)
     with _listen(port) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}"

@@ -185,7 +185,7 @@ class Certificate(_Record):
 
 
 def read_certificate(path: str | Path) -> Certificate:
-    """From the file or its folder."""
+    """Open a stored certificate, given its file or its folder."""
     path = Path(path)
     path = path / CERTIFICATE_FILE if path.is_dir() else path
     try:

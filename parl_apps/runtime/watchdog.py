@@ -19,7 +19,10 @@ def tick() -> None:
 
 
 def patience(seconds: float) -> AbstractContextManager[None]:
-    """Allow `seconds` between ticks, for a step known to be slow. It never shortens an outer patience."""
+    """A `with` block in which a slow step may take `seconds` before it counts as a hang.
+
+    It never shortens an outer patience.
+    """
     return _allowing(max(seconds, _pulse[1]))
 
 

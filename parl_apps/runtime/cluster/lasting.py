@@ -73,6 +73,7 @@ def join_cluster(
 
 
 def cluster_status(address: str, key_file: str | Path | None = None) -> ClusterStatus:
+    """A cluster's workers, and how many of their slots are free."""
     return ask_master(resolve(address), read_key(key_path(key_file)))
 
 

@@ -15,9 +15,9 @@ envs_per_actor: 32
 batch_size: 8
 replay_buffer_size: 400
 memory_warmup_size: 16
-replay_memory_mb: 1500
+replay_memory_mb: 1000
 update_target_interval: 50
-exploration_decay: 1e-6
+exploration_decay: 4e-7
 min_exploration: 0.02
 test_steps: 500000
 test_episodes: 32

@@ -20,7 +20,7 @@ from parl_apps.settings import flag_for
 
 THRESHOLD = 0.94
 """Above 90%, so that a team also wins that share of a user's few battles."""
-SEED, UNTUNED_SEED = 0, 101
+SEED, UNTUNED_SEED = 0, 102
 """The league teams and the generalist are also measurements, so no tuning may use their seed."""
 VARIED = {"vary_rules": True}
 """So that no team leans on a constant that we fitted."""

@@ -170,6 +170,8 @@ def engage(units: Array, index: int, battle: Battle, ground: Ground, fitted: Fit
     """One loop of attacking or healing the target. False if it is out of reach."""
     unit = units[index]
     target = units[unit.target]
+    if unit.weapon == HEAL and not (unit.obeys or can_target(unit, target)):
+        return False  # It flies above the friend whom it follows.
     dx, dy = target.x - unit.x, target.y - unit.y
     reach = unit.radius + target.radius + unit.range + unit.range_slop * (unit.winding != 0)
     if dx * dx + dy * dy > reach * reach:

@@ -286,8 +286,7 @@ def test_an_enemy_medivac_does_not_outrun_its_army(duel):
     units["speed"][medivac], units["hunts"] = 2.5, 0
     units["has_goal"][1:], units["goal_x"][1:], units["goal_y"][1:] = True, 3, 16
     play(env, STOP, steps=20)
-    # Its reach from centre to centre is 5.125, and it takes a cell or two to turn back.
-    assert abs(units["x"][medivac] - 27) < 8
+    assert abs(units["x"][medivac] - 27) < 1
 
 
 def test_a_marauder_cannot_hit_a_medivac(duel):
@@ -394,7 +393,7 @@ def test_the_heuristics_orders_beyond_the_masks_hold_only_where_it_gave_them():
 
 @pytest.mark.parametrize(
     ("name", "mean_return"),
-    [("MMM2", 0.85), ("1c3s5z", 3.52), ("2c_vs_64zg", 6.77), ("6h_vs_8z", 5.31), ("zerg_5_vs_5", 3.01)],
+    [("MMM2", 0.82), ("1c3s5z", 3.52), ("2c_vs_64zg", 6.77), ("6h_vs_8z", 5.31), ("zerg_5_vs_5", 3.01)],
 )
 def test_seeded_battles_play_as_their_version_of_the_rules_did(name, mean_return):
     """A change that moves these raises `RULES_VERSION`. The tolerance is for other processors' rounding."""

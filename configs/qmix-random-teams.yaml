@@ -1,6 +1,6 @@
-# SMACv2: each battle's teams are new, so wider networks and a recent buffer pay.
-agent: entity
-steps: 3e6
+# SMACv2: each battle's teams are new, so wider networks, a mixer that reads units and a recent buffer pay.
+agent: any-map
+steps: 6e6
 round_steps: 16
 env_steps_per_update: 512
 batch_size: 24
@@ -14,9 +14,9 @@ gamma: 0.99
 td_lambda: 0.7
 lr: 3e-3
 lr_decay: 3e-4
-lr_anneal_steps: 3e6
+lr_anneal_steps: 6e6
 update_target_interval: 10
 exploration_decay: 1e-5
 min_exploration: 0.03
-test_steps: 100000
+test_steps: 200000
 test_episodes: 256

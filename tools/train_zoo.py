@@ -28,7 +28,13 @@ GENERALIST = "qmix-all-maps"
 _SLOWEST = ("27m_vs_30m", "5m_vs_6m", "3s5z_vs_3s6z", "25m")
 LEAGUE = ["league", "without:hard", "without:hold-line"]
 """Those two are kept for measuring the teams."""
-LEAGUE_STEPS = {"MMM": 6_000_000, "3s5z": 8_000_000, "8m": 8_000_000, "2s3z": 10_000_000, "3m": 12_000_000}
+LEAGUE_SETTINGS = {
+    "MMM": {"steps": 6_000_000, "challenger_steps": 1_000_000},
+    "3s5z": {"steps": 4_000_000},
+    "8m": {"steps": 3_000_000},
+    "2s3z": {"steps": 4_000_000},
+    "3m": {"steps": 5_000_000},
+}
 ROBUST = {"MMM": 8, "1c3s5z": 6, "8m": 5, "2s3z": 8, "3s_vs_3z": 8, "3m": 4}
 """ROMANCE's maps, and the actions that it forces on each."""
 ROBUST_STEPS = {"MMM": 5e6, "1c3s5z": 5e6, "8m": 6e6, "2s3z": 10e6, "3s_vs_3z": 12e6, "3m": 15e6}
@@ -54,8 +60,8 @@ KINDS: dict[str, dict[str, Team]] = {
         for name in sorted(map_names()[:23], key=lambda name: name not in _SLOWEST)
     },
     "league": {
-        f"{name}-league": Team(f"battle:{name}", {"opponent": LEAGUE, "steps": steps}, UNTUNED_SEED)
-        for name, steps in LEAGUE_STEPS.items()
+        f"{name}-league": Team(f"battle:{name}", {"opponent": LEAGUE, **settings}, UNTUNED_SEED)
+        for name, settings in LEAGUE_SETTINGS.items()
     },
     "robust": {
         f"{name}-robust": Team(

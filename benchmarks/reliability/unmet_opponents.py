@@ -4,7 +4,7 @@
 
 The opponents are the scripts that a team's league left out, and the networks that ended a real game's run.
 It scores `zoo:MAP-league` in about a minute. With --train it first trains new teams as those were, one at a
-time and on two cores, which takes about 20 minutes a map; it goes on from the runs in FOLDER.
+time and on two cores, which takes up to 20 minutes a map; it goes on from the runs in FOLDER.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from parl_apps import api
 from parl_apps.envs.battle.opponents.scripts import every_script
 from parl_apps.policies.load import open_policy
 from parl_apps.policies.opponents import open_game
-from tools.train_zoo import KINDS, LEAGUE_STEPS
+from tools.train_zoo import KINDS, LEAGUE_SETTINGS
 
 _COLUMNS = ("mean", "worst", "stock")
 
@@ -48,7 +48,7 @@ def trained(name: str, folder: Path, seed: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("maps", nargs="*", default=list(LEAGUE_STEPS), metavar="MAP")
+    parser.add_argument("maps", nargs="*", default=list(LEAGUE_SETTINGS), metavar="MAP")
     parser.add_argument("--train", type=Path, metavar="FOLDER")
     parser.add_argument("--seed", type=int, default=101)
     parser.add_argument("--episodes", type=int, default=256, help="against each opponent")

@@ -1,4 +1,4 @@
-"""The trained teams that ship in the package, one for each of SMAC's maps: `zoo:MAP`."""
+"""The trained teams that ship in the package: `zoo:MAP`, `zoo:MAP-league` and `zoo:all`."""
 
 from pathlib import Path
 

@@ -15,7 +15,7 @@ MAPS = map_names()[:23]
 
 
 def test_every_map_has_a_team_and_all_fit_in_15_mb():
-    assert set(MAPS) <= set(zoo.teams()) <= {name for teams in KINDS.values() for name in teams}
+    assert set(zoo.teams()) == {*MAPS, *KINDS["league"], "all"}
     assert sum(path.stat().st_size for path in zoo.teams().values()) < 15e6
 
 
@@ -28,6 +28,19 @@ def test_a_team_wins_its_map_under_the_rules_that_it_names(name):
     assert not any(key.startswith("mixer") for key in team.weights)
     assert f"--env battle:{name} " in team.made_by
     read_command(shlex.split(team.made_by)[1:])
+
+
+@pytest.mark.parametrize("name", KINDS["league"])
+def test_a_league_team_beats_the_stock_ai_and_scripts_that_it_never_met(name):
+    assert PolicyFile.read(zoo.teams()[name]).made_by == KINDS["league"][name].command
+    assert api.evaluate(f"zoo:{name}", opponent="stock", episodes=32)["win_rate_ci95"][1] > 0.9
+    assert api.evaluate(f"zoo:{name}", opponent="hard", episodes=32)["win_rate"] > 0.7
+
+
+def test_the_generalist_wins_maps_of_each_race_and_sizes_that_it_never_met():
+    assert PolicyFile.read(zoo.teams()["all"]).settings["env"].count(",") == len(MAPS) - 1
+    scores = api.evaluate("zoo:all", env="battle:MMM2,2c_vs_64zg,bane_vs_bane,7m_vs_8m,4s6z", episodes=16)
+    assert min(score["win_rate"] for score in scores["by_map"].values()) > 0.7
 
 
 def test_each_team_that_the_tool_trains_has_a_command_that_would_train_it():

@@ -28,6 +28,9 @@ games:
 settings:
   opponent: hard
   agent: entity
+  # Without these two, an outnumbered team learns to beat the attack-move alone, and stalls against the scripts.
+  continuing_episode: false
+  exploration_decay: 2e-6
   stop_when_solved: true
   success_threshold: 0.95
   test_steps: 100000

@@ -28,7 +28,7 @@ games:
 settings:
   opponent: hard
   agent: entity
-  # Without these two, an outnumbered team learns to beat the attack-move alone, and stalls against the scripts.
+  # With these two, an outnumbered team learns much sooner to beat more than the attack-move.
   continuing_episode: false
   exploration_decay: 2e-6
   stop_when_solved: true

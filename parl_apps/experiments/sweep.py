@@ -6,7 +6,7 @@ import math
 import os
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from parl_apps.runs.folder import RunFolder, check_output_is_free, exclusive, lo
 from parl_apps.runs.migrations import as_the_sweep_meant
 from parl_apps.runs.sweep_record import SWEEP_FILE, read_record
 from parl_apps.settings import read_yaml
+from parl_apps.training.chosen import chosen_values
 from parl_apps.training.launch import Launch
 from parl_apps.training.own_code import check_code_is_kept
 from parl_apps.training.plan import Plan, stored_settings
@@ -50,12 +51,12 @@ def _each_note_once() -> Iterator[None]:
         seen.add(record.getMessage())
         return len(seen) > count
 
-    logger = logging.getLogger("parl_apps.training.plan")
-    logger.addFilter(is_new)
-    try:
+    with ExitStack() as filters:
+        for speaker in (chosen_values, Plan):
+            logger = logging.getLogger(speaker.__module__)
+            logger.addFilter(is_new)
+            filters.callback(logger.removeFilter, is_new)
         yield
-    finally:
-        logger.removeFilter(is_new)
 
 
 def _runs_in(cell_folder: Path) -> list[RunFolder]:

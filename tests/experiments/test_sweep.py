@@ -39,6 +39,13 @@ def write(tmp_path, monkeypatch):
     return write
 
 
+def test_another_projects_file_is_accounted_for_once(write, tmp_path, caplog):
+    (tmp_path / "theirs.yaml").write_text("t_max: 5")
+    with caplog.at_level("INFO", "parl_apps"):
+        api.sweep(write("algorithms: [theirs.yaml]\ngames: [battle:3m, battle:8m]"), check=True)
+    assert caplog.text.count("theirs.yaml, read as") == 1
+
+
 def test_a_file_is_multiplied_out(write, tmp_path):
     (tmp_path / "theirs.yaml").write_text("t_max: 5")
     cells, seeds = read_sweep(

@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,7 @@ _MODULES = {
     "parl": "PARL. It is bundled with this package, so import it from here.",
     "nets": "The layers and losses that the stock methods are built from.",
 }
+_SIGNATURE = textwrap.TextWrapper(87, subsequent_indent="    ", break_on_hyphens=False)
 Row = tuple[str, str, str]
 """A flag with its value, its default and its meaning."""
 
@@ -175,9 +177,6 @@ def _commands_page() -> Iterator[str]:
 def _call(name: str, function: Any) -> str:
     """Without annotations, whose text depends on the versions of Python and NumPy."""
     given = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
-    if "takes_trust_code" in inspect.getsource(function).partition("def ")[0]:
-        flag = inspect.Parameter("trust_code", inspect.Parameter.KEYWORD_ONLY, default=False)
-        given = sorted([*given, flag], key=lambda each: each.kind)
     return f"{name}{inspect.Signature([each.replace(annotation=each.empty) for each in given])}"
 
 
@@ -191,7 +190,7 @@ def _entry(name: str, thing: Any) -> Iterator[str]:
     is_class = inspect.isclass(thing)
     if not (name in _NOT_BUILT_BY_USERS or (is_class and issubclass(thing, Exception))):
         call = _call(name, thing.__init__ if is_class else thing)
-        yield f"```text\n{_wrapped(call)}\n```"
+        yield f"```text\n{_SIGNATURE.fill(call)}\n```"
     words = thing.__doc__ or ""
     if not words or name in _INTRODUCED_BY_THEIR_MODULES:
         words = str(inspect.getmodule(thing).__doc__).partition("\n\n")[0] + " " + words
@@ -205,15 +204,6 @@ def _entry(name: str, thing: Any) -> Iterator[str]:
     ]
     if methods:
         yield "\n".join(methods)
-
-
-def _wrapped(call: str, width: int = 88) -> str:
-    lines = [""]
-    for piece in re.findall(r".+?(?:, |$)", call):
-        if lines[-1] and len(lines[-1] + piece) > width:
-            lines.append("    ")
-        lines[-1] += piece
-    return "\n".join(map(str.rstrip, lines))
 
 
 def _api_page() -> Iterator[str]:

@@ -28,7 +28,7 @@ COMMANDS = {
     "replay": ("replay", "Write an episode as a video, or a page that shows why agents acted"),
     "record": ("record", "Write episodes as arrays, for offline learning"),
     "attack": ("attack", "Train an attacker against a policy, and score the policy under it"),
-    "certify": ("certify", "Prove how much return a policy keeps when its observations are attacked"),
+    "certify": ("certify", "Prove what score a policy keeps when its observations or actions are attacked"),
     "export": ("export", "Write a run's weights for use elsewhere"),
     "report": ("report", "Compare runs and seeds: figures, tables and one HTML page"),
     "board": ("board", "Show the curves of all runs in VisualDL"),

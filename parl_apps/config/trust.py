@@ -5,6 +5,7 @@ stranger's cannot pass other arguments to a trusted class, or bring its own modu
 """
 
 import hashlib
+import inspect
 import json
 import logging
 import os
@@ -17,12 +18,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from parl_apps import user_code
 from parl_apps.envs.lookup import canonical_name, names_code
+from parl_apps.envs.opponents import OWN_PREFIX, with_own_prefix_spelled
 from parl_apps.envs.settings import GameSettings, typed
 from parl_apps.errors import UserError
 from parl_apps.settings import spelled_as_field
 
 Result = TypeVar("Result")
-_PYTHON = "python:"
 _log = logging.getLogger(__name__)
 
 
@@ -70,10 +71,8 @@ def in_game(values: Mapping[str, Any], settings: Any = GameSettings) -> list[Nam
 
 
 def in_policy_name(source: object) -> list[NamedCode]:
-    if not str(source).lower().startswith(_PYTHON):
-        return []
-    name = str(source)[len(_PYTHON) :].strip()
-    return [NamedCode(_PYTHON + name, name.partition(":")[0])]
+    name = with_own_prefix_spelled(str(source))
+    return [NamedCode(name, name.split(":")[1])] if name.startswith(OWN_PREFIX) else []
 
 
 def in_method(task_name: str, values: Mapping[str, Any], stock: Any) -> list[NamedCode]:
@@ -144,6 +143,9 @@ def takes_trust_code(call: Callable[..., Result]) -> Callable[..., Result]:
         with trusting(trust_code):
             return call(*arguments, **keywords)
 
+    own, keyword = inspect.signature(call), inspect.signature(with_keyword, follow_wrapped=False)
+    parameters = sorted([*own.parameters.values(), keyword.parameters["trust_code"]], key=lambda p: p.kind)
+    with_keyword.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
     return with_keyword
 
 

@@ -21,6 +21,7 @@ class _Family:
     options: tuple[str, ...] = ()
 
 
+BUILT_IN = ("battle", "tennis", "paddle")
 _REAL_BATTLES = ("difficulty", "sc2_replay_dir", *REWARD_OPTIONS)
 _FAMILIES = {
     "battle": _Family(
@@ -88,7 +89,7 @@ def names_code(name: str) -> bool:
 
 
 def is_built_in(name: str) -> bool:
-    return _split(name)[0] in ("battle", "tennis", "paddle")
+    return _split(name)[0] in BUILT_IN
 
 
 def is_python_game(name: str) -> bool:

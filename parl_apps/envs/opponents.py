@@ -60,12 +60,14 @@ def names_in(given: Any) -> list[Any]:
     return [_spelled(name) if isinstance(name, str) else name for name in names]
 
 
+def with_own_prefix_spelled(name: str) -> str:
+    """`Python: a:B` becomes `python:a:B`. What is trusted and what is imported must be read alike."""
+    return OWN_PREFIX + name[len(OWN_PREFIX) :].strip() if name.lower().startswith(OWN_PREFIX) else name
+
+
 def _spelled(name: str) -> str:
-    if name.lower().startswith(OWN_PREFIX):
-        return OWN_PREFIX + name[len(OWN_PREFIX) :].strip()
-    return (
-        name.lower() if name.lower() in (STOCK, RIVAL, LEAGUE) or name.lower().startswith(WITHOUT) else name
-    )
+    is_a_word = name.lower() in (STOCK, RIVAL, LEAGUE) or name.lower().startswith(WITHOUT)
+    return name.lower() if is_a_word else with_own_prefix_spelled(name)
 
 
 def label_of(name: str, checksums: Mapping[str, str]) -> str:

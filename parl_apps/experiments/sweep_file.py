@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from parl_apps.config.presets import (
+    blaming_file,
     check_trust,
     config_chain,
     config_file,
@@ -269,7 +270,7 @@ def read_sweep(file: Path) -> tuple[list[Cell], list[Any]]:
     """The cells and the seeds. An algorithm's settings override a game's, and those the shared ones."""
     content = read_yaml(file)
     _find_modules_beside(file)
-    try:
+    with blaming_file(file):
         parts = _keyed(content, "it")
         for name in parts.keys() - set(_PARTS):
             raise UserError(f"{unknown_name('part', name, _PARTS[:-1])}; settings go under `settings:`")
@@ -295,5 +296,3 @@ def read_sweep(file: Path) -> tuple[list[Cell], list[Any]]:
             if count > 1:
                 raise UserError(f"two cells would share the folder {folder}; drop one, or label them apart")
         return cells, _seeds(parts.get("seeds", ["0"]))
-    except UserError as error:
-        raise UserError(f"{file}: {error}") from None

@@ -35,6 +35,7 @@ from parl_apps.runs.certificate import (
 from parl_apps.runs.files import whole_file
 from parl_apps.runs.opponent_files import keep_opponents, offer_opponents
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
+from parl_apps.settings import flag_for
 
 _STATISTICS_FILE = "vecnormalize.pkl"
 _log = logging.getLogger(__name__)
@@ -160,8 +161,9 @@ def _reading(certificate: Certificate, read_with: FileSettings) -> Reading:
     stored = certificate.policy.reading
     for name in ("activation", "squash", "vec_normalize"):  # The checksum does not always cover these.
         if name in read_with.said and read_with.said[name] != stored.get(name):
-            flag = name.replace("_", "-")
-            raise UserError(f"{certificate.folder} says how its policy is read, so leave --{flag} out")
+            raise UserError(
+                f"{certificate.folder} says how its policy is read, so leave {flag_for(name)} out"
+            )
     reading = stored | read_with.said
     if reading.get("vec_normalize") == _STATISTICS_FILE:
         reading["vec_normalize"] = str(certificate.folder / _STATISTICS_FILE)

@@ -31,7 +31,8 @@ from parl_apps.rollout.episodes import NoisyPolicy, RandomPolicy, scoring_slots
 from parl_apps.runs.folder import RunFolder
 from parl_apps.runs.opponent_files import offer_opponents
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
-from parl_apps.tasks.base.contract import Behaviour, Greedy
+from parl_apps.settings import flag_for
+from parl_apps.tasks.base.contract import Behaviour, Greedy, has_scores
 from parl_apps.tasks.base.lookup import check_fit, find_task, stock_settings
 from parl_apps.threats.attacker import ATTACKER, ATTACKER_FILE, Attacker
 from parl_apps.threats.lines import Following, LosingLines
@@ -117,7 +118,7 @@ class PolicyRecipe:
 
     def scoring_network(self) -> Behaviour | None:
         behaviour = self.behaviour() if self.has_network else Behaviour()
-        return None if type(behaviour).scores is Behaviour.scores else behaviour
+        return behaviour if has_scores(behaviour) else None
 
     def victim(self, policy: NoisyPolicy) -> Victim:
         return Victim(policy, self.scoring_network(), math.hypot(policy.sigma, self.own_noise))
@@ -296,8 +297,7 @@ def open_policy(
     if ours and ours.task == ATTACKER:
         raise UserError(f"{source} holds an attacker; name a policy, and add --attacker {source}")
     if (ours or not path) and (said := file_settings.said.keys() - {"obs_last_action"}):
-        flag = min(said).replace("_", "-")
-        raise UserError(f"--{flag} is for another project's weights file, which {source} is not")
+        raise UserError(f"{flag_for(min(said))} is for another project's weights file, which {source} is not")
     if path and ours:
         _check_trust(path, ours, game_options)
         offer_opponents(path.parent)

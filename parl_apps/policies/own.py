@@ -13,7 +13,7 @@ from parl_apps import user_code
 from parl_apps.envs.adapters.values import numbers
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Step
 from parl_apps.envs.faults import BadValueError, blaming, shown
-from parl_apps.envs.opponents import OWN_PREFIX
+from parl_apps.envs.opponents import OWN_PREFIX, with_own_prefix_spelled
 from parl_apps.errors import UserError
 from parl_apps.runtime.watchdog import patience
 
@@ -25,8 +25,7 @@ _BUILDING_SECONDS = 600
 
 def source_name(source: PolicySource) -> str:
     if isinstance(source, str | Path):
-        text = str(source)
-        return OWN_PREFIX + text[len(OWN_PREFIX) :].strip() if text.lower().startswith(OWN_PREFIX) else text
+        return with_own_prefix_spelled(str(source))
     if not isinstance(source, type) and hasattr(source, "act"):
         return OWN_PREFIX + user_code.name_for(user_code.Built(source))
     if not callable(source):

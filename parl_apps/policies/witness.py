@@ -7,7 +7,7 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
 from parl_apps.rollout.episodes import NoisyPolicy, having_taken
-from parl_apps.tasks.base.contract import Behaviour, Greedy
+from parl_apps.tasks.base.contract import Behaviour, Greedy, has_scores
 
 
 def copy_of(step: Step, slots: slice = slice(None)) -> Step:
@@ -66,7 +66,7 @@ class Witness:
     def _scores(self, step: Step, memory_ENM: Floats) -> Floats | None:
         if hasattr(self.policy, "mean_scores"):  # a smoothed agent
             return np.array([[self.policy.mean_scores(obs_NO[0])] for obs_NO in step.obs_ENO], np.float32)
-        if self.behaviour is None or type(self.behaviour).scores is Behaviour.scores:
+        if self.behaviour is None or not has_scores(self.behaviour):
             return None
         from parl_apps.runtime.backend import paddle  # not at start-up
 

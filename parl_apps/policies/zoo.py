@@ -16,9 +16,12 @@ def teams() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FOLDER.glob("*.safetensors"))}
 
 
+def find_team(name: str) -> Path | None:
+    return next((path for known, path in teams().items() if known.lower() == name.lower()), None)
+
+
 def team_file(source: str) -> Path:
     name = source[len(PREFIX) :].strip()
-    for known, path in teams().items():
-        if known.lower() == name.lower():
-            return path
+    if path := find_team(name):
+        return path
     raise unknown_name("team in the zoo", name, list(teams()))

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from parl_apps.report.figures import save_for_screen, show_as_percent
-from parl_apps.report.groups import measure_label
+from parl_apps.report.games import measure_label
 from parl_apps.runs.certificate import Certificate, Point, Result
 
 _METHODS = {"lore": "LoRe", "loact": "LoAct", "gre": "GRe"}

@@ -14,7 +14,8 @@ from parl_apps.policies import zoo
 from parl_apps.policies.evaluate import Progress, score
 from parl_apps.policies.load import open_policy
 from parl_apps.report import rules
-from parl_apps.report.groups import ZOO, Game, group_runs, suites
+from parl_apps.report.games import ZOO, Game, suites
+from parl_apps.report.groups import group_runs
 from parl_apps.report.records import find_runs
 from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.runs.files import write_all
@@ -59,8 +60,7 @@ def _check_trust(game: Game) -> None:
 def _baselines_of(game: Game) -> dict[str, str]:
     """Against another opponent, the zoo shows what training on the stock AI is worth there."""
     name = game.options["env"].removeprefix("battle:")
-    is_shipped = name.lower() in map(str.lower, zoo.teams())
-    has_team = game.against and not game.side and "army" not in game.options and is_shipped
+    has_team = game.against and not game.side and "army" not in game.options and zoo.find_team(name)
     return {"random": "random", "heuristic": "heuristic"} | ({ZOO: zoo.PREFIX + name} if has_team else {})
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from parl_apps.report import figures, learning_curves, tables
 from parl_apps.report.formats import Best, as_csv, as_latex, as_lines
-from parl_apps.report.groups import Comparison, Game, measure_label, same_maps
+from parl_apps.report.games import Comparison, Game, measure_label, same_maps
 from parl_apps.report.marl_eval import marl_eval_json
 from parl_apps.report.page import Section, as_html
 from parl_apps.report.run import Policy, Warn

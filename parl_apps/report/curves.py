@@ -12,7 +12,7 @@ from parl_apps.envs.contract import is_rate
 from parl_apps.envs.goals import goal_of
 from parl_apps.envs.opponents import SIDES
 from parl_apps.report.figures import save_for_screen, show_as_percent
-from parl_apps.report.groups import measure_label
+from parl_apps.report.games import measure_label
 from parl_apps.report.published import method_label
 from parl_apps.report.run import COUNTS
 from parl_apps.runs.episode_log import read_episodes

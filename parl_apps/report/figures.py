@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from parl_apps.report.groups import ALGORITHMS, Comparison, Game, measure_label
+from parl_apps.report.games import ALGORITHMS, Comparison, Game, measure_label
 from parl_apps.report.statistics import Estimate
 from parl_apps.runs.files import whole_file
 

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from parl_apps.report import figures
 from parl_apps.report.figures import GREY, Looks, Picture
-from parl_apps.report.groups import ZOO, Game, measure_label
+from parl_apps.report.games import ZOO, Game, measure_label
 from parl_apps.report.run import COUNTS
 from parl_apps.report.statistics import NOTICEABLY_LONGER, Estimate, average_curve, median
 

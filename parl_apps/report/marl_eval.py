@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from parl_apps.envs.contract import Array
-from parl_apps.report.groups import Comparison
+from parl_apps.report.games import Comparison
 from parl_apps.report.run import Policy, Run, Warn
 from parl_apps.report.statistics import NOTICEABLY_LONGER, shared_points
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from parl_apps.config.presets import blaming_file
 from parl_apps.errors import UserError
 from parl_apps.interop.sacred import has_saved, is_sacred_run, read_sacred_run
 from parl_apps.report import variants
@@ -39,12 +40,10 @@ def _own_metrics(rows: Sequence[dict[str, float]], axis: str) -> dict[str, Curve
 
 def _read_run(folder: RunFolder) -> Run:
     task, values = read_config(folder.config)
-    try:
+    with blaming_file(folder.config):
         if task is None:
             raise UserError("it names no task")
         settings = stored_values(task, values)
-    except UserError as error:
-        raise UserError(f"{folder.config}: {error}") from None
     summary = folder.read_summary() if folder.summary.exists() else {}
     if not (rows := read_metrics(folder.path)):
         raise UserError(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from parl_apps.envs.opponents import label_of
 from parl_apps.report import rules
-from parl_apps.report.groups import ZOO, Comparison, Game, measure_label
+from parl_apps.report.games import ZOO, Comparison, Game, measure_label
 from parl_apps.report.run import Policy, Run
 from parl_apps.report.statistics import Estimate, average_curve, interquartile_mean, mean, median
 

@@ -14,7 +14,7 @@ from parl_apps.replay.trajectory import Trajectory
 from parl_apps.rollout.collector import Collector
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.checks import check_signature, describe, shaped
-from parl_apps.tasks.base.contract import Behaviour, Extras, Task, opening_step
+from parl_apps.tasks.base.contract import Behaviour, Extras, Task, has_scores, opening_step
 from parl_apps.tasks.base.learner import Learner, OnPolicyLearner, ReplayLearner
 from parl_apps.tasks.base.plugins import make_behaviour, make_learner, seed_paddle
 from parl_apps.training import faults
@@ -110,7 +110,7 @@ def _played(owner: str, behaviour: Behaviour, learner: Learner, spec: EnvSpec) -
     step, memory_ENM = game.step(trajectory.action_TEN[0]), trajectory.first_memory_ENM
     assert memory_ENM is not None
     act(step, memory_ENM, None)
-    if type(behaviour).scores is not Behaviour.scores:
+    if has_scores(behaviour):
         scores = behaviour.scores(paddle.to_tensor(step.obs_ENO, "float32"), step, memory_ENM)
         shaped(owner, "scores", scores, "[games, agents, actions]", *step.mask_ENA.shape)
     return trajectory

@@ -16,7 +16,7 @@ from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.errors import near_miss
 from parl_apps.nets.weights import load_weights
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.base.contract import Behaviour, opening_step
+from parl_apps.tasks.base.contract import Behaviour, has_scores, opening_step
 from parl_apps.tasks.base.learner import Learner
 from parl_apps.tasks.base.state import members, own_attributes
 
@@ -144,7 +144,7 @@ def _scores(behaviour: Behaviour, spec: EnvSpec, obs_ENO: Floats) -> Floats:
     memory_ENM = np.zeros((*obs_ENO.shape[:2], behaviour.memory_size), np.float32)
     step = opening_step(spec, obs_ENO)
     paddle.seed(0)  # for a network that draws noise
-    if type(behaviour).scores is Behaviour.scores:
+    if not has_scores(behaviour):
         return behaviour.act(step, memory_ENM, np.random.default_rng(0), None)[0]
     with paddle.no_grad():
         return behaviour.scores(paddle.to_tensor(obs_ENO), step, memory_ENM).numpy()

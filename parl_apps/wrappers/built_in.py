@@ -6,14 +6,13 @@ import numpy as np
 from gymnasium import spaces
 
 from parl_apps.envs.contract import BatchEnv, EnvSpec
-from parl_apps.envs.lookup import describe
+from parl_apps.envs.lookup import BUILT_IN, describe
 from parl_apps.envs.opponents import LEAGUE
 from parl_apps.envs.settings import GameSettings
 from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
 from parl_apps.runtime.memory import addressable_bytes, available_bytes, describe_bytes
 
-_BUILT_IN = ("paddle", "tennis", "battle")
 _OBS_BOUND = 100.0
 """No value that a built-in game shows comes near this; the largest is a racket's speed, about 30."""
 _BYTES_FOR_EACH_NUMBER = 14
@@ -21,7 +20,7 @@ _BYTES_FOR_EACH_NUMBER = 14
 
 
 def open_built_in(name: str, n_envs: int, render_mode: str | None, options: dict[str, Any]) -> BatchEnv:
-    if not isinstance(name, str) or name.partition(":")[0].strip().lower() not in _BUILT_IN:
+    if not isinstance(name, str) or name.partition(":")[0].strip().lower() not in BUILT_IN:
         raise UserError(f"{name!r} is not a built-in game; those are paddle, tennis and battle:MAP")
     if render_mode not in (None, "rgb_array"):
         raise UserError(f"render_mode must be 'rgb_array' or None (got {render_mode!r})")

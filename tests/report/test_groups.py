@@ -1,7 +1,8 @@
 import pytest
 
 from parl_apps.errors import UserError
-from parl_apps.report.groups import group_runs, suites
+from parl_apps.report.games import suites
+from parl_apps.report.groups import group_runs
 from parl_apps.report.marl_eval import marl_eval_json
 from parl_apps.report.published import method_label
 from parl_apps.report.records import find_runs

@@ -8,7 +8,8 @@ from parl_apps.envs.opponents import Network, networks
 from parl_apps.errors import UserError
 from parl_apps.report import tables
 from parl_apps.report.compare import _baselines_of
-from parl_apps.report.groups import group_runs, same_maps, suites
+from parl_apps.report.games import same_maps, suites
+from parl_apps.report.groups import group_runs
 from parl_apps.report.records import find_runs
 from tests.report.made_up_runs import grouped, write_run
 

@@ -18,7 +18,7 @@ from parl_apps import __version__
 from parl_apps.envs.contract import Array, EnvSpec
 from parl_apps.errors import UserError
 from parl_apps.policies.certified import CertifiedRecipe
-from parl_apps.report.groups import measure_label
+from parl_apps.report.games import measure_label
 from parl_apps.report.video import was_won
 from parl_apps.report.viewer.choice import Side
 from parl_apps.report.viewer.takes import Take

@@ -66,6 +66,10 @@ class Behaviour:
         return self.model, {"obs": spec.obs_shape}
 
 
+def has_scores(behaviour: Behaviour) -> bool:
+    return type(behaviour).scores is not Behaviour.scores
+
+
 @dataclass(frozen=True)
 class Greedy:
     """A Behaviour as a `Policy`."""

@@ -24,7 +24,7 @@ _EXTRAS = {
     "atari:": (("ale-py",), "ale-py"),
     "unity:": (("grpcio", "mlagents-envs"), "grpcio mlagents-envs==0.28.0 'protobuf<3.21'"),
     "PyTorch files": (("torch",), "torch"),
-    "ODIS's datasets": (("h5py",), "h5py"),
+    "ODIS's files": (("h5py",), "h5py"),
 }
 
 

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     for finding in doctor(args.device):
         findings.append(finding)
         if not args.json:
-            say(f"{finding.state:8}{finding.name:15}{finding.detail}")
+            say(f"{finding.state:8}{finding.name:14} {finding.detail}")
     if args.json:
         print_json({"findings": [asdict(finding) for finding in findings]})
     return int(any(finding.state == "broken" for finding in findings))

@@ -1,6 +1,7 @@
 """A certificate in words. Numbers are rounded down, so the words never claim more than the curves."""
 
 import math
+from bisect import bisect_left
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from parl_apps.certify.plan import ProofPlan
@@ -11,6 +12,8 @@ _STATED_POINT = 10
 """Of a gre curve: a whole budget of half a sigma."""
 _GREY_LEVEL, _SHARE_OF_SIGMA = 1 / 255, 0.01
 """Sizes below these mean nothing: on pixels, and where sigma is the only measure of an observation."""
+LEAST_WIN_RATE = 0.01
+"""A lower bound on one means nothing below this."""
 STOPS = {"time": "--max-seconds ran out", "nodes": "--max-nodes ran out", "interrupt": "it was interrupted"}
 _POLICIES = {
     "mean": "takes the action whose Q value, clipped to q_range, has the best exact mean under the noise",
@@ -73,16 +76,24 @@ def _size(plan: ProofPlan, point: Point) -> float:
     return point.epsilon * (math.sqrt(plan.horizon) if plan.settings.method == "gre" else 1)
 
 
-def _floor(plan: ProofPlan) -> float:
-    """What the rules promise of any policy."""
-    return 0.0 if plan.settings.method == "loact" else plan.limits.low
+def _telling(plan: ProofPlan, result: Result) -> list[Point]:
+    """The curve, as far as its values say more of this policy than the rules do of any."""
+    curve, exact_below = result.curve, result.exact_below
+    if plan.is_win_rate:
+        return [point for point in curve if point.value >= LEAST_WIN_RATE]
+    if exact_below is not None and plan.spec.reward_range and plan.spec.reward_range[0] < 0:
+        # From there on, a path is charged the worst at every step that was not searched: -199 in Pong.
+        starts = [0.0, *(point.epsilon or math.inf for point in curve)]
+        curve = curve[: bisect_left(starts, exact_below)]
+    floor = 0.0 if plan.settings.method == "loact" else plan.limits.low
+    return [point for point in curve if point.value > floor]
 
 
 def stated_point(plan: ProofPlan, result: Result) -> Point | None:
     """The usual point of the curve, or the first after it whose size means something."""
     usual = {"lore": 0, "loact": len(result.curve) // 2, "gre": _STATED_POINT}[plan.settings.method]
-    large = (point for point in result.curve[usual:] if _size(plan, point) >= _least_size(plan, result))
-    return next((point for point in large if point.value > _floor(plan)), None)
+    telling = _telling(plan, result)[usual:]
+    return next((point for point in telling if _size(plan, point) >= _least_size(plan, result)), None)
 
 
 def statement(plan: ProofPlan, result: Result) -> str:
@@ -108,11 +119,12 @@ def _too_little(plan: ProofPlan, result: Result) -> str:
     if not any(result.curves.values()):
         abstained = f": all {result.steps} steps abstained" if result.steps and not result.stopped_by else ""
         return f"Nothing {proved}{abstained}"
-    above = [point for point in result.curve if point.value > _floor(plan)]
+    above = _telling(plan, result)
     if result.opening_steps:
         why = f"the search got through the first {result.opening_steps} of {plan.horizon} steps"
     elif not above or _size(plan, above[-1]) >= _least_size(plan, result):
-        why = "the bound soon falls to the least that the rules allow"
+        low = f"below {LEAST_WIN_RATE:.0%}" if plan.is_win_rate else "to the least that the rules allow"
+        why = f"the bound soon falls {low}"
     else:
         point = above[0 if plan.settings.method == "lore" else -1]
         least = "one grey level in one pixel" if plan.spec.pixels else "a hundredth of sigma"
@@ -134,8 +146,11 @@ def _mends(plan: ProofPlan, result: Result) -> str:
         "a larger --m": not stopped_by and not (method == "gre" and plan.settings.max_episodes),
         "--method gre": method == "lore",
     }
+    return what_to_try(helps, "a policy that was trained with --obs-noise at a larger --sigma")
+
+
+def what_to_try(helps: dict[str, bool], last: str) -> str:
     mends = [mend for mend, does in helps.items() if does]
-    last = "a policy that was trained with --obs-noise at a larger --sigma"
     return f"{', '.join(mends)}, or {last}" if mends else last
 
 

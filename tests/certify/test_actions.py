@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import beta
 
 from benchmarks.reliability import coverage, forced_games
-from parl_apps.certify.actions import checks, search
+from parl_apps.certify.actions import checks, search, wording
 from parl_apps.certify.actions.plan import SearchPlan
 from parl_apps.certify.actions.search import Search, Way
 from parl_apps.certify.run import prove
@@ -20,7 +20,7 @@ from parl_apps.envs.lookup import make_env
 from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
 from parl_apps.rollout.seeds import Purpose
-from parl_apps.runs.certificate import read_certificate
+from parl_apps.runs.certificate import Point, Result, Start, read_certificate
 from parl_apps.runtime.backend import paddle
 from tests.certify import unsound
 from tests.certify.conftest import untrained
@@ -250,6 +250,27 @@ def test_starts_are_new_to_each_policy_and_to_training():
     retrained = replace(plan, recipe=replace(plan.recipe, weights=weights))
     assert not set(plan.seeds) & set(retrained.seeds)
     assert {seed >> 61 for seed in plan.seeds} == {Purpose.SCORING}
+
+
+def test_a_bound_that_means_nothing_gives_way_to_what_to_try():
+    def said(rate, within, stopped_by=None, **chosen):
+        plan = plan_for("zoo:3m", **chosen)
+        starts = [
+            Start(seed=0, safe_within=k, outcome="safe" if k == plan.settings.budget else "lost")
+            for k in within
+        ]
+        curves = {"win_rate": [Point(epsilon=2, value=rate)]}
+        result = Result(sigma=0, samples=len(starts), curves=curves, starts=starts, stopped_by=stopped_by)
+        return wording.statement(plan, result)
+
+    assert "wins at least 1.2% of the time" in said(0.012, [1, 0, 0])
+    useless = said(0.005, [1, 0, 0])
+    assert useless.startswith("Nothing useful was proved") and "%" not in useless
+    assert useless.endswith("proved safe). Try a policy that was trained with --adversary actions.")
+    assert "Try a larger --m, or" in said(0.005, [1, 1])
+    assert "Try a larger --max-seconds, a smaller --budget, or" in said(0, [1, 0], "time", budget=2)
+    assert "Try a longer --horizon, or" in said(0, [-1], horizon=5)
+    assert "Try a lower --win-return, or" in said(0, [-1], horizon=5, win_return=9)
 
 
 def test_the_command_prints_the_rate_and_draws_it(tmp_path, capsys):

@@ -10,6 +10,7 @@ from benchmarks.reliability import coverage
 from parl_apps.certify import wording
 from parl_apps.certify.job import Job
 from parl_apps.certify.judge import Judge
+from parl_apps.certify.limits import ScoreLimits
 from parl_apps.certify.plan import ProofPlan
 from parl_apps.certify.return_bounds import SHIFTS
 from parl_apps.certify.sampler import Sampler
@@ -92,6 +93,24 @@ def test_a_statement_passes_over_sizes_that_mean_nothing(policy):
     loact = plan_of(policy, method="loact")
     assert "at 25% of" in said(loact, [(1e-4, 0.75), (1e-3, 0.5), (0.1, 0.25)])
     assert "Nothing useful" in said(loact, [(1e-4, 0.5)])
+
+
+def test_a_stopped_search_does_not_lead_with_the_worst_of_the_steps_that_it_never_reached(policy):
+    plan = plan_of(policy)
+    plan = replace(plan, spec=replace(plan.spec, reward_range=(-1, 1)), limits=ScoreLimits(-8, 8))
+    curve = [(1e-6, 2), (0.02, -6), (0.5, -7)]
+    assert "a return of 2 holds only against changes below 1e-06" in said(plan, curve, exact_below=1e-6)
+    assert "earns at least -6 in" in said(plan, curve, exact_below=0.02)
+    assert "the first 4 of 8 steps" in said(plan, [(0.5, -7)], exact_below=0, opening_steps=4)
+
+
+def test_gre_does_not_lead_with_a_win_rate_below_one_in_a_hundred():
+    options = CertifySettings.parse({"method": "gre", "sigma": 0.1})
+    plan = ProofPlan.make(options, options.open("zoo:3m"))
+    assert "wins at least 2% of the time" in said(plan, [(shift, 0.02) for shift in SHIFTS])
+    assert said(plan, [(shift, 0.02 if shift < 0.2 else 0.002) for shift in SHIFTS]).startswith(
+        "Nothing useful was proved at sigma 0.1: the bound soon falls below 1%."
+    )
 
 
 def test_gre_states_the_whole_budget_where_a_step_s_share_means_nothing(policy):

@@ -4,7 +4,7 @@ from collections import Counter
 
 from parl_apps.certify.actions.plan import SearchPlan
 from parl_apps.certify.actions.search import Way
-from parl_apps.certify.wording import STOPS, at_most
+from parl_apps.certify.wording import LEAST_WIN_RATE, STOPS, at_most, what_to_try
 from parl_apps.envs.opponents import in_words
 from parl_apps.runs.certificate import Assumptions, Result, ThreatModel
 
@@ -55,6 +55,19 @@ def assumptions(plan: SearchPlan, way: Way) -> Assumptions:
     return Assumptions(tested=tested, assumed=assumed)
 
 
+def _mends(plan: SearchPlan, result: Result) -> str:
+    settings, within = plan.settings, [start.safe_within for start in result.starts]
+    helps = {
+        "a larger --max-seconds": result.stopped_by == "time",
+        "a larger --max-nodes": result.stopped_by == "nodes",
+        "a larger --m": within.count(settings.budget) > len(within) / 2,
+        "a smaller --budget": any(0 < budget < settings.budget for budget in within),
+        "a lower --win-return": settings.win_return is not None,
+        "a longer --horizon": settings.win_return is None and plan.horizon < plan.recipe.spec.max_steps,
+    }
+    return what_to_try(helps, "a policy that was trained with --adversary actions")
+
+
 def statement(plan: SearchPlan, result: Result) -> str:
     settings, counts = plan.settings, Counter(start.outcome for start in result.starts)
     attacker = f"attacker who forces at most {_actions(settings.budget)} in an episode"
@@ -62,8 +75,10 @@ def statement(plan: SearchPlan, result: Result) -> str:
     if result.stopped_by:
         stop = f"; {counts['unfinished']:,} unfinished count as lost, as {STOPS[result.stopped_by]}"
     starts = f"{counts['safe']:,} of {result.samples:,} starts proved safe{stop}"
-    if not counts["safe"]:
-        return f"Nothing was proved of {plan.spec.title}, under an {attacker} ({starts})."
+    if result.curve[0].value < LEAST_WIN_RATE:
+        nothing = "Nothing useful" if counts["safe"] else "Nothing"
+        finding = f"{nothing} was proved of {plan.spec.title}, under an {attacker} ({starts})."
+        return f"{finding} Try {_mends(plan, result)}."
     who = f"the side {plan.side}" if plan.side else "the policy"
     goal = "wins" if settings.win_return is None else f"earns a return of {settings.win_return:.12g} or more"
     return (

@@ -111,11 +111,13 @@ def attack(
         policy=recipe.source,
         policy_sha256=recipe.sha256,
     )
+    existed = output is not None and output.exists()
     folder = new_folder(output, f"attack-{options.threat}-{recipe.spec.name}")
     try:
         attacker = _trained(recipe, about, options, progress)
     except BaseException:
-        folder.rmdir()
+        if not existed:
+            folder.rmdir()
         raise
     attacker.write(folder / ATTACKER_FILE)
     result = scores_under(attacker) | {

@@ -116,6 +116,17 @@ def test_eval_and_record_play_a_saved_attackers_episodes_again(saved, tmp_path):
     assert json.loads(str(recording["info"]))["attack"]["budget"] == 2
 
 
+def test_ctrl_c_takes_away_only_a_folder_that_attack_made(tmp_path):
+    def interrupt(done, total, note):
+        if note != "episodes":
+            raise KeyboardInterrupt
+
+    for output in (tmp_path / "new", tmp_path):
+        with pytest.raises(KeyboardInterrupt):
+            api.attack("zoo:3m", threat="traitor", steps=1, episodes=1, output=output, progress=interrupt)
+        assert not list(tmp_path.iterdir())
+
+
 def test_a_video_frames_the_attacked_steps(saved, tmp_path):
     again = {"attacker": saved["folder"], "episodes": 1, "max_episode_steps": 12, "seed": 1}
     attacked_T = np.load(api.record("zoo:3m", **again, output=tmp_path / "a.npz"))["attacks"].any(axis=1)

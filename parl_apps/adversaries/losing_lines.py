@@ -72,6 +72,11 @@ class _Forcing(Sparring):
         return None, {"line": self._game.line_E, "steps": self._game.steps_E}
 
 
+def _as_arrays(lines: LosingLines) -> Plain:
+    table_LK3 = as_table([*lines.forced, ()], max(1, *map(len, lines.forced)))  # The last is no line.
+    return {"seeds": np.array(lines.seeds, np.uint64), "forced": table_LK3}
+
+
 class KnownLosses(Population):
     """It learns nothing. The checkpoint holds the lines, so that a run goes on with those it began with."""
 
@@ -79,9 +84,7 @@ class KnownLosses(Population):
 
     def __init__(self, task: Task, settings: Any, spec: EnvSpec) -> None:
         super().__init__(task, settings, spec)
-        lines = LosingLines.read(settings.losing_lines, spec)
-        table_LK3 = as_table([*lines.forced, ()], max(1, *map(len, lines.forced)))  # The last is no line.
-        self._lines: Plain = {"seeds": np.array(lines.seeds, np.uint64), "forced": table_LK3}
+        self._lines = _as_arrays(LosingLines.read(settings.losing_lines, spec))
 
     @classmethod
     def is_asked_for(cls, settings: Any) -> bool:
@@ -90,7 +93,9 @@ class KnownLosses(Population):
 
     @classmethod
     def checked_bytes(cls, task: Task, settings: Any, spec: EnvSpec) -> int:
-        return sum(array.nbytes for array in cls(task, settings, spec).briefing().values())
+        lines = LosingLines.read(settings.losing_lines, spec)
+        lines.warn_of_another_game(spec)
+        return sum(array.nbytes for array in _as_arrays(lines).values())
 
     def briefing(self) -> Plain:
         return self._lines

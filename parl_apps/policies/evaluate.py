@@ -95,6 +95,7 @@ class EvalSettings(ScoreSettings):
                 {"attacker": "with --losing-lines, which are an attack already"}, self.model_fields_set
             )
             lines = LosingLines.read(self.losing_lines, recipe.spec)
+            lines.warn_of_another_game(recipe.spec)
             if lines.policy_sha256 != recipe.sha256:
                 _log.info("Those lines were found against another policy, so a new search may find others")
             return replace(recipe, lines=lines)

@@ -1,5 +1,6 @@
 """Lines: episodes whose forced actions are fixed beforehand. `K` counts those of one line."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,13 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Policy, Step
 from parl_apps.errors import UserError
-from parl_apps.runs.certificate import read_certificate
+from parl_apps.runs.certificate import GameRecord, read_certificate
 from parl_apps.threats.actions import ForcedActions
 from parl_apps.threats.forcing import UNFORCED, force
 
 Forced = Sequence[tuple[int, int, int]]
 """Each forced action's step, agent and action, all counted from 0."""
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class LosingLines:
 
     source: str
     policy_sha256: str
+    game: GameRecord
     seeds: tuple[int, ...]
     forced: tuple[Forced, ...]
 
@@ -41,7 +44,15 @@ class LosingLines:
                 f"not fit {spec.name} as it is played here; certify a policy on this game"
             )
         seeds, forced = zip(*((start.seed, tuple(start.forced)) for start in lost), strict=True)
-        return cls(source, certificate.policy.sha256, seeds, forced)
+        return cls(source, certificate.policy.sha256, certificate.game, seeds, forced)
+
+    def warn_of_another_game(self, spec: EnvSpec) -> None:
+        """The same seed begins another episode against another opponent, or under other rules."""
+        if (self.game.title, self.game.horizon) != (spec.title, spec.max_steps):
+            _log.warning(
+                "The lines of %s lose within %d steps of %s. This is %d steps of %s, where they may not",
+                *(self.source, self.game.horizon, self.game.title, spec.max_steps, spec.title),
+            )
 
 
 def as_table(lines: Sequence[Forced], width: int) -> Array:

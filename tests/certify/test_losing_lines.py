@@ -37,6 +37,17 @@ def test_a_certificate_plays_the_plain_policy_and_loses_its_lines(proof):
     assert api.evaluate("random", env="battle:3m", losing_lines=folder, episodes=2)["episodes"] == 2
 
 
+@pytest.mark.parametrize("changed", [{}, {"opponent": "kite"}, {"max_episode_steps": 30}])
+def test_lines_from_another_game_are_not_passed_off_as_losing(proof, caplog, changed):
+    chosen = {"losing_lines": proof[0], **changed}
+    EvalSettings.parse(chosen).open("zoo:3m")
+    assert caplog.text.count("where they may not") == bool(changed)
+    caplog.clear()
+    plan = Plan.new("qmix", None, {"env": "battle:3m", "actors": 0, **chosen})
+    KnownLosses.checked_bytes(plan.task, plan.settings, plan.spec)
+    assert ("where they may not" in caplog.text) == bool(changed)
+
+
 def test_a_recording_holds_the_forced_actions(proof, tmp_path):
     folder, lost = proof
     with np.load(api.record(folder, losing_lines=folder, output=tmp_path / "lost.npz")) as arrays:

@@ -6,7 +6,6 @@ Like the proofs' attacker, it knows the weights, sigma and the policy's memory, 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -40,8 +39,7 @@ class Scout:
     ) -> tuple[Array, dict[str, Array]]:
         """For the `K` chosen slots."""
         rows = np.tile(slot_K, _DRAWS)
-        arrays: dict[str, Any] = {n: a[rows] for n, a in vars(step).items() if isinstance(a, np.ndarray)}
-        copies = replace(step, **arrays)
+        copies = step.of_slots(rows)
         noise = np.float32(self.sigma) * rng.standard_normal(copies.obs_ENO.shape, np.float32)
         noisy = paddle.to_tensor(network_input(copies.obs_ENO) + noise, stop_gradient=False)
         scores = self.behaviour.scores(noisy, copies, memory_ENM[rows])

@@ -11,7 +11,7 @@ from parl_apps.policies.load import PolicyRecipe
 from parl_apps.policies.opponents import open_game
 from parl_apps.policies.own import find_builder
 from parl_apps.runtime.backend import paddle
-from parl_apps.tasks.base.contract import Behaviour, opening_step
+from parl_apps.tasks.base.contract import Behaviour, has_scores, opening_step
 
 _STEPS = 3
 """Enough for one slot's memory to reach another's output."""
@@ -30,10 +30,6 @@ def _observations(spec: EnvSpec, steps: int, slots: int, rng: np.random.Generato
     if spec.pixels:
         return rng.random(shape, np.float32)
     return (rng.standard_normal(shape) * 10 ** rng.uniform(-1.5, 0.5, (1, slots, 1, 1))).astype(np.float32)
-
-
-def has_scores(behaviour: Behaviour) -> bool:
-    return type(behaviour).scores is not Behaviour.scores
 
 
 def _responses(

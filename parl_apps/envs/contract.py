@@ -152,6 +152,12 @@ class Step:
     def done_E(self) -> Flags:
         return self.terminated_E | self.truncated_E | self.crashed_E
 
+    def of_slots(self, slot_K: Array | slice = slice(None)) -> "Step":
+        """A copy of their arrays, without what the game says of finished episodes."""
+        slot_K = np.arange(len(self.obs_ENO))[slot_K]
+        arrays: dict[str, Any] = {k: v[slot_K] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return Step(**arrays)
+
 
 class BatchEnv(Protocol):
     """A fixed number of slots, each its own game. Slots count as finished until their first reset."""

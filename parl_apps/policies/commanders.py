@@ -4,25 +4,17 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.battle.battles import Battles
 from parl_apps.envs.battle.heuristic import AttackNearest
-from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Policy, Step
+from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Policy
 from parl_apps.envs.simulator import uniform
 from parl_apps.policies.own import OwnPolicy
 from parl_apps.runtime.compiled import cached
 
 _NEVER_DRAWN_FROM = np.random.default_rng(0)
-
-
-def _rows(step: Step, slot_R: Array) -> Step:
-    arrays: dict[str, Any] = {
-        name: value[slot_R] for name, value in vars(step).items() if isinstance(value, np.ndarray)
-    }
-    return Step(**arrays)
 
 
 def _chance(battles: Battles, army: int, slot: int) -> np.random.Generator:
@@ -42,7 +34,7 @@ class ByPolicy:
         slot_R, action_EN = np.flatnonzero(chosen_E), np.zeros(memory_ENM.shape[:2], np.int64)
         for rows in [slot_R] if self._in_batches else slot_R[:, None]:
             rng = _NEVER_DRAWN_FROM if self._in_batches else _chance(battles, army, rows[0])
-            seen = _rows(battles.steps[army], rows)
+            seen = battles.steps[army].of_slots(rows)
             action_EN[rows], memory_ENM[rows] = self._policy.act(seen, memory_ENM[rows], rng)
         battles.act(army, action_EN, chosen_E)
 
@@ -125,6 +117,6 @@ class ByOwnPolicy:
             for rows in np.flatnonzero(chosen_E)[:, None]:
                 policy, rng = self._in(int(rows[0])), _chance(battles, army, rows[0])
                 _seed_global_chance(int(rng.integers(2**32)))
-                seen = _rows(battles.steps[army], rows)
+                seen = battles.steps[army].of_slots(rows)
                 action_EN[rows], memory_ENM[rows] = policy.act(seen, memory_ENM[rows], rng)
         battles.act(army, action_EN, chosen_E)

@@ -1,21 +1,12 @@
 """What a policy saw when it acted, and the scores behind its action."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
 from parl_apps.rollout.episodes import NoisyPolicy, having_taken
 from parl_apps.tasks.base.contract import Behaviour, Greedy, has_scores
-
-
-def copy_of(step: Step, slots: slice = slice(None)) -> Step:
-    """A game writes into its arrays again."""
-    arrays: dict[str, Any] = {
-        name: value[slots].copy() for name, value in vars(step).items() if isinstance(value, np.ndarray)
-    }
-    return replace(step, **arrays, measures={}, reported_E=())
 
 
 class Witness:
@@ -38,7 +29,7 @@ class Witness:
         return witness, witness
 
     def act(self, step: Step, memory_ENM: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:
-        self.step, self.memory_ENM = copy_of(step), memory_ENM.copy()
+        self.step, self.memory_ENM = step.of_slots(), memory_ENM.copy()
         action_EN, memory_ENM = self.policy.act(step, memory_ENM, rng)
         self.action_EN = action_EN.copy()
         return action_EN, memory_ENM
@@ -52,7 +43,7 @@ class Witness:
 
     def given(self, slot: int) -> tuple[Step, Floats]:
         """That slot's step and memory, as a batch of one."""
-        return copy_of(self.step, slice(slot, slot + 1)), self.memory_ENM[slot : slot + 1].copy()
+        return self.step.of_slots(slice(slot, slot + 1)), self.memory_ENM[slot : slot + 1].copy()
 
     def scores(self, slot: int) -> Floats | None:
         """`[N, A]`, of unavailable actions too; None for a policy that has none."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Restorable, Seeds, Snapshot, Step, is_rate
 from parl_apps.threats.contract import LEDGER_SIZE, Situation, Threat
-from parl_apps.threats.victim import Victim, of_slots
+from parl_apps.threats.victim import Victim
 
 _DEARLY_WON = 0.5
 """What a battle pays if it is won with the whole team dead, where a loss pays 1. Against a strong team,
@@ -42,7 +42,7 @@ class AttackersGame:
     def reset(self, which_E: Flags, seed_E: Seeds) -> Step:
         self._step, slot_K = self._env.reset(which_E, seed_E), np.flatnonzero(which_E)
         self._memory_ENM[slot_K] = self._ledger_EL[slot_K] = 0
-        step = of_slots(self._step, slot_K)
+        step = self._step.of_slots(slot_K)
         begun = Situation(self._victim, step, self._memory_ENM[slot_K], self._ledger_EL[slot_K])
         self._view_ECO[slot_K], self._mask_ECM[slot_K] = self._threat.view(begun)
         return self._seen()

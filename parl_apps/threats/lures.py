@@ -8,7 +8,6 @@ import numpy as np
 from parl_apps.envs.contract import Array, network_input
 from parl_apps.runtime.backend import paddle
 from parl_apps.threats.contract import Situation
-from parl_apps.threats.victim import of_slots
 
 _STEPS = 4
 _DRAWS = 4
@@ -27,7 +26,7 @@ class _Leads:
         assert now.victim.network is not None
         self._network, self._goal_KN, self._discrete = now.victim.network, goal_KN, discrete
         self._mask_KNA, rows = now.step.mask_ENA[slot_K], np.tile(slot_K, _DRAWS if now.victim.sigma else 1)
-        self._step, self._memory = of_slots(now.step, rows), now.memory_ENM[rows]
+        self._step, self._memory = now.step.of_slots(rows), now.memory_ENM[rows]
         obs = network_input(self._step.obs_ENO)
         if now.victim.sigma:
             obs = obs + np.float32(now.victim.sigma) * rng.standard_normal(obs.shape, np.float32)

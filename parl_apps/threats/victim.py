@@ -1,17 +1,11 @@
 """The policy under attack, and what the attacker may know of it."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
+from parl_apps.envs.contract import Floats, Policy, Step, network_input
 from parl_apps.tasks.base.contract import Behaviour
-
-
-def of_slots(step: Step, slot_K: Array) -> Step:
-    arrays: dict[str, Any] = {k: v[slot_K] for k, v in vars(step).items() if isinstance(v, np.ndarray)}
-    return replace(step, **arrays, measures={}, reported_E=(), opponent_E=())
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from parl_apps.envs.contract import WIN_FLAGS, Array, BatchEnv, Floats, Restorab
 from parl_apps.envs.lookup import is_built_in
 from parl_apps.errors import UserError
 from parl_apps.policies.opponents import open_game
-from parl_apps.policies.witness import Witness, copy_of
+from parl_apps.policies.witness import Witness
 from parl_apps.rollout.episodes import Episode, RandomPolicy, each_episode, scoring_slots
 from parl_apps.threats.lines import Following
 
@@ -81,7 +81,7 @@ def check_episodes_repeat(plan: SearchPlan) -> None:
 
 def _answers(witness: Witness, step: Step, memory_ENM: Floats, slots: Any) -> Array:
     """All that can be seen of a network's play in these slots, as a batch of their own: `[slots, X]`."""
-    acted = witness.act(copy_of(step, slots), memory_ENM[slots].copy(), np.random.default_rng(0))
+    acted = witness.act(step.of_slots(slots), memory_ENM[slots].copy(), np.random.default_rng(0))
     parts = [part for part in (*acted, witness.all_scores()) if part is not None]
     return np.hstack([part.reshape(len(part), part[0].size) for part in parts], dtype=np.float64)
 

@@ -21,7 +21,7 @@ from parl_apps.settings import flag_for
 THRESHOLD = 0.94
 """Above 90%, so that a team also wins that share of a user's few battles."""
 SEED, UNTUNED_SEED = 0, 102
-"""The league teams and the generalist are also measurements, so no tuning may use their seed."""
+"""All but the stock teams are also measurements, so no tuning may use their seed."""
 VARIED = {"vary_rules": True}
 """So that no team leans on a constant that we fitted."""
 GENERALIST = "qmix-all-maps"
@@ -29,15 +29,31 @@ _SLOWEST = ("27m_vs_30m", "5m_vs_6m", "3s5z_vs_3s6z", "25m")
 LEAGUE = ["league", "without:hard", "without:hold-line"]
 """Those two are kept for measuring the teams."""
 LEAGUE_SETTINGS = {
-    "MMM": {"steps": 6_000_000, "challenger_steps": 1_000_000},
+    "MMM": {
+        "steps": 6_000_000,
+        "challenger_steps": 1_000_000,
+        "challenger_share": 0.25,
+        "rnn_hidden_dim": 64,
+        "continuing_episode": False,
+        "exploration_decay": 2e-6,
+        "weight_decay": 0.03,
+    },
     "3s5z": {"steps": 4_000_000},
     "8m": {"steps": 3_000_000},
     "2s3z": {"steps": 4_000_000},
     "3m": {"steps": 5_000_000},
 }
-ROBUST = {"MMM": 8, "1c3s5z": 6, "8m": 5, "2s3z": 8, "3s_vs_3z": 8, "3m": 4}
-"""ROMANCE's maps, and the actions that it forces on each."""
-ROBUST_STEPS = {"MMM": 5e6, "1c3s5z": 5e6, "8m": 6e6, "2s3z": 10e6, "3s_vs_3z": 12e6, "3m": 15e6}
+ATTACKED = {"adversary": "actions", "forced_action": "lowest", "reward_only_positive": False}
+"""Paying for its wounds, a team learns to win with health to spare for an attack."""
+ROBUST_SETTINGS = {
+    "3m": {"budget": 4, "steps": 20_000_000, "batch_size": 24, "adversary_share": 1},
+    "8m": {"budget": 5, "steps": 5_000_000},
+    "1c3s5z": {"budget": 6, "steps": 3_000_000},
+    "MMM": {"budget": 8, "steps": 2_500_000},
+    "2s3z": {"budget": 8, "steps": 4_000_000},
+    "3s_vs_3z": {"budget": 8, "steps": 2_000_000},
+}
+"""ROMANCE's maps, with its budgets."""
 
 
 class Team(NamedTuple):
@@ -50,7 +66,8 @@ class Team(NamedTuple):
     def command(self) -> str:
         words = ["parl-apps", "qmix"]
         for name, value in {"env": self.env, **self.settings, **VARIED, "seed": self.seed}.items():
-            words += [flag_for(name), *([] if value is True else value if type(value) is list else [value])]
+            flag = flag_for(f"no_{name}" if value is False else name)
+            words += [flag, *([] if type(value) is bool else value if type(value) is list else [value])]
         return shlex.join(map(str, words))
 
 
@@ -64,16 +81,8 @@ KINDS: dict[str, dict[str, Team]] = {
         for name, settings in LEAGUE_SETTINGS.items()
     },
     "robust": {
-        f"{name}-robust": Team(
-            f"battle:{name}",
-            {
-                "adversary": "actions",
-                "budget": budget,
-                "forced_action": "lowest",
-                "steps": int(ROBUST_STEPS[name]),
-            },
-        )
-        for name, budget in ROBUST.items()
+        f"{name}-robust": Team(f"battle:{name}", ATTACKED | settings, UNTUNED_SEED)
+        for name, settings in ROBUST_SETTINGS.items()
     },
 }
 """Each kind's teams, by their names in the zoo."""
@@ -85,8 +94,8 @@ def pack(run: RunFolder, name: str, command: str) -> None:
     acting = {
         key.removeprefix("agent."): array for key, array in whole.weights.items() if key.startswith("agent.")
     }
-    # A team is played under the fitted constants, as every other policy is, unless its user varies them.
-    settings = whole.settings | dict.fromkeys(VARIED, False)
+    # A team is played under the fitted constants and SMAC's rewards, as every other policy is.
+    settings = whole.settings | {"vary_rules": False, "reward_only_positive": True}
     team = replace(whole, weights=acting, settings=settings, acting_only=True, made_by=command)
     team.write(zoo.FOLDER / f"{name}.safetensors")
 

@@ -46,7 +46,13 @@ LEAGUE_SETTINGS = {
 ATTACKED = {"adversary": "actions", "forced_action": "lowest", "reward_only_positive": False}
 """Paying for its wounds, a team learns to win with health to spare for an attack."""
 ROBUST_SETTINGS = {
-    "3m": {"budget": 4, "steps": 20_000_000, "batch_size": 24, "adversary_share": 1},
+    "3m": {
+        "budget": 4,
+        "steps": 20_000_000,
+        "batch_size": 24,
+        "adversary_share": 1,
+        "exploration_decay": 2e-6,
+    },
     "8m": {"budget": 5, "steps": 5_000_000},
     "1c3s5z": {"budget": 6, "steps": 3_000_000},
     "MMM": {"budget": 8, "steps": 2_500_000},

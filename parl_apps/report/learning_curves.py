@@ -89,7 +89,7 @@ def _draw(
         keys["unfinished run"] = Line2D([], [], color=GREY, **_UNFINISHED)
     measure = measure_label(games[0].measure)
     axes.set(xlabel=label, ylabel=f"median {measure}" if average is median else measure, xlim=(0, None))
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 2.5, 5, 10]))
     if axis in COUNTS:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if games[0].is_rate:

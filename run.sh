@@ -82,23 +82,17 @@ check_machine() {
     fi
 }
 
-# A few steps of each task fill Numba's cache, so that the first real run is as quick as the next.
+# Fills Numba's cache for the main job, and Python's for the modules that it imports. One core compiles the
+# battles while another compiles the learner. Other commands compile what they need when they first run.
 compile_kernels() {
-    local scratch
-    scratch=$(mktemp -d)
-    briefly() {
-        "$venv/bin/parl-apps" "$1" --steps 3000 --memory-warmup-size 32 --test-episodes 1 --final-episodes 1 \
-            --actors 0 --no-board --output "$scratch/$1" >/dev/null 2>&1 || true
-    }
-    briefly qmix &
-    briefly dqn
-    briefly ddpg
+    unset PYTHONDONTWRITEBYTECODE
+    "$venv/bin/parl-apps" eval random --env battle:3m --episodes 1 >/dev/null 2>&1 &
+    "$venv/bin/python" -m tools.compile_learner >/dev/null 2>&1 || true
     wait
-    rm -rf "$scratch"
 }
 
 install() {
-    local python pip=("$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps)
+    local python pip=("$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps --no-compile)
     check_machine
     python=$(find_python)
     cd "$root" # `python -m` imports from the working directory, which may be a stranger's run
@@ -111,7 +105,7 @@ install() {
     }
     is_ready && return
 
-    echo "Setting up $venv. This happens once, and takes a few minutes."
+    echo "Setting up $venv. This happens once, and takes a minute or two."
     # A whole environment is updated in place, which keeps what the user added. A torn one cannot be trusted.
     local afresh=false
     if [[ -e $venv.unfinished ]] || ! is_supported "$venv/bin/python" || ! "$venv/bin/python" -m pip -V >/dev/null 2>&1; then
@@ -124,7 +118,7 @@ install() {
     fi
     "${pip[@]}" -r "${pins[0]}" -r "${pins[1]}" && "${pip[@]}" --no-build-isolation --editable "$root" ||
         fail "the install failed, as pip says above; run the same command to try again"
-    # pip has compiled the rest. Where PYTHONDONTWRITEBYTECODE is set, each process would compile these again.
+    # Where PYTHONDONTWRITEBYTECODE is set, each process would compile these again.
     "$venv/bin/python" -W ignore -m compileall -qq "$root/parl_apps" || true
     compile_kernels
     rm "$venv.unfinished"
@@ -137,6 +131,7 @@ fi
 
 if [[ ${1:-} == test ]]; then
     cd "$root"
+    unset PYTHONDONTWRITEBYTECODE # The tests start hundreds of processes, and each would compile its imports again.
     # Three processes suit two cores, since the cluster's tests mostly wait.
     exec "$venv/bin/python" -m pytest --numprocesses 3 --dist loadfile "${@:2}"
 fi

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.runtime.probes import REPOSITORY, eventually
+from tools import compile_learner
 
 PYTHON = r"""#!/bin/bash
 venv=$(dirname "$(dirname "$0")")
@@ -158,3 +159,8 @@ def test_a_machine_that_the_wheels_cannot_run_is_refused_before_the_install(
 def test_an_unsupported_python_is_named(checkout):
     assert "PYTHON=python3 is not Python 3.10 to 3.13" in checkout.run(PYTHON="python3", UNSUPPORTED="1")[1]
     assert not checkout.installs()
+
+
+def test_set_up_reaches_an_update_of_the_learner():
+    """run.sh ignores its failure, which would only make the first run slow."""
+    assert compile_learner.main()["train_grad_norm"] > 0

@@ -2,19 +2,27 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import psutil
+import yaml
 
-from parl_apps.runs.metrics import read_metrics
+from benchmarks.record import ROOT
+from parl_apps.errors import UserError
+from parl_apps.nets.threads import THREADS_VARIABLE, n_cores
+from parl_apps.runs.files import write_json
+from parl_apps.runs.folder import RunFolder
 
 
 @contextmanager
@@ -44,15 +52,12 @@ def resident_mb(processes: Sequence[psutil.Process]) -> float:
     return total / 1e6
 
 
-def timed_run(
-    arguments: Sequence[object],
-    folder: Path,
-    each_second: Callable[[psutil.Process], None] | None = None,
-    **options: Any,
-) -> dict[str, Any]:
-    """Train into `folder`. Every time counts from the launch of the command."""
-    launched, peak_mb = time.time(), 0.0
-    command = start([*arguments, "--output", folder], **options)
+def watched(
+    arguments: Sequence[object], each_second: Callable[[psutil.Process], None] | None = None, **options: Any
+) -> dict[str, float]:
+    """The time from the launch of the command to its end, its processor time, and its peak memory."""
+    launched, before, peak_mb = time.monotonic(), os.times(), 0.0
+    command = start(arguments, **options)
     while True:
         with suppress(psutil.TimeoutExpired):
             command.wait(1)
@@ -60,20 +65,60 @@ def timed_run(
         peak_mb = max(peak_mb, resident_mb(family(command)))
         if each_second:
             each_second(command)
-    seconds = time.time() - launched
     if command.returncode:
         raise SystemExit(f"{arguments} exited with {command.returncode}")
-    summary = json.loads((folder / "summary.json").read_bytes())
-    first_row, solved = read_metrics(folder)[0], summary["solved_at"]
-    before_the_runs_clock = first_row["unix_time"] - first_row["wall_seconds"] - launched
-    return {
-        "command_seconds": round(seconds, 1),
-        "first_update_seconds": round(before_the_runs_clock + summary["first_update_seconds"], 1),
-        "solved_seconds": solved and round(before_the_runs_clock + solved["wall_seconds"], 1),
-        "solved_steps": solved and solved["env_steps"],
-        "solved_episode": solved and solved["episode"],
-        "env_steps": summary["env_steps"],
-        "peak_mb": round(peak_mb),
-        "saving_share": round(summary["save_seconds"] / seconds, 4),
-        "final": {name: round(value, 3) for name, value in summary["final"].items() if type(value) is float},
-    }
+    cpu_seconds = sum(os.times()[2:4]) - sum(before[2:4])
+    return {"seconds": time.monotonic() - launched, "cpu_seconds": cpu_seconds, "peak_mb": peak_mb}
+
+
+def timed_run(
+    arguments: Sequence[object],
+    folder: Path,
+    each_second: Callable[[psutil.Process], None] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train into `folder`. Returns the run's summary, with the command's costs."""
+    costs = watched([*arguments, "--output", folder], each_second, **options)
+    return json.loads((folder / "summary.json").read_bytes()) | costs
+
+
+def _kept_run(folder: Path, arguments: Sequence[object]) -> dict[str, Any]:
+    """A run that was stopped begins again, so that its costs are those of one command."""
+    if not (figures := folder / "benchmark.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        write_json(figures, timed_run(arguments, folder, env=os.environ | {THREADS_VARIABLE: "1"}))
+    return json.loads(figures.read_bytes())
+
+
+def side_by_side(runs: dict[Path, Sequence[object]]) -> dict[Path, dict[str, Any]]:
+    """`timed_run` for each folder that lacks its figures, on one thread and with a core for each."""
+    with ProcessPoolExecutor(n_cores()) as pool:
+        return dict(zip(runs, pool.map(_kept_run, runs, runs.values()), strict=True))
+
+
+def add_sweep_flags(parser: ArgumentParser, seeds: list[int], maps: list[str] | None = None) -> None:
+    parser.add_argument("--seeds", nargs="+", type=int, default=seeds)
+    parser.add_argument("--maps", nargs="+", default=maps, metavar="MAP", help="only these of the sweep's")
+    parser.add_argument("--steps", type=int, help="in place of the sweep's own")
+
+
+def swept(
+    name: str, args: Namespace, each_second: Callable[[psutil.Process], None] | None = None
+) -> dict[str, dict[str, list[RunFolder]]]:
+    """Trains what is left of a shipped sweep in FOLDER/runs. Returns its runs by map and algorithm."""
+    content = yaml.safe_load((ROOT / "configs" / "sweeps" / f"{name}.yaml").read_bytes())
+    games = {(g["env"] if isinstance(g, dict) else g).removeprefix("battle:"): g for g in content["games"]}
+    maps, file, runs = args.maps or list(games), args.folder / f"{name}.yaml", args.folder / "runs"
+    if unknown := set(maps) - set(games):
+        raise UserError(f"the sweep {name} has no {', '.join(sorted(unknown))}; it has {', '.join(games)}")
+    args.folder.mkdir(parents=True, exist_ok=True)
+    file.write_text(yaml.safe_dump(content | {"games": [games[each] for each in maps], "seeds": args.seeds}))
+    steps = ["--steps", args.steps] if args.steps else []
+    watched(["sweep", file, *steps, "--no-board", "--output", runs], each_second)
+    found: dict[str, dict[str, list[RunFolder]]] = {each: {} for each in maps}
+    for seed in args.seeds:
+        for summary in sorted(runs.glob(f"*/*/seed-{seed}/summary.json")):
+            run = RunFolder(summary.parent)
+            if (played := run.read_summary()["env"].removeprefix("battle:")) in found:
+                found[played].setdefault(run.path.parent.name, []).append(run)
+    return found

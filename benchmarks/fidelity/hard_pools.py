@@ -1,15 +1,13 @@
-"""The zoo against SMAC-Hard's pools, beside that project's black-box figures. Takes 15 seconds.
+"""The zoo against SMAC-Hard's pools, beside that project's black-box figures.
 
-python -m benchmarks.fidelity.hard_pools [MAP ...] [--json]
-
-Both are teams that trained against the stock AI alone. `scripts` leaves out the members that its list for
-testing leaves out: the plain attack-move, which is what such a team has learned to beat.
+Both are teams that trained against the stock AI alone. "Scripts alone" leaves out the members that its list
+for testing leaves out: the plain attack-move, which is what such a team has learned to beat.
 """
 
 import argparse
-import json
 from statistics import mean
 
+from benchmarks.tables import Tables, new_parser, run
 from parl_apps import api
 from parl_apps.envs.battle.opponents.scripts import scripts_named
 
@@ -30,38 +28,36 @@ BLACK_BOX = {
     **dict.fromkeys(("so_many_baneling", "2s_vs_1sc", "2m_vs_1z", "MMM", "MMM2", "corridor"), (0, 0)),
 }
 _PLAIN = ("hard:attack-move", "hard:wait")
-_COLUMNS = ("pool", "scripts", "their_qmix", "their_best")
+_COLUMNS = ("Zoo: whole pool", "Zoo: scripts alone", "SMAC-Hard: QMIX", "SMAC-Hard: the best of four methods")
 
 
-def scores(map_name: str, episodes: int) -> dict:
+def percents(map_name: str, args: argparse.Namespace) -> tuple[float, ...]:
+    how = {"episodes": args.episodes, "seed": args.seed}
     members = {
-        script.name: 100
-        * api.evaluate(f"zoo:{map_name}", opponent=script.name, episodes=episodes)["win_rate"]
+        script.name: 100 * api.evaluate(f"zoo:{map_name}", opponent=script.name, **how)["win_rate"]
         for script in scripts_named("hard", map_name)
     }
     plain = ("hard:nearest",) if map_name == "6h_vs_8z" else _PLAIN
     scripts = mean(rate for name, rate in members.items() if name not in plain)
-    figures = mean(members.values()), scripts, *BLACK_BOX[map_name]
-    return dict(zip(_COLUMNS, figures, strict=True)) | {"members": members}
+    return mean(members.values()), scripts, *BLACK_BOX[map_name]
+
+
+def measure(args: argparse.Namespace) -> Tables:
+    found = {f"`{name}`": percents(name, args) for name in args.maps}
+    means = {f"The mean of all {len(found)}": map(mean, zip(*found.values(), strict=True))}
+    rows = [
+        {"Map": name} | {title: f"{each:.0f}%" for title, each in zip(_COLUMNS, figures, strict=True)}
+        for name, figures in (means | found).items()
+    ]
+    return {"hard-pools": rows}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("maps", nargs="*", default=list(BLACK_BOX), metavar="MAP")
+    parser = new_parser(__doc__)
+    parser.add_argument("--maps", nargs="+", choices=BLACK_BOX, default=list(BLACK_BOX), metavar="MAP")
     parser.add_argument("--episodes", type=int, default=64, help="against each member")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    args = parser.parse_args()
-    results = {map_name: scores(map_name, args.episodes) for map_name in args.maps}
-    results["mean"] = {column: mean(row[column] for row in results.values()) for column in _COLUMNS}
-    if args.json:
-        print(json.dumps(results))
-        return
-    print(" " * 16, *(f"{column:>10}" for column in _COLUMNS))
-    for map_name, row in results.items():
-        members = (
-            f" {name.removeprefix('hard:')} {rate:.0f}" for name, rate in row.get("members", {}).items()
-        )
-        print(f"{map_name:16}", *(f"{row[column]:10.1f}" for column in _COLUMNS), *members)
+    parser.add_argument("--seed", type=int, default=0)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,6 @@
-"""Our attacker beside ROMANCE's published ones, on its teams and under its rules, in the simulator.
-
-python -m benchmarks.peers.romance FOLDER    # a copy of github.com/zzq-bot/ROMANCE; only its weights are read
-"""
+"""Our attacker beside ROMANCE's published ones, on its teams and under its rules, in the simulator."""
 
 import argparse
-import json
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -13,9 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from benchmarks.catalogue import OUTSIDE
+from benchmarks.tables import Tables, new_parser, place, run
 from parl_apps import api
 from parl_apps.config.threat import Powers
 from parl_apps.envs.contract import Array, Floats, Step
+from parl_apps.errors import UserError
 from parl_apps.interop.files import read_weights
 from parl_apps.policies.evaluate import evaluation_chance
 from parl_apps.policies.load import PolicyRecipe, open_policy
@@ -80,28 +79,33 @@ def compared(folder: Path, name: str, team: Path, args: argparse.Namespace) -> d
         how = {"steps": args.steps, "episodes": args.episodes, "seed": args.seed}
         ours = api.attack(team, env=recipe.spec.name, output=output, **powers, **how)
     return {
-        "unattacked": ours["unattacked"]["win_rate"],
-        "random": ours["random"]["win_rate"],
-        "published": published,
-        "ours": ours["win_rate"],
-        "is_as_harmful_as_their_best": ours["win_rate"] <= min(published),
+        "Unattacked": f"{ours['unattacked']['win_rate']:.1%}",
+        "At random": f"{ours['random']['win_rate']:.1%}",
+        "ROMANCE's attackers: mean": f"{np.mean(published):.1%}",
+        "ROMANCE's attackers: strongest": f"{min(published):.1%}",
+        "Our attacker": f"{ours['win_rate']:.1%}",
     }
 
 
+def measure(args: argparse.Namespace) -> Tables:
+    teams = {key: args.romance / file for key, file in TEAMS.items() if key[0] in args.maps}
+    if missing := [team for team in teams.values() if not team.is_file()]:
+        raise UserError(f"{missing[0]} is missing; give a copy of github.com/zzq-bot/ROMANCE as --romance")
+    rows = [
+        {"Map": f"`{name}`", "Team": kind.capitalize(), **compared(args.romance, name, team, args)}
+        for (name, kind), team in teams.items()
+    ]
+    return {"romance": rows}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser = new_parser(__doc__)
+    parser.add_argument("--romance", type=place, required=True, help=OUTSIDE["--romance"])
     parser.add_argument("--maps", nargs="+", choices=MAPS, default=MAPS)
     parser.add_argument("--steps", type=int, default=1_000_000, help="of our attacker's training")
     parser.add_argument("--episodes", type=int, default=500)
     parser.add_argument("--seed", type=int, default=101)
-    args = parser.parse_args()
-    for (name, kind), file in TEAMS.items():
-        if name not in args.maps:
-            continue
-        if not (team := args.folder / file).is_file():
-            raise SystemExit(f"{team} is missing; name a copy of github.com/zzq-bot/ROMANCE")
-        print(json.dumps({"map": name, "team": kind, **compared(args.folder, name, team, args)}), flush=True)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
 """Steps per CPU second of the battle simulator on one core, observations and resets included, in random play.
 
-With --smax-python, a Python that has jaxmarl, SMAX is timed in the same way. With --beside, so is another
-checkout's simulator, in turns with ours. Choosing actions is never timed.
+With --jaxmarl-python, SMAX is timed in the same way. With --beside, so is another checkout's simulator, in
+turns with ours. Choosing actions is never timed.
 """
 
 import argparse
-import json
+import inspect
 import os
 import statistics
 import subprocess
@@ -15,10 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.catalogue import OUTSIDE
+from benchmarks.tables import Tables, new_parser, place, run
 from parl_apps.envs.battle.env import BattleEnv
 
-TARGETS = {"2s3z": 150_000, "27m_vs_30m": 10_000}
-TIMES_SMAX = 5
+_IMPORTS = "import time, numpy as np; from parl_apps.envs.battle.env import BattleEnv"
 TRIES = 5
 SMAX_CALLS = 100
 """As long as a SMAX battle may last, so that it covers every phase of one."""
@@ -42,10 +43,11 @@ def steps_per_second(map_name: str, n_envs: int, seconds: float) -> float:
 
 
 def steps_per_second_of(checkout: Path, map_name: str, n_envs: int, seconds: float) -> float:
-    code = f"from simulator_speed import *; print(steps_per_second({map_name!r}, {n_envs}, {seconds}))"
+    call = f"print(steps_per_second({map_name!r}, {n_envs}, {seconds}))"
+    code = "\n".join([_IMPORTS, inspect.getsource(steps_per_second), call])
     environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
     command = [sys.executable, "-c", code]
-    return float(subprocess.check_output(command, env=environment, cwd=Path(__file__).parent))
+    return float(subprocess.check_output(command, env=environment, cwd=checkout))
 
 
 def smax_steps_per_second(python: Path, map_name: str, n_envs: int) -> float:
@@ -61,46 +63,40 @@ def smax_steps_per_second(python: Path, map_name: str, n_envs: int) -> float:
     return float(output.split()[-1])
 
 
+def _row(map_name: str, args: argparse.Namespace) -> dict[str, str]:
+    ours, theirs = [], []
+    for _ in range(TRIES):
+        ours.append(steps_per_second(map_name, args.slots, args.seconds))
+        if args.beside:
+            theirs.append(steps_per_second_of(args.beside, map_name, args.slots, args.seconds))
+    speed = statistics.median(ours)
+    row = {"Map": f"`{map_name}`", "Steps a second": f"{round(speed, -2):,.0f}"}
+    if args.beside:
+        row["Against the other checkout"] = f"{speed / statistics.median(theirs):.2f}x"
+    if args.jaxmarl_python:
+        row["Against SMAX"] = (
+            f"{speed / smax_steps_per_second(args.jaxmarl_python, map_name, args.slots):.1f}x"
+        )
+    return row
+
+
+def measure(args: argparse.Namespace) -> Tables:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    rows = [_row(name, args) for name in args.maps]
+    os.sched_setaffinity(0, cores)
+    return {"simulator-speed": rows}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser = new_parser(__doc__)
+    parser.add_argument("--maps", nargs="+", default=["2s3z", "27m_vs_30m"], metavar="MAP")
     parser.add_argument("--slots", type=int, default=64, help="battles played side by side")
     parser.add_argument("--seconds", type=float, default=2, help="CPU time for each try")
-    parser.add_argument("--smax-python", type=Path, metavar="PATH")
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
-    args = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    results = {}
-    for map_name, target in TARGETS.items():
-        ours, theirs = [], []
-        for _ in range(TRIES):
-            ours.append(steps_per_second(map_name, args.slots, args.seconds))
-            if args.beside:
-                theirs.append(steps_per_second_of(args.beside, map_name, args.slots, args.seconds))
-        speed = statistics.median(ours)
-        figures = {
-            "slots": args.slots,
-            "steps_per_second": round(speed),
-            "target": target,
-            "met": speed >= target,
-        }
-        if args.beside:
-            beside = statistics.median(theirs)
-            figures |= {"beside": round(beside), "times_beside": round(speed / beside, 2)}
-        if args.smax_python:
-            smax = smax_steps_per_second(args.smax_python, map_name, args.slots)
-            figures |= {
-                "smax": round(smax),
-                "times_smax": round(speed / smax, 1),
-                "smax_met": speed >= TIMES_SMAX * smax,
-            }
-        results[map_name] = figures
-    if args.json:
-        print(json.dumps(results))
-        return
-    for map_name, figures in results.items():
-        print(f"{map_name:12}", *(f"{name}={value}" for name, value in figures.items()))
+    parser.add_argument("--jaxmarl-python", type=place, help=OUTSIDE["--jaxmarl-python"])
+    parser.add_argument("--beside", type=place, metavar="CHECKOUT")
+    parser.set_defaults(seed=0)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

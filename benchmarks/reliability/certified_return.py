@@ -1,53 +1,63 @@
-"""Policies trained for a certificate, against their targets, at 95% confidence."""
+"""Policies that were trained for a certificate, and the scores that are certified at 95% confidence."""
 
 import argparse
-import json
 import math
 import tempfile
-import time
-from typing import Any
+from typing import NamedTuple
 
+from benchmarks.tables import Tables, new_parser, run
 from parl_apps import api
 
+
+class Case(NamedTuple):
+    title: str
+    preset: str
+    training_noise: float
+    sigma: float
+    episodes: int
+    budget: float
+    form: str
+    published: str = ""
+
+
 CASES = {
-    # The preset, the noise of training, sigma, the episodes, each one's budget, and the score to certify.
-    "cartpole-0.2": ("ppo-certifiable-cartpole", 0.3, 0.2, 30_000, 0.4, 185),
-    "cartpole-0.4": ("ppo-certifiable-cartpole", 0.4, 0.4, 10_000, 0.6, 140),
-    "3m": ("ppo-certifiable-3m", 0.4, 0.4, 10_000, 0.2, 0.7),
+    "cartpole": Case("CartPole, 200 steps", "ppo-certifiable-cartpole", 0.3, 0.2, 30_000, 0.4, ".1f", "149"),
+    "3m": Case("`3m`'s win rate", "ppo-certifiable-3m", 0.4, 0.4, 10_000, 0.2, ".1%"),
 }
 
 
-def measure(case: str, seed: int, attack: bool) -> dict[str, Any]:
-    """Everything runs in this process, so that its CPU time is all the work."""
-    preset, noise, sigma, episodes, budget, target = CASES[case]
+def _row(case: Case, seed: int) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as folder:
-        started = time.process_time()
-        summary = api.train("ppo", config=preset, obs_noise=noise, seed=seed, actors=0, output=folder)
-        cpu_seconds = time.process_time() - started
-        certificate = api.certify(
-            folder, method="gre", sigma=sigma, m=episodes, seed=seed + 900, attack=attack, max_seconds=3600
-        )
+        noise = case.training_noise
+        summary = api.train("ppo", config=case.preset, obs_noise=noise, seed=seed, actors=0, output=folder)
+        how = {"sigma": case.sigma, "m": case.episodes, "seed": seed + 900, "max_seconds": 3600}
+        certificate = api.certify(folder, method="gre", attack=False, **how)
+    if certificate.interrupted:
+        raise KeyboardInterrupt
     (result,) = certificate.results
+    certified = result.certified_at(case.budget / math.sqrt(certificate.game.horizon))
     return {
-        "env_steps": summary["env_steps"],
-        "training_cpu_seconds": cpu_seconds,
-        "episodes": result.samples,
-        "unattacked": result.unattacked,
-        "certified": result.certified_at(budget / math.sqrt(certificate.game.horizon)),
-        "target": target,
-        "attack": [point.model_dump() for point in result.attack],
+        "Game": case.title,
+        "Training steps": f"{summary['env_steps'] / 1e6:.2g}M",
+        "Noise in training": noise,
+        "Sigma": case.sigma,
+        "B": case.budget,
+        "Episodes": f"{result.samples:,}",
+        "Unattacked": format(result.unattacked, case.form),
+        "Certified": "Nothing" if certified is None else format(certified, case.form),
+        "Policy Smoothing": case.published,
     }
 
 
+def measure(args: argparse.Namespace) -> Tables:
+    return {"certified-scores": [_row(CASES[name], args.seed) for name in args.cases]}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seed", type=int, default=101, help="of the training; the presets were tuned on 1")
-    parser.add_argument("--attack", action="store_true")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    args = parser.parse_args()
-    results = {case: measure(case, args.seed, args.attack) for case in args.cases}
-    print(json.dumps(results, indent=None if args.json else 2))
+    run(parser, measure)
 
 
 if __name__ == "__main__":

@@ -1,77 +1,61 @@
-"""League teams against opponents that they never met, beside teams that trained on the stock AI alone.
-
-    python -m benchmarks.reliability.unmet_opponents [MAP ...] [--train FOLDER [--seed N]] [--json]
+"""The zoo's league teams against opponents that they never met, beside its teams of the stock AI.
 
 The opponents are the scripts that a team's league left out, and the networks that ended a real game's run.
-It scores `zoo:MAP-league` in about a minute. With --train it first trains new teams as those were, one at a
-time and on two cores, which takes up to 20 minutes a map; it goes on from the runs in FOLDER.
 """
 
 import argparse
-import json
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from benchmarks.fidelity.compare import add_evidence_flag
+from benchmarks.catalogue import OUTSIDE
+from benchmarks.fidelity.compare import evidence_folder
 from benchmarks.fidelity.networks import described
+from benchmarks.tables import Tables, new_parser, run
 from parl_apps import api
 from parl_apps.envs.battle.opponents.scripts import every_script
 from parl_apps.policies.load import open_policy
 from parl_apps.policies.opponents import open_game
-from tools.train_zoo import KINDS, LEAGUE_SETTINGS
-
-_COLUMNS = ("mean", "worst", "stock")
+from tools.train_zoo import LEAGUE_SETTINGS
 
 
-def unmet(team: str | Path, name: str, evidence: Path) -> list[str | Path]:
-    league: Any = open_game(open_policy(str(team), {}).game, 1)
+def unmet(team: str, name: str, evidence: Path) -> list[str | Path]:
+    league: Any = open_game(open_policy(team, {}).game, 1)
     met = {each.name for each in league.opponents}
     networks = [evidence / each["file"] for each in described(evidence) if each["map"] == name]
     return [*(script for script in every_script(name) if script not in met), *networks]
 
 
-def scores(team: str | Path, opponents: list[str | Path], episodes: int) -> dict[str, Any]:
-    def wins(opponent: str | Path) -> float:
-        return 100 * api.evaluate(team, opponent=opponent, episodes=episodes)["win_rate"]
+def _row(name: str, args: argparse.Namespace) -> dict[str, object]:
+    def wins(team: str, opponent: str | Path) -> float:
+        return api.evaluate(team, opponent=opponent, episodes=args.episodes, seed=args.seed)["win_rate"]
 
-    each = {Path(opponent).stem: wins(opponent) for opponent in opponents}
-    return {"mean": mean(each.values()), "worst": min(each.values()), "stock": wins("stock"), "each": each}
+    league, opponents = f"zoo:{name}-league", unmet(f"zoo:{name}-league", name, args.evidence)
+    ours, stock = ([wins(team, opponent) for opponent in opponents] for team in (league, f"zoo:{name}"))
+    return {
+        "Map": f"`{name}`",
+        "Opponents": len(opponents),
+        "League team: mean": f"{mean(ours):.0%}",
+        "League team: worst": f"{min(ours):.0%}",
+        "`zoo:MAP`: mean": f"{mean(stock):.0%}",
+        "`zoo:MAP`: worst": f"{min(stock):.0%}",
+        "League team against the stock AI": f"{wins(league, 'stock'):.0%}",
+        "League team against `kite`": f"{wins(league, 'kite'):.0%}",
+        "League team's steps": f"{LEAGUE_SETTINGS[name]['steps'] / 1e6:g}M",
+    }
 
 
-def trained(name: str, folder: Path, seed: int) -> dict[str, Any]:
-    team = KINDS["league"][f"{name}-league"]
-    if (folder / "config.yaml").exists():
-        return api.resume(folder)
-    return api.train("qmix", output=folder, env=team.env, seed=seed, **team.settings)
+def measure(args: argparse.Namespace) -> Tables:
+    return {"unmet-opponents": [_row(name, args) for name in args.maps]}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("maps", nargs="*", default=list(LEAGUE_SETTINGS), metavar="MAP")
-    parser.add_argument("--train", type=Path, metavar="FOLDER")
-    parser.add_argument("--seed", type=int, default=101)
+    parser = new_parser(__doc__)
+    parser.add_argument("--maps", nargs="+", choices=LEAGUE_SETTINGS, default=list(LEAGUE_SETTINGS)[::-1])
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--episodes", type=int, default=256, help="against each opponent")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_evidence_flag(parser)
-    args = parser.parse_args()
-    results = {}
-    for name in args.maps:
-        summary = trained(name, args.train / f"{name}-seed-{args.seed}", args.seed) if args.train else {}
-        team = summary.get("run", f"zoo:{name}-league")
-        opponents = unmet(team, name, args.evidence)
-        results[f"{name}-league"] = scores(team, opponents, args.episodes)
-        results[f"{name}-league"]["training_seconds"] = summary.get("wall_seconds")
-        results[name] = scores(f"zoo:{name}", opponents, args.episodes)
-    if args.json:
-        print(json.dumps(results))
-        return
-    print("Win rates in the built-in simulator (not StarCraft II), in percent")
-    print(" " * 12, *(f"{column:>6}" for column in _COLUMNS))
-    for name, row in results.items():
-        took = f", after {row['training_seconds'] / 60:.0f} min" if row.get("training_seconds") else ""
-        worst = f" worst of {len(row['each'])}: {min(row['each'], key=row['each'].get)}{took}"
-        print(f"{name:12}", *(f"{row[column]:6.1f}" for column in _COLUMNS), worst)
+    parser.add_argument("--evidence", type=evidence_folder, required=True, help=OUTSIDE["--evidence"])
+    run(parser, measure)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,10 @@
 """How collection grows with the number of xparl actors, on a game as slow as StarCraft II.
 
-    python -m benchmarks.speed.cluster_scaling [--env battle:2s3z] [--actors 1 8] [--json]
-
 The actors are the ones that training uses, with the settings that `smac:` games get. The game is the built-in
 simulator, made to wait before each step and unable to be saved, as the real one is. No learner runs.
 """
 
 import argparse
-import json
 import time
 from functools import partial
 from typing import Any
@@ -15,6 +12,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from benchmarks.tables import Tables, new_parser, run
 from parl_apps.config.presets import resolve
 from parl_apps.envs.contract import Array, BatchEnv, Flags, Seeds, Step
 from parl_apps.envs.lookup import describe
@@ -46,7 +44,8 @@ class SlowActor(Actor):
         return SlowGame(super()._open(n_envs, training=training))
 
 
-def measure(settings: Any, actors: int) -> dict[str, float]:
+def collected(settings: Any, actors: int) -> tuple[float, float]:
+    """The steps a second, and the bytes that each step sends in both directions."""
     spec = describe(settings)
     with open_pool(partial(SlowActor, TASK.name, settings, spec), actors) as pool:
         weights = weights_of(make_learner(TASK, settings, spec).behaviour.model)
@@ -67,31 +66,31 @@ def measure(settings: Any, actors: int) -> dict[str, float]:
         seconds = time.monotonic() - began
     requests, results = ([each for side in sides for each in side] for sides in zip(*rounds, strict=True))
     steps = sum(int((~result.trajectory.closing_TE).sum()) for result in results)
-    return {
-        "actors": actors,
-        "steps_per_second": round(steps / seconds, 1),
-        "bytes_per_step_to_actors": round(sum(len(cloudpickle.dumps(each)) for each in requests) / steps),
-        "bytes_per_step_to_learner": round(sum(len(cloudpickle.dumps(each)) for each in results) / steps),
-    }
+    return steps / seconds, sum(len(cloudpickle.dumps(each)) for each in requests + results) / steps
+
+
+def measure(args: argparse.Namespace) -> Tables:
+    real = resolve(TASK, {"env": f"smac:{args.map}", "seed": args.seed})
+    settings = real.model_copy(update={"env": f"battle:{args.map}"})
+    found = {actors: collected(settings, actors) for actors in args.actors}
+    rows = [
+        {
+            "Actors": actors,
+            "Steps a second": f"{speed:,.0f}",
+            "Against the first row": f"{speed / found[args.actors[0]][0]:.1f}x",
+            "Sent for each step": f"{size / 1e3:.1f} KB",
+        }
+        for actors, (speed, size) in found.items()
+    ]
+    return {"cluster-scaling": rows}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--env", default="battle:2s3z")
+    parser = new_parser(__doc__)
+    parser.add_argument("--map", default="2s3z")
     parser.add_argument("--actors", type=int, nargs="+", default=[1, 8])
-    parser.add_argument("--json", action="store_true")
-    args = parser.parse_args()
-    settings = resolve(TASK, {"env": "smac:" + args.env.partition(":")[2]}).model_copy(
-        update={"env": args.env}
-    )
-    rows = [measure(settings, actors) for actors in args.actors]
-    for row in rows:
-        row["speed_up"] = round(row["steps_per_second"] / rows[0]["steps_per_second"], 2)
-    if args.json:
-        print(json.dumps({"env": args.env, "round_steps": settings.round_steps, "rows": rows}))
-    else:
-        for row in rows:
-            print(", ".join(f"{name.replace('_', ' ')} {value:,}" for name, value in row.items()))
+    parser.add_argument("--seed", type=int, default=0)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

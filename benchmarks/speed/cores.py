@@ -1,12 +1,9 @@
 """How fully training uses the cores: steps a second, and the share of the time that they are busy.
 
-    python -m benchmarks.speed.cores [--beside CHECKOUT] [--json]
-
 Start-up and the final scoring are left out. CHECKOUT is another release, which runs with the same flags.
 """
 
 import argparse
-import json
 import os
 import tempfile
 import time
@@ -17,18 +14,16 @@ import numpy as np
 import psutil
 
 from benchmarks.command import family, timed_run
+from benchmarks.record import ROOT
+from benchmarks.tables import Tables, new_parser, place, run
 from parl_apps.nets.threads import THREADS_VARIABLE, n_cores
 from parl_apps.runs.metrics import read_metrics
 
 CROWD = "qmix --env battle:27m_vs_30m --steps 5e4 --test-steps 1e4 --test-episodes 8 --final-episodes 1"
-UNTUNED = (
-    f"{CROWD} --envs-per-actor 64 --round-steps 16 --env-steps-per-update 512 --batch-size 32 "
-    "--rnn-hidden-dim 64 --mixing-embed-dim 32 --hypernet-embed-dim 64 --exploration-decay 5e-6"
-)
-JOBS = {"3m": "qmix", "27m_vs_30m": CROWD, "27m_vs_30m, untuned sizes": UNTUNED}
+JOBS = {"3m": "qmix", "27m_vs_30m": CROWD}
 
 
-def measure(command: str, checkout: Path, threads: int) -> dict[str, float]:
+def watch(command: str, checkout: Path) -> dict[str, str]:
     spent, samples = dict[int, float](), list[tuple[float, float]]()
 
     def sample(root: psutil.Process) -> None:
@@ -37,30 +32,33 @@ def measure(command: str, checkout: Path, threads: int) -> dict[str, float]:
                 spent[process.pid] = sum(process.cpu_times()[:2])
         samples.append((time.time(), sum(spent.values())))
 
-    environment = {**os.environ, "PYTHONPATH": str(checkout), THREADS_VARIABLE: str(threads)}
+    environment = {**os.environ, "PYTHONPATH": str(checkout), THREADS_VARIABLE: str(n_cores())}
     with tempfile.TemporaryDirectory() as scratch:
         timed_run(command.split(), Path(scratch, "run"), sample, cwd=checkout, env=environment)
         first, *_, last = (row for row in read_metrics(Path(scratch, "run")) if row["updates"])
     seconds = last["unix_time"] - first["unix_time"]
     before, after = np.interp([first["unix_time"], last["unix_time"]], *np.transpose(samples))
     return {
-        "steps_a_second": round((last["env_steps"] - first["env_steps"]) / seconds),
-        "busy_share": round(float(after - before) / seconds / n_cores(), 2),
+        "Steps a second": f"{(last['env_steps'] - first['env_steps']) / seconds:,.0f}",
+        "Use of the cores": f"{(after - before) / seconds / n_cores():.0%}",
     }
 
 
+def measure(args: argparse.Namespace) -> Tables:
+    checkouts = {"": ROOT} | ({", beside": args.beside} if args.beside else {})
+    rows = [
+        {"Map": f"`{name}`{label}", **watch(f"{command} --seed {args.seed}", checkout)}
+        for name, command in JOBS.items()
+        for label, checkout in checkouts.items()
+    ]
+    return {"whole-training": rows}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--beside", type=Path)
-    parser.add_argument("--json", action="store_true")
-    args, here, results = parser.parse_args(), Path(__file__).resolve().parents[2], {}
-    for name, command in JOBS.items():
-        results[name] = measure(command, here, n_cores())
-        if command == UNTUNED:
-            results[f"{name}, one thread"] = measure(command, here, 1)
-        elif args.beside:
-            results[f"{name}, beside"] = measure(command, args.beside.resolve(), n_cores())
-    print(json.dumps(results) if args.json else "\n".join(f"{name}: {row}" for name, row in results.items()))
+    parser = new_parser(__doc__)
+    parser.add_argument("--beside", type=place, metavar="CHECKOUT")
+    parser.add_argument("--seed", type=int, default=101)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

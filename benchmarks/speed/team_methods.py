@@ -1,68 +1,71 @@
-"""Steps and processor time until 90% wins, for the methods that a preset does not choose.
+"""Steps and processor time until 90% wins, for the methods that a preset does not choose, and for messages.
 
-python -m benchmarks.speed.team_methods [JOB ...] [--seeds N ...] [--keep DIR]
-
-Each run is one process on one thread, so a busy machine changes the figures little. The time is the whole
-command's, with start-up and the final scores. All the jobs take about eighteen minutes of one core.
+Each run is one process on one thread, with a core to itself. The time is the whole command's, with start-up
+and the final scores.
 """
 
 import argparse
-import os
-import resource
-import tempfile
+import math
+import re
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from benchmarks.command import timed_run
-from parl_apps.nets.threads import THREADS_VARIABLE
+from benchmarks.command import side_by_side
+from benchmarks.tables import Tables, new_parser, run, span
 
-_CALL = "--env battle:distress_call"
-JOBS = {
-    "mappo": "ppo --env battle:2s3z",
-    "happo": "ppo --env battle:2s3z --team-method happo",
-    "happo-shared": "ppo --env battle:2s3z --team-method happo --share-weights",
-    "mat": "ppo --env battle:2s3z --team-method mat",
-    "qmix": "qmix --env battle:2s3z",
-    "qmix-prioritised": "qmix --env battle:2s3z --prioritised-replay",
-    "qmix-silent": f"qmix {_CALL}",
-    **{f"qmix-{place}": f"qmix {_CALL} --messages {place}" for place in ("before", "after", "inside")},
-    "ppo-silent": f"ppo {_CALL}",
-    "ppo-before": f"ppo {_CALL} --messages before",
+_2S3Z, _CALL = "--env battle:2s3z", "--env battle:distress_call"
+METHODS = {
+    "MAPPO": f"ppo {_2S3Z}",
+    "HAPPO": f"ppo {_2S3Z} --team-method happo",
+    "HAPPO, with shared weights": f"ppo {_2S3Z} --team-method happo --share-weights",
+    "MAT": f"ppo {_2S3Z} --team-method mat",
+    "QMIX": f"qmix {_2S3Z}",
+    "QMIX, with prioritised replay": f"qmix {_2S3Z} --prioritised-replay",
+}
+TALKERS = {
+    "QMIX, silent": f"qmix {_CALL}",
+    **{f"QMIX, `--messages {at}`": f"qmix {_CALL} --messages {at}" for at in ("before", "after", "inside")},
+    "MAPPO, silent": f"ppo {_CALL}",
+    "MAPPO, `--messages before`": f"ppo {_CALL} --messages before",
 }
 
 
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def measure(command: str, seed: int, folder: Path) -> dict[str, Any]:
-    before = children_seconds()
-    run = timed_run(
-        [*command.split(), "--stop-when-solved", "--no-board", "--actors", 0, "--seed", seed], folder
-    )
+def _method(runs: list[dict[str, Any]]) -> dict[str, str]:
+    steps = median((each["solved_at"] or {}).get("env_steps", math.inf) for each in runs)
     return {
-        "steps to 90%": run["solved_steps"],
-        "processor seconds": round(children_seconds() - before),
-        "win rate": run["final"]["win_rate"],
-        "peak MB": run["peak_mb"],
+        "Steps": f"{round(steps, -3):,.0f}" if steps < math.inf else "Not confirmed",
+        "Processor time": f"{median(each['cpu_seconds'] for each in runs):.0f} s",
+        "Wins": span((each["final"]["win_rate"] for each in runs), "{:.1%}"),
+    }
+
+
+def _talker(runs: list[dict[str, Any]]) -> dict[str, str]:
+    return {"Wins of each seed": ", ".join(f"{each['final']['win_rate']:.0%}" for each in runs)}
+
+
+def measure(args: argparse.Namespace) -> Tables:
+    def folder(command: str, seed: int) -> Path:
+        return args.folder / re.sub(r"\W+", "-", f"{command} {args.flags}").strip("-") / f"seed-{seed}"
+
+    flags = [*args.flags.split(), "--stop-when-solved", "--no-board", "--actors", 0, "--seed"]
+    jobs = [(command, seed) for command in (METHODS | TALKERS).values() for seed in args.seeds]
+    done = side_by_side({folder(command, seed): [*command.split(), *flags, seed] for command, seed in jobs})
+
+    def runs(command: str) -> list[dict[str, Any]]:
+        return [done[folder(command, seed)] for seed in args.seeds]
+
+    return {
+        "team-methods": [{"Method": name, **_method(runs(command))} for name, command in METHODS.items()],
+        "talking-teams": [{"Team": name, **_talker(runs(command))} for name, command in TALKERS.items()],
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=" ".join(JOBS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[201, 202, 203])
-    parser.add_argument("--keep", type=Path, help="keep the runs in this folder, for `report`")
-    args = parser.parse_args()
-    if unknown := set(args.jobs) - set(JOBS):
-        parser.error(f"no such job: {', '.join(unknown)}")
-    os.environ[THREADS_VARIABLE] = "1"
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in args.jobs or JOBS:
-            folder = (args.keep or Path(scratch)) / name
-            runs = [measure(JOBS[name], seed, folder / f"seed-{seed}") for seed in args.seeds]
-            print(name, *(f"{what}: {[run[what] for run in runs]}" for what in runs[0]), sep="; ", flush=True)
+    parser = new_parser(__doc__, folder=True)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[301, 302, 303])
+    parser.add_argument("--flags", default="", help="more flags for every run, as one word")
+    run(parser, measure)
 
 
 if __name__ == "__main__":

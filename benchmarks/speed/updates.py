@@ -1,7 +1,5 @@
 """One update of each task, with its preset: stock, through a user's classes, and in another checkout.
 
-python -m benchmarks.speed.updates [--beside CHECKOUT] [--threads N] [TASK:GAME ...]
-
 Every learner replays the same episodes of random play. They take turns, a short burst each, so that a change
 in the machine's speed meets all alike. A time is the median over the bursts, and takes in the sampling.
 """
@@ -13,9 +11,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.record import ROOT
+from benchmarks.tables import Tables, new_parser, place, run
+
 CASES = ("qmix:battle:3m", "qmix:battle:2s3z", "qmix:battle:MMM2", "qmix:battle:27m_vs_30m")
-CHECKOUT = Path(__file__).resolve().parents[2]
-VARIANTS = ("stock", "subclass", "copy")
+VARIANTS = ("subclass", "copy")
+RATIOS = {
+    "subclass": "Through a subclass",
+    "copy": "Through a copy",
+    "layers": "A layer at a time",
+    "beside": "In the other checkout",
+}
 
 
 def _learner(checkout: Path, case: str, variant: str, threads: int) -> subprocess.Popen:
@@ -31,28 +37,37 @@ def _burst(learner: subprocess.Popen) -> float:
     return float(learner.stdout.readline())
 
 
+def _row(case: str, args: argparse.Namespace) -> dict[str, str]:
+    variants = args.variants if case.startswith("qmix") else []
+    learners = {variant: _learner(ROOT, case, variant, 1) for variant in ["stock", *variants]}
+    learners["two"] = _learner(ROOT, case, "stock", 2)
+    if args.beside:
+        learners["beside"] = _learner(args.beside, case, "stock", 1)
+    for learner in learners.values():
+        _burst(learner)
+    bursts = [{name: _burst(learner) for name, learner in learners.items()} for _ in range(args.bursts)]
+    for learner in learners.values():
+        learner.communicate()
+    row = {"Game": f"`{case.removeprefix('qmix:battle:')}`"}
+    for name, title in (("stock", "Stock, on one thread"), ("two", "On two")):
+        row[title] = f"{1e3 * statistics.median(burst[name] for burst in bursts):.1f} ms"
+    for name in (name for name in RATIOS if name in learners):
+        row[RATIOS[name]] = f"{statistics.median(burst[name] / burst['stock'] for burst in bursts):.2f}x"
+    return row
+
+
+def measure(args: argparse.Namespace) -> Tables:
+    return {"updates": [_row(case, args) for case in args.cases]}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", default=CASES, metavar="TASK:GAME")
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="Also time its stock update.")
-    parser.add_argument("--variants", nargs="+", default=VARIANTS, choices=[*VARIANTS, "layers"])
-    parser.add_argument("--threads", type=int, default=2)
+    parser = new_parser(__doc__)
+    parser.add_argument("--cases", nargs="+", default=CASES, metavar="TASK:GAME")
+    parser.add_argument("--beside", type=place, metavar="CHECKOUT", help="also time its stock update")
+    parser.add_argument("--variants", nargs="*", default=VARIANTS, choices=[*VARIANTS, "layers"])
     parser.add_argument("--bursts", type=int, default=25)
-    args = parser.parse_args()
-    for case in args.cases:
-        variants = args.variants if case.startswith("qmix") else ["stock"]
-        learners = {variant: _learner(CHECKOUT, case, variant, args.threads) for variant in variants}
-        if args.beside:
-            learners["beside"] = _learner(args.beside.resolve(), case, "stock", args.threads)
-        for learner in learners.values():
-            _burst(learner)
-        bursts = [{name: _burst(learner) for name, learner in learners.items()} for _ in range(args.bursts)]
-        for learner in learners.values():
-            learner.communicate()
-        times = (f"{name} {1e3 * statistics.median(b[name] for b in bursts):.2f} ms" for name in learners)
-        pairs = [(name, "stock") for name in variants[1:]] + [("stock", "beside")] * bool(args.beside)
-        ratios = (f"{a}/{b} {statistics.median(t[a] / t[b] for t in bursts):.3f}" for a, b in pairs)
-        print(f"{case}: {', '.join(times)}; {', '.join(ratios)}", flush=True)
+    parser.set_defaults(seed=0)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

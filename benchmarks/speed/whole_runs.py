@@ -1,50 +1,58 @@
-"""Whole default runs, by turns with those of another checkout: wall time, peak memory and final score.
+"""Whole default runs: wall time, peak memory and final score.
 
-    python -m benchmarks.speed.whole_runs [COMMAND ...] [--beside CHECKOUT] [--seeds N ...]
-
-Use a quiet machine, and run each task once beforehand, in both checkouts, so that Numba's caches are warm.
+With --beside, another checkout's runs take turns with ours.
 """
 
 import argparse
-import json
 import os
-import statistics
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from benchmarks.command import timed_run
+from benchmarks.record import ROOT
+from benchmarks.tables import Tables, new_parser, place, run, span
+
+GAMES = {"qmix": "3m", "ppo": "3m", "dqn": "The paddle game", "ddpg": "Tennis"}
 
 
-def measure(command: str, seed: int, checkout: Path) -> dict[str, float]:
+def one_run(command: str, seed: int, checkout: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, environment = Path(scratch) / "run", {**os.environ, "PYTHONPATH": str(checkout)}
-        run = timed_run([*command.split(), "--seed", seed], folder, cwd=checkout, env=environment)
-        summary = json.loads((folder / "summary.json").read_bytes())
-    scores = {which: summary[which][summary["headline"]] for which in ("final", "last")}
-    return {"seconds": run["command_seconds"], "peak_mb": run["peak_mb"], **scores}
+        return timed_run([*command.split(), "--seed", seed], folder, cwd=checkout, env=environment)
 
 
-def _told(figures: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
+def _row(runs: list[dict[str, Any]]) -> dict[str, str]:
+    headline = runs[0]["headline"]
+    form = "{:.1%}" if headline == "win_rate" else "{:.3g}"
+    return {
+        "Whole run": span((each["seconds"] for each in runs), "{:.0f}") + " s",
+        "Peak memory": f"{max(each['peak_mb'] for each in runs) / 1e3:.1f} GB",
+        "The best policy's score": span((each["final"][headline] for each in runs), form),
+        "The last policy's lowest": form.format(min(each["last"][headline] for each in runs)),
+    }
+
+
+def measure(args: argparse.Namespace) -> Tables:
+    checkouts, rows = {"": ROOT} | ({", beside": args.beside} if args.beside else {}), []
+    for command in args.commands:
+        # The first turn does not count, since it may compile.
+        _, *turns = (
+            {label: one_run(command, seed, checkout) for label, checkout in checkouts.items()}
+            for seed in [args.seeds[0], *args.seeds]
+        )
+        for label in checkouts:
+            named = {"Command": f"`{command}`{label}", "Game": GAMES.get(command, "")}
+            rows.append(named | _row([turn[label] for turn in turns]))
+    return {"default-runs": rows}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("commands", nargs="*", default=["qmix", "ppo", "dqn", "ddpg"], metavar="COMMAND")
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
+    parser = new_parser(__doc__)
+    parser.add_argument("--commands", nargs="+", default=list(GAMES), metavar="COMMAND")
+    parser.add_argument("--beside", type=place, metavar="CHECKOUT")
     parser.add_argument("--seeds", nargs="+", type=int, default=[301, 302, 303])
-    args = parser.parse_args()
-    checkouts = {"ours": Path(__file__).resolve().parents[2]}
-    checkouts |= {"beside": args.beside.resolve()} if args.beside else {}
-    for command in args.commands:
-        runs: dict[str, list[dict[str, float]]] = {name: [] for name in checkouts}
-        for seed in args.seeds:  # by turns, so that a machine's drift falls on all alike
-            for name, checkout in checkouts.items():
-                runs[name].append(measure(command, seed, checkout))
-                print(f"  {command}, seed {seed}, {name}: {_told(runs[name][-1])}", flush=True)
-        for name, done in runs.items():
-            medians = {key: statistics.median(run[key] for run in done) for key in done[0]}
-            print(f"{command}, median, {name}: {_told(medians)}", flush=True)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,4 @@
-"""The public wrappers' speed in random play, and the memory of many battles. It takes about a minute.
-
-python -m benchmarks.speed.wrappers [--beside CHECKOUT] [--map 2s3z] [--cpu-time]
+"""The public wrappers' speed in random play, and the memory of many battles.
 
 Each figure has a process, and they take turns, a short burst each, so that a change in the machine's speed
 meets all alike. A speed is the median over the bursts. Resets are timed, and choosing actions is not.
@@ -13,10 +11,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+from benchmarks.record import ROOT
+from benchmarks.tables import Tables, new_parser, place, run
+
 IN_BOTH = ("engine", "StarCraft2Env", "PettingZooEnv", "GymnasiumEnv")
-OURS = ("VectorEnv", "VectorEnv:copy=False", "VectorEnv:threads=2")
-RATIOS = [("VectorEnv", "engine"), ("VectorEnv:threads=2", "VectorEnv"), ("VectorEnv:threads=2", "engine")]
+TITLES = {
+    "engine": "The engine itself, with 256 battles",
+    "VectorEnv": "`VectorEnv`, with 256 battles",
+    "VectorEnv:threads=2": "The same, with `threads=2`",
+    "StarCraft2Env": "`StarCraft2Env`",
+    "PettingZooEnv": "`PettingZooEnv`",
+    "GymnasiumEnv": "`GymnasiumEnv`, on the paddle game",
+}
 
 
 def _player(checkout: Path, *arguments: str) -> subprocess.Popen:
@@ -32,34 +38,32 @@ def _burst(player: subprocess.Popen) -> float:
     return float(player.stdout.readline())
 
 
+def measure(args: argparse.Namespace) -> Tables:
+    wanted = {title: (ROOT, name) for name, title in TITLES.items()}
+    if args.beside:
+        wanted |= {f"{TITLES[name]}, beside": (args.beside, name) for name in IN_BOTH}
+    players = {}
+    for title, (checkout, name) in wanted.items():
+        players[title] = _player(checkout, name, args.map)
+        _burst(players[title])
+    bursts = [{title: _burst(player) for title, player in players.items()} for _ in range(args.bursts)]
+    rows = []
+    for title, player in players.items():
+        player.communicate()
+        speed = statistics.median(burst[title] for burst in bursts)
+        rows.append({"Interface": title, "Steps a second": f"{round(speed, -3):,.0f}"})
+    n_battles, megabytes = map(float, _player(ROOT, "memory", args.map).communicate()[0].split())
+    memory = {"Battles in one `VectorEnv`": f"{n_battles:,.0f}", "The process's peak": f"{megabytes:.0f} MB"}
+    return {"wrappers": rows, "many-battles": [memory]}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="Also time what it has of these.")
+    parser = new_parser(__doc__)
+    parser.add_argument("--beside", type=place, metavar="CHECKOUT", help="also time what it has of these")
     parser.add_argument("--map", default="2s3z")
     parser.add_argument("--bursts", type=int, default=25)
-    parser.add_argument(
-        "--cpu-time",
-        action="store_true",
-        help="For a busy machine: count CPU time, and leave out the figure for two threads.",
-    )
-    args = parser.parse_args()
-    wanted = {name: (CHECKOUT, name) for name in IN_BOTH + OURS}
-    if args.cpu_time:
-        del wanted["VectorEnv:threads=2"]
-    if args.beside:
-        wanted |= {f"{name} beside": (args.beside.resolve(), name) for name in IN_BOTH}
-    players = {}
-    for label, (checkout, name) in wanted.items():
-        players[label] = _player(checkout, name, args.map, "thread_time" if args.cpu_time else "perf_counter")
-        _burst(players[label])
-    bursts = [{name: _burst(player) for name, player in players.items()} for _ in range(args.bursts)]
-    for name, player in players.items():
-        player.communicate()
-        print(f"{name:24}{statistics.median(burst[name] for burst in bursts):12,.0f} steps a second")
-    for a, b in RATIOS + [(name, f"{name} beside") for name in IN_BOTH]:
-        if a in players and b in players:
-            print(f"{a} / {b}: {statistics.median(burst[a] / burst[b] for burst in bursts):.2f}")
-    print(_player(CHECKOUT, "memory", args.map, "perf_counter").communicate()[0], end="")
+    parser.set_defaults(seed=0)
+    run(parser, measure)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from parl_apps import api
 from parl_apps.envs.battle.env import BattleEnv
 
 N_BATTLES, MANY_BATTLES, BURST_SECONDS = 256, 4096, 0.1
-NAME, MAP, clock = sys.argv[1], sys.argv[2], getattr(time, sys.argv[3])
+NAME, MAP, clock = sys.argv[1], sys.argv[2], time.perf_counter
 rng = np.random.default_rng(0)
 Steps = Iterator[tuple[int, float]]
 """The steps made by each call, and its time."""
@@ -86,12 +86,11 @@ def main() -> None:
         for _ in zip(range(100), vector(MANY_BATTLES), strict=False):
             pass
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
-        print(f"{MANY_BATTLES:,} battles of {MAP}: at most {megabytes:.0f} MB for the whole process")
+        print(MANY_BATTLES, megabytes)
         return
     steps = {
         "engine": engine(),
         "VectorEnv": vector(),
-        "VectorEnv:copy=False": vector(copy=False),
         "VectorEnv:threads=2": vector(threads=2),
         "StarCraft2Env": smac(),
         "PettingZooEnv": pettingzoo(),

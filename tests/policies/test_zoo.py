@@ -12,18 +12,20 @@ from tests.short_runs import SHORT
 from tools.train_zoo import KINDS
 
 MAPS = map_names()[:23]
+BATTLES, ENOUGH = 256, 0.85
+"""A team that wins 80% reaches this share twice in 100 tries, and one that wins 90% misses it once in 200."""
 
 
 def test_every_map_has_a_team_and_all_fit_in_15_mb():
-    assert set(zoo.teams()) == {*MAPS, *KINDS["league"], "all"}
+    assert set(zoo.teams()) == {*MAPS, *KINDS["league"], *KINDS["robust"], "all"}
     assert sum(path.stat().st_size for path in zoo.teams().values()) < 15e6
 
 
 @pytest.mark.parametrize("name", MAPS)
 def test_a_team_wins_its_map_under_the_rules_that_it_names(name):
-    team, score = PolicyFile.read(zoo.teams()[name]), api.evaluate(f"zoo:{name}", episodes=32)
+    team, score = PolicyFile.read(zoo.teams()[name]), api.evaluate(f"zoo:{name}", episodes=BATTLES)
     assert score["env"] == f"battle:{name}"
-    assert score["win_rate_ci95"][1] > 0.9
+    assert score["win_rate"] >= ENOUGH
     assert team.settings["facts"]["battle_rules"] == [score["rules_version"]]
     assert not any(key.startswith("mixer") for key in team.weights)
     assert f"--env battle:{name} " in team.made_by
@@ -33,8 +35,23 @@ def test_a_team_wins_its_map_under_the_rules_that_it_names(name):
 @pytest.mark.parametrize("name", KINDS["league"])
 def test_a_league_team_beats_the_stock_ai_and_scripts_that_it_never_met(name):
     assert PolicyFile.read(zoo.teams()[name]).made_by == KINDS["league"][name].command
-    assert api.evaluate(f"zoo:{name}", opponent="stock", episodes=32)["win_rate_ci95"][1] > 0.9
+    assert api.evaluate(f"zoo:{name}", opponent="stock", episodes=BATTLES)["win_rate"] >= ENOUGH
     assert api.evaluate(f"zoo:{name}", opponent="hard", episodes=32)["win_rate"] > 0.7
+
+
+@pytest.mark.parametrize("name", KINDS["robust"])
+def test_a_robust_team_wins_and_is_paid_as_any_other(name):
+    assert PolicyFile.read(zoo.teams()[name]).made_by == KINDS["robust"][name].command
+    score = api.evaluate(f"zoo:{name}", episodes=BATTLES)
+    assert score["win_rate"] >= ENOUGH and score["mean_return"] > 19.5
+
+
+def test_a_robust_team_is_proved_safe_from_starts_where_the_stock_one_is_not(tmp_path):
+    robust, stock = (
+        api.certify(f"zoo:{name}", method="actions", m=40, output=tmp_path / name).certified_win_rate
+        for name in ("3m-robust", "3m")
+    )
+    assert robust > 0.5 > stock
 
 
 def test_the_generalist_wins_maps_of_each_race_and_sizes_that_it_never_met():

@@ -59,5 +59,5 @@ BENCHMARKS = (
     Benchmark("reliability.offline", 15, keeps_work=True, takes=("--odis",)),
     Benchmark("reliability.smacv2", 22, keeps_work=True),
     Benchmark("reliability.smac_hard", 35, keeps_work=True),
-    Benchmark("reliability.robust_teams", 35, keeps_work=True),
+    Benchmark("reliability.robust_teams", 25, keeps_work=True),
 )

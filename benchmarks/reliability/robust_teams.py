@@ -18,6 +18,8 @@ from parl_apps.runs.certificate import CERTIFICATE_FILE, read_certificate
 from tools.train_zoo import ROBUST_SETTINGS
 
 FORMS = {"lowest": "Lowest-valued", "any": "Any action"}
+STARTS_AGAINST_TWO = {"3m": 60}
+"""On the other maps, a safe start has too many lines of two actions."""
 
 
 def attacked(name: str, form: str, args: argparse.Namespace) -> dict[str, float]:
@@ -35,14 +37,15 @@ def attacked(name: str, form: str, args: argparse.Namespace) -> dict[str, float]
     }
 
 
-def certified(name: str, args: argparse.Namespace) -> dict[str, float]:
-    folder = args.folder / f"{name}-seed-{args.seed}" / "certificate"
+def certified(name: str, budget: int, starts: int, args: argparse.Namespace) -> dict[str, float]:
+    folder = args.folder / f"{name}-seed-{args.seed}" / f"certificate-{budget}"
     if not (folder / CERTIFICATE_FILE).exists() or read_certificate(folder).interrupted:
         shutil.rmtree(folder, ignore_errors=True)
-        api.certify(f"zoo:{name}-robust", method="actions", m=args.starts, seed=args.seed, output=folder)
+        how = {"method": "actions", "budget": budget, "m": starts, "seed": args.seed}
+        api.certify(f"zoo:{name}-robust", output=folder, **how)
     if (certificate := read_certificate(folder)).interrupted:
         raise KeyboardInterrupt
-    return {"Certified against one action": certificate.certified_win_rate or 0.0}
+    return {f"Certified against {budget}": certificate.certified_win_rate or 0.0}
 
 
 def win_rates(args: argparse.Namespace) -> dict[str, dict[str, float]]:
@@ -52,7 +55,11 @@ def win_rates(args: argparse.Namespace) -> dict[str, dict[str, float]]:
         jobs = {
             name: [
                 *(pool.submit(attacked, name, form, args) for form in FORMS),
-                pool.submit(certified, name, args),
+                *(
+                    pool.submit(certified, name, budget, starts, args)
+                    for budget, starts in ((1, args.starts), (2, STARTS_AGAINST_TWO.get(name)))
+                    if starts
+                ),
             ]
             for name in args.maps
         }
@@ -68,7 +75,8 @@ def measure(args: argparse.Namespace) -> Tables:
         team = ROBUST_SETTINGS[name]
         named = {"Map": f"`{name}`", "Budget": team["budget"], "Steps": f"{team['steps'] / 1e6:g}M"}
         rows.append(named | {title: f"{rate:.1%}" for title, rate in rates.items()})
-    means = {title: f"{mean(each[title] for each in found.values()):.1%}" for title in found[args.maps[0]]}
+    common = [title for title in found[args.maps[0]] if all(title in each for each in found.values())]
+    means = {title: f"{mean(each[title] for each in found.values()):.1%}" for title in common}
     return {"robust-teams": [*rows, {"Map": "The mean", **means}]}
 
 

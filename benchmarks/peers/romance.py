@@ -71,19 +71,21 @@ def compared(folder: Path, name: str, team: Path, args: argparse.Namespace) -> d
     n_envs = recipe.slots(args.episodes)
     for file in sorted((folder / "attackers" / f"{name}_{BUDGET}").glob("attacker_*.th")):
         with closing(open_game(recipe.game, n_envs)) as env:
-            chance = evaluation_chance(args.episodes, args.seed)
+            chance = evaluation_chance(args.episodes, args.seeds[0])
             episodes = play_episodes(env, UnderPublished(recipe, file), *chance, n_envs=n_envs)
         published.append(float(np.mean([episode.measures["win_rate"] for episode in episodes])))
+    how = Powers("actions", BUDGET, "l2", "lowest", None).as_settings()
+    how |= {"env": recipe.spec.name, "steps": args.steps, "episodes": args.episodes}
     with tempfile.TemporaryDirectory() as output:
-        powers = Powers("actions", BUDGET, "l2", "lowest", None).as_settings()
-        how = {"steps": args.steps, "episodes": args.episodes, "seed": args.seed}
-        ours = api.attack(team, env=recipe.spec.name, output=output, **powers, **how)
+        results = [api.attack(team, output=Path(output, str(seed)), seed=seed, **how) for seed in args.seeds]
+    ours = [result["win_rate"] for result in results]
     return {
-        "Unattacked": f"{ours['unattacked']['win_rate']:.1%}",
-        "At random": f"{ours['random']['win_rate']:.1%}",
+        "Unattacked": f"{results[0]['unattacked']['win_rate']:.1%}",
+        "At random": f"{results[0]['random']['win_rate']:.1%}",
         "ROMANCE's attackers: mean": f"{np.mean(published):.1%}",
         "ROMANCE's attackers: strongest": f"{min(published):.1%}",
-        "Our attacker": f"{ours['win_rate']:.1%}",
+        "Our attackers: mean": f"{np.mean(ours):.1%}",
+        "Our attackers: strongest": f"{min(ours):.1%}",
     }
 
 
@@ -104,7 +106,7 @@ def main() -> None:
     parser.add_argument("--maps", nargs="+", choices=MAPS, default=MAPS)
     parser.add_argument("--steps", type=int, default=1_000_000, help="of our attacker's training")
     parser.add_argument("--episodes", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=101)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103, 104])
     run(parser, measure)
 
 

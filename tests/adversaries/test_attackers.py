@@ -37,7 +37,7 @@ def first_round(task, **flags):
 
 
 def test_qmix_learns_what_was_played_and_expects_the_attack():
-    trajectory, learner = first_round("qmix", td_lambda=0, gamma=1, mixer="vdn")
+    trajectory, learner = first_round("qmix", td_lambda=0, gamma=1, mixer="vdn", continuing_episode=True)
     forced_E = (trajectory.action_TEN != trajectory.chosen_TEN).sum(axis=(0, 2))
     assert forced_E.max() == 2 and forced_E[7] == 0
     learner.absorb(trajectory)

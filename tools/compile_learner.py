@@ -18,7 +18,8 @@ def main() -> Any:
     shape = _ROWS, plan.settings.envs_per_actor, spec.n_agents
     obs_TENO = rng.random((*shape, *spec.obs_shape), np.float32)
     memory_ENM = np.zeros((*shape[1:], learner.behaviour.memory_size), np.float32)
-    learner.behaviour.act(opening_step(spec, obs_TENO[0]), memory_ENM, rng, None)
+    for n_battles in (1, len(memory_ENM)):  # A few rows take another kernel than many.
+        learner.behaviour.act(opening_step(spec, obs_TENO[0, :n_battles]), memory_ENM[:n_battles], rng, None)
     row_TE = np.arange(_ROWS)[:, None].repeat(shape[1], axis=1)
     episodes = Trajectory(
         obs_TENO,

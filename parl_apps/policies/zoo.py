@@ -1,4 +1,4 @@
-"""The trained teams that ship in the package: `zoo:MAP`, `zoo:MAP-league` and `zoo:all`."""
+"""The trained teams that ship in the package: `zoo:MAP`, `zoo:MAP-league`, `zoo:MAP-robust` and `zoo:all`."""
 
 from pathlib import Path
 

@@ -12,6 +12,7 @@ import numpy as np
 from parl_apps.envs.contract import Array, EnvSpec, Flags, Floats, Snapshot
 from parl_apps.errors import UserError
 from parl_apps.replay.packing import append_rows, most_words, unpack_rows
+from parl_apps.replay.ring import Ring
 from parl_apps.replay.sampler import Sampler, flat_pair
 from parl_apps.replay.trajectory import Trajectory
 from parl_apps.runtime.compiled import cached
@@ -65,7 +66,8 @@ class EpisodeBatch:
 def _unpack(ring: Array, episodes: Array, bits_RW: Array) -> tuple[Array, Array, Flags, Array]:
     """Lays out `episodes`, which are entries of the table from longest to shortest, as a batch's rows.
 
-    Gives `first_row_T`, `previous_R`, `acted_R`, and the place of each row's episode.
+    Their starts are places in `ring`. Gives `first_row_T`, `previous_R`, `acted_R`, and the place of each
+    row's episode.
     """
     first_row_T = np.zeros(episodes[0, _ROWS] + 1, np.int64)
     for t in range(len(first_row_T) - 1):
@@ -73,7 +75,7 @@ def _unpack(ring: Array, episodes: Array, bits_RW: Array) -> tuple[Array, Array,
     previous_R, place_R = np.empty(len(bits_RW), np.int64), np.empty(len(bits_RW), np.int64)
     acted_R = np.ones(len(bits_RW), np.bool_)
     for place in range(len(episodes)):
-        start, n_words = episodes[place, _START] % len(ring), episodes[place, _WORDS]
+        start, n_words = episodes[place, _START], episodes[place, _WORDS]
         words, row_T = ring[start : start + n_words], first_row_T[: episodes[place, _ROWS]] + place
         if len(words) < n_words:
             words = np.concatenate((words, ring[: n_words - len(words)]))
@@ -113,17 +115,13 @@ class EpisodeReplay:
         self._batch_shape = (max_batch * self._max_rows, sum(sizes))
         self._episode_words = self._max_rows * most_words(sum(sizes))
         affordable = max(max_bytes // _WORD_BYTES, min_episodes * self._episode_words)
-        self._ring_words = min(capacity * self._episode_words, affordable)
-        self._oldest = self._added = self._words_added = 0
+        self._ring = Ring(min(capacity * self._episode_words, affordable))
+        self._oldest = self._added = 0
         self._open_words_E = np.zeros(n_slots, np.int64)
         self._open_rows_E = np.zeros(n_slots, np.int64)
         self._warned, self._sampler = False, Sampler(capacity)
 
     # Allocated on first use, so that `full_bytes` can be asked of a buffer that the machine could not hold.
-    @cached_property
-    def _ring(self) -> Array:
-        return np.empty(self._ring_words, np.uint32)
-
     @cached_property
     def _table(self) -> Array:
         return np.zeros((self._capacity, 4), np.int64)
@@ -138,7 +136,7 @@ class EpisodeReplay:
 
     @property
     def full_bytes(self) -> int:
-        words = self._ring_words + self._n_slots * self._episode_words + math.prod(self._batch_shape)
+        words = self._ring.most_words + self._n_slots * self._episode_words + math.prod(self._batch_shape)
         return _WORD_BYTES * words + 32 * self._capacity
 
     def __len__(self) -> int:
@@ -184,10 +182,9 @@ class EpisodeReplay:
 
     def _store(self, slot: int, truncated: bool) -> None:
         words = self._open_EX[slot, : self._open_words_E[slot]]
-        end = self._words_added + len(words)
         if len(self) == self._capacity:
             self._drop_oldest()
-        while end - self._oldest_word > self._ring_words:
+        while len(self._ring) + len(words) > self._ring.most_words:
             self._drop_oldest()
             if not self._warned:
                 self._warned = True
@@ -196,25 +193,16 @@ class EpisodeReplay:
                     len(self),
                     self._capacity,
                 )
-        before_wrap, after_wrap = self._spans(self._words_added, end)
-        before_wrap[:], after_wrap[:] = words[: len(before_wrap)], words[len(before_wrap) :]
-        entry = (self._words_added, len(words), self._open_rows_E[slot], truncated)
+        entry = (self._ring.end, len(words), self._open_rows_E[slot], truncated)
+        self._ring.append(words)
         self._table[self._added % self._capacity] = entry
         self._sampler.renew(np.array(self._added % self._capacity), True)
-        self._added, self._words_added = self._added + 1, end
+        self._added += 1
 
     def _drop_oldest(self) -> None:
         self._sampler.renew(np.array(self._oldest % self._capacity), False)
+        self._ring.drop(int(self._table[self._oldest % self._capacity, _WORDS]))
         self._oldest += 1
-
-    @property
-    def _oldest_word(self) -> int:
-        return int(self._table[self._oldest % self._capacity, _START]) if len(self) else self._words_added
-
-    def _spans(self, start: int, end: int) -> tuple[Array, Array]:
-        """The part of the ring between two counts of words, before and after it wraps round."""
-        before_wrap = self._ring[start % self._ring_words :][: end - start]
-        return before_wrap, self._ring[: end - start - len(before_wrap)]
 
     def _draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Floats]:
         if not self._sampler.is_used:
@@ -237,7 +225,10 @@ class EpisodeReplay:
         if n_rows > len(self._batch_RW):
             self._batch_RW = np.empty((batch_size * self._max_rows, self._batch_shape[1]), np.float32)
         rows_RW = self._batch_RW[:n_rows]
-        first_row_T, previous_R, acted_R, place_R = _unpack(self._ring, episodes, rows_RW.view(np.uint32))
+        episodes[:, _START] = self._ring.place_of(episodes[:, _START])
+        first_row_T, previous_R, acted_R, place_R = _unpack(
+            self._ring.words, episodes, rows_RW.view(np.uint32)
+        )
         drawn_R = order_B[place_R]
         obs, state_RS, mask, action_RN, reward = (rows_RW[:, span] for span in self._fields)
         # The action in a row that did not act means nothing, and may not even be an index.
@@ -257,9 +248,9 @@ class EpisodeReplay:
         )
 
     def snapshot(self) -> Snapshot:
-        before_wrap, after_wrap = self._spans(self._oldest_word, self._words_added)
+        before_wrap, after_wrap = self._ring.held()
         return {
-            "counts": np.array([self._oldest, self._added, self._words_added]),
+            "counts": np.array([self._oldest, self._added, self._ring.end]),
             "table": self._table[: self._added],
             "before_wrap": before_wrap,
             "after_wrap": after_wrap,
@@ -270,11 +261,10 @@ class EpisodeReplay:
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._oldest, self._added, self._words_added = snapshot["counts"].tolist()
+        self._oldest, self._added, end = snapshot["counts"].tolist()
         self._sampler.restore(snapshot)
         self._table[: self._added] = snapshot["table"]
-        before_wrap, after_wrap = self._spans(self._oldest_word, self._words_added)
-        before_wrap[:], after_wrap[:] = snapshot["before_wrap"], snapshot["after_wrap"]
+        self._ring.refill([snapshot["before_wrap"], snapshot["after_wrap"]], end)
         self._open_words_E[:], self._open_rows_E[:] = snapshot["open_words"], snapshot["open_rows"]
         for slot, words in enumerate(np.split(snapshot["open"], np.cumsum(self._open_words_E)[:-1])):
             self._open_EX[slot, : len(words)] = words

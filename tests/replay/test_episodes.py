@@ -101,7 +101,10 @@ def test_a_snapshot_holds_unfinished_episodes_too(cut):
     second.restore(first.snapshot())
     for replay in (first, second):
         replay.add(rows(trajectory, cut, 140))
-    np.testing.assert_equal(first.snapshot(), second.snapshot())
+    snapshots = first.snapshot(), second.snapshot()
+    for each in snapshots:  # Where the words wrap round is no part of what is held.
+        each["words"] = np.concatenate([each.pop("before_wrap"), each.pop("after_wrap")])
+    np.testing.assert_equal(*snapshots)
     assert_holds(second, trajectory, episodes[-len(first) :])
 
 

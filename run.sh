@@ -82,17 +82,41 @@ check_machine() {
     fi
 }
 
-# Fills Numba's cache for the main job, and Python's for the modules that it imports. One core compiles the
-# battles while another compiles the learner. Other commands compile what they need when they first run.
-compile_kernels() {
+pip_install() {
+    "$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps --no-compile "$@"
+}
+
+# pip unpacks on one core, so two share the pins. The one that has Paddle takes a third of the others.
+install_pins() {
+    local status=0
+    awk 'NR % 3' "${pins[0]}" >"$venv/most.txt"
+    awk 'NR % 3 == 0' "${pins[0]}" >"$venv/rest.txt"
+    pip_install -r "$venv/most.txt" &
+    pip_install -r "$venv/rest.txt" -r "${pins[1]}" || status=$?
+    wait $! && rm "$venv/most.txt" "$venv/rest.txt" && return $status
+}
+
+# Also fills Numba's cache for the main job, and Python's for the modules that it imports. One core takes the
+# battles while another takes the learner. Other commands compile what they need when they first run.
+install_project() {
+    local status=0
     unset PYTHONDONTWRITEBYTECODE
-    "$venv/bin/parl-apps" eval random --env battle:3m --episodes 1 >/dev/null 2>&1 &
-    "$venv/bin/python" -m tools.compile_learner >/dev/null 2>&1 || true
+    {
+        "$venv/bin/python" -m parl_apps eval random --env battle:3m --episodes 1
+        "$venv/bin/python" -W ignore -m compileall -qq parl_apps
+        "$venv/bin/python" -c 'import flask, pandas, requests, parl_apps.report.curves'
+    } >/dev/null 2>&1 &
+    if pip_install --no-build-isolation --editable "$root"; then
+        "$venv/bin/python" -m tools.compile_learner >/dev/null 2>&1 || true
+    else
+        status=1
+    fi
     wait
+    return $status
 }
 
 install() {
-    local python pip=("$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps --no-compile)
+    local python
     check_machine
     python=$(find_python)
     cd "$root" # `python -m` imports from the working directory, which may be a stranger's run
@@ -105,7 +129,7 @@ install() {
     }
     is_ready && return
 
-    echo "Setting up $venv. This happens once, and takes a minute or two."
+    echo "Setting up $venv. This happens once, and takes about a minute."
     # A whole environment is updated in place, which keeps what the user added. A torn one cannot be trusted.
     local afresh=false
     if [[ -e $venv.unfinished ]] || ! is_supported "$venv/bin/python" || ! "$venv/bin/python" -m pip -V >/dev/null 2>&1; then
@@ -116,11 +140,7 @@ install() {
     if $afresh; then
         "$python" -m venv --clear "$venv" || fail "cannot create $venv; on Debian and Ubuntu, install python3-venv"
     fi
-    "${pip[@]}" -r "${pins[0]}" -r "${pins[1]}" && "${pip[@]}" --no-build-isolation --editable "$root" ||
-        fail "the install failed, as pip says above; run the same command to try again"
-    # Where PYTHONDONTWRITEBYTECODE is set, each process would compile these again.
-    "$venv/bin/python" -W ignore -m compileall -qq "$root/parl_apps" || true
-    compile_kernels
+    install_pins && install_project || fail "the install failed, as pip says above; run the same command to try again"
     rm "$venv.unfinished"
     echo "$wanted" >"$venv/stamp"
 }

@@ -24,7 +24,11 @@ case "$*" in
     mkdir -p "$venv/../parl_apps/_bundled"
     printf '%s\n' '#!/bin/bash' 'printf "%s\n" "$0" "$PWD" "$PARL_APPS_LOGS" "$@"' >"$venv/bin/parl-apps"
     chmod +x "$venv/bin/parl-apps" ;;
+"-m pip install"*most.txt)
+    cat "${@: -1}" >>"$DIARY.pins"
+    exit "${OTHER_PIP_STATUS:-0}" ;;
 "-m pip install"*)
+    cat "${@: -3:1}" >>"$DIARY.pins"
     echo "pip $(basename "${*: -1}")" | tee -a "$DIARY"
     sleep "${PIP_SECONDS:-0}"
     exit "${PIP_STATUS:-0}" ;;
@@ -102,6 +106,12 @@ def test_an_install_that_was_killed_or_failed_starts_again(checkout):
     assert "the install failed" in errors
     assert checkout.run("qmix")[0][-1] == "qmix"
     assert checkout.installs() == ["venv .venv", "pip cpu.txt"] * 3
+
+
+def test_the_two_installers_take_every_pin_once_and_either_can_fail(checkout, tmp_path):
+    assert "the install failed" in checkout.run("qmix", OTHER_PIP_STATUS="1")[1]
+    pins = (REPOSITORY / "requirements" / "common.txt").read_text().splitlines()
+    assert sorted((tmp_path / "diary.pins").read_text().splitlines()) == sorted(pins)
 
 
 def test_first_runs_at_once_share_one_install(checkout):

@@ -1,5 +1,6 @@
 """Compiles the default QMIX learner on made-up episodes, so that set-up can compile the battles meanwhile."""
 
+import gc
 from typing import Any
 
 import numpy as np
@@ -36,4 +37,5 @@ def main() -> Any:
 
 
 if __name__ == "__main__":
+    gc.disable()  # A compiler makes many objects, and the process ends at once.
     main()

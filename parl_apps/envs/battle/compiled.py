@@ -39,8 +39,11 @@ def scratch(_: Any, record: Any, length: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, size = context.make_array(kind)(context, builder), record.dtype.size
-        memory = cgutils.alloca_once(builder, context.get_data_type(record.dtype), length.literal_value)
+        # As bytes: Numba would clear a record with one store, which LLVM takes seconds to split up.
+        memory = cgutils.alloca_once(builder, cgutils.int8_t, size * length.literal_value)
         memory.align = 64
+        cgutils.memset(builder, memory, cgutils.intp_t(size * length.literal_value), 0)
+        memory = builder.bitcast(memory, array.data.type)
         shape, strides = [cgutils.intp_t(length.literal_value)], [cgutils.intp_t(size)]
         context.populate_array(array, data=memory, shape=shape, strides=strides, itemsize=size, meminfo=None)
         return array._getvalue()

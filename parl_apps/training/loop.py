@@ -85,6 +85,7 @@ class Loop:
         self._run, self._task, self._settings, self._learner = run, task, settings, learner
         self._spec, self._n_actors = spec, max(1, settings.actors)
         self._has_updated, self._length = False, settings.run_length
+        self._unstored: Trajectory | None = None
         self._dataset = settings.dataset_in(vars(settings))
         for trajectory in Dataset(self._dataset).rounds(spec, settings.n_slots) if self._dataset else ():
             learner.absorb(trajectory)
@@ -250,10 +251,17 @@ class Loop:
             results = pool.gather()
         return results, [episode for result in results for episode in result.test_episodes]
 
+    def _store(self) -> None:
+        """A round waits until it is learned from or saved, so that the actors can begin the next."""
+        trajectory, self._unstored = self._unstored, None
+        if trajectory is not None:
+            self._learner.absorb(trajectory)
+
     def _learn(self, progress: Progress) -> None:
         """Every update that the learner owes, and then its adversaries'."""
         from parl_apps.tasks.base.plugins import seed_paddle
 
+        self._store()
         if self._scoreboard.stops_as_solved:
             return
         state, settings, learner = self.state, self._settings, self._learner
@@ -303,8 +311,8 @@ class Loop:
         state, results = self.state, played.results
         self._record_test(played)
         if parts := [result.trajectory for result in results if result.trajectory]:
-            self._learner.absorb(trajectory := replace(Trajectory.side_by_side(parts), map=state.map))
-            state.env_steps += int((~trajectory.closing_TE).sum())
+            self._unstored = replace(Trajectory.side_by_side(parts), map=state.map)
+            state.env_steps += int((~self._unstored.closing_TE).sum())
         state.games[self._in_play] = [result.games for result in results]
         state.round += 1
         episodes = [episode for result in results for episode in result.episodes]
@@ -328,6 +336,7 @@ class Loop:
         )
 
     def _save(self) -> None:
+        self._store()
         began = time.monotonic()
         weights = weights_of(self._learner.model)
         if not all(np.isfinite(array).all() for array in weights.values()):

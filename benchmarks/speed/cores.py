@@ -19,8 +19,13 @@ from benchmarks.tables import Tables, new_parser, place, run
 from parl_apps.nets.threads import THREADS_VARIABLE, n_cores
 from parl_apps.runs.metrics import read_metrics
 
-CROWD = "qmix --env battle:27m_vs_30m --steps 5e4 --test-steps 1e4 --test-episodes 8 --final-episodes 1"
-JOBS = {"3m": "qmix", "27m_vs_30m": CROWD}
+_BRIEFLY = "--final-episodes 1 --test-episodes 8 --test-steps"
+JOBS = {
+    "`3m`": "qmix",
+    "`27m_vs_30m`": f"qmix --env battle:27m_vs_30m --steps 8e4 {_BRIEFLY} 1e4",
+    "`2s3z`, `qmix-pymarl`": f"qmix --env battle:2s3z --config qmix-pymarl --steps 3e4 {_BRIEFLY} 5e3",
+    "`MMM2`, `qmix-pymarl2`": f"qmix --env battle:MMM2 --config qmix-pymarl2 --steps 5e4 {_BRIEFLY} 1e4",
+}
 
 
 def watch(command: str, checkout: Path) -> dict[str, str]:
@@ -47,7 +52,7 @@ def watch(command: str, checkout: Path) -> dict[str, str]:
 def measure(args: argparse.Namespace) -> Tables:
     checkouts = {"": ROOT} | ({", beside": args.beside} if args.beside else {})
     rows = [
-        {"Map": f"`{name}`{label}", **watch(f"{command} --seed {args.seed}", checkout)}
+        {"Run": name + label, **watch(f"{command} --seed {args.seed}", checkout)}
         for name, command in JOBS.items()
         for label, checkout in checkouts.items()
     ]

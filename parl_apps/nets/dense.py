@@ -20,13 +20,13 @@ from parl_apps.runtime.backend import paddle
 def _by_kernel(x: paddle.Tensor, parameters: Sequence[paddle.Tensor], n_relus: int) -> paddle.Tensor:
     def kernel(arrays: list[Floats], _: bool) -> Any:
         x_BI, *weights = arrays
-        rough = is_rough(x_BI.size // x_BI.shape[-1])
-        trace = dense_kernels.forward(x_BI.reshape(-1, x_BI.shape[-1]), weights, n_relus, rough)
+        n_rows = x_BI.size // x_BI.shape[-1]
+        trace = dense_kernels.forward(x_BI.reshape(-1, x_BI.shape[-1]), weights, n_relus, is_rough(n_rows))
 
         def backward(grads: list[Floats], wanted: list[bool]) -> list[Any]:
             grad_BU = grads[0].reshape(trace[-1].shape)
             by_x, *by_weights = dense_kernels.backward(
-                trace, weights, n_relus, grad_BU, wanted[0], any(wanted[1:]), rough
+                trace, weights, n_relus, grad_BU, wanted[0], any(wanted[1:]), is_rough(n_rows)
             )
             return [by_x.reshape(x_BI.shape) if wanted[0] else None, *by_weights]
 

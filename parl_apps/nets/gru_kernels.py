@@ -238,14 +238,14 @@ def _backward(
 def unroll(first_row_T: Array, arrays: list[Floats], taped: bool) -> Any:
     """The kernel of `GRU`."""
     x_BI, start_BH, *parameters = arrays
-    rough, size, given = is_rough(len(x_BI)), start_BH.shape[1], (x_BI, start_BH, first_row_T)
-    weights = forward_weights(*parameters, rough=rough)
+    size, given = start_BH.shape[1], (x_BI, start_BH, first_row_T)
+    weights = forward_weights(*parameters, rough=is_rough(len(x_BI)))
     tape, hidden_BH = empty(4, len(x_BI if taped else start_BH), size), empty(len(x_BI), size)
     spans = stream_spans(first_row_T, parameters[0].size + parameters[1].size)
     side_by_side(lambda streams: _forward(*given, streams, weights, tape, hidden_BH), spans)
 
     def backward(by_outputs: list[Floats], wanted: list[bool]) -> list[Floats]:
-        turned = backward_weights(*parameters[:2], rough=rough)
+        turned = backward_weights(*parameters[:2], rough=is_rough(len(x_BI)))
         by_inputs = empty(len(x_BI) * wanted[0], x_BI.shape[1]), zeros(*start_BH.shape)
 
         def through(streams: tuple[int, int]) -> Blocks:

@@ -101,7 +101,7 @@ def through_heads(n_heads: int, arrays: list[Floats], taped: bool) -> Any:
         turned = empty(*stacks[1].shape), empty(n_heads, n_outputs, width), zeros(1, 1, width)
         _turn_each(stacks[1].reshape(-1, width, width), turned[0].reshape(-1, width, width))
         _turn_each(stacks[3], turned[1])
-        grad_RKO = by_outputs[0].reshape(out_RKO.shape)
+        rough, grad_RKO = is_rough(n_rows), by_outputs[0].reshape(out_RKO.shape)
         grads = tuple(zeros(*stack.shape) for stack in (*stacks[:3], turned[1], stacks[4]))
 
         def through(k: int) -> None:

@@ -150,7 +150,7 @@ def mix(counts: list[int], arrays: list[Floats], _: bool) -> Any:
         _mix(q_RN[rows], *operands(lasts, rows), lasts[3][rows, 0])
 
     def backward(by_outputs: list[Floats], wanted: list[bool]) -> list[Any]:
-        (by_first_RC, by_outs, by_lasts), by_q_RN = room(), np.empty_like(q_RN)
+        (by_first_RC, by_outs, by_lasts), by_q_RN, rough = room(), np.empty_like(q_RN), is_rough(n_rows)
         by_lasts[3][...], turned = by_outputs[0], tuple(transposed(weight) for weight, _ in seconds)
 
         def through(rows: slice) -> list[Floats]:

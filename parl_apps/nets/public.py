@@ -8,6 +8,7 @@ from parl_apps.nets.dense import MLP, Linear
 from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.gru import GRU
 from parl_apps.nets.imitation import imitation_loss, softmax_weights
+from parl_apps.nets.layer_norm import LayerNorm
 from parl_apps.nets.losses import chosen, clipped_loss, masked_td_loss, value_loss
 from parl_apps.nets.messages import Messages, attention
 from parl_apps.nets.mixer import HyperMixer
@@ -26,6 +27,7 @@ __all__ = [
     "AnyMapMixer",
     "EntityAgent",
     "HyperMixer",
+    "LayerNorm",
     "Linear",
     "Messages",
     "Moments",

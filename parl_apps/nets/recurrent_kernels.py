@@ -286,6 +286,7 @@ def unroll(
 
     def backward(grads: list[Floats | None], _: list[bool]) -> list[Floats | None]:
         by_outputs = tuple(hidden_BH[:0] if grad is None else grad for grad in grads)
+        rough = is_rough(n_rows)
         turned = (
             (prepared(rough, copied(gru[0])), copied(fc2.T)),
             gru_kernels.backward_weights(*gru[:2], rough=rough),

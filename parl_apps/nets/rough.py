@@ -35,7 +35,7 @@ _allowed = ContextVar("rough", default=False)
 
 @contextmanager
 def rough_products(allowed: bool = True) -> Iterator[None]:
-    """Layers that are called inside may round, and so may their backward passes."""
+    """Layers' forward and backward passes that run inside may round."""
     before = _allowed.set(allowed)
     try:
         yield

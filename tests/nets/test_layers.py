@@ -99,3 +99,21 @@ def test_the_softmax_over_available_actions():
             return paddle.stack(nets.categorical(logit, *given))
 
     assert_forms_agree(Both(), [5 * rng.standard_normal((40, 7), "f")])
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (4, 5, 16), (9, 37), (9000, 64)], ids=str)
+def test_layer_norm(shape):
+    rng, layer = np.random.default_rng(0), nets.LayerNorm(shape[-1])
+    for parameter in layer.parameters():
+        parameter.set_value(rng.standard_normal(shape[-1], "f"))
+    assert_forms_agree(layer, [2 + rng.standard_normal(shape, "f")])
+    assert np.array_equal(layer(paddle.zeros(shape)).numpy(), np.broadcast_to(layer.bias.numpy(), shape))
+
+
+@pytest.mark.parametrize("form", [nullcontext, nets.plain_forms])
+def test_layer_norms_gradient_by_the_input_alone_takes_in_the_weight(form):
+    layer, x = nets.LayerNorm(3, epsilon=0.0), paddle.to_tensor([[-1.0, 0, 1]], stop_gradient=False)
+    layer.weight.set_value(np.array([1, 6, 1], "f"))
+    with form():
+        by_x = paddle.grad(layer(x)[0, 1], x)[0].numpy()
+    np.testing.assert_allclose(by_x, [np.array([-2, 4, -2]) / np.sqrt(2 / 3)], rtol=1e-5)

@@ -6,6 +6,7 @@ import pytest
 from parl_apps.api import nets, paddle
 from parl_apps.nets import rough
 from parl_apps.runs.policy_file import PolicyFile, weights_sha256
+from parl_apps.tasks.ppo.algorithm import PPO
 from parl_apps.training.train import train
 from tests.nets.test_layers import assert_forms_agree, both_forms
 
@@ -62,13 +63,21 @@ def test_a_layer_stays_near_its_plain_form(name):
     assert max(errors) < 0.08
 
 
-def test_a_run_rounds_unless_told_not_to_and_repeats(tmp_path):
+@pytest.mark.parametrize("task", ["qmix", "ppo"])
+def test_a_run_rounds_unless_told_not_to_and_repeats(tmp_path, task):
     def weights(name, steps, **settings):
         short = {"actors": 0, "test_episodes": 1, "final_episodes": 1, "envs_per_actor": 128}
-        train("qmix", output=tmp_path / name, steps=steps, **short, **settings)
+        train(task, output=tmp_path / name, steps=steps, **short, **settings)
         return weights_sha256(PolicyFile.read(tmp_path / name / "checkpoints" / "latest.safetensors").weights)
 
     assert weights("a", 3000) == weights("b", 3000) != weights("c", 3000, bfloat16=False)
+
+
+def test_ppo_compares_probabilities_that_were_not_rounded(tmp_path, monkeypatch):
+    values, asked = PPO.values, []
+    monkeypatch.setattr(PPO, "values", lambda *given: asked.append(rough.is_rough(1000)) or values(*given))
+    train("ppo", output=tmp_path / "run", actors=0, steps=100, test_episodes=1, final_episodes=1)
+    assert set(asked) == {False}
 
 
 def test_a_layer_is_exact_outside_an_update():

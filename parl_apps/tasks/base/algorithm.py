@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from parl_apps.envs.contract import EnvSpec
 from parl_apps.errors import UserError
+from parl_apps.nets.rough import rough_products
 from parl_apps.nets.trainable import Trainable, backward, reported_by
 from parl_apps.runtime.backend import paddle, parl
 from parl_apps.tasks.base.checks import describe, owner_of, shaped
@@ -17,6 +18,8 @@ Loss: TypeAlias = paddle.Tensor | tuple[paddle.Tensor, Mapping[str, Any]]
 
 class Algorithm(Stateful, parl.Algorithm):
     target_update_count = 0
+    _rough_gradients = False
+    """Whether backward passes may round their products to bfloat16."""
 
     def __init__(self, model: paddle.nn.Layer, settings: Any, spec: EnvSpec | None = None) -> None:
         model.eval()
@@ -37,7 +40,8 @@ class Algorithm(Stateful, parl.Algorithm):
         `through` is a network that the loss passes through, and that does not learn from it.
         """
         loss, reported = _checked(result, owner_of("algorithm", self.settings), method)
-        backward(loss, network, *self._added, through=through)
+        with rough_products(self._rough_gradients):
+            backward(loss, network, *self._added, through=through)
         for added in self._added:
             if added.optimizer.reached:
                 added.step()

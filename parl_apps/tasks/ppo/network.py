@@ -9,6 +9,7 @@ import numpy as np
 from parl_apps.envs.contract import Array
 from parl_apps.nets.dense import MLP, Linear
 from parl_apps.nets.gru import GRU
+from parl_apps.nets.layer_norm import LayerNorm
 from parl_apps.nets.weights import make_orthogonal
 from parl_apps.runtime.backend import paddle, parl
 
@@ -32,14 +33,14 @@ class Network(parl.Model):
         self.hidden_size = trunk[-1] * recurrent
         if layer_norm:
             # A lone number has no spread, and normalising would erase it.
-            layers = [nn.LayerNorm(trunk[0])] if trunk[0] > 2 else []
+            layers = [LayerNorm(trunk[0])] if trunk[0] > 2 else []
             for n_inputs, width in pairwise(trunk):
-                layers += [Linear(n_inputs, width, relu=True), nn.LayerNorm(width)]
+                layers += [Linear(n_inputs, width, relu=True), LayerNorm(width)]
             self.trunk = nn.Sequential(*layers)
         else:
             self.trunk = MLP(trunk, relu=True)
         self.rnn = GRU(trunk[-1], trunk[-1]) if recurrent else None
-        self.norm = nn.LayerNorm(trunk[-1]) if recurrent and layer_norm else None
+        self.norm = LayerNorm(trunk[-1]) if recurrent and layer_norm else None
         self.head = Linear(trunk[-1], n_outputs)
         for layer, layer_gain in ((self.trunk, 2**0.5), (self.rnn, 1.0), (self.head, gain)):
             if layer is not None:

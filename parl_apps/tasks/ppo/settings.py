@@ -111,6 +111,8 @@ class PPOSettings(
     """Under --obs-noise, let the critic see through the noise. Only the actor ever plays."""
     critic_lr_scale: PositiveFloat = 1.0
     """The critic's learning rate as a multiple of --lr."""
+    bfloat16: bool = True
+    """For gradients, round the factors of large products to bfloat16, on processors that gain by it."""
 
     @model_validator(mode="after")
     def _check_the_networks(self) -> "PPOSettings":

@@ -6,6 +6,7 @@ import numpy as np
 
 from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.nets.dense import Linear
+from parl_apps.nets.layer_norm import LayerNorm
 from parl_apps.nets.messages import attention
 from parl_apps.nets.moments import Moments
 from parl_apps.nets.tensors import as_tensor
@@ -27,7 +28,7 @@ def _activated(n_inputs: int, width: int, rng: np.random.Generator) -> list[padd
 
 
 def _head(width: int, n_outputs: int, rng: np.random.Generator) -> paddle.nn.Layer:
-    return nn.Sequential(*_activated(width, width, rng), nn.LayerNorm(width), _linear(width, n_outputs, rng))
+    return nn.Sequential(*_activated(width, width, rng), LayerNorm(width), _linear(width, n_outputs, rng))
 
 
 class _Attend(paddle.nn.Layer):
@@ -36,7 +37,7 @@ class _Attend(paddle.nn.Layer):
     def __init__(self, width: int, heads: int, rng: np.random.Generator) -> None:
         super().__init__()
         self.query, self.key, self.value, self.out = (_linear(width, width, rng) for _ in range(4))
-        self.norm, self._heads = nn.LayerNorm(width), heads
+        self.norm, self._heads = LayerNorm(width), heads
 
     def forward(
         self, asking_BH: paddle.Tensor, x_BH: paddle.Tensor, hears_BN: paddle.Tensor
@@ -53,7 +54,7 @@ class _Block(paddle.nn.Layer):
         self.first = _Attend(width, heads, rng)
         self.second = _Attend(width, heads, rng) if decodes else None
         self.dense = nn.Sequential(*_activated(width, width, rng), _linear(width, width, rng))
-        self.norm = nn.LayerNorm(width)
+        self.norm = LayerNorm(width)
 
     def forward(self, x_BH: paddle.Tensor, hears_BN: paddle.Tensor, code_BH: Any = None) -> paddle.Tensor:
         x_BH = self.first(x_BH, x_BH, hears_BN)
@@ -71,9 +72,9 @@ class Transformer(parl.Model):
         self.scaled = Moments(inputs.size, active=settings.normalize_obs)
         width = settings.hidden_sizes[-1]
         # A lone number has no spread, and normalising would erase it.
-        first = [nn.LayerNorm(inputs.size)] * (inputs.size > 2)
-        self.observed = nn.Sequential(*first, *_activated(inputs.size, width, rng), nn.LayerNorm(width))
-        self.acted = nn.Sequential(*_activated(spec.n_actions + 1, width, rng), nn.LayerNorm(width))
+        first = [LayerNorm(inputs.size)] * (inputs.size > 2)
+        self.observed = nn.Sequential(*first, *_activated(inputs.size, width, rng), LayerNorm(width))
+        self.acted = nn.Sequential(*_activated(spec.n_actions + 1, width, rng), LayerNorm(width))
         self.encoder, self.decoder = (
             nn.LayerList(
                 [_Block(width, settings.mat_heads, rng, decodes=decodes) for _ in range(settings.mat_blocks)]

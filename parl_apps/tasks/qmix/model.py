@@ -16,6 +16,7 @@ from parl_apps.nets.batch import Batch
 from parl_apps.nets.dense import Linear
 from parl_apps.nets.entity_agent import EntityAgent
 from parl_apps.nets.gru import GRU
+from parl_apps.nets.layer_norm import LayerNorm
 from parl_apps.nets.losses import chosen
 from parl_apps.nets.mixer import HyperMixer
 from parl_apps.nets.recurrent_agent import RecurrentAgent
@@ -121,7 +122,7 @@ class VariedAgent(parl.Model):
         self.rnn = (
             GRU(width, width, rng=rng) if settings.use_rnn else Linear(width, width, relu=True, rng=rng)
         )
-        self.layer_norm = paddle.nn.LayerNorm(width) if settings.use_layer_norm else paddle.nn.Identity()
+        self.layer_norm = LayerNorm(width) if settings.use_layer_norm else paddle.nn.Identity()
         self.fc2 = Linear(width, n_actions, rng=rng)
 
     def forward(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from parl_apps.envs.contract import Array, EnvSpec, Floats, Policy, Step, network_input
+from parl_apps.nets.autograd import gradient_by
 from parl_apps.runtime.backend import paddle
 from parl_apps.runtime.watchdog import tick
 from parl_apps.tasks.base.contract import Behaviour, opening_step
@@ -51,7 +52,7 @@ def _descend(loss: _Function, shape: tuple[int, ...], epsilon_E: Array) -> Float
     for _ in range(_STEPS):
         tick()
         tensor = paddle.to_tensor(change.astype(np.float32), stop_gradient=False)
-        gradient = paddle.grad(loss(tensor).sum(), tensor)[0].numpy().astype(np.float64)
+        gradient = gradient_by(tensor, loss(tensor).sum()).astype(np.float64)
         change -= 2.5 * radius / _STEPS * gradient / norms(gradient)
         change *= np.minimum(1, radius / norms(change))
     return change.astype(np.float32)

@@ -11,6 +11,7 @@ import numpy as np
 
 from parl_apps.certify.tactics import NO_LURE, Tactic
 from parl_apps.envs.contract import Array, Floats, Policy, Step, network_input
+from parl_apps.nets.autograd import gradient_by
 from parl_apps.runtime.backend import paddle
 from parl_apps.tasks.base.contract import Behaviour
 
@@ -59,8 +60,8 @@ class Scout:
         slope = paddle.to_tensor(
             (slope_DKNA / scale_K[:, None, None]).astype(np.float32).reshape(scores.shape)
         )
-        (gradient,) = paddle.grad((scores * slope).sum(), noisy)
-        gradient_KX = gradient.numpy().reshape(_DRAWS, len(slot_K), -1).mean(axis=0, dtype=np.float64)
+        gradient = gradient_by(noisy, (scores * slope).sum())
+        gradient_KX = gradient.reshape(_DRAWS, len(slot_K), -1).mean(axis=0, dtype=np.float64)
         norm_K = np.linalg.norm(gradient_KX, axis=1)
         return gradient_KX / (norm_K[:, None] + 1e-300), {"gain": norm_K * scale_K, "lead": lead_K}
 

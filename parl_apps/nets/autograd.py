@@ -58,6 +58,15 @@ def backward_into(sinks: dict[int, Sink | None], loss: paddle.Tensor) -> None:
         _sinks.reset(before)
 
 
+def gradient_by(x: paddle.Tensor, total: paddle.Tensor) -> Floats:
+    """Of one number, by a tensor that was made for this pass. It leaves gradients on the parameters too.
+
+    `paddle.grad` would not, but then Paddle's layer normalisation, which a user's network may hold, is wrong.
+    """
+    total.backward()
+    return x.grad.numpy()
+
+
 class _Anchor(paddle.autograd.PyLayer):
     """A dummy that depends on all of a kernel's inputs, to head their list.
 

@@ -6,6 +6,7 @@
 import numpy as np
 
 from parl_apps.envs.contract import Array, network_input
+from parl_apps.nets.autograd import gradient_by
 from parl_apps.runtime.backend import paddle
 from parl_apps.threats.contract import Situation
 
@@ -54,8 +55,8 @@ class _Leads:
         if not with_slope:
             return lead_K, np.zeros_like(change_KX)
         weights = paddle.to_tensor(np.tile(weight_KNA, (len(self._obs_DKX), 1, 1)))
-        (slope,) = paddle.grad(scores, tensor, weights)
-        return lead_K, slope.numpy().reshape(self._obs_DKX.shape).mean(axis=0, dtype=np.float64)
+        slope = gradient_by(tensor, (scores * weights).sum())
+        return lead_K, slope.reshape(self._obs_DKX.shape).mean(axis=0, dtype=np.float64)
 
 
 def within_l2(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from parl_apps.api import UserError, nets, paddle
+from parl_apps.nets.autograd import gradient_by
 
 
 def both_forms(layer, arrays, *more):
@@ -110,10 +111,9 @@ def test_layer_norm(shape):
     assert np.array_equal(layer(paddle.zeros(shape)).numpy(), np.broadcast_to(layer.bias.numpy(), shape))
 
 
-@pytest.mark.parametrize("form", [nullcontext, nets.plain_forms])
-def test_layer_norms_gradient_by_the_input_alone_takes_in_the_weight(form):
-    layer, x = nets.LayerNorm(3, epsilon=0.0), paddle.to_tensor([[-1.0, 0, 1]], stop_gradient=False)
+@pytest.mark.parametrize("kind", [nets.LayerNorm, paddle.nn.LayerNorm])
+def test_an_attacks_gradient_takes_in_a_layer_norms_weight(kind):
+    layer, x = kind(3, epsilon=0.0), paddle.to_tensor([[-1.0, 0, 1]], stop_gradient=False)
     layer.weight.set_value(np.array([1, 6, 1], "f"))
-    with form():
-        by_x = paddle.grad(layer(x)[0, 1], x)[0].numpy()
-    np.testing.assert_allclose(by_x, [np.array([-2, 4, -2]) / np.sqrt(2 / 3)], rtol=1e-5)
+    expected = np.array([[-2, 4, -2]]) / np.sqrt(2 / 3)
+    np.testing.assert_allclose(gradient_by(x, layer(x)[0, 1]), expected, rtol=1e-5)

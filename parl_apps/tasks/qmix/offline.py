@@ -7,6 +7,7 @@ import numpy as np
 from parl_apps import user_code
 from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.errors import UserError
+from parl_apps.nets.autograd import gradient_by
 from parl_apps.nets.batch import Batch
 from parl_apps.nets.imitation import imitation_loss, softmax_weights
 from parl_apps.nets.returns import best_actions, lambda_returns
@@ -97,7 +98,7 @@ class ICQ(QMIX):
         action_RN, varied_RNA = batch.array("action_RN"), q_RNA.detach()
         varied_RNA.stop_gradient = False
         team_q_RV = self.model.critic.mix(varied_RNA, hidden_RNH.detach(), action_RN, batch)
-        slope_RNA = as_array(paddle.grad(team_q_RV, varied_RNA)[0])
+        slope_RNA = gradient_by(varied_RNA, team_q_RV.sum())
         open_RNA = np.where(batch.array("mask_RNA"), as_array(logit_RNA), -1e9)
         odds_RNA = np.exp(open_RNA - open_RNA.max(axis=2, keepdims=True))
         mean_RN1 = (odds_RNA * as_array(q_RNA)).sum(2, keepdims=True) / odds_RNA.sum(2, keepdims=True)

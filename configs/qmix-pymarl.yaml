@@ -25,6 +25,7 @@ exploration_steps: 50000
 agent: flat
 rnn_hidden_dim: 64
 mixer: qmix
+state_last_action: true
 mixing_embed_dim: 32
 hypernet_layers: 2
 hypernet_embed_dim: 64

@@ -1,4 +1,4 @@
-"""`sweep smac`, watched from outside: each map's time to 90% wins, its memory and its curves.
+"""`sweep smac`, watched from outside: each map's time to confirmed wins, its memory and its curves.
 
 Its runs take a core each and play in their own processes, so a lone `qmix --stop-when-solved` is quicker, and
 takes more memory for its actor and its board. A figure is the median over the seeds.
@@ -118,7 +118,7 @@ def measure(args: argparse.Namespace) -> Tables:
 
 def main() -> None:
     parser = new_parser(__doc__, folder=True)
-    add_sweep_flags(parser, [101])
+    add_sweep_flags(parser, [111])
     run(parser, measure)
 
 

@@ -84,10 +84,7 @@ def run(args: argparse.Namespace) -> int:
     abstains = certificate.smoothing == "mean" and all(result.abstentions for result in certificate.results)
     if abstains and "--smoothing" not in certificate.statement:
         say("For fewer abstentions, raise --m or try --smoothing vote.")
-    starts = certificate.stated.starts
-    if starts and certificate.stated.stopped_by == "time" and not certificate.statement.startswith("Nothing"):
-        say("For a higher bound, raise --max-seconds, or lower --m so that every start is finished.")
     say(f"Saved in {certificate.folder}")
-    if any(start.outcome == "lost" for start in starts):
+    if any(start.outcome == "lost" for start in certificate.stated.starts):
         say(f"To see the losing lines: replay {shlex.quote(str(certificate.folder))} --output lost.html")
     return 128 + signal.SIGINT if certificate.interrupted else 0

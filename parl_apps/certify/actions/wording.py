@@ -8,6 +8,8 @@ from parl_apps.certify.wording import LEAST_WIN_RATE, STOPS, at_most, what_to_tr
 from parl_apps.envs.opponents import in_words
 from parl_apps.runs.certificate import Assumptions, Result, ThreatModel
 
+_MORE_TIME = " For a higher bound, raise --max-seconds, or lower --m so that every start is finished."
+
 
 def _actions(count: int) -> str:
     return f"{count} action" + "s" * (count != 1)
@@ -81,8 +83,9 @@ def statement(plan: SearchPlan, result: Result) -> str:
         return f"{finding} Try {_mends(plan, result)}."
     who = f"the side {plan.side}" if plan.side else "the policy"
     goal = "wins" if settings.win_return is None else f"earns a return of {settings.win_return:.12g} or more"
+    advice = _MORE_TIME if result.stopped_by == "time" else ""
     return (
         f"With {100 * (1 - settings.conf_bound):.12g}% confidence, {who} {goal} at least "
         f"{at_most(100 * result.curve[0].value, 3)}% of the time within {plan.horizon} steps of "
-        f"{plan.spec.title}, under every {attacker} ({starts})."
+        f"{plan.spec.title}, under every {attacker} ({starts}).{advice}"
     )

@@ -7,6 +7,7 @@ from parl_apps.envs.contract import EnvSpec, Floats
 from parl_apps.nets.batch import Batch
 from parl_apps.nets.categorical import categorical
 from parl_apps.nets.losses import clipped_loss
+from parl_apps.nets.rough import rough_products
 from parl_apps.nets.tensors import as_array
 from parl_apps.nets.trainable import Trainable, training_mode
 from parl_apps.runtime.backend import paddle
@@ -84,4 +85,5 @@ class PPO(Algorithm):
         return self._minimize(self.loss(batch, self.values(batch)), self.actors[batch.group])
 
     def learn_values(self, batch: Batch) -> Metrics:
-        return self._minimize(self.critic_loss(batch), self.critics[batch.group], "critic_loss")
+        with rough_products(self.settings.bfloat16):
+            return self._minimize(self.critic_loss(batch), self.critics[batch.group], "critic_loss")

@@ -112,7 +112,7 @@ class PPOSettings(
     critic_lr_scale: PositiveFloat = 1.0
     """The critic's learning rate as a multiple of --lr."""
     bfloat16: bool = True
-    """For gradients, round the factors of large products to bfloat16, on processors that gain by it."""
+    """For gradients and the critic, round large products' factors to bfloat16, where that is quicker."""
 
     @model_validator(mode="after")
     def _check_the_networks(self) -> "PPOSettings":

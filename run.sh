@@ -97,12 +97,13 @@ install_pins() {
 }
 
 # Also fills Numba's cache for the main job, and Python's for the modules that it imports. One core takes the
-# battles while another takes the learner. Other commands compile what they need when they first run.
+# battles and acting, while another takes the learner. Other commands compile what they need when they first run.
 install_project() {
     local status=0
     unset PYTHONDONTWRITEBYTECODE
     {
         "$venv/bin/python" -m parl_apps eval random --env battle:3m --episodes 1
+        "$venv/bin/python" -m parl_apps eval zoo:3m --episodes 100
         "$venv/bin/python" -W ignore -m compileall -qq parl_apps
         "$venv/bin/python" -c 'import flask, pandas, requests, parl_apps.report.curves'
     } >/dev/null 2>&1 &

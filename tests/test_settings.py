@@ -1,6 +1,6 @@
 import pytest
 
-from parl_apps.config.presets import resolve, shipped_presets
+from parl_apps.config.presets import read_layers, resolve, shipped_presets
 from parl_apps.envs.battle.maps import map_names
 from parl_apps.errors import UserError
 from parl_apps.settings import MAX_YAML_BYTES
@@ -162,3 +162,15 @@ def test_a_preset_adds_nothing_to_the_settings_of_an_older_run():
     assert resolve(QMIX, chosen_values(QMIX, old / "qmix", flags).values).agent == "flat"
     dqn = find_task("dqn")
     assert resolve(dqn, chosen_values(dqn, old / "dqn", {}).values).lr_anneal_steps is None
+
+
+@pytest.mark.parametrize("published", ["qmix-pymarl", "qmix-pymarl2", "qmix-qplex", "ppo-mappo"])
+def test_no_maps_tuning_shows_through_the_published_settings(published):
+    task = find_task(published.partition("-")[0])
+    chosen = {name: value for layer in read_layers(task, published).values() for name, value in layer.items()}
+    apart = {"env", "env_steps_per_update"}  # The pace is given in episodes.
+    first, *others = (
+        resolve(task, chosen | {"env": f"battle:{name}"}).model_dump(exclude=apart) for name in map_names()
+    )
+    for other in others:
+        assert other == first

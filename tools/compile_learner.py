@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from parl_apps.replay.trajectory import Trajectory
-from parl_apps.tasks.base.contract import opening_step
 from parl_apps.tasks.base.plugins import make_learner
 from parl_apps.training.plan import Plan
 
@@ -18,9 +17,6 @@ def main() -> Any:
     spec, learner = plan.spec, make_learner(plan.task, plan.settings, plan.spec)
     shape = _ROWS, plan.settings.envs_per_actor, spec.n_agents
     obs_TENO = rng.random((*shape, *spec.obs_shape), np.float32)
-    memory_ENM = np.zeros((*shape[1:], learner.behaviour.memory_size), np.float32)
-    for n_battles in (1, len(memory_ENM)):  # A few rows take another kernel than many.
-        learner.behaviour.act(opening_step(spec, obs_TENO[0, :n_battles]), memory_ENM[:n_battles], rng, None)
     row_TE = np.arange(_ROWS)[:, None].repeat(shape[1], axis=1)
     episodes = Trajectory(
         obs_TENO,

@@ -26,6 +26,4 @@ games:
   - battle:2c_vs_64zg
 settings:
   stop_when_solved: true
-  # With room to spare, so that a team also wins 90% of its 256 fresh battles.
-  success_threshold: 0.92
 seeds: [0]

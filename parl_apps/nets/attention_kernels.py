@@ -7,24 +7,16 @@ A row has `W` weights, `N` for each head. They lie in its column, so that a soft
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from parl_apps.envs.contract import Floats
-from parl_apps.nets.elementwise import HALF, ONE, ZERO, inner, positive, tanh
+from parl_apps.nets.elementwise import HALF, ONE, ZERO, inner, kernel, positive, tanh
 from parl_apps.nets.threads import row_spans, side_by_side
 from parl_apps.nets.workspace import empty
-from parl_apps.runtime.compiled import cached
 from parl_apps.runtime.lanes import WIDTH, if_above, load, splat, store, total_of
 
 _LOWEST = np.float32(-3e38)
-_MATRIX = types.float32[:, :]
-_THREE = types.UniTuple(_MATRIX, 3)
 Three = tuple[Floats, Floats, Floats]
 """Of queries, keys and values."""
-
-
-def _compiled(*arguments: Any) -> Any:
-    return cached(types.void(*arguments), _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 
 
 @inner
@@ -86,7 +78,7 @@ def _softmax_backward(weight_NB: Floats, scale: np.float32, grad_NB: Floats) -> 
             store(grad_NB, j, b, scale * load(weight_NB, j, b) * (load(grad_NB, j, b) - mean))
 
 
-@_compiled(_THREE, _MATRIX, _MATRIX, _MATRIX)
+@kernel
 def attend(given: Three, hears_BN: Floats, weight_WB: Floats, out_BV: Floats) -> None:
     (query_BK, key_BK, value_BV), n = given, hears_BN.shape[1]
     n_heads = len(weight_WB) // n
@@ -103,7 +95,7 @@ def attend(given: Three, hears_BN: Floats, weight_WB: Floats, out_BV: Floats) ->
             _product(weight_NB[:, team].T, value_BV[team, values], out_BV[team, values])
 
 
-@_compiled(_THREE, _MATRIX, _MATRIX, _MATRIX, _THREE)
+@kernel
 def attend_backward(
     given: Three, weight_WB: Floats, grad_BV: Floats, scratch_NB: Floats, grads: Three
 ) -> None:

@@ -14,7 +14,8 @@ from parl_apps.rollout.seeds import Purpose, Stream, draw_seeds, stream
 
 FEWEST_CONFIRMING, MOST_CONFIRMING = 100, 1000
 _FEWEST_AT_ONCE = 25
-_ONE_SIDED_95 = 1.645
+_STANDARD_ERRORS = 2.576
+"""One try in 200 passes by luck, since a policy that hovers near the threshold gets many tries."""
 
 
 def reaches(value: float, threshold: float | None) -> bool:
@@ -41,4 +42,4 @@ def confirming_scores(
         if not reaches(fmean(scores), threshold):
             return []
     standard_error = stdev(scores) / math.sqrt(count)
-    return scores if reaches(fmean(scores) - _ONE_SIDED_95 * standard_error, threshold) else []
+    return scores if reaches(fmean(scores) - _STANDARD_ERRORS * standard_error, threshold) else []

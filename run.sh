@@ -86,34 +86,30 @@ pip_install() {
     "$venv/bin/python" -m pip install -qq --disable-pip-version-check --no-deps --no-compile "$@"
 }
 
+# Here and below, a pipeline runs two jobs at once. Ctrl-C reaches both, as it would not in the background.
 # pip unpacks on one core, so two share the pins. The one that has Paddle takes a third of the others.
 install_pins() {
-    local status=0
     awk 'NR % 3' "${pins[0]}" >"$venv/most.txt"
     awk 'NR % 3 == 0' "${pins[0]}" >"$venv/rest.txt"
-    pip_install -r "$venv/most.txt" &
-    pip_install -r "$venv/rest.txt" -r "${pins[1]}" || status=$?
-    wait $! && rm "$venv/most.txt" "$venv/rest.txt" && return $status
+    pip_install -r "$venv/most.txt" >&2 | pip_install -r "$venv/rest.txt" -r "${pins[1]}" &&
+        rm "$venv/most.txt" "$venv/rest.txt"
+}
+
+# What fails here only takes longer when a command first needs it.
+prepare() {
+    "$venv/bin/python" -W ignore "$@" >/dev/null 2>&1 || true
 }
 
 # Also fills Numba's cache for the main job, and Python's for the modules that it imports. One core takes the
-# battles and acting, while another takes the learner. Other commands compile what they need when they first run.
+# battles and acting, and another the learner. Other commands compile what they need when they first run.
 install_project() {
-    local status=0
     unset PYTHONDONTWRITEBYTECODE
     {
-        "$venv/bin/python" -m parl_apps eval random --env battle:3m --episodes 1
-        "$venv/bin/python" -m parl_apps eval zoo:3m --episodes 100
-        "$venv/bin/python" -W ignore -m compileall -qq parl_apps
-        "$venv/bin/python" -c 'import flask, pandas, requests, parl_apps.report.curves'
-    } >/dev/null 2>&1 &
-    if pip_install --no-build-isolation --editable "$root"; then
-        "$venv/bin/python" -m tools.compile_learner >/dev/null 2>&1 || true
-    else
-        status=1
-    fi
-    wait
-    return $status
+        prepare -m parl_apps eval random --env battle:3m --episodes 1
+        prepare -m parl_apps eval zoo:3m --episodes 100
+        prepare -m compileall -qq parl_apps
+        prepare -c 'import flask, pandas, requests, parl_apps.report.curves'
+    } | { pip_install --no-build-isolation --editable "$root" && prepare -m tools.compile_learner; }
 }
 
 install() {

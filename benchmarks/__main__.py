@@ -34,7 +34,8 @@ def _listed(chosen: list[Benchmark]) -> str:
 
 def rerun(benchmark: Benchmark, folder: Path, outside: dict[str, Path]) -> str:
     """Returns how it went."""
-    given = [flag for flag in (*benchmark.needs, *benchmark.takes) if flag in outside]
+    takes = benchmark.takes if set(benchmark.takes) <= set(outside) else ()
+    given = [flag for flag in (*benchmark.needs, *takes) if flag in outside]
     work, kept = folder / benchmark.name, folder / f"{benchmark.name}.json"
     figures = json.loads(kept.read_bytes()) if kept.exists() else None
     if figures and set(given) <= set(figures["command"].split()):

@@ -12,7 +12,7 @@ class Benchmark(NamedTuple):
     needs: tuple[str, ...] = ()
     """It is not run without these outside files."""
     takes: tuple[str, ...] = ()
-    """Without these, it leaves out the figures that need them."""
+    """Without all of these, it leaves out the figures that need them."""
 
     @property
     def name(self) -> str:

@@ -1,1 +1,2 @@
 extends: qmix-crowd
+state_last_action: false  # They would be most of the state.

@@ -6,8 +6,6 @@ envs_per_actor: 32
 env_steps_per_update: 128
 batch_size: 4
 replay_buffer_size: 600
-# The last actions would be most of the state.
-state_last_action: false
 gamma: 0.95
 td_lambda: 0.2
 lr: 3e-3

@@ -5,7 +5,9 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.runtime.probes import REPOSITORY, eventually
@@ -26,6 +28,7 @@ case "$*" in
     chmod +x "$venv/bin/parl-apps" ;;
 "-m pip install"*most.txt)
     cat "${@: -1}" >>"$DIARY.pins"
+    sleep "${OTHER_PIP_SECONDS:-0}"
     exit "${OTHER_PIP_STATUS:-0}" ;;
 "-m pip install"*)
     cat "${@: -3:1}" >>"$DIARY.pins"
@@ -34,6 +37,11 @@ case "$*" in
     exit "${PIP_STATUS:-0}" ;;
 esac
 """
+
+
+def is_sleep(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.name() == "sleep" and process.status() != psutil.STATUS_ZOMBIE
 
 
 class Checkout:
@@ -66,6 +74,9 @@ class Checkout:
     def run(self, *arguments, **env):
         output, errors = self.start(*arguments, **env).communicate()
         return output.splitlines(), errors
+
+    def sleepers(self, run):
+        return [each for each in psutil.Process(run.pid).children(True) if is_sleep(each)]
 
     def installs(self):
         return self._diary.read_text().splitlines()
@@ -106,6 +117,14 @@ def test_an_install_that_was_killed_or_failed_starts_again(checkout):
     assert "the install failed" in errors
     assert checkout.run("qmix")[0][-1] == "qmix"
     assert checkout.installs() == ["venv .venv", "pip cpu.txt"] * 3
+
+
+def test_ctrl_c_leaves_no_installer_running(checkout):
+    with checkout.start(PIP_SECONDS="60", OTHER_PIP_SECONDS="60") as stopped:
+        assert eventually(lambda: len(checkout.sleepers(stopped)) == 2)
+        sleepers = checkout.sleepers(stopped)
+        os.killpg(stopped.pid, signal.SIGINT)
+        assert eventually(lambda: not any(map(is_sleep, sleepers)))
 
 
 def test_the_two_installers_take_every_pin_once_and_either_can_fail(checkout, tmp_path):

@@ -64,6 +64,8 @@ def gradient_by(x: paddle.Tensor, total: paddle.Tensor) -> Floats:
     `paddle.grad` would not, but then Paddle's layer normalisation, which a user's network may hold, is wrong.
     """
     total.backward()
+    if x.grad is None:
+        raise UserError("the network has no gradient by its input; do not detach that, or read it in NumPy")
     return x.grad.numpy()
 
 

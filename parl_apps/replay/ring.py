@@ -48,8 +48,9 @@ class Ring:
         self.first, self._first_place = self.first + count, self.place_of(self.first + count)
 
     def append(self, words: Array) -> None:
-        """The caller drops enough for them to fit in `most_words`."""
-        if (needed := len(self) + len(words)) > self._size:
+        if (needed := len(self) + len(words)) > self.most_words:
+            raise ValueError(f"{needed:,} words do not fit in a buffer of {self.most_words:,}")
+        if needed > self._size:
             self._grow(min(needed + needed // 16, self.most_words))
         before_wrap, after_wrap = self._spans(self.end, len(words))
         before_wrap[:], after_wrap[:] = words[: len(before_wrap)], words[len(before_wrap) :]

@@ -117,3 +117,9 @@ def test_an_attacks_gradient_takes_in_a_layer_norms_weight(kind):
     layer.weight.set_value(np.array([1, 6, 1], "f"))
     expected = np.array([[-2, 4, -2]]) / np.sqrt(2 / 3)
     np.testing.assert_allclose(gradient_by(x, layer(x)[0, 1]), expected, rtol=1e-5)
+
+
+def test_a_network_that_detaches_its_input_is_told_so():
+    x = paddle.to_tensor([[1.0, 2]], stop_gradient=False)
+    with pytest.raises(UserError, match="no gradient by its input"):
+        gradient_by(x, nets.Linear(2, 1)(x.detach()).sum())

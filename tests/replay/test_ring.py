@@ -26,3 +26,8 @@ def test_it_goes_round_no_more_room_than_it_needs():
         ring.drop(100 * (turn >= 16))
         ring.append(np.zeros(100, np.uint32))
     assert len(ring) == 1600 <= len(ring.words) <= 1700
+
+
+def test_more_than_its_room_is_refused():
+    with pytest.raises(ValueError, match="140 words"):
+        Ring(100).refill([np.zeros(70, np.uint32)] * 2, 500)

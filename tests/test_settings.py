@@ -111,7 +111,7 @@ def test_game_arguments_are_typed_once_and_for_all():
 def test_each_of_smacs_maps_has_a_tuned_preset():
     untuned = QMIX.settings()
     for name in map_names()[:23]:
-        assert resolve(QMIX, {"env": f"battle:{name}"}).lr != untuned.lr, name
+        assert resolve(QMIX, {"env": f"battle:{name}"}).rnn_hidden_dim < untuned.rnn_hidden_dim, name
 
 
 def test_a_preset_adds_to_the_one_that_it_extends():

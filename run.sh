@@ -106,7 +106,7 @@ install_project() {
     unset PYTHONDONTWRITEBYTECODE
     {
         prepare -m parl_apps eval random --env battle:3m --episodes 1
-        prepare -m parl_apps eval zoo:3m --episodes 100
+        prepare -m parl_apps eval zoo:3m --episodes 1
         prepare -m compileall -qq parl_apps
         prepare -c 'import flask, pandas, requests, parl_apps.report.curves'
     } | { pip_install --no-build-isolation --editable "$root" && prepare -m tools.compile_learner; }

@@ -20,7 +20,7 @@ from parl_apps.errors import UserError
 THREADS_VARIABLE = "PARL_APPS_THREADS"
 MOST_PIECES = 8
 LEAST_WORK = 2**24
-"""Multiply-adds in a piece: some 0.3 ms, several times what waking a thread takes."""
+"""Multiply-adds in a piece. A smaller one gains too little to be worth waking a thread."""
 _LEAST_STREAMS = 48  # with fewer rows in a step, the products that sum over them are too shallow to be quick
 Result = TypeVar("Result")
 

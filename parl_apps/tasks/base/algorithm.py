@@ -18,8 +18,6 @@ Loss: TypeAlias = paddle.Tensor | tuple[paddle.Tensor, Mapping[str, Any]]
 
 class Algorithm(Stateful, parl.Algorithm):
     target_update_count = 0
-    _rough_gradients = False
-    """Whether backward passes may round their products to bfloat16."""
 
     def __init__(self, model: paddle.nn.Layer, settings: Any, spec: EnvSpec | None = None) -> None:
         model.eval()
@@ -40,7 +38,7 @@ class Algorithm(Stateful, parl.Algorithm):
         `through` is a network that the loss passes through, and that does not learn from it.
         """
         loss, reported = _checked(result, owner_of("algorithm", self.settings), method)
-        with rough_products(self._rough_gradients):
+        with rough_products(getattr(self.settings, "bfloat16", False)):  # Not every task has the setting.
             backward(loss, network, *self._added, through=through)
         for added in self._added:
             if added.optimizer.reached:

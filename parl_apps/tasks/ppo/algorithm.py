@@ -53,7 +53,6 @@ class PPO(Algorithm):
 
     def __init__(self, model: PPOModel, settings: PPOSettings, spec: EnvSpec) -> None:
         super().__init__(model, settings, spec)
-        self._rough_gradients = settings.bfloat16
         self.actors = [Trainable(policy, settings) for policy in model.actor.policies]
         self.critics = [
             Trainable(network, settings, lr_scale=settings.critic_lr_scale)

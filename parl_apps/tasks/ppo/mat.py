@@ -87,7 +87,7 @@ class MAT(Algorithm):
 
     def __init__(self, model: MATModel, settings: PPOSettings, spec: EnvSpec) -> None:
         super().__init__(model, settings, spec)
-        self.network, self._rough_gradients = Trainable(model, settings), settings.bfloat16
+        self.network = Trainable(model, settings)
 
     def values(self, batch: Batch) -> MATValues:
         actor, spec = self.model.actor, self.spec

@@ -35,7 +35,6 @@ class Values:
 class QMIX(Algorithm):
     def __init__(self, model: QMIXModel, settings: QMIXSettings, spec: EnvSpec) -> None:
         super().__init__(model, settings, spec)
-        self._rough_gradients = settings.bfloat16
         self.target_model = deepcopy(model)
         self.network = Trainable(model, settings, target=self.target_model)
 

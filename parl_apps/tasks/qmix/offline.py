@@ -36,7 +36,7 @@ class BC(Algorithm):
 
     def __init__(self, model: QMIXModel, settings: QMIXSettings, spec: EnvSpec) -> None:
         super().__init__(model, settings, spec)
-        self.network, self._rough_gradients = Trainable(model, settings), settings.bfloat16
+        self.network = Trainable(model, settings)
 
     def values(self, batch: Batch) -> paddle.Tensor:
         with training_mode(self.model):

@@ -1,2 +1,1 @@
 extends: qmix-crowd
-state_last_action: false  # They would be most of the state.

@@ -13,3 +13,4 @@ lr_decay: 5e-4
 exploration_decay: 4e-5
 min_exploration: 0.02
 test_episodes: 32
+state_last_action: false  # They would be most of the state.

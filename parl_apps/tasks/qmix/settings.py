@@ -185,7 +185,7 @@ class QMIXSettings(
 
     def as_the_mixer_sees(self, spec: EnvSpec) -> EnvSpec:
         """A battle's state ends with the last actions, which may be left out."""
-        if self.state_last_action:
+        if self.state_last_action or not is_battle(self.env):
             return spec
         return replace(spec, state_size=spec.state_size - spec.n_agents * spec.n_actions)
 
@@ -274,9 +274,7 @@ class QMIXSettings(
         return idle | dict.fromkeys(unused, f"with --mixer {self.mixer}, which does not read it")
 
     @model_validator(mode="after")
-    def _check_state(self) -> "QMIXSettings":
-        if not (self.state_last_action or is_battle(self.env)):
-            raise ValueError(f"--no-state-last-action has no effect on {self.env}; it is for battles")
+    def _check_layer_norm(self) -> "QMIXSettings":
         if self.agent != "flat" and self.use_layer_norm:
             raise ValueError(
                 f"--agent {self.agent} has no layer norm; add --agent flat, or drop --use-layer-norm"

@@ -1,7 +1,7 @@
 """Figures that fit one column of a paper, as PNG and PDF."""
 
 import io
-import itertools
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from parl_apps.report.games import ALGORITHMS, Comparison, Game, measure_label
+from parl_apps.report.games import ALGORITHMS, Comparison, Game, measure_label, same_maps
 from parl_apps.report.statistics import Estimate
 from parl_apps.runs.files import whole_file
 
@@ -57,20 +57,35 @@ _STYLE: Any = {
 }
 
 
+def _least_used(options: Sequence[str], wanted: int | None, near: list[str], used: list[str]) -> str:
+    """What the lines nearby use least; of those the wanted one, or else the rarest in the report."""
+    own = None if wanted is None else options[wanted]
+    return min(options, key=lambda option: (near.count(option), option != own, used.count(option)))
+
+
 def looks_for(games: Sequence[Game]) -> Looks:
-    """An algorithm keeps its look from figure to figure, and from report to report if it can."""
-    names = list(dict.fromkeys(name for game in games for name in game.runs))
-    places: dict[str, int] = {}
-    for name in names:
-        stock = name.split()[0]
-        if stock in ALGORITHMS and (place := ALGORITHMS.index(stock) % len(_COLOURS)) not in places.values():
-            places[name] = place
-    free = (place for place in itertools.count() if place not in places.values())
-    places |= {name: next(free) for name in names if name not in places}
-    return {
-        name: {"color": _COLOURS[i % len(_COLOURS)], "marker": _MARKERS[i % len(_MARKERS)]}
-        for name, i in places.items()
-    }
+    """A method keeps its look from figure to figure, and from report to report if it can.
+
+    A variant such as `QMIX+entity` has QMIX's colour, unless another line on its axes has that.
+    """
+    groups = [*([game] for game in games), *same_maps(games).values()]
+    drawn_together = [{name for game in group for name in game.runs} for group in groups]
+    places = {stock: place % len(_COLOURS) for place, stock in enumerate(ALGORITHMS)}
+    wanted = {name: places.get(re.split("[ +]", name)[0]) for game in games for name in game.runs}
+    # One name of each algorithm chooses first, and that is the plain one if the report has it.
+    names = sorted(wanted, key=lambda name: name.split()[0] not in places)
+    firsts = {wanted[name]: name for name in reversed(names) if wanted[name] is not None}.values()
+    colours: dict[str, str] = {}
+    markers: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: (name not in firsts, wanted[name] is None)):
+        beside = {other for each in drawn_together if name in each for other in each & colours.keys()}
+        colour = _least_used(
+            _COLOURS, wanted[name], [colours[other] for other in beside], [*colours.values()]
+        )
+        alike = beside | {other for other in colours if colours[other] == colour}
+        marker = _least_used(_MARKERS, wanted[name], [markers[other] for other in alike], [*markers.values()])
+        colours[name], markers[name] = colour, marker
+    return {name: {"color": colours[name], "marker": markers[name]} for name in wanted}
 
 
 @cache

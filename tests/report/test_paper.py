@@ -13,6 +13,7 @@ from parl_apps.errors import UserError
 from parl_apps.experiments import sweep
 from parl_apps.report import compare, figures, learning_curves, tables
 from parl_apps.report.formats import as_latex
+from parl_apps.report.games import Game
 from parl_apps.report.groups import group_runs
 from parl_apps.report.records import find_runs
 from tests.report.made_up_runs import grouped, read_csv, write_run
@@ -144,3 +145,23 @@ def test_optuna_prunes_a_trial_through_the_callback(no_pictures):
     _, pruned, whole = study.trials
     assert (pruned.state.name, whole.state.name) == ("PRUNED", "COMPLETE")
     assert list(pruned.intermediate_values) == list(whole.intermediate_values)[:-1] == [0, 1]
+
+
+def looks_of(*methods_by_game):
+    games = [Game("g", {"env": "gym:g"}, runs={name: [] for name in names}) for names in methods_by_game]
+    looks = figures.looks_for(games)
+    return {name: (look["color"], look["marker"]) for name, look in looks.items()}
+
+
+def test_a_variant_has_its_algorithms_colour_in_a_game_of_its_own():
+    stock = ["IQL", "VDN", "QMIX", "QPLEX"]
+    looks = looks_of([*stock, "IPPO", "MAPPO"], [*(f"{name}+entity" for name in stock), "IPPO", "MAPPO"])
+    assert all(looks[f"{name}+entity"][0] == looks[name][0] for name in stock)
+    assert len(set(looks.values())) == 10
+
+
+def test_lines_on_one_axes_differ_and_stock_methods_keep_their_looks():
+    looks = looks_of(["Ours", "QMIX+Mine", "QMIX (tuned)", "QMIX (pymarl)", "VDN", "IQL+entity"])
+    assert [len(set(part)) for part in zip(*looks.values(), strict=True)] == [6, 6]
+    for name in ("QMIX (tuned)", "VDN", "IQL+entity"):
+        assert looks[name] == looks_of([name])[name]

@@ -26,7 +26,7 @@ _PLACE = re.compile(r"^<!-- table: (\S+) -->\n.*?^<!-- end of table -->$", re.DO
 Rows = list[dict[str, Any]]
 """Each row's cells, as they are shown, by their columns' titles."""
 Record = dict[str, Any]
-"""A benchmark's command, seeds, origin and tables. Figures of no known commit have a `note` as origin."""
+"""A benchmark's command, seeds, origin and tables."""
 
 
 def _git(*arguments: str) -> str:
@@ -79,9 +79,8 @@ def _line(cells: list[str]) -> str:
 def _label(record: Record) -> str:
     seeds = record["seeds"]
     with_seeds = f", with seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}" if seeds else ""
-    if not (where := record.get("note")):
-        cores = f"{record['cores']} core{'s' * (record['cores'] > 1)}"
-        where = f"Measured at commit {record['commit']}, on {cores} of {record['processor']}."
+    cores = f"{record['cores']} core{'s' * (record['cores'] > 1)}"
+    where = f"Measured at commit {record['commit']}, on {cores} of {record['processor']}."
     return f"*From `{record['command']}`{with_seeds}. {where}*"
 
 

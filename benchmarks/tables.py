@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -30,6 +31,12 @@ def new_parser(about: str | None, *, folder: bool = False) -> argparse.ArgumentP
     if folder:
         parser.add_argument("--commit", help="with --store: the commit that did all the work in the folder")
     return parser
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
 
 
 def span(values: Iterable[float], form: str) -> str:

@@ -72,8 +72,9 @@ class Checkout:
         (code / "catalogue.py").write_text((code / "catalogue.py").read_text() + CATALOGUE)
         for name in NAMES:
             (code / f"{name}.py").write_text(MADE_UP)
-            old = {"command": name, "seeds": [], "note": "Of old.", "tables": {name: [{"Figure": 0}]}}
-            (self.docs / "data" / f"{name}.json").write_text(json.dumps(old))
+            old = {"command": name, "seeds": [], "tables": {name: [{"Figure": 0}]}}
+            origin = {"commit": "0123456789", "processor": "an old processor", "cores": 1}
+            (self.docs / "data" / f"{name}.json").write_text(json.dumps(old | origin))
         places = (f"<!-- table: {name} -->\n<!-- end of table -->\n" for name in NAMES)
         (self.docs / "results.md").write_text("\nProse.\n\n".join(places))
         (self.root / ".gitignore").write_text("__pycache__/\n")
@@ -113,7 +114,7 @@ def test_a_rerun_rewrites_the_manual_and_goes_on_where_it_stopped(checkout, tmp_
     done = checkout.run(FAILING="first")
     assert done.returncode == 1
     assert "first: failed with status 1\nsecond: stored\nthird: not run, since it needs --peer" in done.stdout
-    assert checkout.page().count("Of old.") == checkout.page().count("Prose.") == 2
+    assert checkout.page().count("1 core of an old processor.") == checkout.page().count("Prose.") == 2
     label = f"`python -m benchmarks.second FOLDER`, with seed 21. Measured at commit {checkout.first_commit}"
     assert f"| Twice the seed | Theirs |\n|---|---|\n| 42 | |\n\n*From {label}" in checkout.page()
     assert (checkout.docs / "images" / "second.png").read_text() == "a picture"

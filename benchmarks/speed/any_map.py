@@ -8,15 +8,15 @@ passes over 10 whole episodes; a whole update adds the target network, the mixer
 import argparse
 import os
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from benchmarks.tables import Tables, new_parser, run
+from benchmarks.tables import Tables, cpu_seconds, new_parser, run
 from parl_apps.api import nets, paddle
 from parl_apps.nets.tensors import as_tensor
+from parl_apps.nets.threads import THREADS_VARIABLE
 from parl_apps.policies.load import PolicyRecipe, open_policy
 from parl_apps.policies.opponents import open_game
 from parl_apps.replay.trajectory import Trajectory
@@ -64,20 +64,14 @@ def _jobs(team: PolicyRecipe, played: Trajectory, agent: str, width: int) -> dic
     }
 
 
-def _seconds(job: Job) -> float:
-    began = time.process_time()
-    job()
-    return time.process_time() - began
-
-
 def measure(args: argparse.Namespace) -> Tables:
-    os.environ["PARL_APPS_THREADS"], rows = "1", []
+    os.environ[THREADS_VARIABLE], rows = "1", []
     for name in args.maps:
         team = open_policy(f"zoo:{name}", {})
         played, row = _played(team), {"Map": f"`{name}`"}
         entity, any_map = (_jobs(team, played, agent, args.width) for agent in ("entity", "any-map"))
         for kind in entity:
-            turns = [(_seconds(entity[kind]), _seconds(any_map[kind])) for _ in range(N_TURNS)]
+            turns = [(cpu_seconds(entity[kind]), cpu_seconds(any_map[kind])) for _ in range(N_TURNS)]
             before, after = map(statistics.median, zip(*turns, strict=True))
             row[kind] = f"{after / before:.2f}x"
         rows.append(row)

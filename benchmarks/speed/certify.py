@@ -5,8 +5,6 @@ It needs the torch and atari extras.
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import numpy as np
 
 from benchmarks.catalogue import OUTSIDE
 from benchmarks.command import watched
-from benchmarks.tables import Tables, new_parser, place, run
+from benchmarks.tables import Tables, cpu_seconds, new_parser, place, run
 from parl_apps.certify.bounds import Bound, action_radius, mean_bounds
 from parl_apps.certify.job import Job, start_of
 from parl_apps.certify.plan import ProofPlan
@@ -75,12 +73,6 @@ def noise_trained_radii(sigma: float, seeds: list[int]) -> dict[str, float]:
         return radii(Path(folder), sigma, seeds)
 
 
-def _cpu_seconds(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return time.process_time() - started
-
-
 def speed(obs_shape: tuple[int, ...], hidden: tuple[int, ...], samples: int) -> float:
     """Ours over a pass for each sample, best of three. Both reuse noise drawn beforehand, as CROP does."""
     spec = EnvSpec("bench", "bench", 1, obs_shape, 4, 1, pixels=len(obs_shape) > 1)
@@ -95,7 +87,7 @@ def speed(obs_shape: tuple[int, ...], hidden: tuple[int, ...], samples: int) -> 
                 dqn.behaviour.model(paddle.to_tensor((obs_O + noise_O)[None])).numpy()
 
     agent.sample(obs_O)
-    rounds = [(_cpu_seconds(one_by_one), _cpu_seconds(lambda: agent.sample(obs_O))) for _ in range(3)]
+    rounds = [(cpu_seconds(one_by_one), cpu_seconds(lambda: agent.sample(obs_O))) for _ in range(3)]
     plain, ours = np.min(rounds, axis=0) / (len(noise_MO), samples)
     return plain / ours
 

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 
 from parl_apps.envs.contract import EnvSpec
-from parl_apps.errors import UserError
 from parl_apps.policies.evaluate import evaluate
 from parl_apps.runs.policy_file import PolicyFile
 from parl_apps.tasks.qmix.rewards import NO_REWARDS_YET, standardised
 from parl_apps.tasks.qmix.settings import QMIXSettings
-from parl_apps.training.plan import Plan
 from parl_apps.training.resume import resume
 from parl_apps.training.train import train
 from tests.short_runs import SHORT
@@ -95,8 +93,6 @@ def test_a_whole_run_keeps_pace_with_its_episodes_and_resumes_exactly(tmp_path):
 
 
 def test_only_a_battles_state_holds_the_last_actions():
-    game = {"env": "gym:CartPole-v1"}
-    with pytest.raises(UserError, match="being for battles"):
-        Plan.new("qmix", None, game | {"state_last_action": "false"})
-    plan = Plan.new("qmix", "qmix-crowd", game)  # A preset's value is no fault of the user's.
-    assert plan.settings.as_the_mixer_sees(plan.spec) == plan.spec
+    settings = QMIXSettings.parse({"env": "pettingzoo:any", "state_last_action": "false"})
+    assert settings.as_the_mixer_sees(BATTLE) == BATTLE
+    assert "being for battles" in settings.idle(BATTLE)["state_last_action"]
